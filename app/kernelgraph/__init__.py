@@ -1,0 +1,21 @@
+"""Kernelgraph: graphs of NVIDIA Warp kernels. The names in `__all__` are the whole public API."""
+
+from typing import TYPE_CHECKING, Any
+
+from kernelgraph.model.errors import Error
+from kernelgraph.model.graph import Graph, load, loads
+from kernelgraph.model.library import Port, node
+
+if TYPE_CHECKING:
+    from kernelgraph.runtime.runner import Runner
+
+__all__ = ["Error", "Graph", "Port", "Runner", "load", "loads", "node"]
+
+
+def __getattr__(name: str) -> Any:
+    # Warp is slow to import, and the editor and command line leave it to their worker.
+    if name == "Runner":
+        from kernelgraph.runtime.runner import Runner
+
+        return Runner
+    raise AttributeError(f"module 'kernelgraph' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from kernelgraph.cli import main
+
+main()

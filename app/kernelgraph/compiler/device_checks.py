@@ -1,0 +1,80 @@
+"""The Warp functions that checked kernels call.
+
+A kernel cannot raise. So a check that fails writes down its site and gives a harmless value, and the host reads the
+record after the launch. The record is a static variable, which Warp copies into every module that uses it: helper
+functions need no extra argument to reach it.
+"""
+
+from typing import Any
+
+import warp as wp
+
+
+@wp.func_native("static wp::int64 record[3]; return (wp::uint64)record;")
+def _record() -> wp.uint64: ...
+
+
+@wp.func_native(
+    """
+    wp::int64* fields = (wp::int64*)record;
+    if (wp::atomic_cas(fields, wp::int64(0), wp::int64(site)) == 0) { fields[1] = index; fields[2] = size; }
+    """
+)
+def _write_first(record: wp.uint64, site: int, index: wp.int64, size: int) -> None: ...
+
+
+@wp.func_native("return ((wp::int64*)record)[field];")
+def _read(record: wp.uint64, field: int) -> wp.int64: ...
+
+
+@wp.func_native("((wp::int64*)record)[0] = 0;")
+def _clear(record: wp.uint64) -> None: ...
+
+
+@wp.func
+def fail(site: int) -> None:
+    _write_first(_record(), site, wp.int64(0), 0)
+
+
+@wp.func
+def healthy() -> bool:
+    return bool(_read(_record(), 0) == wp.int64(0))
+
+
+@wp.func
+def take(fault: wp.array[wp.int64]) -> None:
+    """Move the record (site, index, size) to where the host can read it."""
+    for field in range(3):
+        fault[field] = _read(_record(), field)
+    _clear(_record())
+
+
+@wp.func
+def index(i: wp.Int, size: int, site: int) -> wp.Int:
+    if wp.int64(i) < wp.int64(-size) or wp.int64(i) >= wp.int64(size):
+        _write_first(_record(), site, wp.int64(i), size)
+        return type(i)(0)
+    return i
+
+
+@wp.func
+def divisor(value: wp.Int, site: int) -> wp.Int:
+    if value == type(value)(0):
+        fail(site)
+        return type(value)(1)
+    return value
+
+
+@wp.func  # type: ignore[no-redef]
+def divisor(value: wp.types.vector(Any, wp.Int), site: int) -> Any:  # noqa: F811
+    safe = value
+    for k in range(len(value)):
+        if value[k] == value.dtype(0):
+            fail(site)
+            safe[k] = value.dtype(1)
+    return safe
+
+
+@wp.func  # type: ignore[no-redef]
+def divisor(value: Any, site: int) -> Any:  # noqa: F811
+    return value

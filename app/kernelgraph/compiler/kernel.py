@@ -1,0 +1,105 @@
+"""The keys of a Kernel node, validated and ready for launching."""
+
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernelgraph.compiler.sources import Sources
+from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.sizes import Shape, Size, parse_shape, parse_size
+from kernelgraph.model.specs import NodeSpec, PortSpec, Table, check_name, is_number
+from kernelgraph.model.types import INT, Type
+from kernelgraph.model.values import Array, to_array
+
+
+@dataclass(frozen=True)
+class Output:
+    type: Type
+    shape: Shape
+    fill: Array | None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    sources: Sources
+    inputs: dict[str, PortSpec]
+    outputs: dict[str, Output]
+    dim: Shape
+    block_dim: Size | None
+    iterations: Size
+    iteration_input: str | None
+    definition: str  # all that decides the results, apart from the inputs' values
+
+
+def read_kernel(node: Table, spec: NodeSpec, sources: Sources) -> Kernel:
+    inputs = spec.inputs
+    for side, ports in (("input", inputs), ("output", spec.outputs)):
+        for name, port in ports.items():
+            _check_port(side, name, port)
+
+    written = node.get("dim", next((name for name, port in inputs.items() if port.type.rank), None))
+    if written is None:
+        raise InputError("it has no launch shape; add an array input, or set dim, as in dim = [256, 256]")
+    dim = parse_shape(written, inputs, "dim")
+    block_dim = parse_size(node["block_dim"], inputs, "block_dim") if "block_dim" in node else None
+    if block_dim and len(dim) > 3:
+        raise InputError("with block_dim, the launch shape can have at most 3 sizes")
+
+    counter = node.get("iteration_input")
+    counters = [name for name, port in inputs.items() if port.type == INT]
+    if counter is not None and counter not in counters:
+        raise InputError(f"iteration_input: '{counter}' is not an int input{suggest(counter, counters)}")
+    for name, port in spec.outputs.items():
+        if node.get("iterations", 1) not in (0, 1) and name in inputs and not port.type.stored_like(inputs[name].type):
+            raise InputError(
+                f"with iterations, output '{name}' ({port.type}) becomes input '{name}' ({inputs[name].type}); "
+                "give them one type, or different names"
+            )
+
+    outputs = {name: _read_output(name, port, inputs, dim) for name, port in spec.outputs.items()}
+    iterations = parse_size(node.get("iterations", 1), inputs, "iterations")
+    definition = (
+        sources,
+        sorted((name, str(port.type), port.static) for name, port in inputs.items()),
+        sorted((name, str(port.type), port.shape, port.fill) for name, port in spec.outputs.items()),
+        (written, node.get("block_dim"), node.get("iterations", 1), counter),
+    )
+    return Kernel(sources, inputs, outputs, dim, block_dim, iterations, counter, ascii(definition))
+
+
+def _check_port(side: str, name: str, port: PortSpec) -> None:
+    check_name(name, side)
+    if (spelling := unicodedata.normalize("NFKC", name)) != name:
+        raise InputError(f"{side} '{name}': Python reads this name as '{spelling}'; spell it that way")
+    if not port.type.is_numeric:
+        raise InputError(f"{side} '{name}': a kernel takes numbers and arrays of a given type, not {port.type}")
+    if side == "output" and not port.type.rank:
+        raise InputError(f"output '{name}' must be an array; for one value, use {port.type}[] with shape = [1]")
+    if port.static and port.type.rank:
+        raise InputError(f"{side} '{name}': only a single value can be static, not {port.type}")
+
+
+def _read_output(name: str, port: PortSpec, inputs: dict[str, PortSpec], dim: Shape) -> Output:
+    written = port.shape
+    if written is None and name in inputs and inputs[name].type.rank == port.type.rank:
+        shape = parse_shape(name, inputs, "shape")
+    else:
+        shape = dim if written in (None, "kernel") else parse_shape(written, inputs, f"shape of output '{name}'")
+    if len(shape) != port.type.rank:
+        raise InputError(
+            f"output '{name}' is {port.type}, of rank {port.type.rank}, but "
+            f"{'the launch shape' if shape is dim else 'its shape'} has rank {len(shape)}; "
+            f"make it {Type(port.type.name, len(shape))}, or give it another shape"
+        )
+    if port.fill is None:
+        return Output(port.type, shape, None)
+    fill = (
+        np.full(port.type.element.shape, port.fill)
+        if is_number(port.fill) or isinstance(port.fill, float)
+        else port.fill
+    )
+    try:
+        return Output(port.type, shape, to_array(fill, Type(port.type.name)))
+    except InputError as error:
+        raise InputError(f"fill of output '{name}': {error.message}") from None

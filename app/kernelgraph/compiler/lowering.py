@@ -1,0 +1,126 @@
+"""The passes that fit a kernel to its launch: attributes become direct arguments, and a launch can start anywhere."""
+
+import ast
+from dataclasses import dataclass
+
+from kernelgraph.compiler.names import Function, Names
+from kernelgraph.compiler.syntax import PREFIX, expression, statements
+from kernelgraph.model.types import Type
+from kernelgraph.model.values import Array
+
+IMPORT = f"import warp as {PREFIX}wp"
+_STRUCTS = {"inputs": "Inputs", "outputs": "Outputs"}
+
+
+@dataclass(frozen=True, order=True)
+class Attribute:
+    side: str
+    name: str
+    element: str  # Warp's name for it
+    rank: int
+    constant: str | None = None  # the source of a static input's value
+
+    @classmethod
+    def of(cls, side: str, name: str, kind: Type, static: Array | None = None) -> "Attribute":
+        element = kind.element.warp
+        if static is None:
+            return cls(side, name, element, kind.rank)
+        numbers = ", ".join(f"float('{n}')" if isinstance(n, float) else str(n) for n in static.ravel().tolist())
+        plain = element in ("bool", "int32", "float32")
+        return cls(side, name, element, 0, numbers if plain else f"{PREFIX}wp.{element}({numbers})")
+
+    @property
+    def port(self) -> str:
+        return f"{self.side}.{self.name}"
+
+    @property
+    def variable(self) -> str:
+        return f"{PREFIX}{self.side}_{self.name}"
+
+    @property
+    def annotation(self) -> str:
+        element = "bool" if self.element == "bool" else f"{PREFIX}wp.{self.element}"
+        return f"{PREFIX}wp.array(dtype={element}, ndim={self.rank})" if self.rank else element
+
+
+def pass_directly(tree: ast.Module, compute: Function, names: Names, attributes: tuple[Attribute, ...]) -> None:
+    """Replace `inputs.x` by a variable: an argument of the kernel, an alias in a helper, or a constant if static.
+
+    Struct members cannot be vectorised or given to tile operations. The structs remain only for code that uses them whole.
+    """
+    for function in names.functions:
+        if function is compute:
+            sides = {parameter.arg: side for parameter, side in zip(function.parameters, _STRUCTS, strict=True)}
+        else:
+            annotated = ((p.arg, ast.unparse(p.annotation)) for p in function.parameters if p.annotation)
+            sides = {name: side for name, text in annotated for side, struct in _STRUCTS.items() if text == struct}
+        prologue = []
+        for name, side in sides.items():
+            members = [attribute for attribute in attributes if attribute.side == side]
+            variables = _Variables(name, members)
+            variables.visit(function.tree)
+            if function is not compute:
+                prologue += [f"{m.variable} = {name}.{m.name}" for m in sorted(variables.used) if not m.constant]
+            elif variables.used_whole:
+                prologue += [f"{name} = {_STRUCTS[side]}()", *(f"{name}.{m.name} = {m.variable}" for m in members)]
+        function.tree.body[:0] = statements("\n".join(prologue), function.tree.lineno)
+
+    compute.tree.args = _arguments([f"{a.variable}: {a.annotation}" for a in attributes if not a.constant], compute)
+    for decorator in compute.tree.decorator_list:
+        if isinstance(decorator, ast.Call):  # the kernel must stay in the module that holds its fault record
+            decorator.keywords = [keyword for keyword in decorator.keywords if keyword.arg != "module"]
+
+    preamble = [f"{a.variable} = {PREFIX}wp.constant({a.constant})" for a in attributes if a.constant]
+    mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    for side, struct in _STRUCTS.items():
+        if struct in mentioned:
+            fields = [f"    {a.name}: {a.annotation}" for a in attributes if a.side == side]
+            preamble += [f"@{PREFIX}wp.struct", f"class {struct}:", *(fields or ["    pass"])]
+    tree.body[:0] = statements("\n".join(preamble))
+
+
+def _arguments(declarations: list[str], function: Function) -> ast.arguments:
+    (model,) = statements(f"def f({', '.join(declarations)}): pass", function.tree.lineno)
+    assert isinstance(model, ast.FunctionDef)
+    return model.args
+
+
+class _Variables(ast.NodeTransformer):
+    def __init__(self, struct: str, members: list[Attribute]) -> None:
+        self.struct = struct
+        self.members = {member.name: member for member in members}
+        self.used: set[Attribute] = set()
+        self.used_whole = False
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        self.used_whole |= node.id == self.struct
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if isinstance(node.value, ast.Name) and node.value.id == self.struct and node.attr in self.members:
+            self.used.add(member := self.members[node.attr])
+            return ast.copy_location(ast.Name(member.variable, node.ctx), node)
+        return self.generic_visit(node)
+
+
+def start_anywhere(compute: Function, names: Names) -> None:
+    """Add a last argument, which is added to the first thread index."""
+    # The `max` tells LLVM that the index is not negative. Without that it vectorises nothing.
+    start = f"{PREFIX}wp.max({PREFIX}start, 0)"
+
+    def is_tid(node: ast.expr) -> bool:
+        return isinstance(node, ast.Call) and names.resolve(node.func, compute) == "warp.tid"
+
+    class Shift(ast.NodeTransformer):
+        def visit_Assign(self, node: ast.Assign) -> ast.AST | list[ast.stmt]:
+            match node:
+                case ast.Assign([ast.Tuple([ast.Name(first), *rest])], value) if is_tid(value):
+                    is_overwritten = first in map(ast.unparse, rest)  # `_, _, k = wp.tid()`
+                    return [node, *statements("" if is_overwritten else f"{first} = {first} + {start}", node.lineno)]
+            return self.generic_visit(node)
+
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            return expression(f"TID + {start}", node.lineno, TID=node) if is_tid(node) else self.generic_visit(node)
+
+    Shift().visit(compute.tree)
+    compute.tree.args.args += _arguments([f"{PREFIX}start: int"], compute).args

@@ -1,0 +1,89 @@
+"""All the code of one kernel: its own, the graph's, and the modules beside the graph that it imports."""
+
+import ast
+import functools
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelgraph.model.errors import GRAPH_CODE, NodeError
+
+NODE_MODULE = "__node__"
+
+# Text k is parsed as if it began on line k * _STRIDE + 1, so that one number says both which text and where.
+_STRIDE = 10_000_000
+_NEVER_LOCAL = {*sys.stdlib_module_names, "warp", "numpy", "kernelgraph"}
+
+
+@dataclass(frozen=True)
+class Sources:
+    own: str
+    shared: str = ""
+    modules: tuple[tuple[str, str], ...] = ()  # the name and text of each imported file beside the graph
+    packages: tuple[str, ...] = ()  # the texts of packages beside the graph, which are imported as they are
+    folder: Path | None = None
+
+    def _texts(self) -> list[tuple[str | None, str]]:
+        return [(None, self.own), (GRAPH_CODE, self.shared), *((f"{name}.py", text) for name, text in self.modules)]
+
+    def error(self, message: str, line: int | None) -> NodeError:
+        """An error at a line of the trees that `parse` gives."""
+        if not line:
+            return NodeError(message)
+        origin, text = self._texts()[line // _STRIDE]
+        line %= _STRIDE
+        return NodeError(message, line=line, origin=origin, source="".join(text.split("\n")[line - 1 : line]))
+
+    def parse(self) -> dict[str, ast.Module]:
+        """A fresh tree for each module. The graph's code comes first in the node's own module."""
+        trees = []
+        for number, (_, text) in enumerate(self._texts()):
+            try:
+                trees.append(ast.increment_lineno(_parse(text), number * _STRIDE))
+            except SyntaxError as error:
+                raise self.error(error.msg, number * _STRIDE + (error.lineno or 1)) from None
+        own, shared, *others = trees
+        own.body[:0] = shared.body
+        return {NODE_MODULE: own} | {name: tree for (name, _), tree in zip(self.modules, others, strict=True)}
+
+
+def gather(own: str, shared: str, folder: Path, read: Callable[[Path], str | None]) -> Sources:
+    """Follow the imports into `folder`. `read` gives a file's text, or None if there is no such file."""
+    modules: dict[str, str] = {}
+    packages: list[str] = []
+    seen = set(_NEVER_LOCAL)
+    waiting = [own, shared]
+    while waiting:
+        for name in sorted(_imports(waiting.pop()) - seen):
+            seen.add(name)
+            if (text := read(folder / f"{name}.py")) is not None:
+                modules[name] = text
+                waiting.append(text)
+            elif (folder / name).is_dir():
+                packages += [read(file) or "" for file in sorted((folder / name).rglob("*.py"))]
+    return Sources(own, shared, tuple(modules.items()), tuple(packages), folder if modules or packages else None)
+
+
+def _parse(text: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return ast.parse(text)
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise SyntaxError(f"Python cannot read this code: {error}") from None
+
+
+@functools.lru_cache(maxsize=4096)
+def _imports(text: str) -> frozenset[str]:
+    names = []
+    try:
+        for node in ast.walk(_parse(text)):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module:
+                names.append(node.module)
+    except SyntaxError:
+        pass  # reported when the kernel is compiled
+    return frozenset(name.partition(".")[0] for name in names)

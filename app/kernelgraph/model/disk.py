@@ -1,0 +1,62 @@
+"""Reading text as people save it, and writing files all at once or not at all."""
+
+import codecs
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from kernelgraph.model.errors import InputError, describe
+
+Stamp: TypeAlias = tuple[int, int, int] | None
+
+
+def stamp(path: Path) -> Stamp:
+    """Changes whenever the file does. None for one that is not there."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 of Windows PowerShell. Line ends and a UTF-8 byte-order mark are left in."""
+    try:
+        data = path.read_bytes()
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError("this is not UTF-8 text; save the file as UTF-8", file=str(path), line=line) from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the file: {describe(error)}", file=str(path)) from None
+
+
+def normalised(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once the block has finished."""
+    target = Path(os.path.realpath(path))  # so that a symbolic link stays one
+    draft = target.parent / f".{secrets.token_hex(6)}.tmp"
+    try:
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, "it is read-only")
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot write the file: {describe(error)}", file=str(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,73 @@
+"""The errors that users see."""
+
+import copy
+import difflib
+from collections.abc import Iterable
+from typing import Self
+
+GRAPH_CODE = "graph code"
+
+
+class Error(Exception):
+    """Anything that Kernelgraph reports, with `node` and `line` where they apply."""
+
+    exit_status = 1
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        node: str | None = None,
+        line: int | None = None,
+        origin: str | None = None,
+        source: str | None = None,
+        file: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.node = node
+        self.line = line
+        self.origin = origin  # the code that `line` counts in, unless that is the node's own
+        self.source = source  # the text of that line
+        self.file = file
+
+    def at(self, node: str | None = None, file: str | None = None) -> Self:
+        """A copy that names its node or file. Failures are cached without either, since both can be renamed."""
+        placed = copy.copy(self)
+        placed.node = node or self.node
+        placed.file = file or self.file
+        return placed
+
+    @property
+    def place(self) -> str:
+        return f"{self.origin or ''} line {self.line}".strip() if self.line else ""
+
+    def __str__(self) -> str:
+        where = ", ".join(filter(None, [self.node and f"node '{self.node}'", self.place]))
+        text = ": ".join(filter(None, [self.file, where, self.message]))
+        return f"{text}\n    {self.source.strip()}" if self.source else text
+
+
+class InputError(Error):
+    """A bad argument, file, graph or value."""
+
+    exit_status = 2
+
+
+class NodeError(Error):
+    """A node failed to compile or to run."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, else a few of them."""
+    names = list(known)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return f"; did you mean '{nearest[0]}'?"
+    return f"; choose from {', '.join(names[:12])}{', ...' if names[12:] else ''}" if names else ""
+
+
+def describe(error: BaseException) -> str:
+    """A foreign exception in a few words."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

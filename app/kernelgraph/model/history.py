@@ -1,0 +1,57 @@
+"""Undo and redo. Graphs never change, so a history is just the graphs that there have been."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from kernelgraph.model.graph import Graph
+from kernelgraph.model.toml_values import value_text
+
+
+@dataclass(frozen=True)
+class _State:
+    graph: Graph
+    label: str = ""  # of the edit that led here
+    gesture: object = None
+
+
+class History:
+    def __init__(self, graph: Graph) -> None:
+        self._states = [_State(graph)]
+        self._now = 0
+        self._saved: _State | None = self._states[0]
+
+    @property
+    def graph(self) -> Graph:
+        return self._states[self._now].graph
+
+    @property
+    def modified(self) -> bool:
+        return self._states[self._now] is not self._saved
+
+    @property
+    def undo_label(self) -> str | None:
+        return self._states[self._now].label if self._now else None
+
+    @property
+    def redo_label(self) -> str | None:
+        return self._states[self._now + 1].label if self._now + 1 < len(self._states) else None
+
+    def push(self, graph: Graph, label: str, gesture: object = None) -> None:
+        """Record an edit. Those of one `gesture`, such as the drag of a slider, are undone together."""
+        # As text, since tables that differ only in their order are equal.
+        if graph.data == self.graph.data and value_text(graph.data) == value_text(self.graph.data):
+            return
+        if gesture is None or gesture is not self._states[self._now].gesture:
+            self._now += 1
+        self._states[self._now :] = [_State(graph, label, gesture)]
+
+    def undo(self) -> None:
+        self._now = max(self._now - 1, 0)
+
+    def redo(self) -> None:
+        self._now = min(self._now + 1, len(self._states) - 1)
+
+    def mark_saved(self, relocate: Callable[[Graph], Graph]) -> None:
+        """Note that the present graph is on disk. Undo stays with that file, so every state is moved there."""
+        self._states = [replace(state, graph=relocate(state.graph), gesture=None) for state in self._states]
+        self._saved = self._states[self._now]

@@ -1,0 +1,113 @@
+"""Port types: their names, their NumPy form, and which may be linked to which."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernelgraph.model.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Element:
+    """How one element is stored."""
+
+    warp: str  # Warp's name for it
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...] = ()
+
+
+def _elements() -> dict[str, Element]:
+    floats = {"": "float32", "h": "float16", "d": "float64"}
+    integers = {"b": "int8", "s": "int16", "i": "int32", "l": "int64"}
+    integers |= {f"u{suffix}": f"u{name}" for suffix, name in integers.items()}
+    everyday = {"float32": "float", "float64": "double", "int32": "int"}
+    scalars = ["bool", *floats.values(), *integers.values()]
+    table = {everyday.get(name, name): Element(name, np.dtype(name)) for name in scalars}
+    vectors = {f"vec{n}": (n,) for n in (2, 3, 4)}
+    others = {"quat": (4,), "transform": (7,), "spatial_vector": (6,), "spatial_matrix": (6, 6)}
+    others |= {f"mat{n}{n}": (n, n) for n in (2, 3, 4)}
+    for shapes, suffixes in ((vectors, floats | integers), (others, floats)):
+        for suffix, dtype in suffixes.items():
+            table |= {name + suffix: Element(name + suffix, np.dtype(dtype), shape) for name, shape in shapes.items()}
+    return table | {"color3": table["vec3"], "color4": table["vec4"]}
+
+
+ELEMENTS = _elements()
+ALIASES = {
+    **{element.warp: name for name, element in ELEMENTS.items() if not element.shape},
+    **{f"{name}f": name for name, element in ELEMENTS.items() if element.shape and element.dtype == np.float32},
+    # USD's names
+    **{f"float{n}": f"vec{n}" for n in (2, 3, 4)},
+    **{f"double{n}": f"vec{n}d" for n in (2, 3, 4)},
+    **{f"int{n}": f"vec{n}i" for n in (2, 3, 4)},
+    **{f"matrix{n}d": f"mat{n}{n}d" for n in (2, 3, 4)},
+    **dict.fromkeys(["point3f", "vector3f", "normal3f", "texCoord3f"], "vec3"),
+    **{"texCoord2f": "vec2", "uchar": "uint8", "uint": "uint32", "half": "float16", "timecode": "double"},
+}
+TEXT = ("string", "path")
+_RESERVED = ("bundle", "mesh", "hashgrid", "volume")
+
+
+@dataclass(frozen=True)
+class Type:
+    """A single value (rank 0) or an array. Plain `any` leaves the rank open too."""
+
+    name: str
+    rank: int = 0
+
+    def __str__(self) -> str:
+        return self.name + (f"[{',' * (self.rank - 1)}]" if self.rank else "")
+
+    @property
+    def element(self) -> Element:
+        return ELEMENTS[self.name]
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.name in ELEMENTS
+
+    @property
+    def is_text(self) -> bool:
+        return self.name in TEXT
+
+    def stored_like(self, other: "Type") -> bool:
+        return self.rank == other.rank and ELEMENTS.get(self.name, self.name) == ELEMENTS.get(other.name, other.name)
+
+
+ANY = Type("any")
+INT = Type("int")
+FLOAT = Type("float")
+PATH = Type("path")
+
+
+def parse_type(text: object) -> Type:
+    """Read a type such as `float`, `vec3[]` or `color4[,]`."""
+    match = re.fullmatch(r"(\w+)(\[,{0,3}\])?", "".join(text.split())) if isinstance(text, str) else None
+    if not match:
+        raise InputError(f'{text!r} is not a type; write one such as "float", "vec3[]" or "color4[,]" (ranks 1 to 4)')
+    name, rank = ALIASES.get(match[1], match[1]), len(match[2]) - 1 if match[2] else 0
+    if name in _RESERVED:
+        raise InputError(f"this release has no '{name}' type; use arrays")
+    if name not in (*ELEMENTS, *TEXT, "any"):
+        raise InputError(f"unknown type '{name}'{suggest(name, [*ELEMENTS, *TEXT])}")
+    if name in TEXT and rank:
+        raise InputError(f"there are no arrays of '{name}'; remove the brackets")
+    return Type(name, rank)
+
+
+def can_link(source: Type, target: Type) -> bool:
+    """Whether a link can work. Where that depends on the data, it is checked again when the data arrives."""
+    if ANY in (source, target) or source.stored_like(target):
+        return True
+    if source.is_text or target.is_text:
+        return source.is_text and target.is_text
+    if "any" in (source.name, target.name):
+        return target.rank in (0, source.rank)
+    if target.rank:
+        return False
+    have, want = source.element, target.element
+    if have.shape or want.shape or "b" in (have.dtype.kind, want.dtype.kind):
+        return have == want
+    return want.warp in ("float32", "float64") or bool(np.can_cast(have.dtype, want.dtype))

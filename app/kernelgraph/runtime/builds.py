@@ -1,0 +1,92 @@
+"""The compiled kernels that one evaluator has used, and those that failed."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kernelgraph.compiler.diagnostics import explain
+from kernelgraph.compiler.kernel import Kernel
+from kernelgraph.compiler.lowering import Attribute
+from kernelgraph.compiler.program import Program, Recipe, translate
+from kernelgraph.model.errors import NodeError
+from kernelgraph.runtime.devices import Device
+from kernelgraph.runtime.modules import Module, module_for
+from kernelgraph.runtime.options import Options, Stats
+from kernelgraph.runtime.value import Value
+
+DEFAULT_BLOCK_DIM = 256
+_SPARE = 128  # builds kept besides those in use, for undo
+
+
+@dataclass(frozen=True)
+class Target:
+    device: Device | None  # None to compile for CUDA without one
+    block_dim: int = DEFAULT_BLOCK_DIM
+
+
+@dataclass(frozen=True)
+class Build:
+    program: Program
+    module: Module
+
+
+class Builds:
+    def __init__(self, options: Options, stats: Stats) -> None:
+        self.options, self.stats = options, stats
+        self.folder = Path.cwd()  # of the graph
+        self.in_use = 0
+        self._known: OrderedDict[tuple[Recipe, str, int], Build | NodeError] = OrderedDict()
+
+    def get(self, kernel: Kernel, values: Mapping[str, Value], target: Target) -> Build:
+        attributes = [
+            *(
+                Attribute.of("inputs", n, p.type, values[n].array if p.static else None)
+                for n, p in kernel.inputs.items()
+            ),
+            *(Attribute.of("outputs", name, output.type) for name, output in kernel.outputs.items()),
+        ]
+        on_cpu = target.device is not None and target.device.is_cpu
+        threaded = on_cpu and self.options.optimize and not kernel.block_dim
+        recipe = Recipe(kernel.sources, tuple(sorted(attributes)), self.options.checked, threaded)
+        key = recipe, str(target.device), 1 if on_cpu else target.block_dim
+        if key not in self._known:
+            try:
+                build = self._build(recipe, target)
+                # An edit to a comment gives another recipe, but the module that there was.
+                seen = {(b.module, *other[1:]) for other, b in self._known.items() if isinstance(b, Build)}
+                self.stats.compiles += (build.module, *key[1:]) not in seen
+                self._known[key] = build
+            except NodeError as error:
+                self._known[key] = error.at()
+        self._known.move_to_end(key)
+        while len(self._known) > self.in_use + _SPARE:
+            self._known.popitem(last=False)
+        if isinstance(known := self._known[key], NodeError):
+            raise known.at()
+        return known
+
+    def forget_failures(self) -> None:
+        self._known = OrderedDict((key, build) for key, build in self._known.items() if isinstance(build, Build))
+
+    def _build(self, recipe: Recipe, target: Target) -> Build:
+        try:
+            return self._compile(recipe, target)
+        except NodeError:
+            if not recipe.checked or not translate(recipe).sites:
+                raise
+        # The fault is the user's if the code fails as written, and Warp's words about that code are the clearest.
+        self._compile(replace(recipe, checked=False), target)
+        return self._compile(replace(recipe, guess=False), target)
+
+    def _compile(self, recipe: Recipe, target: Target) -> Build:
+        program = translate(recipe)
+        try:
+            module = module_for(program, self.folder)
+            if target.device is None:
+                module.compile_ptx(target.block_dim)
+            else:
+                module.load(target.device, target.block_dim)
+        except (Exception, SystemExit) as error:
+            raise explain(error, program) from None
+        return Build(program, module)

@@ -1,0 +1,67 @@
+"""Running a graph from Python."""
+
+from dataclasses import replace
+from typing import Any
+
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.graph import Graph
+from kernelgraph.model.sizes import LARGEST
+from kernelgraph.model.values import Array
+from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.options import Options, Stats, check_count
+
+
+class Runner:
+    """Evaluates a graph in this process. Between runs, only what is downstream of a change is computed again."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        device: str | None = None,
+        checked: bool = True,
+        optimize: bool = True,
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(graph, Graph):
+            raise InputError(f"Runner takes a graph, not {type(graph).__name__}; use Runner(kg.load(path))")
+        self._evaluator = Evaluator(graph, Options(device, checked, optimize, threads))
+        self._frame_is_done = False
+
+    @property
+    def stats(self) -> Stats:
+        """Running totals: `compiles`, `launches` and `evaluated`."""
+        return replace(self._evaluator.stats)
+
+    def set(self, name: str, value: Any) -> None:
+        """Give a value to an input node, or to `node.input`: a number, a list, or a NumPy, Warp or DLPack array."""
+        self._evaluator.set(name, value)
+
+    def run(self, frames: int | None = None, copy: bool = True) -> dict[str, Array]:
+        """Evaluate frames 0 to `frames` - 1, by default the graph's own number, and give the last one's outputs.
+
+        With `copy=False` they are read-only views, valid until the next run.
+        """
+        frames = self._evaluator.plan.graph.setting("frames") if frames is None else frames
+        check_count("frames", frames, LARGEST)
+        self._evaluator.reset()
+        self._frame_is_done = False
+        for _ in range(frames - 1):
+            self.step(copy=False)
+        return self.step(copy)
+
+    def step(self, copy: bool = True) -> dict[str, Array]:
+        """Evaluate one more frame. After a failure, that is the same frame again."""
+        evaluator = self._evaluator
+        if self._frame_is_done:
+            evaluator.advance()
+        else:
+            evaluator.retry()
+        self._frame_is_done = False
+        evaluator.update(evaluator.plan.graph)
+        outputs = evaluator.outputs()
+        self._frame_is_done = True
+        return {name: array.copy() for name, array in outputs.items()} if copy else outputs
+
+    def invalidate(self) -> None:
+        """Forget every result, so that the next run computes all of them again. Compiled kernels are kept."""
+        self._evaluator.cache.clear()

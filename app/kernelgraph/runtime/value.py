@@ -1,0 +1,128 @@
+"""What flows along a link."""
+
+import hashlib
+import math
+import uuid
+from typing import Any
+
+import numpy as np
+import psutil
+import warp as wp
+
+from kernelgraph.model.errors import InputError, NodeError
+from kernelgraph.model.types import ANY, Type, can_link
+from kernelgraph.model.values import Array, Data, coerce
+from kernelgraph.runtime.devices import Device
+
+_SMALL = 1024  # bytes. Smaller values are keyed by their content, so that setting one to what it was runs nothing.
+_MEMORY = psutil.virtual_memory().total
+
+
+def digest(*parts: object) -> str:
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+
+
+class Value:
+    """A single value, a text or an array. Never changed once a node has given it.
+
+    Values with the same key hold the same. An array is copied to a device when it is first wanted there.
+    """
+
+    def __init__(self, type: Type, data: Any, key: str | None = None) -> None:
+        self.type = type
+        on_device = isinstance(data, wp.array)
+        self._host: Data | None = None if on_device else data
+        self._arrays: dict[str, Any] = {data.device.alias: data} if on_device else {}
+        self._conversions: dict[Type, Value] = {}
+        self.shape: tuple[int, ...] = () if isinstance(data, str) else data.shape[: type.rank or None]
+        if key is None and isinstance(data, str):
+            key = digest(data)
+        elif key is None and not on_device and data.nbytes <= _SMALL:
+            key = digest(data.dtype, data.shape, data.tobytes())
+        self.key = key or uuid.uuid4().hex
+
+    def __int__(self) -> int:
+        return int(self.host)
+
+    @property
+    def host(self) -> Data:
+        if self._host is None:
+            self._host = next(iter(self._arrays.values())).numpy()
+        return self._host
+
+    @property
+    def array(self) -> Array:
+        return np.asarray(self.host)
+
+    def read_only(self) -> Data:
+        if isinstance(self.host, str):
+            return self.host
+        view = self.host.view()
+        view.flags.writeable = False
+        return view
+
+    @property
+    def nbytes(self) -> int:
+        copies = [array.capacity for array in self._arrays.values() if array.device.is_cuda]
+        return sum([getattr(self._host, "nbytes", 0), *copies, *(v.nbytes for v in self._conversions.values())])
+
+    def argument(self, device: Device) -> Any:
+        """As a kernel on `device` takes it."""
+        element = self.type.element
+        dtype = getattr(wp, element.warp)
+        if not self.type.rank:
+            return dtype(*self.array.ravel().tolist()) if element.shape else self.array.item()
+        if device.alias not in self._arrays or not math.prod(self.shape):
+            if not math.prod(self.shape):
+                # A check that fails gives index 0, so even an empty array has one element behind it.
+                spare = wp.zeros(1, dtype=dtype, device=device)
+                strides = (0,) * len(self.shape)
+                array = wp.array(ptr=spare.ptr, dtype=dtype, shape=self.shape, strides=strides, device=device)
+                array.spare = spare
+                return array
+            if device.is_cpu:
+                array = wp.array(ptr=self.array.ctypes.data, dtype=dtype, shape=self.shape, device=device)
+            else:
+                array = wp.array(self.array, dtype=dtype, shape=self.shape, device=device)
+            self._arrays[device.alias] = array
+        return self._arrays[device.alias]
+
+    def converted(self, target: Type) -> "Value":
+        """As an input of type `target` takes it."""
+        if target == ANY or self.type.stored_like(target):
+            return self
+        if not can_link(self.type, target):
+            raise InputError(f"expected {target}, got {self.type}")
+        if self.type.rank and target.name == "any":
+            return self
+        if self.type.rank and not target.rank and math.prod(self.shape) != 1:
+            raise InputError(f"expected one {target}, got {self.type} of shape {self.shape}")
+        if target not in self._conversions:
+            self._conversions[target] = Value(target, coerce(self.host, target), digest(self.key, target))
+        return self._conversions[target]
+
+
+def allocate(type: Type, shape: tuple[int, ...], start: Value | Array | None, device: Device, key: str) -> Value:
+    """A new array that holds a copy of a value, one element all over, or zeros."""
+    element = type.element
+    size = math.prod(shape + element.shape) * element.dtype.itemsize
+    too_large = (
+        f"shape {shape} of {type} needs {size / 2**30:,.1f} GiB, which is more than {device} has; make it smaller"
+    )
+    if size > (_MEMORY if device.is_cpu else device.total_memory):
+        raise NodeError(too_large)
+    try:
+        if device.is_cuda and size:
+            dtype = getattr(wp, element.warp)
+            if isinstance(start, Value):
+                return Value(type, wp.clone(start.argument(device)), key)
+            if start is None:
+                return Value(type, wp.zeros(shape, dtype=dtype, device=device), key)
+            fill = Value(Type(type.name), start).argument(device)
+            return Value(type, wp.full(shape, fill, dtype=dtype, device=device), key)
+        if start is None:
+            return Value(type, np.zeros(shape + element.shape, element.dtype), key)
+        content = start.array if isinstance(start, Value) else start
+        return Value(type, np.full(shape + element.shape, content, element.dtype), key)
+    except (MemoryError, ValueError):
+        raise NodeError(too_large) from None

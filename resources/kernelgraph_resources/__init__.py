@@ -1,0 +1,1 @@
+"""The examples, icons and theme that ship with Kernelgraph."""
