@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelgraph.cli.options import Device, Frames, Settings, parse_settings
+from kernelgraph.editor import system
+from kernelgraph.model.graph import load
+
+
+def edit(
+    file: Annotated[Path | None, typer.Argument(metavar="[GRAPH]", help="Default: an example.")] = None,
+    screenshot: Annotated[
+        Path | None, typer.Option(metavar="FILE.png", help="Run the graph, save a picture of the window and exit.")
+    ] = None,
+    settings: Settings = None,
+    frames: Frames = None,
+    device: Device = None,
+) -> None:
+    """Open the editor."""
+    graph = load(file) if file else None
+    system.prepare(needs_display=screenshot is None)
+    from kernelgraph.editor import application  # only now is it safe to import Qt
+
+    raise typer.Exit(application.run(graph, parse_settings(settings), device, frames, screenshot))

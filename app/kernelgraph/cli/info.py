@@ -1,0 +1,40 @@
+import sys
+
+from kernelgraph.cli.options import GraphFile
+from kernelgraph.model.graph import load
+from kernelgraph.model.library import installed
+from kernelgraph.model.toml_values import value_text
+from kernelgraph.model.wiring import Wiring
+
+
+def info(file: GraphFile) -> None:
+    """List a graph's inputs, outputs and nodes. None of its code is executed."""
+    graph = load(file)
+    wiring = Wiring(graph, installed())
+    inputs, outputs, nodes = [], [], []
+    for name, spec in wiring.specs.items():
+        if spec.type == "input":
+            value, port = graph.nodes[name].get("values", {}).get("value"), spec.inputs["value"]
+            inputs.append([name, str(port.type), "" if value is None else f"= {value_text(value):.40}", port.doc])
+        takes, gives = (", ".join(f"{n}: {p.type}" for n, p in side.items()) for side in (spec.inputs, spec.outputs))
+        nodes.append([name, spec.type, "" if spec.type in ("input", "output") else f"({takes}) -> ({gives})"])
+    for name, (node, port) in wiring.results.items():
+        source = wiring.links[node].get(port, (node, port)) if wiring.specs[node].type == "output" else (node, port)
+        outputs.append([name, str(wiring.output_type(source)), f"from {'.'.join(source)}"])
+
+    print(_printable(graph.setting("title") or file.name))
+    for line in graph.setting("description").splitlines():
+        print(_printable(line))
+    print(", ".join(f"{key} = {graph.setting(key)}" for key in ("frames", "fps", "device")))
+    for heading, rows in (("Inputs", inputs), ("Outputs", outputs), ("Nodes", nodes)):
+        print(f"\n{heading}:" + ("" if rows else " none"))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            print(_printable("  " + "  ".join(map(str.ljust, row, widths)).rstrip()))
+    for name, problem in wiring.problems.items():
+        print(_printable(f"{graph.label}: warning: node '{name}': {problem}"), file=sys.stderr)
+
+
+def _printable(text: str) -> str:
+    """A file from a stranger must not send control codes to the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)

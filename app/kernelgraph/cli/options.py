@@ -1,0 +1,46 @@
+"""The arguments that several commands share."""
+
+import contextlib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.sizes import LARGEST
+
+GraphFile = Annotated[Path, typer.Argument(metavar="GRAPH", help="A .kgraph file.", show_default=False)]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Give a value to an input node, or to node.input: a TOML value, or @FILE for a .npy file or a picture.",
+    ),
+]
+Frames = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=LARGEST, help="Evaluate frames 0 to N-1. Default: the graph's own."),
+]
+Device = Annotated[
+    str | None, typer.Option(metavar="auto|cpu|cuda[:N]", help="Use this device, whichever the graph names.")
+]
+Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Give up after this long.")]
+
+
+def parse_settings(settings: list[str] | None) -> tuple[tuple[str, Any], ...]:
+    return tuple(map(_parse_setting, settings or ()))
+
+
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    name, equals, text = (part.strip() for part in setting.partition("="))
+    if not (name and equals):
+        raise InputError(f"--set {setting}: write NAME=VALUE, as in --set gain=2.5 or --set points=@points.npy")
+    if text.startswith("@"):
+        return name, Path(text[1:])
+    with contextlib.suppress(ValueError, RecursionError):
+        return name, tomllib.loads(f"value = {text}")["value"]
+    with contextlib.suppress(ValueError):
+        return name, float(text)  # such as .5, which TOML lacks
+    return name, text  # the shell has taken its quotes

@@ -1,0 +1,75 @@
+"""One request to a worker, watched for a crash, the time limit and Ctrl+C."""
+
+import contextlib
+import queue
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rich import progress
+from rich.console import Console
+
+from kernelgraph.model.errors import Error, NodeError
+from kernelgraph.worker import messages
+from kernelgraph.worker.client import Worker
+
+_QUIET_SECONDS = 1.0  # a shorter run shows no progress bar
+
+
+class Interrupted(Error):
+    exit_status = 130
+
+
+def supervise(
+    request: messages.Run | messages.Check,
+    timeout: float | None,
+    on_progress: Callable[[messages.Progress], None] = lambda notice: None,
+) -> Any:
+    """The worker's answer."""
+    file = request.job.graph.label
+    began = time.monotonic()
+    inbox: queue.Queue[object] = queue.Queue(maxsize=4)  # a slow disk holds the worker back, rather than filling memory
+    frames = request.frames if isinstance(request, messages.Run) and request.frames > 1 else None
+    with contextlib.closing(Worker(inbox.put)) as worker, _bar() as bar:
+        task = bar.add_task("", total=frames, visible=False)
+        try:
+            worker.send(request)
+            while timeout is None or time.monotonic() - began < timeout:
+                bar.update(task, description=worker.node or "", visible=time.monotonic() - began > _QUIET_SECONDS)
+                try:
+                    message = inbox.get(timeout=0.1)
+                except queue.Empty:
+                    continue
+                match message:
+                    case messages.Ready():
+                        pass
+                    case messages.Warned(text):
+                        print(f"{file}: warning: {text}", file=sys.stderr)
+                    case messages.Progress(frame):
+                        bar.update(task, completed=frame + 1)
+                        on_progress(message)
+                    case messages.Died(node, cause):
+                        raise NodeError(cause if node else f"the worker {cause}", node=node, file=file)
+                    case Error():
+                        raise message
+                    case _:
+                        return message
+            advice = "look for an endless loop, or raise --timeout"
+            raise NodeError(f"timed out after {timeout:g} s; {advice}", node=worker.node, file=file)
+        except KeyboardInterrupt:
+            raise Interrupted("interrupted", node=worker.node, file=file) from None
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[progress.Progress]:
+    console = Console(stderr=True)
+    columns = (
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        yield bar

@@ -1,0 +1,1 @@
+"""The desktop editor. Only this package imports Qt."""

@@ -1,0 +1,1 @@
+"""The runtime in a child process, because a kernel can crash or never end."""

@@ -1,0 +1,51 @@
+"""The worker process: requests come on standard input, and answers leave on standard output."""
+
+import contextlib
+import os
+import pickle
+import queue
+import sys
+import threading
+
+from kernelgraph.worker.scratch import Scratch
+
+
+def main() -> None:
+    scratch = Scratch(sys.argv[1])
+    # The messages move to descriptors of their own, out of the way of code that prints or reads.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    requests: queue.SimpleQueue[object] = queue.SimpleQueue()
+    sending = threading.Lock()
+
+    def listen() -> None:
+        """Runs beside the kernels, so that even an endless one ends when the parent does."""
+        try:
+            with contextlib.suppress(EOFError):
+                while True:
+                    requests.put(pickle.load(incoming))
+        finally:
+            scratch.remove()
+            os._exit(0)
+
+    def send(message: object) -> None:
+        with sending, contextlib.suppress(OSError):
+            pickle.dump(message, outgoing, pickle.HIGHEST_PROTOCOL)
+            outgoing.flush()
+
+    threading.Thread(target=listen, daemon=True).start()
+    from kernelgraph.worker.server import Server  # slow, so the parent is being listened to first
+
+    server = Server(send, scratch)
+    server.answer(server.start)
+    while True:
+        server.answer(server.handle, requests.get())
+
+
+main()

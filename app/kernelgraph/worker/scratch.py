@@ -1,0 +1,42 @@
+"""A worker's temporary folder. Whichever process outlives the other removes it."""
+
+import contextlib
+import functools
+import io
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+_NODE_BYTES = 1024
+
+
+class Scratch:
+    def __init__(self, folder: str | None = None) -> None:
+        self.folder = Path(folder or tempfile.mkdtemp(prefix="kernelgraph-"))
+
+    @functools.cached_property
+    def _node_file(self) -> io.FileIO:
+        return (self.folder / "node").open("wb", buffering=0)
+
+    def announce(self, node: str | None) -> None:
+        """Note the node under way. A file outlasts a crash and, unlike a message, wakes nobody."""
+        self._node_file.seek(0)
+        self._node_file.write((node or "").encode().ljust(_NODE_BYTES))
+
+    def node(self) -> str | None:
+        try:
+            return (self.folder / "node").read_bytes()[:_NODE_BYTES].decode(errors="ignore").strip() or None
+        except OSError:
+            return None
+
+    def note_kernel_cache(self, cache: str) -> None:
+        (self.folder / "builds").write_bytes(os.fsencode(os.path.join(cache, f"*_p{os.getpid()}_t*")))
+
+    def remove(self) -> None:
+        """Also removes what a compile that was cut short left in Warp's cache."""
+        with contextlib.suppress(OSError):
+            builds = Path(os.fsdecode((self.folder / "builds").read_bytes()))
+            for build in builds.parent.glob(builds.name):
+                shutil.rmtree(build, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,135 @@
+"""The worker's answers to requests."""
+
+import contextlib
+import ctypes
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import warp as wp
+
+from kernelgraph import formats
+from kernelgraph.compiler.program import Recipe, translate
+from kernelgraph.compiler.sources import Sources
+from kernelgraph.model.errors import Error, describe
+from kernelgraph.model.library import installed
+from kernelgraph.runtime import devices, modules
+from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.options import Options
+from kernelgraph.worker import messages, previews
+from kernelgraph.worker.scratch import Scratch
+
+_EDITOR_CACHE_BYTES = 2**30
+_PROGRESS_SECONDS = 0.1
+_WARM_UP_CODE = "@wp.kernel\ndef compute(inputs, outputs):\n    assert wp.tid() >= 0"
+
+
+class Server(logging.Handler):
+    def __init__(self, send: Callable[[object], None], scratch: Scratch) -> None:
+        super().__init__(logging.WARNING)
+        self.send, self.scratch = send, scratch
+        self.live: tuple[messages.Job, Evaluator] | None = None  # the editor's
+        logging.captureWarnings(True)
+        logging.getLogger().addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send(messages.Warned(record.getMessage().strip()))
+
+    def answer(self, compute: Callable[..., object], *arguments: object) -> None:
+        try:
+            reply = compute(*arguments)
+        except Error as error:
+            reply = error
+        except Exception as error:
+            reply = Error(f"unexpected failure in Kernelgraph itself ({describe(error)})", node=self.scratch.node())
+        self.scratch.announce(None)
+        with contextlib.suppress(OSError, TypeError):
+            ctypes.CDLL(None).fflush(None)  # wp.printf writes through C's buffer
+        if reply is not None:
+            self.send(reply)
+
+    def start(self) -> messages.Ready:
+        names = devices.available()
+        self.scratch.note_kernel_cache(wp.config.kernel_cache_dir)
+        return messages.Ready({id: replace(spec, function=None) for id, spec in installed().items()}, names)
+
+    def handle(self, request: object) -> object:
+        match request:
+            case messages.Run():
+                return self.run(request)
+            case messages.Check(job):
+                return self.check(job)
+            case messages.Evaluate():
+                return self.evaluate(request)
+            case messages.WarmUp():
+                program = translate(Recipe(Sources(_WARM_UP_CODE), (), checked=True, threaded=True))
+                modules.warm_up(program, devices.Devices(None).choose("auto"))
+        return None
+
+    def evaluator(self, job: messages.Job, budget: int = 0) -> Evaluator:
+        evaluator = Evaluator(job.graph, Options(job.device, job.checked, job.optimize, job.threads), budget)
+        evaluator.announce = self.scratch.announce
+        for name, value in job.settings:
+            kind = evaluator.port(name).type
+            evaluator.set(name, formats.read(value, kind) if isinstance(value, Path) and not kind.is_text else value)
+        return evaluator
+
+    def run(self, request: messages.Run) -> messages.Finished:
+        evaluator = self.evaluator(request.job)
+        seconds: dict[str, float] = defaultdict(float)
+        began = reported = time.perf_counter()
+        for frame in range(request.frames):
+            before = evaluator.results
+            outputs = evaluator.outputs()
+            for name, result in evaluator.results.items():
+                if result.seconds is not None and result is not before.get(name):
+                    seconds[name] += result.seconds
+            wanted = request.every and frame % request.every == 0
+            if wanted or time.perf_counter() > reported + _PROGRESS_SECONDS:
+                self.send(messages.Progress(frame, outputs if wanted else None))
+                reported = time.perf_counter()
+            evaluator.advance()
+        report: dict[str, Any] = {"frames": request.frames, "seconds": time.perf_counter() - began}
+        report |= asdict(evaluator.stats)
+        report["nodes"] = {name: {"seconds": s, "ran_on": evaluator.results[name].note} for name, s in seconds.items()}
+        report["outputs"] = {name: {"shape": a.shape, "dtype": str(a.dtype)} for name, a in outputs.items()}
+        return messages.Finished(outputs, report)
+
+    def check(self, job: messages.Job) -> list[Error]:
+        for_cuda = devices.is_cuda(job.device)
+        evaluator = self.evaluator(replace(job, device=None) if for_cuda else job)
+        errors = list(evaluator.faults(evaluator.plan.steps.values(), unset_inputs=False))
+        for step in evaluator.plan.steps.values():
+            try:
+                if step.kernel and not step.bad_values:
+                    evaluator.compile(step, for_cuda)
+            except Error as error:
+                errors.append(error.at(step.node, job.graph.label))
+        return errors
+
+    def evaluate(self, request: messages.Evaluate) -> messages.Evaluated:
+        job = request.job
+        if not self.live or replace(self.live[0], graph=job.graph) != job:
+            self.live = job, self.evaluator(job, _EDITOR_CACHE_BYTES)
+        evaluator = self.live[1]
+        if request.move == "advance" and evaluator.results:
+            evaluator.advance()
+        elif request.move == "reset":
+            evaluator.reset()
+        if request.retry:
+            evaluator.retry()
+        evaluator.update(job.graph)
+        evaluator.evaluate(job.graph.nodes, request.halted)
+
+        results, view = evaluator.results, request.view
+        values = results[view.node].values if view and results[view.node].ok else {}
+        preview = previews.make(values, view, request.shown) if view and values else None
+        statuses = {name: messages.Status(r.error, r.waits_for, r.seconds, r.note) for name, r in results.items()}
+        stats = evaluator.stats
+        return messages.Evaluated(
+            evaluator.frame, statuses, preview, bool(values), evaluator.files, stats.compiles, stats.launches
+        )
