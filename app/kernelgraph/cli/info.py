@@ -18,8 +18,9 @@ def info(file: GraphFile) -> None:
             inputs.append([name, str(port.type), "" if value is None else f"= {value_text(value):.40}", port.doc])
         takes, gives = (", ".join(f"{n}: {p.type}" for n, p in side.items()) for side in (spec.inputs, spec.outputs))
         nodes.append([name, spec.type, "" if spec.type in ("input", "output") else f"({takes}) -> ({gives})"])
-    for name, (node, port) in wiring.results.items():
-        source = wiring.links[node].get(port, (node, port)) if wiring.specs[node].type == "output" else (node, port)
+    for name, source in wiring.results.items():
+        if wiring.specs[source[0]].type == "output":
+            source = wiring.links[source[0]].get("value", source)
         outputs.append([name, str(wiring.output_type(source)), f"from {'.'.join(source)}"])
 
     print(_printable(graph.setting("title") or file.name))

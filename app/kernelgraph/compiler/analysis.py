@@ -256,7 +256,7 @@ class _Call:
         elif callee.startswith(("warp.volume_store", "warp.address_of")):
             self.hazard(f"calls {ast.unparse(node.func)}", node)
         if callee.startswith(_WRITERS):
-            written = _views(positional.pop(0) if positional else named.pop("arr", None) or named.pop("a", _NOTHING))
+            written = _views(positional.pop(0) if positional else named.pop("arr" if "arr" in named else "a", _NOTHING))
             if callee.startswith("warp.atomic_"):
                 written = self.indexed(written, node.args[1:])
             self.touch(written, "updates" if "atomic" in callee else "writes", node)

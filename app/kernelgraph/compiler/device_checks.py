@@ -9,6 +9,8 @@ from typing import Any
 
 import warp as wp
 
+_IntegerVector: Any = wp.types.vector(Any, wp.Int)
+
 
 @wp.func_native("static wp::int64 record[3]; return (wp::uint64)record;")
 def _record() -> wp.uint64: ...
@@ -66,7 +68,7 @@ def divisor(value: wp.Int, site: int) -> wp.Int:
 
 
 @wp.func  # type: ignore[no-redef]
-def divisor(value: wp.types.vector(Any, wp.Int), site: int) -> Any:  # noqa: F811
+def divisor(value: _IntegerVector, site: int) -> Any:  # noqa: F811
     safe = value
     for k in range(len(value)):
         if value[k] == value.dtype(0):

@@ -10,7 +10,7 @@ from kernelgraph.model.errors import NodeError, describe
 # Warp puts one of these before the cause for each function on the way to it, the outermost first.
 _WARP_PLACE = re.compile(r'Error while parsing function "\w+" at (.+):(\d+):\n.*\n;')
 _HINTS = {
-    r"Input types must be the same.*(int.*float|float.*int)": "write 2.0 rather than 2, or convert with float() or int()",
+    r"Input types must be the same.*(int.*float|float.*int)": "write 2.0 for 2, or convert with float() or int()",
     r"Referencing undefined symbol": "check its spelling; attributes are written inputs.name and outputs.name",
 }
 

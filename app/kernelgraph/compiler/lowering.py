@@ -46,7 +46,7 @@ class Attribute:
 def pass_directly(tree: ast.Module, compute: Function, names: Names, attributes: tuple[Attribute, ...]) -> None:
     """Replace `inputs.x` by a variable: an argument of the kernel, an alias in a helper, or a constant if static.
 
-    Struct members cannot be vectorised or given to tile operations. The structs remain only for code that uses them whole.
+    Struct members cannot be vectorised or given to tile operations. A struct remains only if the code uses it whole.
     """
     for function in names.functions:
         if function is compute:

@@ -85,7 +85,7 @@ def _port(label: str, hint: Any) -> PortSpec:
 @functools.cache
 def installed() -> Library:
     """The node types of every installed pack. One that fails to load is reported and left out."""
-    library = {}
+    library: dict[str, NodeSpec] = {}
     for entry in entry_points(group="kernelgraph.nodes"):
         try:
             members = list(vars(entry.load()).values())

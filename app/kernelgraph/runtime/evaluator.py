@@ -164,9 +164,10 @@ class Evaluator:
         except Error as error:
             result = replace(self.results.get(step.node, Result()), error=error)
         if result.error:
-            result = replace(result, error=(error := result.error.at(step.node, self.plan.graph.label)))
+            failure = result.error.at(step.node, self.plan.graph.label)
             if strict:
-                raise error
+                raise failure
+            result = replace(result, error=failure)
         self.results[step.node] = result
 
     def _evaluate(self, step: Step, halted: str | None) -> Result:

@@ -28,16 +28,21 @@ _PROGRESS_SECONDS = 0.1
 _WARM_UP_CODE = "@wp.kernel\ndef compute(inputs, outputs):\n    assert wp.tid() >= 0"
 
 
-class Server(logging.Handler):
-    def __init__(self, send: Callable[[object], None], scratch: Scratch) -> None:
+class _Forwarder(logging.Handler):
+    def __init__(self, send: Callable[[object], None]) -> None:
         super().__init__(logging.WARNING)
-        self.send, self.scratch = send, scratch
-        self.live: tuple[messages.Job, Evaluator] | None = None  # the editor's
-        logging.captureWarnings(True)
-        logging.getLogger().addHandler(self)
+        self.send = send
 
     def emit(self, record: logging.LogRecord) -> None:
         self.send(messages.Warned(record.getMessage().strip()))
+
+
+class Server:
+    def __init__(self, send: Callable[[object], None], scratch: Scratch) -> None:
+        self.send, self.scratch = send, scratch
+        self.live: tuple[messages.Job, Evaluator] | None = None  # the editor's
+        logging.captureWarnings(True)
+        logging.getLogger().addHandler(_Forwarder(send))
 
     def answer(self, compute: Callable[..., object], *arguments: object) -> None:
         try:

@@ -1,0 +1,111 @@
+"""Starting the editor, and ending it cleanly."""
+
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from PySide6.QtCore import QBuffer, QCoreApplication, QEventLoop, Qt, QTimer
+from PySide6.QtWidgets import QApplication
+
+from kernelgraph.editor import theme
+from kernelgraph.editor.window import Window
+from kernelgraph.model import edits, examples
+from kernelgraph.model.disk import replacing
+from kernelgraph.model.errors import InputError, describe
+from kernelgraph.model.graph import Graph
+
+
+def start() -> QApplication:
+    application = QApplication.instance()
+    if not isinstance(application, QApplication):
+        # Without it, a 3-D view goes black in a floating dock or a second window.
+        QCoreApplication.setAttribute(Qt.ApplicationAttribute.AA_ShareOpenGLContexts)
+        application = QApplication(["kernelgraph"])
+    application.setApplicationName("Kernelgraph")
+    theme.apply(application)
+    return application
+
+
+def run(
+    graph: Graph | None,
+    settings: tuple[tuple[str, Any], ...],
+    device: str | None,
+    frames: int | None,
+    screenshot: Path | None,
+) -> int:
+    """Gives the exit status."""
+    application = start()
+    sys.excepthook = _report
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, frame: _interrupt(128 + number))
+    try:
+        window = Window(remember=not screenshot)
+        window.show()
+        if not graph:
+            window.files.show_example(examples.FIRST)
+        elif screenshot:
+            window.document.open(graph, trusted=True)
+        else:
+            window.files.show(graph)
+        _configure(window, settings, device)
+        if frames or screenshot:
+            window.session.step((frames or window.document.graph.setting("frames")) - 1)
+        if screenshot:
+            return _photograph(window, screenshot)
+        return application.exec()
+    finally:
+        for window in Window.windows:
+            window.session.close()
+
+
+def _configure(window: Window, settings: tuple[tuple[str, Any], ...], device: str | None) -> None:
+    """Plain values become edits, which the inspector shows. The data of a file cannot, so it stays with the session."""
+    for name, value in settings:
+        node, port = window.document.graph.address(name)
+        if not isinstance(value, Path):
+            window.document.edit("Set Value", partial(edits.set_value, name=node, port=port, value=value))
+    window.session.settings = tuple(setting for setting in settings if isinstance(setting[1], Path))
+    window.session.device = device
+    window.session.reset()
+
+
+def _photograph(window: Window, path: Path) -> int:
+    status = 0
+    while not status and (window.session.busy or not window.session.is_ready) and not window.session.failure:
+        status = _wait(20)
+    if window.session.failure:
+        raise window.session.failure
+    if status := status or _wait(200):  # for the views to lay out and paint
+        return status
+    buffer = QBuffer()
+    if not window.grab().save(buffer, path.suffix[1:] or "png"):
+        raise InputError("cannot save a picture of this kind; end its name in .png", file=str(path))
+    with replacing(path) as file:
+        file.write(buffer.data().data())
+    return 0
+
+
+def _wait(milliseconds: int) -> int:
+    loop = QEventLoop()
+    QTimer.singleShot(milliseconds, loop, loop.quit)
+    return loop.exec()
+
+
+def _interrupt(status: int) -> None:
+    """Ctrl+C in the terminal closes the windows, which first offer to save."""
+
+    def close() -> None:
+        if all(window.close() for window in list(Window.windows)):
+            QApplication.exit(status)
+
+    QTimer.singleShot(0, close)
+
+
+def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """A fault of the editor's own. It carries on, so that the work can be saved."""
+    sys.__excepthook__(kind, error, trace)
+    for window in Window.windows:
+        window.session.warned.emit(f"Kernelgraph itself failed ({describe(error)}). Your graph is intact; save it.")

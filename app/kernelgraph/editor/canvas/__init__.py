@@ -1,0 +1,1 @@
+"""The node canvas: NodeGraphQt draws it and reports gestures, and the document decides."""

@@ -1,0 +1,124 @@
+"""NodeGraphQt's viewer, with its input handling mended. It knows nothing of the document."""
+
+from typing import Any
+
+from NodeGraphQt.widgets.viewer import NodeViewer
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt
+from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPen, QResizeEvent
+from PySide6.QtWidgets import QGraphicsView
+
+from kernelgraph.editor import theme
+from kernelgraph.editor.canvas.items import Node, Wire
+
+_GRID = 40
+_FRAME_MARGIN = 40
+
+
+class View(NodeViewer):
+    _detached_port: Any
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.acyclic = False  # its own search for cycles is exponential, and a feedback's are allowed
+        self.setAcceptDrops(False)
+        self.setMinimumSize(200, 120)
+        self._ctx_menu_bar.hide()
+        self._is_framed = True  # until the user works on the canvas, it keeps all the nodes in view
+
+    def refusal(self, source: Any, target: Any) -> str | None:
+        """Why these ports cannot be linked, if they cannot."""
+        raise NotImplementedError
+
+    def frame_all(self) -> None:
+        bounds = QRectF()
+        for node in self.all_nodes():
+            bounds |= node.sceneBoundingRect()
+        bounds.adjust(-_FRAME_MARGIN, -_FRAME_MARGIN, _FRAME_MARGIN, _FRAME_MARGIN)
+        self._look_at(bounds.center(), min(1, self.width() / bounds.width(), self.height() / bounds.height()))
+        self._is_framed = True
+
+    def _look_at(self, centre: QPointF, zoom: float) -> None:
+        self._scene_range = QRectF(0, 0, self.width() / zoom, self.height() / zoom)
+        self._scene_range.moveCenter(centre)
+        self._update_scene()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        QGraphicsView.resizeEvent(self, event)
+        if self._is_framed:
+            self.frame_all()
+        else:
+            self._look_at(self._scene_range.center(), max(event.oldSize().width(), 1) / self._scene_range.width())
+
+    def drawBackground(self, painter: QPainter, rect: QRectF) -> None:
+        painter.fillRect(rect, theme.color("canvas"))
+        if self.transform().m11() > 0.4:
+            painter.setPen(QPen(theme.color("raised"), 2))
+            columns, rows = (
+                range(int(low) // _GRID * _GRID, int(high) + _GRID, _GRID)
+                for low, high in ((rect.left(), rect.right()), (rect.top(), rect.bottom()))
+            )
+            painter.drawPoints([QPointF(x, y) for x in columns for y in rows])
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.Wheel, QEvent.Type.MouseButtonPress):
+            self._is_framed = False
+        return bool(super().viewportEvent(event))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        # NodeGraphQt follows these through key events, and misses a release while another window has the focus.
+        Modifier = Qt.KeyboardModifier
+        self.ALT_state, self.SHIFT_state, self.CTRL_state = (
+            bool(event.modifiers() & key)
+            for key in (Modifier.AltModifier, Modifier.ShiftModifier, Modifier.ControlModifier)
+        )
+        super().mousePressEvent(event)
+
+    def sceneMousePressEvent(self, event: Any) -> None:
+        if event.button() == Qt.MouseButton.LeftButton:  # any other would pull a wire out as well
+            super().sceneMousePressEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self.cancel_wire()
+        QGraphicsView.keyPressEvent(self, event)
+
+    def cancel_wire(self) -> None:
+        if self._LIVE_PIPE.isVisible():
+            if self._detached_port:
+                self.establish_connection(self._start_port, self._detached_port)
+            self._detached_port = None
+            self.end_live_connection()
+
+    @property
+    def is_wiring(self) -> bool:
+        return bool(self._LIVE_PIPE.isVisible())
+
+    def start_live_connection(self, port: Any) -> None:
+        """Dragging from a linked input picks its wire up by that end."""
+        at_port = self._items_near(self.mapToScene(self._origin_pos), type(port), 5, 5)
+        if port.port_type == "in" and self._detached_port and port.connected_pipes and at_port:
+            port.connected_pipes[0].delete()
+            port.hovered = False
+            port, self._detached_port = self._detached_port, port
+        super().start_live_connection(port)
+
+    def establish_connection(self, start: Any, end: Any) -> Wire:
+        wire = Wire()
+        self.scene().addItem(wire)
+        wire.set_connections(start, end)
+        wire.draw_path(wire.input_port, wire.output_port)
+        return wire
+
+    def _validate_accept_connection(self, first: Any, second: Any) -> bool:
+        return first.port_type != second.port_type and not self.refusal(*in_order(first, second))
+
+    def _validate_reject_connection(self, first: Any, second: Any) -> bool:
+        return False
+
+    def node_at(self, point: QPoint) -> Node | None:
+        return next((item for item in self.items(point) if isinstance(item, Node)), None)
+
+
+def in_order(first: Any, second: Any) -> tuple[Any, Any]:
+    """Two ports as source and target."""
+    return (first, second) if first.port_type == "out" else (second, first)

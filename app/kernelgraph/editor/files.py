@@ -1,0 +1,90 @@
+"""New, Open and Save, with the questions that keep work from being lost."""
+
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from kernelgraph.editor import storage
+from kernelgraph.editor.document import Document
+from kernelgraph.editor.session import Session
+from kernelgraph.model import examples
+from kernelgraph.model.errors import Error
+from kernelgraph.model.graph import Graph, blank, load
+
+_FILTER = "Kernelgraph graphs (*.kgraph);;All files (*)"
+Button = QMessageBox.StandardButton
+
+
+class Files:
+    def __init__(self, window: QWidget, document: Document, session: Session) -> None:
+        self.window, self.document, self.session = window, document, session
+
+    @property
+    def name(self) -> str:
+        return self.document.graph.label or self.document.graph.setting("title") or "Untitled"
+
+    def show(self, graph: Graph) -> None:
+        """Open a graph from a file. It runs only if this user saved or approved it."""
+        self.document.open(graph, storage.is_trusted(graph.dumps(), graph.path))
+
+    def show_example(self, name: str) -> None:
+        """Examples open untitled, so that Save cannot overwrite them."""
+        graph = load(examples.paths()[name]).moved_to(None, self.document.library)
+        self.document.open(graph, trusted=True)
+        self.session.play(any(node["type"] in ("time", "feedback") for node in graph.nodes.values()))
+
+    def new(self) -> None:
+        if self.may_drop():
+            self.document.open(blank(), trusted=True)
+
+    def open_example(self, name: str) -> None:
+        if self.may_drop():
+            self.show_example(name)
+
+    def open(self) -> None:
+        if self.may_drop() and (path := self._ask("Open a graph", QFileDialog.AcceptMode.AcceptOpen)):
+            try:
+                self.show(load(path))
+            except Error as error:
+                self._tell(QMessageBox.Icon.Critical, "The graph could not be opened.", str(error), Button.Ok)
+
+    def save(self) -> bool:
+        return self._save_to(self.document.graph.path) if self.document.graph.path else self.save_as()
+
+    def save_as(self) -> bool:
+        path = self._ask("Save the graph", QFileDialog.AcceptMode.AcceptSave)
+        return path is not None and self._save_to(path)
+
+    def may_drop(self) -> bool:
+        """Whether the graph may be closed, after offering to save it."""
+        self.document.flushing.emit()
+        if not self.document.history.modified:
+            return True
+        question, buttons = f"Save the changes to {self.name}?", Button.Save | Button.Discard | Button.Cancel
+        answer = self._tell(QMessageBox.Icon.Warning, question, "Otherwise they will be lost.", buttons)
+        return answer == Button.Discard or (answer == Button.Save and self.save())
+
+    def _save_to(self, path: Path) -> bool:
+        try:
+            self.document.save(path)
+        except Error as error:
+            advice = f"{error}\n\nYour work is still here. Use Save As to put it somewhere else."
+            self._tell(QMessageBox.Icon.Critical, "The graph was not saved.", advice, Button.Ok)
+            return False
+        return True
+
+    def _ask(self, title: str, mode: QFileDialog.AcceptMode) -> Path | None:
+        dialog = QFileDialog(self.window, title, str(self.document.graph.folder), _FILTER)
+        dialog.setAcceptMode(mode)
+        dialog.setDefaultSuffix("kgraph")
+        if mode == QFileDialog.AcceptMode.AcceptOpen:
+            dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+        else:
+            dialog.selectFile(self.document.graph.label or "untitled.kgraph")
+        return Path(dialog.selectedFiles()[0]) if dialog.exec() else None
+
+    def _tell(self, icon: QMessageBox.Icon, headline: str, text: str, buttons: QMessageBox.StandardButton) -> int:
+        box = QMessageBox(icon, "Kernelgraph", f"{headline}\n\n{text}", buttons, self.window)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        return box.exec()

@@ -1,0 +1,1 @@
+"""The inspector: forms for the selected node, or for the graph."""

@@ -1,0 +1,48 @@
+"""What people type into fields, as the values that a graph holds, and back."""
+
+import contextlib
+import re
+import tomllib
+from typing import Any
+
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.toml_values import value_text
+
+
+def read_value(text: str) -> Any:
+    """A number or a list. Nothing typed is None."""
+    if not text:
+        return None
+    with contextlib.suppress(ValueError, RecursionError):
+        return tomllib.loads(f"value = {text}")["value"]
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"'{text}' is not a number; write it as 0.5 or 1e-3, or a list as [1, 2, 3]") from None
+
+
+def show_value(value: Any) -> str:
+    return "" if value is None else value_text(value)
+
+
+def read_size(text: str) -> int | str | None:
+    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else text or None
+
+
+def read_shape(text: str, names: list[str]) -> Any:
+    """One of `names`, or sizes with commas between them."""
+    if not text or text in names:
+        return text or None
+    text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    sizes, depth = [""], 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if character == "," and not depth:
+            sizes.append("")
+        else:
+            sizes[-1] += character
+    return [read_size(size.strip()) for size in sizes if size.strip()]
+
+
+def show_shape(shape: Any) -> str:
+    return ", ".join(map(str, shape)) if isinstance(shape, list) else "" if shape is None else str(shape)

@@ -1,0 +1,1 @@
+"""The viewer, and its view for each kind of preview."""

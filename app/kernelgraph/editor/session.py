@@ -1,0 +1,231 @@
+"""Keeping the document evaluated. One request is under way at a time, and the next has the latest of everything."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
+
+from kernelgraph.editor.document import Document
+from kernelgraph.editor.workers import Workers
+from kernelgraph.model.disk import Stamp, stamp
+from kernelgraph.model.errors import Error
+from kernelgraph.model.graph import Graph
+from kernelgraph.model.wiring import Wiring
+from kernelgraph.worker import messages
+from kernelgraph.worker.messages import Preview, Status, View
+
+_POLL_MILLISECONDS = 150
+_SLOW_SECONDS = 0.25  # a node that takes longer is shown as running
+_STUCK_SECONDS = 5.0  # longer than a first compile
+_KEPT_PREVIEWS = 8
+
+
+class Session(QObject):
+    """Nodes are known here by their identities, so that a rename loses nothing."""
+
+    updated = Signal()
+    warned = Signal(str)
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document)
+        self.document = document
+        self.workers = Workers()
+        self.workers.heard.connect(self._hear)
+        self.devices = ["cpu"]
+        self.is_ready = False
+        self.compiles = self.launches = 0
+        self._sent: messages.Evaluate | None = None
+        self._sent_at = 0.0
+        self._clock = QTimer(self, timerType=Qt.TimerType.PreciseTimer)
+        self._clock.timeout.connect(self._tick)
+        self._poller = QTimer(self, interval=_POLL_MILLISECONDS)
+        self._poller.timeout.connect(self._poll)
+        self._poller.start()
+        self._start_afresh()
+        document.opened.connect(self._start_afresh)
+        document.changed.connect(self._request)
+
+    def _start_afresh(self) -> None:
+        self.settings: tuple[tuple[str, Any], ...] = ()  # from the command line, as is the device
+        self.device: str | None = None
+        self.frame = 0
+        self.failure: Error | None = None  # of the last request as a whole, rather than of a node
+        self.view: View | None = None
+        self.running: str | None = None  # a node that is taking its time
+        self.previews: dict[str, Preview] = {}  # the last good one of each node viewed lately
+        self._statuses: dict[str, Status] = {}
+        self._halted: dict[str, tuple[object, str]] = {}  # what each stopped node was made of then, and the message
+        self._files: dict[Path, Stamp] = {}
+        self._steps = 0
+        self._wanted = self._retry = False
+        self._reset = True
+        self._is_obsolete = self._sent is not None  # the answer will be about the previous graph
+        self._clock.stop()
+
+    @property
+    def playing(self) -> bool:
+        return self._clock.isActive()
+
+    @property
+    def busy(self) -> bool:
+        return self._sent is not None
+
+    def status(self, name: str) -> Status | None:
+        return self._statuses.get(self.document.graph.identity(name)) if self.document.trusted else None
+
+    def look_at(self, view: View | None) -> None:
+        if view != self.view:
+            self.view = view
+            self._request()
+
+    def run(self) -> None:
+        """Apply what was typed, and try again whatever failed or was stopped."""
+        self._halted.clear()
+        self._retry = True
+        self.document.flushing.emit()
+        self._request()
+
+    def play(self, on: bool) -> None:
+        self._steps = 0
+        if on:
+            self._clock.start(self._interval())
+        else:
+            self._clock.stop()
+        self.updated.emit()
+
+    def step(self, frames: int = 1) -> None:
+        self._clock.stop()
+        self._steps += frames
+        self._request()
+
+    def reset(self) -> None:
+        self._steps, self._reset = 0, True
+        self._request()
+
+    def stop(self) -> None:
+        self.play(False)
+        if self.running:
+            self._restart(self.workers.active.node, "stopped; edit it or press Run to try again")
+
+    def close(self) -> None:
+        self._poller.stop()
+        self._clock.stop()
+        self.document.changed.disconnect(self._request)
+        self.workers.heard.disconnect(self._hear)
+        self.workers.close()
+
+    def _tick(self) -> None:
+        self._steps = 1  # never more: a slow graph plays slowly, rather than falling behind
+        self._pump()
+
+    def _interval(self) -> int:
+        return int(min(1000 / self.document.graph.setting("fps"), 60_000))
+
+    def _request(self) -> None:
+        self._wanted = True
+        if self.playing and self._clock.interval() != self._interval():
+            self._clock.setInterval(self._interval())
+        self._pump()
+        self.updated.emit()
+
+    def _pump(self) -> None:
+        if self._sent or not (self._wanted or self._steps) or not self.document.trusted:
+            return
+        graph, wiring = self.document.graph, self.document.wiring
+        move: Literal["stay", "advance", "reset"] = "reset" if self._reset else "advance" if self._steps else "stay"
+        self._steps -= move == "advance"
+        halted = {}
+        for identity, (makeup, message) in list(self._halted.items()):
+            if (name := graph.name_of(identity)) and _makeup(wiring, name) == makeup:
+                halted[name] = message
+        viewed = self.view and graph.name_of(self.view.node)
+        view = replace(self.view, node=viewed) if self.view and viewed else None
+        shown = self.previews[self.view.node].key if self.view and self.view.node in self.previews else ""
+        job = messages.Job(graph, self.settings, self.device)
+        self._sent, self._sent_at = messages.Evaluate(job, move, view, shown, halted, self._retry), time.monotonic()
+        self._wanted = self._reset = self._retry = self._is_obsolete = False
+        self.workers.active.send(self._sent)
+
+    def _hear(self, message: object) -> None:
+        match message:
+            case messages.Ready(library, devices):
+                self.devices, self.is_ready = devices, True
+                self.document.set_library(library)
+            case messages.Warned(text):
+                self.warned.emit(text)
+            case messages.Died(node, cause):
+                self._restart(node, cause)
+            case messages.Evaluated() if self._sent:
+                if not self._is_obsolete:
+                    self._take(message, self._sent)
+                self._sent = self.running = None
+                self._pump()
+                self.workers.warm_up()
+            case Error():
+                self._sent = self.running = None
+                self._give_up(message)
+        self.updated.emit()
+
+    def _take(self, answer: messages.Evaluated, request: messages.Evaluate) -> None:
+        identity = request.job.graph.identity
+        self.frame, self._files, self.failure = answer.frame, answer.files, None
+        self.compiles, self.launches = answer.compiles, answer.launches
+        self._statuses = {identity(name): status for name, status in answer.statuses.items()}
+        if answer.preview and request.view:
+            self.previews.pop(identity(request.view.node), None)
+            self.previews[identity(request.view.node)] = answer.preview
+            self.previews = dict(list(self.previews.items())[-_KEPT_PREVIEWS:])
+
+    def _restart(self, node: str | None, message: str) -> None:
+        """Replace the worker. The node that it was in is held back until it, or something upstream, is edited."""
+        request, self._sent, self.running = self._sent, None, None
+        self.workers.kill()
+        self._clock.stop()
+        self._steps, self._reset = 0, True
+        if request and node in request.job.graph.nodes and node:
+            graph = request.job.graph
+            if not self._is_obsolete:
+                self._halted[graph.identity(node)] = _makeup(Wiring(graph, self.document.library), node), message
+            self._request()
+        else:
+            self._give_up(Error(f"the worker {message.partition(';')[0]}; press Run to start it again"))
+
+    def _give_up(self, failure: Error) -> None:
+        self.failure = failure
+        self.play(False)
+        self.warned.emit(str(failure))
+
+    def _poll(self) -> None:
+        if changed := [path for path, then in self._files.items() if stamp(path) != then]:
+            self._files |= {path: stamp(path) for path in changed}
+            self._halted.clear()
+            self._request()
+        waited = time.monotonic() - self._sent_at
+        if not self._sent or waited < _SLOW_SECONDS or not (node := self.workers.active.node):
+            return
+        sent, now = self._sent.job.graph, self.document.graph
+        if node not in sent.nodes:  # read just as it was being rewritten
+            return
+        self.running = None if self._is_obsolete else sent.identity(node)
+        name = now.name_of(self.running)
+        if waited > _STUCK_SECONDS and (not name or _code(sent, node) != _code(now, name)):
+            self._restart(node, "stopped")  # an endless loop that has been mended should not need Stop as well
+        self.updated.emit()
+
+
+def _code(graph: Graph, name: str) -> object:
+    return graph.setting("code"), graph.nodes[name].get("code")
+
+
+def _makeup(wiring: Wiring, name: str) -> object:
+    """All that a node's result depends on in the graph: not names, and not positions."""
+    graph = wiring.graph
+    return graph.setting("code"), {
+        graph.identity(node): (
+            {key: value for key, value in graph.nodes[node].items() if key not in ("position", "links")},
+            {port: (graph.identity(source), output) for port, (source, output) in wiring.links[node].items()},
+        )
+        for node in wiring.upstream([name])
+    }

@@ -1,0 +1,67 @@
+"""Small widgets that every panel uses."""
+
+import html
+from collections.abc import Callable
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QKeyEvent, QKeySequence
+from PySide6.QtWidgets import QBoxLayout, QLabel, QSizePolicy, QToolButton, QWidget
+
+from kernelgraph.editor import theme
+
+
+def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
+    """Always plain text, since what it shows may come from a stranger's file. `role` picks its style."""
+    widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    widget.setProperty("role", role)
+    if wrap:  # a long word must not widen its dock
+        widget.setSizePolicy(QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred))
+        widget.setWordWrap(True)
+        widget.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return widget
+
+
+def show_text(widget: QLabel, text: str) -> None:
+    """A label with nothing to say takes no room."""
+    widget.setText(text)
+    widget.setVisible(bool(text))
+
+
+def tooltip(text: str) -> str:
+    return f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>" if text else ""
+
+
+def tool_button(icon: str, tip: str, clicked: Callable[[], object] | None = None) -> QToolButton:
+    """With no `clicked` it is a switch."""
+    button = QToolButton(icon=theme.icon(icon), toolTip=tip, accessibleName=tip, checkable=clicked is None)
+    if clicked:
+        button.clicked.connect(lambda: clicked())
+    return button
+
+
+def box(
+    *children: QWidget | None,
+    across: bool = False,
+    margin: int = 0,
+    spacing: int = 4,
+    grow: QWidget | None = None,
+    into: QWidget | None = None,
+) -> QWidget:
+    """Widgets in a column or a row. Spare room goes to `grow`, and to any gap, which is written None."""
+    parent = into or QWidget()
+    layout = QBoxLayout(QBoxLayout.Direction.LeftToRight if across else QBoxLayout.Direction.TopToBottom, parent)
+    layout.setContentsMargins(margin, margin, margin, margin)
+    layout.setSpacing(spacing)
+    for child in children:
+        if child is None:
+            layout.addStretch(1)
+        else:
+            layout.addWidget(child, child is grow)
+    return parent
+
+
+def claims_undo(event: QEvent) -> bool:
+    """Whether a text widget is being asked to keep Undo or Redo from the window, which has the one history."""
+    if event.type() != QEvent.Type.ShortcutOverride or not isinstance(event, QKeyEvent):
+        return False
+    return event.matches(QKeySequence.StandardKey.Undo) or event.matches(QKeySequence.StandardKey.Redo)

@@ -1,0 +1,202 @@
+"""The main window: it lays out the panels and builds the menus."""
+
+from functools import partial
+from importlib.metadata import version
+from typing import ClassVar
+
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtGui import QAction, QCloseEvent, QKeySequence
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QMessageBox, QPushButton, QToolBar, QWidget
+
+from kernelgraph.editor import actions, storage, theme
+from kernelgraph.editor.canvas.canvas import Canvas
+from kernelgraph.editor.code.panel import CodePanel
+from kernelgraph.editor.document import Document
+from kernelgraph.editor.files import Files
+from kernelgraph.editor.inspector.panel import Inspector
+from kernelgraph.editor.previews.panel import Viewer
+from kernelgraph.editor.session import Session
+from kernelgraph.editor.status import state_of
+from kernelgraph.editor.widgets import box, label, show_text
+from kernelgraph.model import examples
+from kernelgraph.model.graph import load
+
+_NOTICE_MILLISECONDS = 8000
+_UNTRUSTED = (
+    "This graph has code that you have not approved, so nothing runs. Once it does, it can do all that you can."
+)
+Area = Qt.DockWidgetArea
+
+
+class Window(QMainWindow):
+    windows: ClassVar[list["Window"]] = []  # keeps the open ones alive
+
+    def __init__(self, remember: bool = True) -> None:
+        """With `remember`, the layout is the one last used, and is saved on closing."""
+        super().__init__()
+        self.windows.append(self)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.remember = remember
+        self.document = Document()
+        self.session = Session(self.document)
+        self.files = Files(self, self.document, self.session)
+        self.canvas = Canvas(self.document, self.session)
+        self.inspector = Inspector(self.document, self.session)
+        self.code = CodePanel(self.document, self.session)
+        self.viewer = Viewer(self.document, self.session)
+        self.commands = {id: self._action(command) for id, command in actions.COMMANDS.items()}
+        self._build_centre()
+        self.docks = [
+            self._dock(title, panel)
+            for title, panel in (("Inspector", self.inspector), ("Code", self.code), ("Viewer", self.viewer))
+        ]
+        self._build_menus()
+        self._build_bars()
+
+        self.resize(self.screen().availableSize().boundedTo(QSize(1600, 960)))
+        self.reset_layout()
+        if remember:
+            settings = storage.settings()
+            for key, restore in (("geometry", self.restoreGeometry), ("layout", self.restoreState)):
+                if isinstance(saved := settings.value(key), QByteArray):
+                    restore(saved)
+        for signal in (self.document.changed, self.document.selected, self.session.updated, self.code.typed):
+            signal.connect(self._refresh)
+        self.document.refused.connect(self._notify)
+        self.session.warned.connect(self._notify)
+        self.canvas.setFocus()
+        self._refresh()
+
+    def new_window(self) -> "Window":
+        window = Window(self.remember)
+        window.move(self.x() + 40, self.y() + 40)
+        window.show()
+        return window
+
+    def reset_layout(self) -> None:
+        inspector, code, viewer = self.docks
+        self.setCorner(Qt.Corner.BottomRightCorner, Area.RightDockWidgetArea)
+        for dock in self.docks:
+            dock.setFloating(False)
+            self.addDockWidget(Area.RightDockWidgetArea if dock is inspector else Area.BottomDockWidgetArea, dock)
+            dock.show()
+        rest = self.width() - 370
+        self.resizeDocks([inspector], [370], Qt.Orientation.Horizontal)
+        self.resizeDocks([code, viewer], [rest * 55 // 100, rest * 45 // 100], Qt.Orientation.Horizontal)
+        self.resizeDocks([code, viewer], [self.height() * 54 // 100] * 2, Qt.Orientation.Vertical)
+
+    def about(self) -> None:
+        text = f"Kernelgraph {version('kernelgraph')}, a node editor for NVIDIA Warp kernels."
+        QMessageBox.about(
+            self, "Kernelgraph", f"{text}\n\nWarp {version('warp-lang')} on {', '.join(self.session.devices)}"
+        )
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if not self.files.may_drop():
+            event.ignore()
+            return
+        if self.remember:
+            settings = storage.settings()
+            settings.setValue("geometry", self.saveGeometry())
+            settings.setValue("layout", self.saveState())
+        self.session.close()
+        self.windows.remove(self)
+
+    def _action(self, command: actions.Command) -> QAction:
+        action = QAction(command.title, self)
+        keys = command.keys
+        action.setShortcuts(
+            [QKeySequence(key) for key in keys.split()] if isinstance(keys, str) else QKeySequence.keyBindings(keys)
+        )
+        action.triggered.connect(lambda: command.run(self))
+        if command.icon:
+            action.setIcon(theme.icon(command.icon))
+            action.setIconVisibleInMenu(False)
+        action.setToolTip(f"{action.iconText()}  {action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)}")
+        if command.on_canvas:
+            action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+            self.canvas.addAction(action)
+        return action
+
+    def _fill(self, container: QMenu | QToolBar, ids: list[str | None]) -> None:
+        for id in ids:
+            if id:
+                container.addAction(self.commands[id])
+            else:
+                container.addSeparator()
+
+    def _dock(self, title: str, panel: QWidget) -> QDockWidget:
+        dock = QDockWidget(title, self)
+        dock.setObjectName(title)
+        dock.setWidget(panel)
+        return dock
+
+    def _build_centre(self) -> None:
+        self.trust_button = QPushButton("Trust and Run")
+        self.trust_button.clicked.connect(self.document.approve)
+        warning = label(_UNTRUSTED, "warning", wrap=True)
+        self.trust_bar = box(warning, self.trust_button, across=True, margin=4, grow=warning)
+        self.setCentralWidget(box(self.trust_bar, self.canvas, spacing=0, grow=self.canvas))
+        self.notice = label(role="warning", wrap=True)
+        self.notice.hide()
+        box(None, self.notice, margin=8, into=self.canvas)  # over the canvas, so that nothing jumps
+        self._notice_timer = QTimer(self, singleShot=True, interval=_NOTICE_MILLISECONDS)
+        self._notice_timer.timeout.connect(self.notice.hide)
+        self._fill(self.canvas.menu, actions.CANVAS_MENU)
+
+    def _build_menus(self) -> None:
+        menus = {title: self.menuBar().addMenu(title) for title in actions.MENUS}
+        for title, commands in actions.MENUS.items():
+            self._fill(menus[title], [command.id if command else None for command in commands])
+        menus["&View"].addActions([dock.toggleViewAction() for dock in self.docks])
+        self.gallery = gallery = QMenu("Open &Example", self)
+        for name, path in examples.paths().items():
+            gallery.addAction(load(path).setting("title"), partial(self.files.open_example, name))
+        menus["&File"].insertMenu(menus["&File"].actions()[3], gallery)
+
+    def _build_bars(self) -> None:
+        toolbar = self.addToolBar("Toolbar")
+        toolbar.setObjectName("Toolbar")
+        toolbar.setMovable(False)
+        toolbar.setIconSize(QSize(16, 16))
+        toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self._fill(toolbar, actions.TOOLBAR)
+        for id, text in {"add": "Add Node", "frame": "Frame All", "reset": "Reset", "step": "Step"}.items():
+            self.commands[id].setIconText(text)
+        self.clock = label(role="dim")
+        self.clock.setIndent(12)
+        toolbar.addWidget(self.clock)
+        self.health = label(role="dim")
+        self.health.setIndent(8)
+        self.statusBar().addWidget(self.health)
+
+    def _notify(self, text: str) -> None:
+        show_text(self.notice, text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text)
+        self._notice_timer.start()
+
+    def _refresh(self) -> None:
+        document, session = self.document, self.session
+        self.setWindowTitle(f"{self.files.name}[*] - Kernelgraph")
+        self.setWindowModified(document.history.modified or self.code.is_pending)
+        self.trust_bar.setVisible(not document.trusted)
+        self.gallery.setEnabled(session.is_ready)  # only the library says which of their values are paths
+        for id, command in actions.COMMANDS.items():
+            self.commands[id].setEnabled(bool(command.enabled(self)))
+        undo, redo = "Typing" if self.code.is_pending else document.history.undo_label, document.history.redo_label
+        for id, what in (("undo", undo), ("redo", redo)):
+            self.commands[id].setText(f"{actions.COMMANDS[id].title} {what or ''}".strip())
+            self.commands[id].setEnabled(what is not None)
+        play = self.commands["play"]
+        if play.text() != (title := "&Pause" if session.playing else "&Play"):
+            play.setText(title)
+            play.setIcon(theme.icon("pause" if session.playing else "play"))
+        self.clock.setText(f"Frame {session.frame}    {session.frame / document.graph.setting('fps'):.2f} s")
+        failed = [name for name in document.graph.nodes if state_of(name, session).failed]
+        if running := document.graph.name_of(session.running):
+            self.health.setText(f"Running {running}… Press Stop to end it.")
+        elif failed:
+            self.health.setText(
+                f"Failed: {', '.join(failed[:5])}" + (f" and {len(failed) - 5} more" if failed[5:] else "")
+            )
+        else:
+            self.health.setText(f"Devices: {', '.join(session.devices)}" if session.is_ready else "Starting Warp…")
