@@ -116,20 +116,21 @@ class _Call:
         self.interpreter, self.function = interpreter, function
         self.result = interpreter.result
         self.locals: dict[str, Symbols] = {}
+        self.overwritten: set[str] = set()  # names that a call may set, as `wp.hash_grid_query_next` does its index
         self.returned = _NOTHING
 
     def run(self, arguments: tuple[Symbols, ...]) -> Symbols:
         for parameter, argument in zip(self.function.parameters, arguments, strict=True):
             self.bind(parameter.arg, argument)
         before = None
-        while before != self.locals:  # in a loop, a later statement can give an earlier one a new array
-            before = dict(self.locals)
+        while before != (self.locals, self.overwritten):  # in a loop, a later statement can affect an earlier one
+            before = dict(self.locals), set(self.overwritten)
             for statement in self.function.tree.body:
                 self.execute(statement)
         return self.returned
 
     def bind(self, name: str, value: Symbols) -> None:
-        index = _index(value) if self.function.bindings[name] == 1 else None
+        index = _index(value) if self.function.bindings[name] == 1 and name not in self.overwritten else None
         self.locals[name] = self.locals.get(name, _NOTHING) | _references(value) | frozenset([index] if index else [])
 
     def execute(self, statement: ast.AST) -> None:
@@ -179,8 +180,6 @@ class _Call:
             case ast.Name(name) if name in self.function.bindings:
                 return self.remember(node, self.locals.get(name, _NOTHING))
             case ast.Name() | ast.Attribute() if not (meaning := self.resolve(node)).startswith("?"):
-                if meaning == "warp.tid":
-                    self.hazard("uses wp.tid indirectly", node)
                 if meaning in self.interpreter.names.definitions:  # passed as an argument, to be called elsewhere
                     self.call_helper(meaning, [], {})
             case ast.Attribute(owner, name):
@@ -238,7 +237,13 @@ class _Call:
             return _NOTHING
         positional = [self.evaluate(argument) for argument in node.args]
         named = {keyword.arg: self.evaluate(keyword.value) for keyword in node.keywords}
-        if callee in self.interpreter.names.definitions:
+        helpers = self.interpreter.names.definitions.get(callee, [])
+        if "query" in callee or any(_is_reference(parameter) for helper in helpers for parameter in helper.parameters):
+            for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
+                if isinstance(argument, ast.Name) and _index(self.locals.get(argument.id, _NOTHING)):
+                    self.overwritten.add(argument.id)
+                    self.locals[argument.id] = _NOTHING
+        if helpers:
             return self.call_helper(callee, positional, named, node)
         everything = _NOTHING.union(*positional, *named.values())
         if callee in ("warp.where", "warp.select"):
@@ -271,9 +276,8 @@ class _Call:
             given = dict(zip((parameter.arg for parameter in helper.parameters), positional, strict=False))
             arguments = tuple(given.get(name.arg) or named.get(name.arg, _NOTHING) for name in helper.parameters)
             for parameter, argument in zip(helper.parameters, arguments, strict=True):
-                match parameter.annotation:
-                    case ast.Subscript(ast.Attribute(_, "ref") | ast.Name("ref")) if node:
-                        self.touch(_views(argument), "writes", node)
+                if node and _is_reference(parameter):
+                    self.touch(_views(argument), "writes", node)
             returned |= self.interpreter.run(helper, arguments)
         return returned
 
@@ -310,6 +314,13 @@ class _Call:
 
 def subscripts(index: ast.expr) -> list[ast.expr]:
     return index.elts if isinstance(index, ast.Tuple) else [index]
+
+
+def _is_reference(parameter: ast.arg) -> bool:
+    """`wp.ref[...]`, through which a function changes its caller's variable."""
+    return (
+        isinstance(hint := parameter.annotation, ast.Subscript) and ast.unparse(hint.value).rpartition(".")[2] == "ref"
+    )
 
 
 def _is_builtin(callee: str) -> bool:

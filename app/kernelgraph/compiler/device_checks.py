@@ -25,7 +25,9 @@ def _record() -> wp.uint64: ...
 def _write_first(record: wp.uint64, site: int, index: wp.int64, size: int) -> None: ...
 
 
-@wp.func_native("return ((wp::int64*)record)[field];")
+# Volatile, because C++ lets the compiler assume that a loop with no such access ends. It would conclude that an
+# endless one must reach a failed check, and report a fault that never happened.
+@wp.func_native("return ((volatile wp::int64*)record)[field];")
 def _read(record: wp.uint64, field: int) -> wp.int64: ...
 
 

@@ -90,4 +90,7 @@ def _find_compute(names: Names, tree: ast.Module, sources: Sources) -> Function:
         raise sources.error("put @wp.kernel on the line above compute", found[-1].lineno)
     if len(compute.parameters) != 2:
         raise sources.error(f"write {_SIGNATURE}, and add any other argument as an attribute", found[-1].lineno)
+    for node in ast.walk(compute.tree):
+        if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None":
+            raise sources.error("a kernel cannot return a value; write it to an output", node.lineno)
     return compute

@@ -17,6 +17,7 @@ _STARTER_DIM = [256, 256]
 STARTER: Table = {
     "type": "kernel",
     "dim": _STARTER_DIM,
+    "inputs": {},
     "outputs": {"result": "float[,]"},
     "code": """\
 @wp.kernel

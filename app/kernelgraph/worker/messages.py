@@ -117,7 +117,6 @@ class Evaluated:
     frame: int
     statuses: dict[str, Status]
     preview: Preview | None  # None if it has not changed, or if the viewed node has no value
-    view_is_current: bool
     files: dict[Path, Stamp]  # evaluate again when one changes
     compiles: int  # running totals
     launches: int

@@ -17,8 +17,8 @@ _POINTS = 200_000
 _TABLE_ROWS, _TABLE_COLUMNS = 1000, 256
 
 
-def make(values: Mapping[str, Value], view: View, shown: str) -> Preview | None:
-    """The preview of one of a node's outputs, unless it is the one already `shown`."""
+def make(values: Mapping[str, Value], view: View, shown: str, colors: Value | None) -> Preview | None:
+    """The preview of one of a node's outputs, unless it is the one already `shown`. `colors` are for points."""
     port = view.port if view.port and view.port in values else next(iter(values))
     value = values[port]
     key = digest(value.key, value.type, port, view.kind)
@@ -38,7 +38,6 @@ def make(values: Mapping[str, Value], view: View, shown: str) -> Preview | None:
         elif kind == "curve":
             fields = _curve(array.reshape(len(array), -1))
         elif kind == "points":
-            colors = values.get("colors")
             fields = _points(array, rank, colors.array if colors and colors.shape == value.shape else None)
         else:
             fields = _table(array, rank)

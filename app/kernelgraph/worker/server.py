@@ -132,9 +132,11 @@ class Server:
 
         results, view = evaluator.results, request.view
         values = results[view.node].values if view and results[view.node].ok else {}
-        preview = previews.make(values, view, request.shown) if view and values else None
+        preview = None
+        if view and values:
+            step = evaluator.plan.steps[view.node]
+            maker = step.links["value"][0] if step.spec.type == "output" and "value" in step.links else view.node
+            preview = previews.make(values, view, request.shown, results[maker].values.get("colors"))
         statuses = {name: messages.Status(r.error, r.waits_for, r.seconds, r.note) for name, r in results.items()}
         stats = evaluator.stats
-        return messages.Evaluated(
-            evaluator.frame, statuses, preview, bool(values), evaluator.files, stats.compiles, stats.launches
-        )
+        return messages.Evaluated(evaluator.frame, statuses, preview, evaluator.files, stats.compiles, stats.launches)

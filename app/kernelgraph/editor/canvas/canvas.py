@@ -101,12 +101,16 @@ class Canvas(View):
         super().apply_live_connection(event)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
+        was_wiring = self.is_wiring
         super().mousePressEvent(event)
-        self._report_selection()
+        if not (was_wiring or self.is_wiring):
+            self._report_selection()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        was_wiring = self.is_wiring
         super().mouseReleaseEvent(event)
-        self._report_selection()
+        if not was_wiring:
+            self._report_selection()
         self._updater.start()  # NodeGraphQt takes a wire out as soon as it is pressed, whatever comes of that
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
@@ -174,8 +178,7 @@ class Canvas(View):
             self.document.edit("Rename", lambda graph: edits.rename_node(graph, old, name))
 
     def _report_selection(self) -> None:
-        if not self.is_wiring:
-            self.document.select(item.name for item in self.selected_nodes())
+        self.document.select(item.name for item in self.selected_nodes())
 
     def _start_afresh(self) -> None:
         self.mirror.clear()

@@ -98,9 +98,13 @@ class View(NodeViewer):
         at_port = self._items_near(self.mapToScene(self._origin_pos), type(port), 5, 5)
         if port.port_type == "in" and self._detached_port and port.connected_pipes and at_port:
             port.connected_pipes[0].delete()
-            port.hovered = False
             port, self._detached_port = self._detached_port, port
         super().start_live_connection(port)
+
+    def end_live_connection(self) -> None:
+        if self._start_port:
+            self._start_port.update()  # it was last painted as hovered
+        super().end_live_connection()
 
     def establish_connection(self, start: Any, end: Any) -> Wire:
         wire = Wire()

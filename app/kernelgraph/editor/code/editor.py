@@ -61,6 +61,7 @@ class CodeEditor(QPlainTextEdit):
         cursor, key = self.textCursor(), event.key()
         before = cursor.block().text()[: cursor.positionInBlock()]
         margin = before[: len(before) - len(before.lstrip())]
+        shifted = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
         if self.isReadOnly():
             super().keyPressEvent(event)
         elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
@@ -69,8 +70,9 @@ class CodeEditor(QPlainTextEdit):
             elif before.split()[:1] in (["return"], ["break"], ["continue"], ["pass"]):
                 margin = margin[:-_INDENT]
             self.insertPlainText("\n" + margin)
-        elif key == Qt.Key.Key_Backtab or (key == Qt.Key.Key_Tab and cursor.hasSelection()):
-            self._shift_lines(outwards=key == Qt.Key.Key_Backtab)
+            self.horizontalScrollBar().setValue(0)
+        elif key in (Qt.Key.Key_Tab, Qt.Key.Key_Backtab) and (shifted or cursor.hasSelection()):
+            self._shift_lines(outwards=shifted)
         elif key == Qt.Key.Key_Tab:
             self.insertPlainText(" " * (_INDENT - len(before) % _INDENT))
         elif key == Qt.Key.Key_Backspace and before and not before.strip(" ") and not cursor.hasSelection():

@@ -25,7 +25,7 @@ class Highlighter(QSyntaxHighlighter):
         opener = _OPENERS[max(self.previousBlockState(), 0)]
         quotes, position = "", -len(opener)
         for _, token, word in _LEXER.get_tokens_unprocessed(f"{opener}{text}\n"):
-            if token in Token.Literal.String and word in _OPENERS[1:]:
+            if Token.Literal.String in token.split() and word in _OPENERS[1:]:
                 quotes = "" if quotes == word else quotes or word
             kinds = (_COLORS[kind] for kind in reversed(token.split()) if kind in _COLORS)
             end = position + len(word.encode("utf-16-le", "replace")) // 2  # as Qt counts

@@ -13,7 +13,7 @@ from kernelgraph.model.values import Array, finite_range
 from kernelgraph.worker.messages import Preview
 
 _FLAT_POINTS = 20_000
-_TURN, _TILT = math.radians(30), math.radians(25)
+_TURN, _TILT = math.radians(-30), math.radians(25)
 
 
 def points_view() -> Any:

@@ -1,0 +1,206 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+from support import CRASH, DOUBLE, ENDLESS, graph_of, kernel, output, random
+
+GRAPH = graph_of(
+    {"title": "Twice", "fps": 2},
+    x={"type": "input", "data": "float[]", "doc": "The numbers."},
+    clock={"type": "time"},
+    k=kernel(DOUBLE, links={"x": "x.value"}),
+    y=output("k.y"),
+    time=output("clock.time"),
+)
+posix_only = pytest.mark.skipif(os.name != "posix", reason="sends signals")
+
+
+class Shell:
+    """Runs the command line in a folder of its own, with no display."""
+
+    def __init__(self, folder):
+        self.folder, self.temporary = folder, folder / "tmp"
+        self.temporary.mkdir()
+        self.environment = {
+            key: value for key, value in os.environ.items() if "DISPLAY" not in key and key != "QT_QPA_PLATFORM"
+        }
+        self.environment |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(self.temporary))
+
+    def start(self, line, graph=None):
+        if graph:
+            graph.save(self.folder / "g.kgraph")
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "kernelgraph", *line.split()], cwd=self.folder, env=self.environment, **pipes
+        )
+
+    def __call__(self, line, graph=None, status=0):
+        return self.finish(self.start(line, graph), status)
+
+    def finish(self, process, status):
+        printed, complained = process.communicate(timeout=120)
+        assert process.returncode == status, complained
+        assert "Traceback" not in complained + printed
+        wait_for(lambda: not self.workers() and not any(self.temporary.iterdir()))
+        return complained if status else printed + complained
+
+    def workers(self):
+        return [p for p in psutil.process_iter(["cmdline"]) if str(self.temporary) in " ".join(p.info["cmdline"] or ())]
+
+    def wait_until_in(self, node):
+        wait_for(lambda: any(file.read_text().strip() == node for file in self.temporary.glob("*/node")))
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path)
+
+
+def test_run_writes_outputs_frames_and_a_report(shell, tmp_path):
+    np.save(tmp_path / "x.npy", x := random(1000))
+    (tmp_path / "warp.py").write_text("raise SystemExit('a file in the current folder was imported')")
+    assert shell("run g.kgraph --set x=@x.npy --frames 6 --every 2 --out a/b --report r.json", GRAPH) == ""
+    files = {path.name: np.load(path) for path in (tmp_path / "a/b").iterdir()}
+    np.testing.assert_array_equal(files["y.npy"], 2 * x)
+    assert {name: t for name, t in files.items() if "time" in name} == {
+        "time.0000.npy": 0,
+        "time.0002.npy": 1,
+        "time.0004.npy": 2,
+        "time.npy": 2.5,
+    }
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (report["frames"], report["compiles"], report["launches"], list(report["nodes"])) == (6, 1, 1, ["k"])
+
+
+def test_run_prints_a_summary_and_what_kernels_print(shell):
+    graph = graph_of(k=kernel(f'{DOUBLE}\nwp.printf("thread %d\\n", i)', device="cuda:99"))
+    assert shell("run g.kgraph --set k.x=[1,2.5]", graph).splitlines() == [
+        "thread 0",
+        "thread 1",
+        "k.y: float32 (2,)  [2.0, 5.0]",
+        "g.kgraph: warning: there is no device 'cuda:99' on this machine; using the CPU",
+    ]
+
+
+def test_a_picture_can_be_set(shell, tmp_path):
+    Image.new("RGB", (5, 3), (255, 0, 51)).save(tmp_path / "p.png")
+    graph = graph_of(x={"type": "input", "data": "color3[,]"}, y=output("x.value"))
+    shell("run g.kgraph --set x=@p.png --out .", graph)
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), np.full((3, 5, 3), [1, 0, 0.2]), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("run missing.kgraph", "missing.kgraph: cannot read"),
+        ("run g.kgraph", "node 'x': this float[] input has no value"),
+        ("run g.kgraph --set x", "NAME=VALUE"),
+        ("run g.kgraph --set x=oops", "node 'x': expected float[], got the text 'oops'"),
+        ("run g.kgraph --set x=@missing.npy", "missing.npy: cannot read"),
+        ("run g.kgraph --device cuda:99", "no device 'cuda:99'"),
+        ("run g.kgraph --frames 0", "--frames"),
+        ("run g.kgraph --every 2", "--out"),
+        ("run g.kgraph --out g.kgraph", "cannot make this folder"),
+        ("rnu g.kgraph", "No such command"),
+        ("examples pnod", "did you mean 'pond'"),
+        ("missing.kgraph", "missing.kgraph: cannot read"),
+        pytest.param("g.kgraph", "no display", marks=pytest.mark.skipif(sys.platform != "linux", reason="has one")),
+    ],
+)
+def test_bad_input_exits_with_2(shell, line, words):
+    assert words in shell(line, GRAPH, status=2)
+
+
+def test_a_failed_run_shows_the_line_and_writes_nothing(shell, tmp_path):
+    graph = graph_of(
+        clock={"type": "time"}, t=output("clock.time"), k=kernel("v = 1.0 * 2", values={"x": [1]}), y=output("k.y")
+    )
+    first, second = shell("run g.kgraph --out out", graph, status=1).splitlines()
+    assert first.startswith("g.kgraph: node 'k', line 3: ") and second == "    v = 1.0 * 2"
+    assert not any((tmp_path / "out").iterdir())
+
+
+def test_a_crash_names_the_node(shell):
+    assert "g.kgraph: node 'bomb': " in shell(
+        "run g.kgraph", graph_of(fine=kernel(DOUBLE, values={"x": [1]}), bomb=CRASH), status=1
+    )
+
+
+def test_a_timeout_names_the_node(shell):
+    graph = graph_of(spin=kernel(ENDLESS, values={"x": [1]}))
+    assert "node 'spin': timed out after 8 s" in shell("run g.kgraph --timeout 8", graph, status=1)
+
+
+@posix_only
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+def test_signals_leave_nothing_behind_even_during_a_compile(shell, kernel_cache, name, status):
+    process = shell.start("run g.kgraph", graph_of(spin=kernel(f"{ENDLESS}\n{name} = 1", values={"x": [1]})))
+    shell.wait_until_in("spin")
+    wait_for(lambda: any(kernel_cache.glob("*/*_p*_t*")))
+    process.send_signal(getattr(signal, name))
+    assert shell.finish(process, status) == ("g.kgraph: node 'spin': interrupted\n" if name == "SIGINT" else "")
+    assert not any(kernel_cache.glob("*/*_p*_t*"))
+
+
+@posix_only
+def test_a_long_run_shows_progress_on_a_terminal(shell, tmp_path):
+    graph_of(clock={"type": "time"}, t=output("clock.time")).save(tmp_path / "g.kgraph")
+    reader, terminal = os.openpty()
+    command = [sys.executable, "-m", "kernelgraph", "run", tmp_path / "g.kgraph", "--frames", "2000000000"]
+    process = subprocess.Popen(command, stderr=terminal, env=shell.environment | {"TERM": "xterm"})
+    os.close(terminal)
+    shown = b""
+    while b"0%" not in shown:
+        shown += os.read(reader, 1000)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(timeout=60) == 130
+    os.close(reader)
+
+
+def test_check_compiles_everything_and_runs_nothing(shell):
+    assert "no problems" in shell("check g.kgraph --device cuda", GRAPH)
+    graph = graph_of(bomb=CRASH, a=kernel("oops", values={"x": [1]}), b=kernel(DOUBLE, links={"x": "a.z"}))
+    complaints = shell("check g.kgraph", graph, status=2)
+    assert "node 'a', line 3" in complaints and "a.z" in complaints and "bomb" not in complaints
+
+
+def test_info_executes_nothing(shell, tmp_path):
+    graph = graph_of(**GRAPH.nodes, trap=kernel("pass", "open('ran', 'w')"))
+    lines = [line.split() for line in shell("info g.kgraph", graph).splitlines()]
+    assert ["x", "float[]", "The", "numbers."] in lines and ["y", "float[]", "from", "k.y"] in lines
+    assert not (tmp_path / "ran").exists()
+
+
+def test_examples_are_listed_and_copied_but_never_over_a_file(shell, tmp_path):
+    assert "halftone   Halftone print" in shell("examples")
+    shell("examples halftone")
+    assert "picture: float32 (600, 800, 3)" in shell("run halftone.kgraph")
+    (tmp_path / "halftone.kgraph").write_text("mine")
+    assert "here already" in shell("examples halftone", status=2)
+    assert (tmp_path / "halftone.kgraph").read_text() == "mine"
+
+
+def test_version(shell):
+    assert shell("--version").startswith("kernelgraph 0.")
+
+
+def test_a_screenshot_needs_no_display_and_shows_the_result(shell, tmp_path):
+    paint = kernel(
+        "i, j = wp.tid()\noutputs.y[i, j] = inputs.c", inputs={"c": "color3"}, outputs={"y": "color3[,]"}, dim=[8, 8]
+    )
+    shell("edit g.kgraph --screenshot s.png --set k.c=[1,0,1]", graph_of(k=paint))
+    assert (np.asarray(Image.open(tmp_path / "s.png").convert("RGB")) == [255, 0, 255]).all(axis=2).mean() > 0.02

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from kernelgraph.editor import system
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+if not system.has_display():
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache(tmp_path_factory):
+    """An empty one, so that every kernel is really compiled."""
+    os.environ["WARP_CACHE_PATH"] = str(folder := tmp_path_factory.mktemp("kernels"))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def skip_without_gpu(request, kernel_cache):
+    if request.node.get_closest_marker("gpu"):
+        from kernelgraph.runtime import devices
+
+        if "cuda:0" not in devices.available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param

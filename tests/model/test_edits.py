@@ -1,0 +1,115 @@
+import pytest
+from support import DOUBLE, graph_of, kernel, output
+
+import kernelgraph as kg
+from kernelgraph.model import attributes, edits, layout
+from kernelgraph.model.history import History
+from kernelgraph.model.wiring import Wiring
+
+
+@pytest.fixture
+def graph():
+    node = kernel(
+        "outputs.y[0] = inputs.x[inputs.n] + inputs.xx[0]",
+        inputs={"x": "float[]", "xx": "float[]", "n": "int"},
+        outputs={"y": {"type": "float[]", "shape": ["min(x.shape[0], n)"]}},
+        links={"x": "x.value"},
+        values={"n": 3},
+    )
+    return graph_of(x={"type": "input", "data": "float[]"}, k=node, result=output("k.y"))
+
+
+def test_renaming_an_attribute_follows_it_everywhere(graph):
+    for side, old, new in (("inputs", "x", "p"), ("inputs", "n", "min"), ("inputs", "min", "m"), ("outputs", "y", "z")):
+        graph = attributes.rename_attribute(graph, "k", side, old, new)
+    node = graph.nodes["k"]
+    assert list(node["inputs"]) == ["p", "xx", "m"]
+    assert (node["links"], node["values"]) == ({"p": "x.value"}, {"m": 3})
+    assert node["outputs"]["z"]["shape"] == ["min(p.shape[0], m)"]
+    assert "outputs.z[0] = inputs.p[inputs.m] + inputs.xx[0]" in node["code"]
+    assert graph.nodes["result"]["links"] == {"value": "k.z"}
+
+
+def test_reordering_never_changes_the_launch_shape(graph):
+    node = attributes.move_attribute(graph, "k", "inputs", "x", 1).nodes["k"]
+    assert (list(node["inputs"]), node["dim"]) == (["xx", "x", "n"], "x")
+
+
+def test_a_new_kernel_launches_over_its_first_array():
+    graph = attributes.add_attribute(graph_of(k=attributes.STARTER), "k", "inputs", "photo", "float")
+    assert graph.nodes["k"]["dim"] == [256, 256]
+    graph = attributes.change_attribute(graph, "k", "inputs", "photo", type="color3[,]")
+    assert graph.nodes["k"]["dim"] == "photo"
+    assert attributes.remove_attribute(graph, "k", "inputs", "photo").nodes["k"]["dim"] == [256, 256]
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "expected"),
+    [
+        (3, {"type": "float"}, 3),
+        (2.6, {"type": "int"}, 3),
+        (0.5, {"type": "vec3"}, [0.5, 0.5, 0.5]),
+        ([0.1, 0.2, 0.3], {"type": "color4"}, [0.1, 0.2, 0.3, 1.0]),
+        ([0.1, 0.2, 0.3], {"type": "float"}, 0.1),
+        (9, {"max": 4}, 4),
+        (2, {"type": "bool"}, True),
+    ],
+)
+def test_retyping_keeps_the_value_as_nearly_as_it_can(graph, value, options, expected):
+    graph = attributes.change_attribute(edits.set_value(graph, "k", "n", value), "k", "inputs", "n", **options)
+    assert graph.nodes["k"]["values"]["n"] == expected
+
+
+def test_retyping_keeps_a_link_that_no_longer_fits(graph):
+    wiring = Wiring(attributes.change_attribute(graph, "k", "inputs", "x", type="vec3[]"), {})
+    assert wiring.links["k"] == {"x": ("x", "value")}
+    assert wiring.problems == {"k": "input 'x' takes vec3[], but x.value gives float[]"}
+
+
+def test_removing_takes_links_along(graph):
+    assert "links" not in attributes.remove_attribute(graph, "k", "outputs", "y").nodes["result"]
+    assert "links" not in edits.remove_nodes(graph, ["x"]).nodes["k"]
+
+
+@pytest.mark.parametrize("name", ["xx", "2x", "for", "a b", ""])
+def test_bad_names_are_refused(graph, name):
+    with pytest.raises(kg.Error, match=f"'{name}'"):
+        attributes.rename_attribute(graph, "k", "inputs", "x", name)
+
+
+def test_paste_keeps_ports_and_inner_links_only(graph):
+    pasted = edits.paste_nodes(graph, kg.loads(edits.copy_nodes(graph, ["k", "result"], {})), {})
+    assert list(pasted.nodes)[3:] == ["k2", "result2"]
+    assert pasted.nodes["k2"] == edits.merged(graph.nodes["k"], {"links": None})
+    assert pasted.nodes["result2"]["links"] == {"value": "k2.y"}
+
+
+def test_only_a_feedback_closes_a_cycle():
+    graph = graph_of(
+        f={"type": "feedback"}, a=kernel(DOUBLE, links={"x": "f.value"}), b=kernel(DOUBLE, links={"x": "a.y"})
+    )
+    wiring = Wiring(graph, {})
+    assert wiring.refusal(("b", "y"), ("f", "next")) is None
+    assert "cycle" in wiring.refusal(("b", "y"), ("f", "initial"))
+    assert "cycle" in wiring.refusal(("a", "y"), ("a", "x"))
+    assert set(Wiring(edits.set_link(graph, ("a", "x"), ("b", "y")), {}).problems) == {"a", "b"}
+
+
+def test_a_gesture_is_one_undo_step_and_a_save_ends_it(graph):
+    history, drag = History(graph), object()
+    for value in (4, 5, 6):
+        history.push(edits.set_value(history.graph, "k", "n", value), "Drag", drag)
+    history.mark_saved(lambda graph: graph)
+    history.push(edits.set_value(history.graph, "k", "n", 7), "Drag", drag)
+    assert history.modified
+    history.undo()
+    assert (history.graph.nodes["k"]["values"]["n"], history.modified) == (6, False)
+    history.undo()
+    assert history.graph is graph and history.undo_label is None
+    history.push(edits.set_value(graph, "k", "n", 3), "Nothing")
+    assert history.redo_label == "Drag"
+
+
+def test_nodes_without_a_position_are_laid_out_in_order(graph):
+    places = layout.positions(Wiring(graph, {}))
+    assert places["x"][0] < places["k"][0] < places["result"][0]

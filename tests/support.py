@@ -1,0 +1,68 @@
+"""Small graphs, made in a line or two."""
+
+import textwrap
+
+import numpy as np
+import pytest
+
+import kernelgraph as kg
+from kernelgraph.model import edits
+from kernelgraph.model.graph import blank
+
+
+def code(body, before=""):
+    """With nothing `before`, the body starts on line 3."""
+    head = textwrap.dedent(before).strip() + "\n" if before else ""
+    body = textwrap.indent(textwrap.dedent(body).strip(), "    ")
+    return f"{head}@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n{body}\n"
+
+
+def kernel(body, before="", **keys):
+    """A Kernel node, by default from `x: float[]` to `y: float[]`."""
+    return {
+        "type": "kernel",
+        "inputs": {"x": "float[]"},
+        "outputs": {"y": "float[]"},
+        "code": code(body, before),
+    } | keys
+
+
+def output(link):
+    return {"type": "output", "links": {"value": link}}
+
+
+def graph_of(settings=None, /, **nodes):
+    graph = edits.set_settings(blank(), **(settings or {}))
+    for name, node in nodes.items():
+        graph = edits.add_node(graph, name, {key: value for key, value in node.items() if value is not None})
+    return graph
+
+
+def runner_for(node, values=None, settings=None, **options):
+    runner = kg.Runner(graph_of(settings, k=node), **options)
+    for name, value in (values or {}).items():
+        runner.set(f"k.{name}", value)
+    return runner
+
+
+def run(node, values=None, settings=None, **options):
+    """The outputs of one node, which is called `k`."""
+    outputs = runner_for(node, values, settings, **options).run()
+    return {name.removeprefix("k."): array for name, array in outputs.items()}
+
+
+def failure(node, values=None, settings=None, **options):
+    with pytest.raises(kg.Error) as caught:
+        run(node, values, settings, **options)
+    assert caught.value.node == "k"
+    assert "_kg" not in str(caught.value)
+    return caught.value
+
+
+def random(*shape):
+    return np.random.default_rng(5).random(shape, dtype=np.float32)
+
+
+DOUBLE = "i = wp.tid()\noutputs.y[i] = 2.0 * inputs.x[i]"
+ENDLESS = "while inputs.x[0] >= 0.0:\n    outputs.y[0] += 1.0"
+CRASH = kernel("crash()", '@wp.func_native("*(volatile int*)8 = 1;")\ndef crash(): ...', values={"x": [1.0]})
