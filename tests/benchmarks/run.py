@@ -32,7 +32,7 @@ LAUNCHES = {
     "julia": ({"size": 1024}, (1024, 1024)),
     "nbody": ({"points": np.random.default_rng(0).random((4096, 3), np.float32)}, (4096,)),
 }
-REPEATS, EDITS = 25, 7
+REPEATS, EDITS = 60, 7
 module_numbers = itertools.count()
 
 
@@ -92,12 +92,15 @@ def launch_speed(name):
         for runner in runners:
             runner.invalidate()
         rounds.append([seconds(plain), *(seconds(partial(runner.run, copy=False)) for runner in runners)])
-    theirs, unchecked, checked = np.min(rounds, axis=0) * 1000
+    times = np.array(rounds) * 1000
+    theirs, unchecked, checked = np.median(times, axis=0)
+    _, speed, checked_speed = np.median(times[:, :1] / times, axis=0)
     print(
-        f"{name}: Warp {theirs:.1f} ms; unchecked {unchecked:.1f} ms, {theirs / unchecked:.2f}x (target 1.7x); "
-        f"checked {checked:.1f} ms, {theirs / checked:.2f}x"
+        f"{name}: Warp {theirs:.1f} ms; unchecked {unchecked:.1f} ms, {speed:.2f}x (target 1.7x); "
+        f"checked {checked:.1f} ms, {checked_speed:.2f}x; best against best, unchecked, "
+        f"{times[:, 0].min() / times[:, 1].min():.2f}x"
     )
-    return theirs / unchecked >= 1.7
+    return speed >= 1.7
 
 
 def wait(condition=None, milliseconds=1):
@@ -113,9 +116,6 @@ def edit_latency():
     graph = edits.set_value(kg.load(GRAPHS / "julia.kgraph"), "size", "value", 256)
     name, node = the_kernel(graph)
     versions = [node["code"].replace("3.0 /", f"{2 + k / 10} /") for k in range(EDITS)]
-    theirs = statistics.median(
-        seconds(lambda code=code: wp.load_module(plain_warp(node, code).module, "cpu")) for code in versions
-    )
     # The opening graph comes from the cache, as it usually does, so that opening it does not warm the compiler.
     kg.Runner(graph, device="cpu").run()
     system.prepare(needs_display=False)
@@ -132,11 +132,13 @@ def edit_latency():
         wait(lambda: window.viewer.shown is not before)
         window.viewer.repaint()
 
-    ours = []
+    ours, compiles = [], []
     for code in versions:
         window.code.editor.change_to(code)
         ours.append(seconds(apply))
         wait(milliseconds=300)
+        compiles.append(seconds(lambda code=code: wp.load_module(plain_warp(node, code).module, "cpu")))
+    theirs = statistics.median(compiles)
     assert window.session.compiles == EDITS + 1 and not window.session.status(name).error
     window.session.close()
     limit = 1.5 * theirs + 0.1

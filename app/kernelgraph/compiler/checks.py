@@ -13,8 +13,8 @@ IMPORT = f"import kernelgraph.compiler.device_checks as {CHECKS}"
 REPORT_KERNEL = f"{PREFIX}report"
 REPORT = f"""
 @{PREFIX}wp.kernel
-def {REPORT_KERNEL}(fault: {PREFIX}wp.array[{PREFIX}wp.int64]):
-    {CHECKS}.take(fault)
+def {REPORT_KERNEL}(address: {PREFIX}wp.uint64):
+    {CHECKS}.take(address)
 """
 _DIVISIONS = (ast.Div, ast.FloorDiv, ast.Mod)
 

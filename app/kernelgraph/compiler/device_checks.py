@@ -27,12 +27,17 @@ def _write_first(record: wp.uint64, site: int, index: wp.int64, size: int) -> No
 
 # Volatile, because C++ lets the compiler assume that a loop with no such access ends. It would conclude that an
 # endless one must reach a failed check, and report a fault that never happened.
-@wp.func_native("return ((volatile wp::int64*)record)[field];")
-def _read(record: wp.uint64, field: int) -> wp.int64: ...
+@wp.func_native("return *(volatile wp::int64*)record == 0;")
+def _is_clear(record: wp.uint64) -> bool: ...  # type: ignore[empty-body]
 
 
-@wp.func_native("((wp::int64*)record)[0] = 0;")
-def _clear(record: wp.uint64) -> None: ...
+@wp.func_native(
+    """
+    wp::int64* fields = (wp::int64*)record;
+    for (int k = 0; k < 3; ++k) { ((wp::int64*)address)[k] = fields[k]; fields[k] = 0; }
+    """
+)
+def _move(record: wp.uint64, address: wp.uint64) -> None: ...
 
 
 @wp.func
@@ -42,15 +47,13 @@ def fail(site: int) -> None:
 
 @wp.func
 def healthy() -> bool:
-    return bool(_read(_record(), 0) == wp.int64(0))
+    return bool(_is_clear(_record()))
 
 
 @wp.func
-def take(fault: wp.array[wp.int64]) -> None:
-    """Move the record (site, index, size) to where the host can read it."""
-    for field in range(3):
-        fault[field] = _read(_record(), field)
-    _clear(_record())
+def take(address: wp.uint64) -> None:
+    """Move the record (site, index, size) to where the host can read it. An address compiles faster than an array."""
+    _move(_record(), address)
 
 
 @wp.func

@@ -126,5 +126,5 @@ def _take_fault(build: Build, target: Target) -> list[int]:
         return [0, 0, 0]
     record = wp.empty(3, dtype=wp.int64, device=target.device)
     # With another block_dim, Warp would load a second copy of the module, with a record of its own.
-    wp.launch(build.module.report, 1, [record], device=target.device, block_dim=target.block_dim)
+    wp.launch(build.module.report, 1, [record.ptr], device=target.device, block_dim=target.block_dim)
     return [int(field) for field in record.numpy()]

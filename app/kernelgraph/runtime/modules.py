@@ -68,6 +68,8 @@ def module_for(program: Program, folder: Path) -> Module:
 def warm_up(program: Program, device: Device) -> None:
     """Have the precompiled header built in the background. Loading from the cache never builds it."""
     module = module_for(program, Path.cwd())
+    if device.is_cpu:  # each block_dim has its own header, and CPU launches use 1
+        wp.set_module_options({"block_dim": 1}, module.compute.module)
 
     def compile() -> None:
         with tempfile.TemporaryDirectory() as folder, wp.ScopedLogLevel(wp.LOG_ERROR):

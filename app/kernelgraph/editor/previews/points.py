@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QOffscreenSurface, QOpenGLContext, QVector3D
 
 from kernelgraph.editor import theme
@@ -28,6 +29,10 @@ def points_view() -> Any:
     class OrbitView(opengl.GLViewWidget):
         def __init__(self) -> None:
             super().__init__()
+            # In a native window of its own, or Qt would draw the whole editor through OpenGL: without a GPU, at a third
+            # of the frame rate.
+            self.setAttribute(Qt.WidgetAttribute.WA_DontCreateNativeAncestors)
+            self.setAttribute(Qt.WidgetAttribute.WA_NativeWindow)
             self.setBackgroundColor(theme.color("deep"))
             self.scatter = opengl.GLScatterPlotItem(glOptions="opaque")
             self.addItem(self.scatter)
@@ -45,7 +50,7 @@ def points_view() -> Any:
                 low, high = self.points.min(axis=0).astype(float), self.points.max(axis=0).astype(float)
                 self.setCameraPosition(
                     pos=QVector3D(*(low + high) / 2),
-                    distance=float(np.linalg.norm(high - low)) * (1.1 if self.is_flat else 1.0) or 1,
+                    distance=float(np.linalg.norm(high - low)) * 0.9 or 1,
                     elevation=0 if self.is_flat else math.degrees(_TILT),
                     azimuth=-90 if self.is_flat else math.degrees(_TURN) - 90,
                 )
@@ -79,7 +84,7 @@ def _in_3d(points: Array) -> Array:
 
 
 def _dot_size(count: int) -> float:
-    return float(np.clip(500 / math.sqrt(count + 1), 2, 8))
+    return float(np.clip(350 / math.sqrt(count + 1), 2, 8))
 
 
 def _colors(preview: Preview) -> Array:
