@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -87,18 +88,29 @@ def launch_speed(name):
             runner.set(port, value)
         np.testing.assert_array_equal(*runner.run().values(), result.numpy())
 
-    rounds = []
-    for _ in range(REPEATS):  # in turn, so that a busy moment slows all three alike
+    def plain_twice():
+        """The same work on both cores at once, which shows how much of two cores this machine is giving."""
+        other = pool.submit(plain)
+        plain()
+        other.result()
+
+    rounds, pool = [], ThreadPoolExecutor(1)
+    for _ in range(REPEATS):  # in turn, so that a busy moment slows them all alike
         for runner in runners:
             runner.invalidate()
-        rounds.append([seconds(plain), *(seconds(partial(runner.run, copy=False)) for runner in runners)])
+        rounds.append(
+            [
+                seconds(plain),
+                *(seconds(partial(runner.run, copy=False)) for runner in runners),
+                seconds(plain_twice) / 2,
+            ]
+        )
     times = np.array(rounds) * 1000
-    theirs, unchecked, checked = np.median(times, axis=0)
-    _, speed, checked_speed = np.median(times[:, :1] / times, axis=0)
+    theirs, unchecked, checked, _ = np.median(times, axis=0)
+    _, speed, checked_speed, ceiling = np.median(times[:, :1] / times, axis=0)
     print(
         f"{name}: Warp {theirs:.1f} ms; unchecked {unchecked:.1f} ms, {speed:.2f}x (target 1.7x); "
-        f"checked {checked:.1f} ms, {checked_speed:.2f}x; best against best, unchecked, "
-        f"{times[:, 0].min() / times[:, 1].min():.2f}x"
+        f"checked {checked:.1f} ms, {checked_speed:.2f}x; the machine's two cores {ceiling:.2f}x"
     )
     return speed >= 1.7
 
