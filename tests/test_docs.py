@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import kernel, run
 
 import kernelgraph as kg
 from kernelgraph.model import examples
+from support import kernel, run
 
 ROOT = Path(__file__).parents[1]
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from support import output
 
 import kernelgraph as kg
 from kernelgraph.model import edits, examples
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
+from support import output
 
 
 def runner(name, device, probe=None):

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 from PIL import Image
+
 from support import CRASH, DOUBLE, ENDLESS, graph_of, kernel, output, random
 
 GRAPH = graph_of(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support import failure, kernel, random, run
 
 X = {"x": random(6)}
@@ -119,7 +120,7 @@ def test_threads_report_the_first_fault():
         ("t = (1.0, 2.0, 4.0)\ns = inputs.x.shape\nfor k in range(3):\n    outputs.y[0] += t[k] * float(s[0])", 252),
         ("m = wp.identity(3, float)\nk = int(inputs.x[2])\noutputs.y[0] = m[k, k] + m[k][k]", 2),
         (
-            "local = wp.zeros(shape=(2, 3), dtype=float)\nk = int(inputs.x[1])\nlocal[k, k + 1] = 3.0\noutputs.y[0] = local[1, 2]",
+            "z = wp.zeros(shape=(2, 3), dtype=float)\nk = int(inputs.x[1])\nz[k, 2] = 3.0\noutputs.y[0] = z[1, k + 1]",
             3,
         ),
         ("t = pair()\nfor k in range(2):\n    outputs.y[0] += t[k]", 18),

@@ -1,8 +1,8 @@
 import pytest
-from driver import Driver
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
+from driver import Driver
 from kernelgraph.editor import application, storage
 from kernelgraph.editor.window import Window
 

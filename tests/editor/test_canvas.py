@@ -1,10 +1,10 @@
 import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QApplication
-from support import DOUBLE, graph_of, kernel, output
 
 from kernelgraph.editor import theme
 from kernelgraph.model.types import FLOAT
+from support import DOUBLE, graph_of, kernel, output
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import pytest
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QComboBox, QLineEdit, QPushButton, QToolButton, QWidget
-from support import graph_of, kernel, output
 
 import kernelgraph as kg
+from support import graph_of, kernel, output
 
 INPUTS = {
     "x": "float[]",

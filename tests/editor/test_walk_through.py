@@ -6,10 +6,10 @@ import sys
 import numpy as np
 from PIL import Image
 from PySide6.QtWidgets import QMessageBox, QToolButton
-from support import random
 
 from kernelgraph.editor.inspector.values import Slider
 from kernelgraph.model import examples
+from support import random
 
 KERNEL = """@wp.kernel
 def compute(inputs: Inputs, outputs: Outputs):

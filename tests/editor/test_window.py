@@ -3,11 +3,11 @@ import psutil
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMessageBox
-from support import DOUBLE, ENDLESS, code, graph_of, kernel, output, random
 
 import kernelgraph as kg
 from kernelgraph.editor import session
 from kernelgraph.model import edits
+from support import DOUBLE, ENDLESS, code, graph_of, kernel, output, random
 
 
 def test_a_strangers_graph_runs_only_once_it_is_trusted(open_window, tmp_path):

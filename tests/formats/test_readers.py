@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import failure, graph_of, kernel, random, run
 
 import kernelgraph as kg
+from support import failure, graph_of, kernel, random, run
 
 PIXELS = (random(3, 5, 4) * 255).astype(np.uint8)
 

@@ -1,10 +1,10 @@
 import pytest
-from support import DOUBLE, graph_of, kernel, output
 
 import kernelgraph as kg
 from kernelgraph.model import attributes, edits, layout
 from kernelgraph.model.history import History
 from kernelgraph.model.wiring import Wiring
+from support import DOUBLE, graph_of, kernel, output
 
 
 @pytest.fixture

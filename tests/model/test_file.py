@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import graph_of, kernel
 
 import kernelgraph as kg
 from kernelgraph.model import attributes, edits, schema
 from kernelgraph.model.toml_values import value_text
 from kernelgraph.model.wiring import Wiring
+from support import graph_of, kernel
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format1.kgraph"
 TEXT = FIXTURE.read_text(encoding="utf-8")

@@ -30,7 +30,7 @@ def test_aliases(written, read):
 
 @pytest.mark.parametrize("written", ["flaot", "float[,,,,]", "float[3]", "string[]", "", 3])
 def test_bad_types(written):
-    with pytest.raises(kg.Error, match="type|arrays"):
+    with pytest.raises(kg.Error, match=r"type|arrays"):
         parse_type(written)
 
 

@@ -1,11 +1,11 @@
 """What an edit costs, and what a failure affects."""
 
 import pytest
-from support import code, graph_of, kernel
 
 from kernelgraph.model import attributes, edits
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
+from support import code, graph_of, kernel
 
 
 def adder(constant, source=None):

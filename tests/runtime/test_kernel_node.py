@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support import DOUBLE, code, failure, graph_of, kernel, output, random, run, runner_for
 
 import kernelgraph as kg
 from kernelgraph.model.types import ELEMENTS
+from support import DOUBLE, code, failure, graph_of, kernel, output, random, run, runner_for
 
 NAMES = list(ELEMENTS)
 
@@ -97,7 +97,8 @@ TILES = kernel(
     b = wp.tile_load(inputs.b, shape=(16, inputs.side), offset=(0, j * inputs.side))
     store(outputs, wp.tile_matmul(a, b) / inputs.scale, i * inputs.side, j * inputs.side)
     """,
-    "from typing import Any\n@wp.func\ndef store(o: Outputs, t: Any, i: int, j: int):\n    wp.tile_store(o.c, t, offset=(i, j))",
+    "from typing import Any\n@wp.func\ndef store(o: Outputs, t: Any, i: int, j: int):\n"
+    "    wp.tile_store(o.c, t, offset=(i, j))",
     inputs={"a": "float[,]", "b": "float[,]", "side": {"type": "int", "static": True}, "scale": "float"},
     outputs={"c": {"type": "float[,]", "shape": ["a.shape[0]", "b.shape[1]"]}},
     dim=["a.shape[0] // side", "b.shape[1] // side"],

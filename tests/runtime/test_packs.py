@@ -3,9 +3,9 @@ import subprocess
 import sys
 
 import pytest
-from support import graph_of
 
 import kernelgraph as kg
+from support import graph_of
 
 PACK = '''
 from typing import Annotated, NamedTuple
@@ -17,7 +17,9 @@ class Extremes(NamedTuple):
     high: float
 
 @kg.node("demo.ramp", host=True)
-def ramp(count: Annotated[int, kg.Port("How many.", min=1)] = 4) -> Annotated[np.ndarray, kg.Port(type="float[]", name="ramp")]:
+def ramp(
+    count: Annotated[int, kg.Port("How many.", min=1)] = 4,
+) -> Annotated[np.ndarray, kg.Port(type="float[]", name="ramp")]:
     """Evenly spaced values."""
     return np.arange(count) / (count - 2) ** -1
 

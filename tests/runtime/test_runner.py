@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import warp as wp
-from support import DOUBLE, graph_of, kernel, output, random, runner_for
 
 import kernelgraph as kg
 from kernelgraph.runtime import devices
+from support import DOUBLE, graph_of, kernel, output, random, runner_for
 
 ARRAY = {"type": "input", "data": "float[]"}
 ADD = kernel(
@@ -185,6 +185,7 @@ def test_runners_on_several_threads_keep_their_faults_apart():
 
 
 def test_headless_use_imports_no_qt_and_prints_nothing():
-    script = "import sys, kernelgraph as kg, kernelgraph.cli; kg.Runner(kg.loads('format = 1')).run(); print('PySide6' in sys.modules)"
+    script = "import sys, kernelgraph as kg, kernelgraph.cli; kg.Runner(kg.loads('format = 1')).run()"
+    script += "; print('PySide6' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("False\n", "")

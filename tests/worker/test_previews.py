@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from support import random
 
 from kernelgraph.model.types import parse_type
 from kernelgraph.runtime.value import Value
 from kernelgraph.worker import previews
 from kernelgraph.worker.messages import View
+from support import random
 
 
 def preview(type, array, kind=None):
