@@ -5,6 +5,7 @@ import pytest
 
 import kernelgraph as kg
 from kernelgraph.model import edits, examples
+from kernelgraph.runtime.checking import compile_ahead
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
 from support import output
@@ -69,5 +70,5 @@ def test_it_compiles_to_ptx(name, kernel_cache):
     before = len(list(kernel_cache.rglob("*.sm90.ptx")))
     kernels = [step for step in evaluator.plan.steps.values() if step.spec.type == "kernel"]
     for step in kernels:
-        evaluator.compile(step, for_cuda=True)
+        compile_ahead(evaluator, step, for_cuda=True)
     assert len(list(kernel_cache.rglob("*.sm90.ptx"))) - before == len(kernels) > 0

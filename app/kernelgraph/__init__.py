@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
+from kernelgraph.model.declare import Port, Scalar, T, group, node
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, load, loads
-from kernelgraph.model.library import Port, node
 
 if TYPE_CHECKING:
     from kernelgraph.runtime.runner import Runner
 
-__all__ = ["Error", "Graph", "Port", "Runner", "load", "loads", "node"]
+__all__ = ["Error", "Graph", "Port", "Runner", "Scalar", "T", "group", "load", "loads", "node"]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kernelgraph as kg
+from kernelgraph.model.ports import parse_port
 from kernelgraph.model.sizes import parse_size
-from kernelgraph.model.specs import parse_port
 from kernelgraph.model.types import can_link, parse_type
 from kernelgraph.model.values import coerce
 

@@ -51,10 +51,14 @@ def run(
     if report:
         with replacing(report) as stream:
             stream.write(json.dumps(finished.report, indent=2).encode() + b"\n")
-    if not finished.outputs:
+    if written := finished.report["written"]:
+        print(f"wrote {written} file{'s' * (written > 1)}")
+    elif not finished.outputs:
         raise InputError("the graph has no results; add an output node", file=graph.label)
     if out:
         arrays.write(out, finished.outputs)
         return
-    for name, array in finished.outputs.items():
-        print(f"{name}: {array.dtype} {array.shape}  {summarise(array, 0).strip()}")
+    for name, data in finished.outputs.items():
+        parts = {f"{name}.{key}": item for key, item in data.items()} if isinstance(data, dict) else {name: data}
+        for label, array in parts.items():
+            print(f"{label}: {array.dtype} {array.shape}  {summarise(array, 0).strip()}")

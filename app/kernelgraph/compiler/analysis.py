@@ -36,9 +36,9 @@ class View:
 
 @dataclass(frozen=True)
 class Attributes:
-    """The `inputs` or `outputs` struct as a whole."""
+    """The `inputs` or `outputs` struct as a whole, or a bundle in one."""
 
-    side: str
+    path: str  # such as "inputs.geo"
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,10 @@ class Analysis:
     accesses: set[Access] = field(default_factory=set)
     views: dict[ast.expr, set[View]] = field(default_factory=lambda: defaultdict(set))  # what each name can be
     hazards: dict[int, str] = field(default_factory=dict)  # by line: whatever rules out threads, besides indices
+
+    @property
+    def written(self) -> set[str]:
+        return {access.view.port for access in self.accesses if access.verb != "reads"}
 
     @property
     def escaped(self) -> set[str]:
@@ -89,16 +93,18 @@ def _disjoint(accesses: list[Access], axis: int) -> bool:
     return min(offsets) >= 0 and max(offsets) - min(offsets) < known[0].scale  # negative indices wrap
 
 
-def analyse(compute: Function, names: Names, ranks: Mapping[str, int], sources: Sources) -> Analysis:
+def analyse(
+    compute: Function, names: Names, ranks: Mapping[str, int], bundles: tuple[str, ...], sources: Sources
+) -> Analysis:
     """`ranks` holds every attribute. Raises for one that does not exist, and for a write to an input."""
-    interpreter = _Interpreter(names, ranks, sources)
+    interpreter = _Interpreter(names, ranks, bundles, sources)
     interpreter.run(compute, tuple(frozenset([Attributes(side)]) for side in ("inputs", "outputs")))
     return interpreter.result
 
 
 class _Interpreter:
-    def __init__(self, names: Names, ranks: Mapping[str, int], sources: Sources) -> None:
-        self.names, self.ranks, self.sources = names, ranks, sources
+    def __init__(self, names: Names, ranks: Mapping[str, int], bundles: tuple[str, ...], sources: Sources) -> None:
+        self.names, self.ranks, self.bundles, self.sources = names, ranks, bundles, sources
         self.result = Analysis()
         self.returns: dict[tuple[Function, tuple[Symbols, ...]], Symbols] = {}
 
@@ -161,6 +167,8 @@ class _Call:
         self.hand_on(value, target)
         destination = self.locate(target)
         self.touch(destination, verb, target)
+        for bundle in (symbol for symbol in destination if isinstance(symbol, Attributes)):
+            raise self.error(f"{bundle.path} is a bundle; write to its attributes, and the rest passes through", target)
         for view in _views(destination):
             if view.rank and isinstance(target, ast.Attribute):
                 raise self.error(f"{view.port} is an array; write its elements, as in {view.port}[i] = ...", target)
@@ -202,13 +210,19 @@ class _Call:
         self.result.views[node].update(view for view in _views(value) if view.rank)
         return value
 
-    def member(self, owner: Index | View | Attributes, name: str, node: ast.expr) -> View | None:
+    def member(self, owner: Index | View | Attributes, name: str, node: ast.expr) -> View | Attributes | None:
         if isinstance(owner, Attributes):
-            port, ranks = f"{owner.side}.{name}", self.interpreter.ranks
-            if port not in ranks:
-                hint = suggest(name, (other.partition(".")[2] for other in ranks if other.startswith(owner.side)))
-                raise self.error(f"the node has no {owner.side[:-1]} '{name}' (add it as an attribute){hint}", node)
-            return View(port, ranks[port])
+            port, ranks, bundles = f"{owner.path}.{name}", self.interpreter.ranks, self.interpreter.bundles
+            if port in (*ranks, *bundles):
+                return View(port, ranks[port]) if port in ranks else Attributes(port)
+            paths = (other.rpartition(".") for other in (*ranks, *bundles))
+            hint = suggest(name, (member for path, _, member in paths if path == owner.path))
+            if owner.path not in bundles:
+                raise self.error(f"the node has no {owner.path[:-1]} '{name}' (add it as an attribute){hint}", node)
+            advice = (
+                "link a bundle that has it" if owner.path.startswith("inputs") else "add it to the port's attributes"
+            )
+            raise self.error(f"{owner.path} has no attribute '{name}' ({advice}){hint}", node)
         if isinstance(owner, View) and not owner.rank:  # a component, such as `.x`
             return owner
         if isinstance(owner, View) and name not in ("shape", "ndim", "dtype"):
@@ -297,7 +311,7 @@ class _Call:
         """Arrays go where they cannot be followed: into a struct, a tuple or unknown code."""
         for symbol in _references(symbols):
             ranks = self.interpreter.ranks
-            prefix = f"{symbol.side}." if isinstance(symbol, Attributes) else None
+            prefix = f"{symbol.path}." if isinstance(symbol, Attributes) else None
             views = [View(port, ranks[port]) for port in ranks if port.startswith(prefix)] if prefix else [symbol]
             self.touch(views, "hands on", node)
             self.hazard("puts an array where its uses cannot be followed", node)

@@ -31,7 +31,8 @@ def explain(error: BaseException, program: Program) -> NodeError:
     line = next((found for file, at in reversed(places) if (found := origins.get(file, {}).get(at))), None)
     if (matches or isinstance(error, SyntaxError)) and places[-1][0] not in origins:
         message += " (in {}, line {})".format(*places[-1])
-    message = re.sub(rf"{PREFIX}(inputs|outputs)_", r"\1.", message).replace(PREFIX, "")
+    message = re.sub(rf"{PREFIX}(inputs|outputs)_(\w*)", lambda m: f"{m[1]}.{m[2].replace(PREFIX, '.')}", message)
+    message = message.replace(PREFIX, "")
     message = re.sub(rf"{program.name}\w*\.|warp\._src\.\w+\.|builtins\.", "", message)
     hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, message)]
     return program.recipe.sources.error("; ".join([message, *hints]), line)

@@ -1,16 +1,17 @@
-"""The keys of a Kernel node, validated and ready for launching."""
+"""One version of a Kernel node, validated and ready for launching."""
 
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 
 from kernelgraph.compiler.sources import Sources
 from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.ports import PortSpec, Table, is_number
 from kernelgraph.model.sizes import Shape, Size, parse_shape, parse_size
-from kernelgraph.model.specs import NodeSpec, PortSpec, Table, check_name, is_number
 from kernelgraph.model.types import INT, Type
 from kernelgraph.model.values import Array, to_array
+
+LAUNCH_KEYS = ("dim", "block_dim", "iterations", "iteration_input")
 
 
 @dataclass(frozen=True)
@@ -25,19 +26,17 @@ class Kernel:
     sources: Sources
     inputs: dict[str, PortSpec]
     outputs: dict[str, Output]
+    bundles: tuple[str, ...]  # such as "inputs.geo". Their attributes are among the ports, as "geo.points".
     dim: Shape
     block_dim: Size | None
     iterations: Size
     iteration_input: str | None
-    definition: str  # all that decides the results, apart from the inputs' values
 
 
-def read_kernel(node: Table, spec: NodeSpec, sources: Sources) -> Kernel:
-    inputs = spec.inputs
-    for side, ports in (("input", inputs), ("output", spec.outputs)):
-        for name, port in ports.items():
-            _check_port(side, name, port)
-
+def read_kernel(
+    node: Table, inputs: dict[str, PortSpec], declared: dict[str, PortSpec], bundles: tuple[str, ...], sources: Sources
+) -> Kernel:
+    """Every port has its element type here. `declared` holds the outputs."""
     written = node.get("dim", next((name for name, port in inputs.items() if port.type.rank), None))
     if written is None:
         raise InputError("it has no launch shape; add an array input, or set dim, as in dim = [256, 256]")
@@ -50,34 +49,16 @@ def read_kernel(node: Table, spec: NodeSpec, sources: Sources) -> Kernel:
     counters = [name for name, port in inputs.items() if port.type == INT]
     if counter is not None and counter not in counters:
         raise InputError(f"iteration_input: '{counter}' is not an int input{suggest(counter, counters)}")
-    for name, port in spec.outputs.items():
+    for name, port in declared.items():
         if node.get("iterations", 1) not in (0, 1) and name in inputs and not port.type.stored_like(inputs[name].type):
             raise InputError(
                 f"with iterations, output '{name}' ({port.type}) becomes input '{name}' ({inputs[name].type}); "
                 "give them one type, or different names"
             )
 
-    outputs = {name: _read_output(name, port, inputs, dim) for name, port in spec.outputs.items()}
+    outputs = {name: _read_output(name, port, inputs, dim) for name, port in declared.items()}
     iterations = parse_size(node.get("iterations", 1), inputs, "iterations")
-    definition = (
-        sources,
-        sorted((name, str(port.type), port.static) for name, port in inputs.items()),
-        sorted((name, str(port.type), port.shape, port.fill) for name, port in spec.outputs.items()),
-        (written, node.get("block_dim"), node.get("iterations", 1), counter),
-    )
-    return Kernel(sources, inputs, outputs, dim, block_dim, iterations, counter, ascii(definition))
-
-
-def _check_port(side: str, name: str, port: PortSpec) -> None:
-    check_name(name, side)
-    if (spelling := unicodedata.normalize("NFKC", name)) != name:
-        raise InputError(f"{side} '{name}': Python reads this name as '{spelling}'; spell it that way")
-    if not port.type.is_numeric:
-        raise InputError(f"{side} '{name}': a kernel takes numbers and arrays of a given type, not {port.type}")
-    if side == "output" and not port.type.rank:
-        raise InputError(f"output '{name}' must be an array; for one value, use {port.type}[] with shape = [1]")
-    if port.static and port.type.rank:
-        raise InputError(f"{side} '{name}': only a single value can be static, not {port.type}")
+    return Kernel(sources, inputs, outputs, bundles, dim, block_dim, iterations, counter)
 
 
 def _read_output(name: str, port: PortSpec, inputs: dict[str, PortSpec], dim: Shape) -> Output:

@@ -15,7 +15,7 @@ _STRUCTS = {"inputs": "Inputs", "outputs": "Outputs"}
 @dataclass(frozen=True, order=True)
 class Attribute:
     side: str
-    name: str
+    name: str  # "geo.points" in a bundle
     element: str  # Warp's name for it
     rank: int
     constant: str | None = None  # the source of a static input's value
@@ -35,7 +35,7 @@ class Attribute:
 
     @property
     def variable(self) -> str:
-        return f"{PREFIX}{self.side}_{self.name}"
+        return f"{PREFIX}{self.side}_{self.name.replace('.', PREFIX)}"
 
     @property
     def annotation(self) -> str:
@@ -43,7 +43,9 @@ class Attribute:
         return f"{PREFIX}wp.array(dtype={element}, ndim={self.rank})" if self.rank else element
 
 
-def pass_directly(tree: ast.Module, compute: Function, names: Names, attributes: tuple[Attribute, ...]) -> None:
+def pass_directly(
+    tree: ast.Module, compute: Function, names: Names, attributes: tuple[Attribute, ...], bundles: tuple[str, ...]
+) -> None:
     """Replace `inputs.x` by a variable: an argument of the kernel, an alias in a helper, or a constant if static.
 
     Struct members cannot be vectorised or given to tile operations. A struct remains only if the code uses it whole.
@@ -74,9 +76,19 @@ def pass_directly(tree: ast.Module, compute: Function, names: Names, attributes:
     mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     for side, struct in _STRUCTS.items():
         if struct in mentioned:
-            fields = [f"    {a.name}: {a.annotation}" for a in attributes if a.side == side]
-            preamble += [f"@{PREFIX}wp.struct", f"class {struct}:", *(fields or ["    pass"])]
+            types = {a.port: a.annotation for a in attributes}
+            for path in (*(bundle for bundle in bundles if bundle.startswith(side)), side):
+                types[path] = struct if path == side else PREFIX + path.replace(".", "_")
+                preamble += _struct(path, types)
     tree.body[:0] = statements("\n".join(preamble))
+
+
+def _struct(path: str, types: dict[str, str]) -> list[str]:
+    """The class for `inputs`, `outputs` or a bundle. `types` has its name, and the types of its members."""
+    fields = [
+        f"    {port.rpartition('.')[2]}: {kind}" for port, kind in types.items() if port.rpartition(".")[0] == path
+    ]
+    return [f"@{PREFIX}wp.struct", f"class {types[path]}:", *(fields or ["    pass"])]
 
 
 def _arguments(declarations: list[str], function: Function) -> ast.arguments:
@@ -97,8 +109,9 @@ class _Variables(ast.NodeTransformer):
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if isinstance(node.value, ast.Name) and node.value.id == self.struct and node.attr in self.members:
-            self.used.add(member := self.members[node.attr])
+        struct, _, name = ast.unparse(node).partition(".")
+        if struct == self.struct and name in self.members:
+            self.used.add(member := self.members[name])
             return ast.copy_location(ast.Name(member.variable, node.ctx), node)
         return self.generic_visit(node)
 

@@ -1,22 +1,48 @@
 """A graph as steps in the order they run, with all that can be known before any of them does."""
 
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kernelgraph.compiler.kernel import Kernel, read_kernel
-from kernelgraph.compiler.sources import gather
+from kernelgraph.compiler.sources import Sources, gather
+from kernelgraph.compiler.template import Template
 from kernelgraph.model.disk import Stamp, normalised, read_text, stamp
-from kernelgraph.model.errors import Error, InputError
+from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.specs import Library, NodeSpec
-from kernelgraph.model.types import PATH, can_link
-from kernelgraph.model.values import Data
+from kernelgraph.model.ports import Table
+from kernelgraph.model.sizes import LARGEST
+from kernelgraph.model.specs import ANNOTATIONS, Library, NodeSpec
+from kernelgraph.model.types import INT, PATH, can_link
+from kernelgraph.model.values import Data, plain
 from kernelgraph.model.wiring import Socket, Wiring
+
+MOST_REPEATS = 10_000  # of a group with `until` and no `repeat`
+
+
+@dataclass(frozen=True)
+class Loop:
+    repeat: int | str | None  # a number, or the name of an input
+    until: str | None
+
+
+@dataclass(frozen=True)
+class Group:
+    steps: dict[str, "Step"]
+    needed: set[str]  # the steps that its outputs and writers depend on
+    outputs: dict[str, str]  # the step that gives each
+    loop: Loop | None
+
+    @property
+    def computing(self) -> list["Step"]:
+        return sorted((s for s in self.steps.values() if s.spec.type not in ANNOTATIONS), key=lambda s: s.identity)
 
 
 @dataclass(frozen=True)
 class Step:
-    node: str
+    node: str  # its path: `group.node` inside a group
+    identity: str
+    graph: Graph  # that it is in
     spec: NodeSpec
     links: dict[str, Socket]
     varies: bool  # from frame to frame
@@ -24,8 +50,50 @@ class Step:
     values: dict[str, Data] = field(default_factory=dict)  # of the unlinked inputs that have one
     bad_values: dict[str, str] = field(default_factory=dict)  # a fault only if nothing is set in their place
     passes: dict[str, str] | None = None  # from outputs to inputs, in a node that computes nothing
-    kernel: Kernel | None = None
+    template: Template | None = None  # of a Kernel node
+    script: Sources | None = None  # of a Python node
+    group: Group | None = None
     error: Error | None = None
+
+    @property
+    def name(self) -> str:
+        return self.node.rpartition(".")[2]
+
+    @functools.cached_property
+    def definition(self) -> str:
+        """All that decides what it computes, apart from its inputs."""
+        if self.template:
+            return self.template.definition
+        if self.group:
+            return ascii((self.group.loop, [_in_brief(step, self.group) for step in self.group.computing]))
+        ports = self.script and (self.spec.inputs, self.spec.outputs)
+        return ascii((self.spec.type, self.spec.body, self.script, ports))
+
+    @functools.cached_property
+    def needs(self) -> list[str]:
+        """The inputs that it reads on this frame."""
+        if self.passes is not None:
+            return list(self.passes.values())
+        return ["initial"] if self.spec.type == "feedback" else list(self.spec.inputs)
+
+    @property
+    def is_kernel(self) -> bool:
+        return bool(self.template) or (self.spec.runs_as == "kernel" and self.passes is None and not self.error)
+
+    def inside(self) -> Iterator["Step"]:
+        """The steps in a group, at any depth."""
+        for step in self.group.steps.values() if self.group else ():
+            yield step
+            yield from step.inside()
+
+
+def _in_brief(step: Step, group: Group) -> object:
+    """A step in a group, without its name or its place on the canvas."""
+    links = {port: (group.steps[source].identity, output) for port, (source, output) in step.links.items()}
+    values = {port: plain(data) for port, data in step.values.items()}
+    labels = [label for label, name in group.outputs.items() if name == step.node]
+    faults = step.error and step.error.message, step.bad_values
+    return step.identity, step.definition, step.device, step.spec.inputs, step.passes, links, values, labels, faults
 
 
 class Plan:
@@ -34,51 +102,81 @@ class Plan:
     def __init__(self, graph: Graph, library: Library) -> None:
         self.graph = graph
         self.wiring = Wiring(graph, library)
-        self.files: dict[Path, Stamp] = {}  # those that were read, or looked for
-        self.steps: dict[str, Step] = {}
-        for name in self.wiring.order:
-            self.steps[name] = self._step(name)
+        self.files: dict[Path, Stamp] = dict(self.wiring.files)  # those that were read, or looked for
+        self.steps: dict[str, Step] = {}  # at every depth
+        self.outermost = self._steps(self.wiring, None)
+        self.needed = self.wiring.upstream(self.wiring.roots)  # by a headless run
+        for step in reversed(self.steps.values()):  # each group before those in it
+            if step.group and step.node in self.needed:
+                self.needed |= step.group.needed
 
     def is_current(self) -> bool:
         return all(stamp(path) == then for path, then in self.files.items())
 
-    def _step(self, name: str) -> Step:
-        node, spec, links = self.graph.nodes[name], self.wiring.specs[name], self.wiring.links[name]
-        sources = [self.steps[source] for source in self.wiring.sources(name) if source in self.steps]
-        varies = spec.type in ("time", "feedback") or any(source.varies for source in sources)
-        device = node.get("device", "auto") if spec.type == "kernel" else "auto"
-        step = Step(name, spec, links, varies, self.graph.setting("device") if device == "auto" else device)
-        if problem := self.wiring.problems.get(name):
-            return replace(step, error=InputError(problem))
-        for port, declared in spec.inputs.items():
+    def _steps(self, wiring: Wiring, around: Step | None) -> dict[str, Step]:
+        prefix, steps = f"{around.node}." if around else "", {}
+        used = {source for links in wiring.links.values() for source in links.values()}
+        for name in wiring.order:
+            node, spec, path = wiring.graph.nodes[name], wiring.specs[name], prefix + name
+            sources = [self.steps.get(prefix + source) for source in wiring.sources(name)]
+            sources += [around] if spec.type == "input" else []
+            ticks = spec.type in ("time", "feedback") or (spec.type == "loop" and (name, "time") in used)
+            devices = [node.get("device") if spec.type == "kernel" else None, wiring.graph.setting("device")]
+            step = Step(
+                path,
+                self.graph.identity(path),
+                wiring.graph,
+                spec,
+                {port: (prefix + source, output) for port, (source, output) in wiring.links[name].items()},
+                ticks or any(source.varies for source in sources if source),
+                next((d for d in devices if d not in (None, "auto")), around.device if around else "auto"),
+            )
             try:
-                written = node.get("values", {}).get(port)
-                unset = written is None or (declared.type == PATH and written == "")
-                if (
-                    port not in links
-                    and (value := declared.fallback() if unset else declared.accept(written)) is not None
-                ):
-                    step.values[port] = str(self.graph.locate(str(value))) if declared.type == PATH and value else value
+                if problem := wiring.problems.get(name):
+                    raise InputError(problem)
+                step = self._completed(step, node, wiring.inner.get(name))
+            except InputError as error:
+                step = replace(step, error=error.at())
+            self.steps[path] = steps[path] = step
+        return steps
+
+    def _completed(self, step: Step, node: Table, inner: Wiring | None) -> Step:
+        spec = step.spec
+        for port, declared in spec.inputs.items():
+            written = node.get("values", {}).get(port)
+            unset = written is None or (declared.type == PATH and written == "")
+            home = inner.graph if inner and unset else step.graph
+            try:
+                value = None if port in step.links else declared.fallback() if unset else declared.accept(written)
             except InputError as error:
                 step.bad_values[port] = error.message
+                continue
+            if value is not None:
+                step.values[port] = str(home.locate(str(value))) if declared.type == PATH and value else value
         if spec.type in ("input", "output"):
             return replace(step, passes={"value": "value"})
-        if node.get("bypass") and spec.type not in ("time", "feedback"):
+        if spec.type in ANNOTATIONS or (node.get("bypass") and spec.type not in ("time", "feedback", "loop")):
             return replace(step, passes=_matching_ports(step))
-        try:
-            return replace(step, kernel=self._kernel(name)) if spec.type == "kernel" else step
-        except InputError as error:
-            return replace(step, error=error)
+        if inner:
+            loop, prefix = _loop(node, spec), f"{step.node}."
+            outputs = {label: prefix + name for label, (name, _) in inner.results.items()}
+            needed = {prefix + name for name in inner.upstream(inner.roots)}
+            steps = self._steps(inner, step)
+            varies = step.varies or any(other.varies for other in steps.values())
+            return replace(step, group=Group(steps, needed, outputs, loop), varies=varies)
+        if spec.type == "kernel":
+            sources = self._sources(step.graph, node, normalised(step.graph.setting("code")))
+            return replace(step, template=Template(node, spec, sources))
+        return replace(step, script=self._sources(step.graph, node, "")) if spec.type == "python" else step
 
-    def _kernel(self, name: str) -> Kernel:
-        node = self.graph.nodes[name]
+    def _sources(self, graph: Graph, node: Table, shared: str) -> Sources:
         if ("code" in node) == ("code_file" in node):
-            raise InputError("a kernel needs either code or code_file" + (", not both" if "code" in node else ""))
-        code = normalised(node["code"]) if "code" in node else self._read(self.graph.locate(node["code_file"]))
+            what = "a kernel" if node["type"] == "kernel" else "a Python node"
+            raise InputError(f"{what} needs either code or code_file" + (", not both" if "code" in node else ""))
+        code = normalised(node["code"]) if "code" in node else self._read(graph.locate(node["code_file"]))
         if code is None:
-            raise InputError(f"there is no file {self.graph.locate(node['code_file'])}; correct code_file")
-        sources = gather(code, normalised(self.graph.setting("code")), self.graph.folder, self._read)
-        return read_kernel(node, self.wiring.specs[name], sources)
+            raise InputError(f"there is no file {graph.locate(node['code_file'])}; correct code_file")
+        return gather(code, shared, graph.folder, self._read)
 
     def _read(self, path: Path) -> str | None:
         self.files[path] = stamp(path)
@@ -88,12 +186,25 @@ class Plan:
             raise InputError(str(error)) from None
 
 
+def _loop(node: Table, spec: NodeSpec) -> Loop | None:
+    repeat, until = node.get("repeat"), node.get("until")
+    counters = [name for name, port in spec.inputs.items() if port.type == INT]
+    if isinstance(repeat, str) and repeat not in counters:
+        raise InputError(f"repeat: '{repeat}' is not an int input of the group{suggest(repeat, counters)}")
+    if not isinstance(repeat, str | None) and not (type(repeat) is int and 0 <= repeat <= LARGEST):
+        raise InputError(f"repeat must be a whole number, 0 or more, or the name of an int input, not {repeat!r:.80}")
+    if until is not None and until not in spec.outputs:
+        raise InputError(f"until: the group has no output '{until}'{suggest(until, spec.outputs)}")
+    return None if repeat is None and until is None else Loop(repeat, until)
+
+
 def _matching_ports(step: Step) -> dict[str, str]:
     """For a bypass: each output takes the input of its name, or else the first of its type, linked ones first."""
     inputs, passes = step.spec.inputs, {}
     for output, port in step.spec.outputs.items():
         named = [output] if output in inputs and can_link(inputs[output].type, port.type) else []
         alike = [name for name in inputs if inputs[name].type.stored_like(port.type)]
+        alike += [name for name in step.links if port.type.name == "any" and can_link(inputs[name].type, port.type)]
         if matches := named + sorted(alike, key=lambda name: name not in step.links):
             passes[output] = matches[0]
     return passes

@@ -24,6 +24,7 @@ class Recipe:
     checked: bool
     threaded: bool  # split the launch, if that is safe
     guess: bool = True  # see `insert_checks`
+    bundles: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Program:
     modules: dict[str, str]  # generated source, by module name
     origins: dict[str, dict[int, int]]  # for each module, from its lines to those of the sources
     sites: list[checks.Site]
+    written: set[str]  # attributes that the code may write to
     escaped: set[str]  # attributes that code we cannot see might write to
     obstacle: str | None  # why the launch cannot be split
 
@@ -62,11 +64,11 @@ def _translate(recipe: Recipe) -> Program:
     trees = sources.parse()
     names = Names(trees)
     compute = _find_compute(names, trees[NODE_MODULE], sources)
-    analysis = analyse(compute, names, {a.port: a.rank for a in recipe.attributes}, sources)
+    analysis = analyse(compute, names, {a.port: a.rank for a in recipe.attributes}, recipe.bundles, sources)
     obstacle = analysis.obstacle()
 
     sites = checks.insert_checks(names, analysis, recipe.guess) if recipe.checked else []
-    lowering.pass_directly(trees[NODE_MODULE], compute, names, recipe.attributes)
+    lowering.pass_directly(trees[NODE_MODULE], compute, names, recipe.attributes, recipe.bundles)
     if recipe.threaded and not obstacle:
         lowering.start_anywhere(compute, names)
     trees[NODE_MODULE].body[:0] = statements("import warp as wp")
@@ -78,7 +80,7 @@ def _translate(recipe: Recipe) -> Program:
         tree.body.sort(key=lambda node: getattr(node, "module", None) != "__future__")  # Python wants those first
         modules[module], origins[module] = render(tree)
     reason = obstacle and f"{sources.error('', obstacle[1]).place} {obstacle[0]}"
-    return Program(recipe, modules, origins, sites, analysis.escaped, reason)
+    return Program(recipe, modules, origins, sites, analysis.written, analysis.escaped, reason)
 
 
 def _find_compute(names: Names, tree: ast.Module, sources: Sources) -> Function:

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -27,6 +28,11 @@ class Sources:
 
     def _texts(self) -> list[tuple[str | None, str]]:
         return [(None, self.own), (GRAPH_CODE, self.shared), *((f"{name}.py", text) for name, text in self.modules)]
+
+    @property
+    def members(self) -> frozenset[str]:
+        """Every word that follows a dot, which takes in the attributes of bundles that the code uses."""
+        return frozenset().union(*(_members(text) for _, text in self._texts()))
 
     def error(self, message: str, line: int | None) -> NodeError:
         """An error at a line of the trees that `parse` gives."""
@@ -73,6 +79,11 @@ def _parse(text: str) -> ast.Module:
             return ast.parse(text)
         except (ValueError, RecursionError, MemoryError) as error:
             raise SyntaxError(f"Python cannot read this code: {error}") from None
+
+
+@functools.lru_cache(maxsize=4096)
+def _members(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\.\s*(\w+)", text))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -65,7 +65,7 @@ def run(
 def _configure(window: Window, settings: tuple[tuple[str, Any], ...], device: str | None) -> None:
     """Plain values become edits, which the inspector shows. The data of a file cannot, so it stays with the session."""
     for name, value in settings:
-        node, port = window.document.graph.address(name)
+        node, port = window.document.wiring.address(name)
         if not isinstance(value, Path):
             window.document.edit("Set Value", partial(edits.set_value, name=node, port=port, value=value))
     window.session.settings = tuple(setting for setting in settings if isinstance(setting[1], Path))

@@ -1,4 +1,4 @@
-"""NumPy's .npy files."""
+"""NumPy's .npy and .npz files."""
 
 import contextlib
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelgraph.model.disk import replacing
 from kernelgraph.model.errors import InputError, describe
-from kernelgraph.model.values import Array
+from kernelgraph.model.values import Array, Bundle
 
 
 def read(path: Path) -> Array:
@@ -23,10 +23,14 @@ def read(path: Path) -> Array:
     return array
 
 
-def write(folder: Path, arrays: Mapping[str, Array], suffix: str = "") -> None:
-    """Write each array as NAME.npy. None takes its place until all of them are on disk."""
+def write(folder: Path, arrays: Mapping[str, Array | Bundle], suffix: str = "") -> None:
+    """Write each array as NAME.npy, and each bundle as NAME.npz. None takes its place until all of them are on disk."""
     with contextlib.ExitStack() as files:
         for name, array in arrays.items():
-            file = files.enter_context(replacing(folder / f"{name}{suffix}.npy"))
-            np.save(file, array)
+            kind = "npz" if isinstance(array, dict) else "npy"
+            file = files.enter_context(replacing(folder / f"{name}{suffix}.{kind}"))
+            if isinstance(array, dict):
+                np.savez(file, allow_pickle=False, **array)
+            else:
+                np.save(file, array)
             file.flush()

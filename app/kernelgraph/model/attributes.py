@@ -8,7 +8,8 @@ import numpy as np
 from kernelgraph.model.edits import merged, redirect, set_keys, set_link, set_value
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.specs import PortSpec, Table, check_name, parse_port, port_table, spec_of
+from kernelgraph.model.ports import PortSpec, Table, check_name, parse_port, port_table
+from kernelgraph.model.specs import spec_of
 from kernelgraph.model.values import neutral, plain
 
 Side: TypeAlias = Literal["inputs", "outputs"]

@@ -9,7 +9,8 @@ from typing import Any
 from kernelgraph.model import schema
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph, blank
-from kernelgraph.model.specs import Library, Table, check_name
+from kernelgraph.model.ports import Table, check_name
+from kernelgraph.model.specs import Library
 from kernelgraph.model.wiring import Socket, split_link
 
 

@@ -1,17 +1,22 @@
 """A graph, and its way from and to a file."""
 
+import functools
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from kernelgraph.model import schema
-from kernelgraph.model.disk import normalised, read_text, replacing
-from kernelgraph.model.errors import Error, InputError, suggest
+from kernelgraph.model.disk import Stamp, normalised, read_text, replacing, stamp
+from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.library import installed
-from kernelgraph.model.specs import Library, Table, spec_of
+from kernelgraph.model.ports import Table
+from kernelgraph.model.specs import Library, NodeSpec, spec_of, with_group_ports
 from kernelgraph.model.toml_patch import patch
 from kernelgraph.model.types import PATH
+
+_FILE_KEYS = {"kernel": "code_file", "python": "code_file", "group": "file"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,11 +29,12 @@ class Graph:
     data: Table  # as TOML gives it, unknown keys included
     path: Path | None = None
     text: str = ""  # what it was loaded from, which saving keeps as far as it can
-    identities: dict[str, str] = field(default_factory=dict)  # of the nodes added or renamed since
+    # Of the nodes added or renamed since. Inside a group, a key is the group's identity, a dot and the node's name.
+    identities: dict[str, str] = field(default_factory=dict)
 
     def dumps(self) -> str:
         """The text of the graph's file."""
-        renamed = {self.identity(name): name for name in self.nodes}
+        renamed = {self.identity(path): path for path in _paths(self.nodes)}
         text = patch(normalised(self.text), self.data, renamed)
         mark = "\ufeff" if self.text.startswith("\ufeff") else ""
         return mark + (text.replace("\n", "\r\n") if "\r\n" in self.text else text)
@@ -60,23 +66,60 @@ class Graph:
     def setting(self, key: str) -> Any:
         return self.data.get("graph", {}).get(key, schema.DEFAULTS[key])
 
-    def identity(self, name: str) -> str:
-        """What a node is known by however often it is renamed."""
-        return self.identities.get(name, name)
+    def identity(self, path: str) -> str:
+        """What a node is known by however often it is renamed. One inside a group has the path `group.node`."""
+        known = ""
+        for name in path.split("."):
+            known += self.identities.get(known + name, name) + "."
+        return known[:-1]
 
     def name_of(self, identity: str | None) -> str | None:
-        return next((name for name in self.nodes if self.identity(name) == identity), None)
+        """The path of a node, if it is still there."""
+        first, _, rest = (identity or "").partition(".")
+        name = next((name for name in self.nodes if self.identity(name) == first), None)
+        if not (name and rest):
+            return name
+        inner = self.inside(name).name_of(rest) if is_embedded_group(self.nodes[name]) else rest
+        return inner and f"{name}.{inner}"
 
-    def address(self, name: str) -> tuple[str, str]:
-        """The node and input meant by `name`, which is an input node or `node.input`."""
-        node, dot, port = name.partition(".")
-        if dot and node not in self.nodes:
-            raise InputError(f"there is no node '{node}'{suggest(node, self.nodes)}", file=self.label)
-        inputs = [other for other, table in self.nodes.items() if table["type"] == "input"]
-        if not dot and node not in inputs:
-            hint = suggest(node, inputs) or "; name a node's input as node.input"
-            raise InputError(f"there is no input node '{node}'{hint}", file=self.label)
-        return node, port if dot else "value"
+    def inside(self, name: str) -> "Graph":
+        """The nodes of an embedded group, as a graph with this one's settings and folder."""
+        prefix = f"{self.identity(name)}."
+        identities = {key.removeprefix(prefix): id for key, id in self.identities.items() if key.startswith(prefix)}
+        return Graph(self.data | {"nodes": self.nodes[name].get("nodes", {})}, self.path, "", identities)
+
+    def with_inside(self, name: str, inner: "Graph") -> "Graph":
+        """The reverse of `inside`: this graph with a group's nodes, and the settings, taken from `inner`."""
+        group = self.nodes[name] | {"nodes": inner.nodes}
+        if not inner.nodes:
+            del group["nodes"]
+        identities = {f"{self.identity(name)}.{key}": id for key, id in inner.identities.items()}
+        data = inner.data | {"nodes": self.nodes | {name: group}}
+        return replace(self, data=data, identities=self.identities | identities)
+
+    def group_file(self, name: str, library: Library) -> Path | None:
+        """The file that holds a linked or a library group."""
+        node = self.nodes[name]
+        if node["type"] == "group":
+            return self.locate(node["file"]) if "file" in node else None
+        return library[node["type"]].file if node["type"] in library else None
+
+    def body(self, name: str, library: Library) -> "Graph":
+        """The graph inside any group. Raises if its file cannot be read."""
+        file = self.group_file(name, library)
+        return _load_group(file, stamp(file)) if file else self.inside(name)
+
+    def spec(self, name: str, library: Library) -> NodeSpec:
+        node = self.nodes[name]
+        spec = spec_of(node, library)
+        if node["type"] != "group" or is_embedded_group(node):
+            return spec
+        try:
+            if node.get("nodes"):
+                raise InputError("a group has either nodes or a file, not both")
+            return with_group_ports(spec, self.body(name, library).nodes)
+        except Error as error:
+            return replace(spec, problem=str(error))
 
     def locate(self, path: str) -> Path:
         """The file meant by a path in the graph."""
@@ -96,13 +139,31 @@ class Graph:
         nodes = {}
         for name, node in self.nodes.items():
             nodes[name] = node = dict(node)
-            if node["type"] == "kernel" and node.get("code_file"):
-                node["code_file"] = moved.relative(self.locate(node["code_file"]))
-            for port, spec in spec_of(node, library).inputs.items():
+            if (key := _FILE_KEYS.get(node["type"])) and node.get(key):
+                node[key] = moved.relative(self.locate(node[key]))
+            if node["type"] == "group" and node.get("nodes"):
+                node["nodes"] = self.inside(name).moved_to(path, library).nodes
+            for port, spec in self.spec(name, library).inputs.items():
                 value = node.get("values", {}).get(port)
                 if spec.type == PATH and value and isinstance(value, str):
                     node["values"] = node["values"] | {port: moved.relative(self.locate(value))}
         return replace(moved, data=self.data | {"nodes": nodes}) if nodes else moved
+
+
+def is_embedded_group(node: Table) -> bool:
+    return node["type"] == "group" and "file" not in node
+
+
+def _paths(nodes: dict[str, Table]) -> Iterator[str]:
+    for name, node in nodes.items():
+        yield name
+        if node["type"] == "group":
+            yield from (f"{name}.{inner}" for inner in _paths(node.get("nodes", {})))
+
+
+@functools.lru_cache(maxsize=256)
+def _load_group(file: Path, version: Stamp) -> "Graph":
+    return load(file)
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:

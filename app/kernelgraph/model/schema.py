@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.specs import Table, check_name, is_number
+from kernelgraph.model.ports import Table, check_name, is_number
 
 # MIGRATIONS[n] turns format n + 1 into format n + 2. Only ever append, and add a fixture of the new format.
 MIGRATIONS: list[Callable[[Table], Table]] = []
@@ -51,7 +51,11 @@ _RULES_BY_TYPE: dict[str, dict[str, Rule]] = {
         **dict.fromkeys(["code", "code_file", "iteration_input"], _TEXT),
         "device": _DEVICE,
     },
+    "python": {**dict.fromkeys(["inputs", "outputs"], _TABLE), **dict.fromkeys(["code", "code_file"], _TEXT)},
+    "math.expression": {"formula": _TEXT},
+    "group": {"nodes": _TABLE, "file": _TEXT, "until": _TEXT},
 }
+DEEPEST = 32  # groups in groups
 
 
 def current_format() -> int:
@@ -90,12 +94,19 @@ def check_settings(settings: Table) -> None:
     _check(settings, _GRAPH_RULES)
 
 
-def check_node(name: str, node: object) -> None:
+def check_node(name: str, node: object, around: tuple[str, ...] = ()) -> None:
+    """`around` names the groups that it is in."""
     check_name(name, "node")
+    path = (*around, name)
+    name = ".".join(path)
+    if len(around) > DEEPEST:
+        raise InputError(f"groups are nested more than {DEEPEST} deep; ungroup some", node=path[0])
     if not isinstance(node, dict) or "type" not in node:
         raise InputError('it has no type; add one, such as type = "kernel"', node=name)
     _check(node, _NODE_RULES, name)
     _check(node, _RULES_BY_TYPE.get(node["type"], {}), name)
+    for inner, table in node.get("nodes", {}).items() if node["type"] == "group" else ():
+        check_node(inner, table, path)
 
 
 def _check(table: Table, rules: dict[str, Rule], node: str | None = None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeAlias
 
 from kernelgraph.model.errors import InputError, suggest
-from kernelgraph.model.specs import PortSpec
+from kernelgraph.model.ports import PortSpec
 
 
 class Measurable(Protocol):
@@ -50,11 +50,11 @@ def parse_size(written: object, inputs: Mapping[str, PortSpec], what: str) -> Si
 
 
 def parse_shape(written: object, inputs: Mapping[str, PortSpec], what: str) -> Shape:
-    """The name of an array input, or a list of 1 to 4 sizes."""
+    """The name of an array input or of a bundle's attribute, or a list of 1 to 4 sizes."""
     arrays = [name for name, port in inputs.items() if port.type.rank]
     if isinstance(written, str):
         if written not in arrays:
-            hint = suggest(written, arrays) if written.isidentifier() and written not in inputs else ""
+            hint = suggest(written, arrays) if written.replace(".", "").isidentifier() and written not in inputs else ""
             raise InputError(
                 f"{what}: '{written}' is not an array input" + (hint or "; sizes go in a list, as in [64]")
             )
@@ -81,13 +81,13 @@ def _compile(tree: ast.expr, inputs: Mapping[str, PortSpec]) -> Size:
     match tree:
         case ast.Constant(int(number)) if not isinstance(number, bool):
             return lambda values: number
-        case ast.Name(name):
-            kind = port(name).type
+        case ast.Name() | ast.Attribute(ast.Name()):
+            kind = port(name := ast.unparse(tree)).type
             if kind.rank or not kind.is_numeric or kind.element.shape or kind.element.dtype.kind not in "iu":
                 raise InputError(f"'{name}' is {kind}, not int" + (f"; write {name}.shape[0]" if kind.rank else ""))
             return lambda values: int(values[name])
-        case ast.Subscript(ast.Attribute(ast.Name(name), "shape"), index):
-            axis, kind = int(ast.unparse(index)), port(name).type
+        case ast.Subscript(ast.Attribute(ast.Name() | ast.Attribute(ast.Name()) as array, "shape"), index):
+            axis, kind = int(ast.unparse(index)), port(name := ast.unparse(array)).type
             if not -kind.rank <= axis < kind.rank:
                 raise InputError(f"'{name}' is {kind}, which has no axis {axis}")
             return _axis_of(name, axis)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from kernelgraph.model.specs import Table
+from kernelgraph.model.ports import Table
 from kernelgraph.model.toml_values import key_text, value_text
 
 Keys: TypeAlias = tuple[str, ...]
@@ -42,25 +42,29 @@ class _Statement:
 
 
 def patch(text: str, data: Table, renamed: dict[str, str]) -> str:
-    """`text` changed to hold `data`. `renamed` gives today's name of each node of `text` that still exists."""
+    """`text` changed to hold `data`. `renamed` gives today's path of each node of `text` that still exists."""
+    old = tomllib.loads(text)
 
     def move(keys: Keys) -> Keys | None:
-        if len(keys) < 2 or keys[0] != "nodes":
-            return keys
-        return ("nodes", renamed[keys[1]], *keys[2:]) if keys[1] in renamed else None
+        node = _node_keys(old, keys)
+        path = renamed.get(".".join(node[1::2]))
+        if not path:
+            return None if node else keys
+        return (*(key for name in path.split(".") for key in ("nodes", name)), *keys[len(node) :])
 
-    patched = _Patch(text, data, move).text()
+    def move_untangled(keys: Keys) -> Keys | None:
+        return None if _port_table(data, move(keys) or ()) in tangled else move(keys)
+
+    patched = _Patch(text, old, data, move).text()
     # Ports that have headers of their own cannot be sorted line by line, so those are written afresh.
     written = tomllib.loads(patched)
     tangled = {keys for keys in _port_tables(data) if list(_find(written, keys)) != list(_find(data, keys))}
-    if tangled:
-        patched = _Patch(text, data, lambda keys: None if (move(keys) or ())[:3] in tangled else move(keys)).text()
-    return patched
+    return _Patch(text, old, data, move_untangled).text() if tangled else patched
 
 
 class _Patch:
-    def __init__(self, text: str, data: Table, move: Move) -> None:
-        self.old, self.new, self.move = tomllib.loads(text), data, move
+    def __init__(self, text: str, old: Table, data: Table, move: Move) -> None:
+        self.old, self.new, self.move = old, data, move
         self.sections: list[_Statement] = []
         self.written: set[Keys] = set()
         self.homes: dict[Keys, _Statement | None] = {}  # each open table, and the section that takes its new keys
@@ -78,7 +82,7 @@ class _Patch:
     def keep_section(self, section: _Statement) -> None:
         keys = self.move(section.keys)
         if keys is None or _find(self.new, keys) is None:
-            if self.move(section.keys[:2]):
+            if self.move(_node_keys(self.old, section.keys) or section.keys[:2]):
                 self.orphans += "".join(statement.comments() for statement in (section, *section.pairs))
             elif "#" in (detached := section.lead.rpartition("\n\n")[0]):  # a deleted node takes only its own along
                 self.orphans += detached + "\n"
@@ -130,7 +134,11 @@ class _Patch:
         section = self.homes.get(table)
         if section is None:
             section = self.homes[table] = _Statement(table, f"[{key_text(table)}]", lead="\n")
-            self.sections.insert(1 if table == ("graph",) else len(self.sections), section)
+            place = 1 if table == ("graph",) else len(self.sections)
+            group = table[:-2]  # a node in a group goes after the rest of that group
+            while group and group in self.homes and place > 1 and self.sections[place - 1].keys[: len(group)] != group:
+                place -= 1
+            self.sections.insert(place, section)
         pairs, depth = section.pairs, len(section.keys)
         siblings = [index + 1 for index, pair in enumerate(pairs) if pair.keys[depth] == keys[depth]]
         code_is_last = bool(pairs) and pairs[-1].keys[depth:] == ("code",)
@@ -140,10 +148,10 @@ class _Patch:
     def sort_ports(self, section: _Statement) -> None:
         """Ports are the only keys whose order means something."""
         pairs = section.pairs
-        for table in {pair.keys[:3] for pair in pairs if len(pair.keys) > 3 and _is_port_table(pair.keys[:3])}:
+        for table in filter(None, {_port_table(self.new, pair.keys[:-1]) for pair in pairs}):
             order = list(_find(self.new, table))
-            slots = [index for index, pair in enumerate(pairs) if pair.keys[:3] == table]
-            ports = sorted((pairs[slot] for slot in slots), key=lambda pair: order.index(pair.keys[3]))
+            slots = [index for index, pair in enumerate(pairs) if pair.keys[: len(table)] == table]
+            ports = sorted((pairs[slot] for slot in slots), key=lambda pair: order.index(pair.keys[len(table)]))
             for slot, pair in zip(slots, ports, strict=True):
                 pairs[slot] = pair
 
@@ -152,13 +160,27 @@ def _takes_header(keys: Keys) -> bool:
     return keys == ("graph",) or all(key == "nodes" for key in keys[::2])
 
 
-def _is_port_table(keys: Keys) -> bool:
-    return keys[0] == "nodes" and keys[2] in ("inputs", "outputs")
+def _node_keys(data: Table, keys: Keys) -> Keys:
+    """The keys of the innermost node that `keys` lead into."""
+    depth = 0
+    while len(keys) > depth + 1 and keys[depth] == "nodes" and (not depth or data.get("type") == "group"):
+        data = data.get("nodes", {}).get(keys[depth + 1], {})
+        depth += 2
+    return keys[:depth]
 
 
-def _port_tables(data: Table) -> Iterator[Keys]:
+def _port_table(data: Table, keys: Keys) -> Keys | None:
+    """The keys of the table of ports that `keys` lead into, if they do."""
+    table = keys[: len(node := _node_keys(data, keys)) + 1]
+    return table if node and table[len(node) :] in [("inputs",), ("outputs",)] else None
+
+
+def _port_tables(data: Table, around: Keys = ()) -> Iterator[Keys]:
     for name, node in data.get("nodes", {}).items():
-        yield from (("nodes", name, side) for side in ("inputs", "outputs") if isinstance(node.get(side), dict))
+        keys = (*around, "nodes", name)
+        yield from ((*keys, side) for side in ("inputs", "outputs") if isinstance(node.get(side), dict))
+        if node["type"] == "group":
+            yield from _port_tables(node, keys)
 
 
 def _find(value: Any, keys: Keys) -> Any:

@@ -47,7 +47,9 @@ ALIASES = {
     **{"texCoord2f": "vec2", "uchar": "uint8", "uint": "uint32", "half": "float16", "timecode": "double"},
 }
 TEXT = ("string", "path")
-_RESERVED = ("bundle", "mesh", "hashgrid", "volume")
+STRUCTURES = ("mesh", "hashgrid", "volume")  # bundles too, but a kernel gets the id of what Warp builds from them
+BUNDLES = ("bundle", *STRUCTURES)
+_BY_LAYOUT = {(element.dtype, element.shape): name for name, element in reversed(ELEMENTS.items())}
 
 
 @dataclass(frozen=True)
@@ -72,14 +74,29 @@ class Type:
     def is_text(self) -> bool:
         return self.name in TEXT
 
+    @property
+    def is_bundle(self) -> bool:
+        return self.name in BUNDLES
+
     def stored_like(self, other: "Type") -> bool:
         return self.rank == other.rank and ELEMENTS.get(self.name, self.name) == ELEMENTS.get(other.name, other.name)
 
 
 ANY = Type("any")
+BOOL = Type("bool")
 INT = Type("int")
 FLOAT = Type("float")
 PATH = Type("path")
+BUNDLE = Type("bundle")
+GEOMETRY = {
+    **dict.fromkeys(["points", "normals", "velocities"], Type("vec3", 1)),
+    **{"triangles": Type("vec3i", 1), "colors": Type("color3", 1), "radii": Type("float", 1)},
+}
+
+
+def element_named(dtype: np.dtype[Any], shape: tuple[int, ...] = ()) -> str | None:
+    """The plainest element type with this layout: `vec4` rather than `quat`."""
+    return _BY_LAYOUT.get((dtype.newbyteorder("="), shape))
 
 
 def parse_type(text: object) -> Type:
@@ -88,11 +105,9 @@ def parse_type(text: object) -> Type:
     if not match:
         raise InputError(f'{text!r} is not a type; write one such as "float", "vec3[]" or "color4[,]" (ranks 1 to 4)')
     name, rank = ALIASES.get(match[1], match[1]), len(match[2]) - 1 if match[2] else 0
-    if name in _RESERVED:
-        raise InputError(f"this release has no '{name}' type; use arrays")
-    if name not in (*ELEMENTS, *TEXT, "any"):
-        raise InputError(f"unknown type '{name}'{suggest(name, [*ELEMENTS, *TEXT])}")
-    if name in TEXT and rank:
+    if name not in (*ELEMENTS, *TEXT, *BUNDLES, "any"):
+        raise InputError(f"unknown type '{name}'{suggest(name, [*ELEMENTS, *TEXT, *BUNDLES])}")
+    if name in (*TEXT, *BUNDLES) and rank:
         raise InputError(f"there are no arrays of '{name}'; remove the brackets")
     return Type(name, rank)
 
@@ -103,6 +118,8 @@ def can_link(source: Type, target: Type) -> bool:
         return True
     if source.is_text or target.is_text:
         return source.is_text and target.is_text
+    if source.is_bundle or target.is_bundle:
+        return source.is_bundle and (target == BUNDLE or (source, target.name) == (BUNDLE, "mesh"))
     if "any" in (source.name, target.name):
         return target.rank in (0, source.rank)
     if target.rank:

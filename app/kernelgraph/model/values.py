@@ -3,6 +3,7 @@
 import math
 import os
 import reprlib
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,11 +12,14 @@ from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import ANY, Type
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Data: TypeAlias = Array | str
+Bundle: TypeAlias = dict[str, Array]
+Data: TypeAlias = Array | str | Bundle
 
 
 def coerce(value: Any, target: Type) -> Data:
-    """`value` as a contiguous array of the target's layout, or as text. Copies only where it must."""
+    """`value` as a contiguous array of the target's layout, as text or as a bundle. Copies only if it must."""
+    if target.is_bundle or (target == ANY and isinstance(value, Mapping)):
+        return _to_bundle(value, target)
     if isinstance(value, str | os.PathLike):
         if target.is_text or target == ANY:
             return os.fsdecode(value)
@@ -23,6 +27,19 @@ def coerce(value: Any, target: Type) -> Data:
     if target.is_text:
         raise InputError(f"expected a {target} in quotes, got {reprlib.repr(value)}")
     return to_array(value, target)
+
+
+def _to_bundle(value: Any, target: Type) -> Bundle:
+    if not isinstance(value, Mapping):
+        got = f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else reprlib.repr(value)
+        raise InputError(f"expected a {target} (arrays by name, as a mesh file or a .npz file holds), got {got}")
+    bundle = {}
+    for name, item in value.items():
+        try:
+            bundle[str(name)] = to_array(item, ANY)
+        except InputError as error:
+            raise InputError(f"attribute '{name}': {error.message}") from None
+    return bundle
 
 
 def to_array(value: Any, target: Type) -> Array:
@@ -84,6 +101,8 @@ def plain(data: Data) -> Any:
     """Data as a file holds it, with each float in the fewest digits that give it back."""
     if isinstance(data, str):
         return data
+    if isinstance(data, dict):
+        return {name: plain(array) for name, array in data.items()}
     return (data.astype(str).astype(float) if data.dtype.kind == "f" else data).tolist()
 
 

@@ -1,13 +1,18 @@
 """A graph's links, resolved: the order of its nodes, the type of each port, and what is wrong where."""
 
 import graphlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeAlias
 
-from kernelgraph.model.errors import suggest
+from kernelgraph.model import generics
+from kernelgraph.model.disk import Stamp, stamp
+from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.specs import ANNOTATIONS, Library, NodeSpec, PortSpec, spec_of
+from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.schema import DEEPEST
+from kernelgraph.model.specs import ANNOTATIONS, Library, NodeSpec
 from kernelgraph.model.types import ANY, Type, can_link
 
 Socket: TypeAlias = tuple[str, str]  # a node and one of its ports
@@ -19,9 +24,15 @@ def split_link(link: str) -> Socket:
 
 
 class Wiring:
-    def __init__(self, graph: Graph, library: Library) -> None:
-        self.graph = graph
-        self.specs = {name: spec_of(node, library) for name, node in graph.nodes.items()}
+    def __init__(
+        self, graph: Graph, library: Library, entering: Mapping[str, Type] = {}, around: tuple[Path | None, ...] = ()
+    ) -> None:
+        """For the inside of a group: the types that are linked to it, and the file of each graph that it is in."""
+        self.graph, self.library, self.entering, self.around = graph, library, entering, around
+        files = filter(None, (graph.group_file(name, library) for name in graph.nodes))
+        self.files: dict[Path, Stamp] = {file: stamp(file) for file in files}  # of the groups, at any depth
+        self.inner: dict[str, Wiring] = {}  # of each group that can be opened
+        self.specs = {name: graph.spec(name, library) for name in graph.nodes}
         self.problems = {name: spec.problem for name, spec in self.specs.items() if spec.problem}
         self.links = {name: self._resolve_links(name) for name in graph.nodes}  # only those with both ends
         self.order = self._sort()
@@ -32,14 +43,35 @@ class Wiring:
                 if mismatch := self._mismatch(source, (name, port)):
                     self.problems.setdefault(name, mismatch)
         self.results = self._name_results()
-        # What a headless run evaluates. With no results at all, that is everything, so that a fault is reported.
-        self.roots = [node for node, _ in self.results.values()] or list(graph.nodes)
+        self.writers: list[str] = [
+            name
+            for name, spec in self.specs.items()
+            if (spec.writes or (name in self.inner and self.inner[name].writers))
+            and not graph.nodes[name].get("bypass")
+        ]
+        # What a headless run evaluates. With nothing to give, that is everything, so that a fault is reported.
+        self.roots = [*(node for node, _ in self.results.values()), *self.writers] or list(graph.nodes)
 
     def output_type(self, socket: Socket) -> Type:
-        return self.specs[socket[0]].outputs.get(socket[1], PortSpec(ANY)).type
+        return self.specs[socket[0]].outputs.get(socket[1], PortSpec(ANY)).known
 
     def input_type(self, socket: Socket) -> Type:
-        return self.specs[socket[0]].inputs.get(socket[1], PortSpec(ANY)).type
+        return self.specs[socket[0]].inputs.get(socket[1], PortSpec(ANY)).known
+
+    def address(self, name: str) -> Socket:
+        """The node's path and the input meant by `input_node`, `node.input` or `group.node.input`."""
+        node, _, port = name.partition(".")
+        if "." in port and node in self.inner:
+            inner, port = self.inner[node].address(port)
+            is_exposed = inner in self.specs[node].inputs and port == "value"
+            return (node, inner) if is_exposed else (f"{node}.{inner}", port)
+        if port and node not in self.specs:
+            raise InputError(f"there is no node '{node}'{suggest(node, self.specs)}", file=self.graph.label)
+        inputs = [other for other, spec in self.specs.items() if spec.type == "input"]
+        if not port and node not in inputs:
+            hint = suggest(node, inputs) or "; name a node's input as node.input"
+            raise InputError(f"there is no input node '{node}'{hint}", file=self.graph.label)
+        return node, port or "value"
 
     def is_delayed(self, node: str, port: str) -> bool:
         """Whether an input is read only on the next frame."""
@@ -65,9 +97,14 @@ class Wiring:
 
     def _mismatch(self, source: Socket, target: Socket) -> str | None:
         have, want = self.output_type(source), self.input_type(target)
-        if can_link(have, want):
-            return None
-        return f"input '{target[1]}' takes {want}, but {'.'.join(source)} gives {have}"
+        if not can_link(have, want):
+            return f"input '{target[1]}' takes {want}, but {'.'.join(source)} gives {have}"
+        try:
+            if have.name != "any" and target[1] in self.specs[target[0]].inputs:
+                generics.resolve(self.specs[target[0]], {target[1]: have})
+        except InputError as error:
+            return error.message
+        return None
 
     def _resolve_links(self, name: str) -> dict[str, Socket]:
         node, spec = self.graph.nodes[name], self.specs[name]
@@ -100,13 +137,40 @@ class Wiring:
                     self.problems[name] = f"it is in a cycle ({' -> '.join(cycle)}); close it with a Feedback node"
 
     def _with_linked_types(self, name: str) -> NodeSpec:
-        """The spec with its types filled in: a feedback carries the type that is linked to its `initial`."""
-        spec, links = self.specs[name], self.links[name]
-        if spec.type == "feedback" and "initial" in links:
-            state = self.output_type(links["initial"])
+        """The spec with the types filled in that follow from what is linked to it."""
+        node, spec = self.graph.nodes[name], self.specs[name]
+        linked = {port: self.output_type(source) for port, source in self.links[name].items()}
+        if spec.type == "feedback" and "initial" in linked:
+            state = linked["initial"]
             inputs = spec.inputs | {"next": replace(spec.inputs["next"], type=state)}
             return replace(spec, inputs=inputs, outputs={"value": PortSpec(state)})
-        return spec
+        if name in self.problems:
+            return spec
+        if spec.is_group:
+            types = self._open_group(name, linked)
+        elif spec.type == "input" and (given := self.entering.get(name)) and spec.outputs["value"].type.name == "any":
+            types = {"value": given} if given != ANY and spec.outputs["value"].type.rank in (0, given.rank) else {}
+        else:
+            types = generics.infer(spec, linked, node.get("values", {}))
+        if node.get("bypass") or not types:
+            return spec
+        return replace(
+            spec, outputs={key: replace(port, inferred=types.get(key)) for key, port in spec.outputs.items()}
+        )
+
+    def _open_group(self, name: str, linked: dict[str, Type]) -> dict[str, Type]:
+        """Wires a group's inside, and gives the types of its outputs."""
+        body, around = self.graph.body(name, self.library), (*self.around, self.graph.path)
+        if self.graph.group_file(name, self.library) and body.path in around:
+            self.problems[name] = f"{body.label} includes itself; link this group to another file"
+        elif len(around) > DEEPEST:
+            self.problems[name] = f"groups are nested more than {DEEPEST} deep; ungroup some"
+        else:
+            inner = self.inner[name] = Wiring(body, self.library, linked, around)
+            self.files |= inner.files
+            sources = {label: inner.links[node].get("value") for label, (node, _) in inner.results.items()}
+            return {label: inner.output_type(source) for label, source in sources.items() if source}
+        return {}
 
     def _name_results(self) -> dict[str, Socket]:
         """The graph's results: its output nodes or, if it has none, the computed outputs that feed nothing."""
@@ -120,11 +184,13 @@ class Wiring:
                     self.problems.setdefault(name, f"'{results[label][0]}' gives the result '{label}' too; rename one")
                     label = f"{name}.value"
                 results[label] = name, "value"
+        if self.around:
+            return results
         used = {source for links in self.links.values() for source in links.values()}
         return results or {
             f"{name}.{port}": (name, port)
             for name, spec in self.specs.items()
-            if spec.type not in ("input", "time", "feedback")
+            if spec.type not in ("input", "time", "feedback", "loop")
             for port in spec.outputs
             if (name, port) not in used
         }

@@ -48,7 +48,9 @@ class Builds:
         ]
         on_cpu = target.device is not None and target.device.is_cpu
         threaded = on_cpu and self.options.optimize and not kernel.block_dim
-        recipe = Recipe(kernel.sources, tuple(sorted(attributes)), self.options.checked, threaded)
+        recipe = Recipe(
+            kernel.sources, tuple(sorted(attributes)), self.options.checked, threaded, bundles=kernel.bundles
+        )
         key = recipe, str(target.device), 1 if on_cpu else target.block_dim
         if key not in self._known:
             try:

@@ -2,8 +2,12 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
 
+from kernelgraph.model.disk import Stamp
 from kernelgraph.model.errors import Error
+from kernelgraph.model.ports import Table
 from kernelgraph.runtime.value import Value
 
 _ENTRY_BYTES = 2**18  # what each result is charged on top of its arrays, which bounds their number
@@ -13,15 +17,32 @@ _ENTRY_BYTES = 2**18  # what each result is charged on top of its arrays, which 
 class Result:
     """What became of one node."""
 
-    values: dict[str, Value] = field(default_factory=dict)
+    values: dict[str, Value] = field(default_factory=dict)  # its outputs or, for a writer, what it would write
     error: Error | None = None
     waits_for: str | None = None  # the failed node upstream
     seconds: float | None = None
     note: str = ""  # where it ran, and why
+    version: str = ""  # of a generic kernel
+    as_kernel: Table | None = None  # what a library node came to
+    # Of a repeated group: its last repeat, by the nodes' identities, and the files that any repeat read.
+    inner: dict[str, "Result"] = field(default_factory=dict)
+    files: dict[Path, Stamp] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
         return not (self.error or self.waits_for)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for parts in (self.values, self.inner) for part in parts.values())
+
+
+@dataclass
+class _Entry:
+    result: Result
+    only_frame: int | None
+    made: int
+    used: int
 
 
 class Cache:
@@ -29,31 +50,42 @@ class Cache:
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
-        self._entries: OrderedDict[str, tuple[Result, int | None]] = OrderedDict()  # the least recently used first
-        self._used: set[str] = set()
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()  # the least recently used first
+        self._now = self._swept = 0
 
     def get(self, key: str) -> Result | None:
-        self._used.add(key)
         if key not in self._entries:
             return None
         self._entries.move_to_end(key)
-        return self._entries[key][0]
+        self._entries[key].used = self._now
+        return self._entries[key].result
 
     def put(self, key: str, result: Result, frame: int | None) -> None:
         """`frame` is given for a result that is of no use on any other."""
-        self._entries[key] = result, frame
+        self._entries[key] = _Entry(result, frame, self._now, self._now)
+
+    def tick(self) -> int:
+        """A moment, later than every use so far."""
+        self._now += 1
+        return self._now
+
+    def forget(self, made_since: int, unused_since: int) -> None:
+        """Drops what a loop's earlier repeats left behind, so that its memory does not grow with their number."""
+        for key, entry in list(takewhile(lambda item: item[1].used >= made_since, reversed(self._entries.items()))):
+            if entry.made >= made_since and entry.used < unused_since:
+                del self._entries[key]
 
     def sweep(self, frame: int) -> None:
         """Ends an evaluation: trims whatever it did not ask for."""
         room = self.budget
-        for key, (result, only_frame) in reversed(list(self._entries.items())):
-            if key in self._used:
+        for key, entry in reversed(list(self._entries.items())):
+            if entry.used >= self._swept:
                 continue
-            if still_of_use := result.ok and only_frame in (None, frame):
-                room -= _ENTRY_BYTES + sum(value.nbytes for value in result.values.values())
+            if still_of_use := entry.result.ok and entry.only_frame in (None, frame):
+                room -= _ENTRY_BYTES + entry.result.nbytes
             if not still_of_use or room < 0:
                 del self._entries[key]
-        self._used.clear()
+        self._swept = self.tick()
 
     def clear(self, failures_only: bool = False) -> None:
-        self._entries = OrderedDict(item for item in self._entries.items() if failures_only and item[1][0].ok)
+        self._entries = OrderedDict(item for item in self._entries.items() if failures_only and item[1].result.ok)

@@ -1,44 +1,110 @@
-"""Running one host node: a Python function from a node pack."""
+"""Running one node on the host: a Python function from a node pack, or a Python node."""
 
+import re
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernelgraph.model.errors import Error, NodeError, describe
-from kernelgraph.model.specs import NodeSpec
-from kernelgraph.model.types import PATH, Type
-from kernelgraph.model.values import coerce
+import numpy as np
+
+from kernelgraph.compiler.plan import Step
+from kernelgraph.model.errors import Error, InputError, NodeError, describe
+from kernelgraph.model.generics import Binding
+from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.types import ANY, ELEMENTS, PATH, Type
+from kernelgraph.model.values import coerce, to_array
+from kernelgraph.runtime import script, typed
 from kernelgraph.runtime.cache import Result
+from kernelgraph.runtime.inputs import about
 from kernelgraph.runtime.value import Value, digest
 
-
-def files_read(spec: NodeSpec, inputs: Mapping[str, Value]) -> list[Path]:
-    return [Path(str(inputs[name].host)) for name, port in spec.inputs.items() if port.type == PATH]
+_FRAME = re.compile(r"\{frame(?::0?([0-9])d?)?\}")
 
 
-def call(spec: NodeSpec, inputs: Mapping[str, Value], key: str) -> Result:
-    assert spec.function
-    began = time.perf_counter()
-    arguments = {name: _argument(value, spec.inputs[name].type) for name, value in inputs.items()}
-    try:
-        returned = spec.function(**arguments)
-        results = returned._asdict() if hasattr(returned, "_asdict") else dict.fromkeys(spec.outputs, returned)
-    except Error as error:
-        raise type(error)(str(error)) from None
-    except Exception as error:
-        raise NodeError(describe(error)) from error
+def on_frame(inputs: Mapping[str, Value], frame: int) -> dict[str, Value]:
+    """With the frame's number in place of each `{frame}` or `{frame:04}` in a path."""
+    return {
+        name: Value(PATH, _FRAME.sub(lambda match: str(frame).zfill(int(match[1] or 0)), str(value.host)))
+        if value.type == PATH
+        else value
+        for name, value in inputs.items()
+    }
+
+
+def files(inputs: Mapping[str, Value]) -> list[Path]:
+    return [Path(str(value.host)) for value in inputs.values() if value.type == PATH and value.host]
+
+
+def is_sequence(inputs: Mapping[str, Value]) -> bool:
+    return any(_FRAME.search(str(path)) for path in files(inputs))
+
+
+def call(step: Step, inputs: Mapping[str, Value], key: str) -> Result:
+    began, spec, lent = time.perf_counter(), step.spec, _Lent()
+    binding, inputs = typed.bind(step, inputs)
+    arguments = {}
+    for name, value in inputs.items():
+        with about(step, name):
+            arguments[name] = lent.argument(value, spec.inputs[name])
+    results = script.run(step, arguments) if step.script else _call_function(step, binding, arguments)
     values = {}
     for name, port in spec.outputs.items():
         try:
-            values[name] = Value(port.type, coerce(results.get(name), port.type), digest(key, name))
+            values[name] = lent.result(results.get(name), port, binding, digest(key, name))
         except Error as error:
             raise NodeError(f"output '{name}': {error.message}") from None
     return Result(values, seconds=time.perf_counter() - began)
 
 
-def _argument(value: Value, type: Type) -> Any:
-    data = value.read_only()
-    if isinstance(data, str):
-        return (Path(data) if data else None) if type == PATH else data
-    return data if data.ndim else data.item()
+def _call_function(step: Step, binding: Binding, arguments: dict[str, Any]) -> dict[str, Any]:
+    spec, element = step.spec, ELEMENTS[binding.element]
+    assert spec.function
+    try:
+        returned = spec.function(*(np.dtype((element.dtype, element.shape)) for _ in spec.supplied), **arguments)
+        several = len(spec.outputs) > 1 or hasattr(returned, "_fields")
+        return dict(zip(spec.outputs, returned, strict=True)) if several else dict.fromkeys(spec.outputs, returned)
+    except Error as error:
+        raise type(error)(str(error)) from None
+    except Exception as error:
+        raise NodeError(describe(error)) from error
+
+
+class _Lent:
+    """The arrays that a function was given. One that it hands back keeps its type, its key and its device copies."""
+
+    def __init__(self) -> None:
+        self._values: dict[int, tuple[Any, Value]] = {}
+
+    def argument(self, value: Value, port: PortSpec) -> Any:
+        if value.type.is_bundle:
+            listed = typed.declared_attributes(value, port)
+            attributes = value.attributes | {name: item for name, item in listed.items() if name in value.attributes}
+            return {name: self._view(item) for name, item in attributes.items()}
+        data = self._view(value)
+        if isinstance(data, str):
+            return (Path(data) if data else None) if port.type == PATH else data
+        return data if data.ndim or port.any_rank else data.item()
+
+    def result(self, data: Any, port: PortSpec, binding: Binding, key: str) -> Value:
+        if data is None:
+            raise InputError("it was given no value")
+        if isinstance(data, Mapping) and (port.type.is_bundle or port.type == ANY):
+            kept = {name: self._values[id(item)][1] for name, item in data.items() if id(item) in self._values}
+            fresh = coerce({name: item for name, item in data.items() if name not in kept}, port.type)
+            assert isinstance(fresh, dict)
+            bundle = Value(port.type_of(fresh), {name: (kept | fresh)[name] for name in data}, key)
+            listed = {n: item for n, item in typed.declared_attributes(bundle, port).items() if n in data}
+            return Value(bundle.type, bundle.attributes | listed)
+        if port.type == ANY and not port.variable and id(data) in self._values:
+            return self._values[id(data)][1]
+        port = replace(port, type=Type(binding.element_of(port), port.type.rank))
+        kind = port.type_of(to_array(data, ANY)) if port.any_rank else port.type
+        value = Value(kind, coerce(data, kind), key)
+        return value.loosened() if binding.loose and port.variable else value
+
+    def _view(self, value: Value) -> Any:
+        view = value.read_only()
+        self._values[id(view)] = view, value
+        return view

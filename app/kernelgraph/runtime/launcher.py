@@ -1,4 +1,4 @@
-"""Running one Kernel node: its outputs, its iterations and its faults."""
+"""Launching one version of a kernel: its outputs, its iterations and its faults."""
 
 import math
 import time
@@ -8,6 +8,7 @@ import numpy as np
 import warp as wp
 
 from kernelgraph.compiler.kernel import Kernel
+from kernelgraph.compiler.program import Program
 from kernelgraph.model.errors import InputError, NodeError, describe
 from kernelgraph.model.types import INT
 from kernelgraph.runtime.builds import Build, Builds, Target
@@ -36,7 +37,7 @@ class Launcher:
             began = time.perf_counter()
             dim = tuple(size(values) for size in kernel.dim)
             try:
-                outputs = _starting_outputs(kernel, values, device, key)
+                outputs = _starting_outputs(kernel, build.program, values, device, key)
                 if count and math.prod(dim):
                     self.stats.launches += 1
                     self._launch(kernel, build, target, dim, values, outputs)
@@ -77,7 +78,7 @@ class Launcher:
             site, index, size = attempt(self.threads)
             if site and program.is_split and self.threads > 1:
                 # Threads race to record their faults. Run alone, the kernel gives the first one, every time.
-                values |= _by_port({}, _starting_outputs(kernel, inputs, device, ""))
+                values |= _by_port({}, _starting_outputs(kernel, program, inputs, device, ""))
                 site, index, size = attempt(1)
         if site:
             check = program.sites[site - 1]
@@ -108,14 +109,20 @@ def _by_port(inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> dict[
     return {f"{side}.{name}": value for side, values in sides.items() for name, value in values.items()}
 
 
-def _starting_outputs(kernel: Kernel, inputs: Mapping[str, Value], device: Device, key: str) -> dict[str, Value]:
+def _starting_outputs(
+    kernel: Kernel, program: Program, inputs: Mapping[str, Value], device: Device, key: str
+) -> dict[str, Value]:
     outputs = {}
     for name, output in kernel.outputs.items():
         shape = tuple(size(inputs) for size in output.shape)
         twin = inputs.get(name)
         agrees = twin and twin.type.stored_like(output.type) and twin.shape == shape
         start = twin if agrees and output.fill is None else output.fill
-        outputs[name] = allocate(output.type, shape, start, device, digest(key, name))
+        is_touched = f"outputs.{name}" in program.written | program.escaped
+        if isinstance(start, Value) and start.type == output.type and not is_touched:
+            outputs[name] = start
+        else:
+            outputs[name] = allocate(output.type, shape, start, device, digest(key, name))
     return outputs
 
 

@@ -92,7 +92,7 @@ class _Importer:
         self.done: dict[str, types.ModuleType] = {}
 
     def run(self) -> types.ModuleType:
-        with _packages_from(self.folder):
+        with packages_from(self.folder):
             return self.execute(NODE_MODULE)
 
     def execute(self, name: str) -> types.ModuleType:
@@ -117,7 +117,7 @@ class _Importer:
 
 
 @contextlib.contextmanager
-def _packages_from(folder: Path) -> Iterator[None]:
+def packages_from(folder: Path) -> Iterator[None]:
     """Lets Python import from `folder`, and then forgets what it found there, so that an edit takes effect."""
     before, no_bytecode = set(sys.modules), sys.dont_write_bytecode
     sys.path.append(str(folder))

@@ -24,6 +24,8 @@ class Stats:
     compiles: int = 0  # modules built or loaded
     launches: int = 0  # one that is split over threads counts once
     evaluated: int = 0  # nodes that computed something, rather than finding it in the cache or handing a value on
+    built: int = 0  # meshes, hash grids and volumes
+    refitted: int = 0  # meshes whose points moved
 
 
 def check_count(name: str, count: object, most: int) -> None:

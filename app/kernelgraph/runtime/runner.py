@@ -1,12 +1,13 @@
 """Running a graph from Python."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.sizes import LARGEST
-from kernelgraph.model.values import Array
+from kernelgraph.model.values import Array, Bundle
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options, Stats, check_count
 
@@ -33,12 +34,16 @@ class Runner:
         return replace(self._evaluator.stats)
 
     def set(self, name: str, value: Any) -> None:
-        """Give a value to an input node, or to `node.input`: a number, a list, or a NumPy, Warp or DLPack array."""
+        """Give a value to an input node, or to `node.input`: a number, a list, or a NumPy, Warp or DLPack array.
+
+        A bundle is a dict of those.
+        """
         self._evaluator.set(name, value)
 
-    def run(self, frames: int | None = None, copy: bool = True) -> dict[str, Array]:
+    def run(self, frames: int | None = None, copy: bool = True) -> dict[str, Any]:
         """Evaluate frames 0 to `frames` - 1, by default the graph's own number, and give the last one's outputs.
 
+        Each is a NumPy array or, for a bundle, a dict of them.
         With `copy=False` they are read-only views, valid until the next run.
         """
         frames = self._evaluator.plan.graph.setting("frames") if frames is None else frames
@@ -46,11 +51,19 @@ class Runner:
         self._evaluator.reset()
         self._frame_is_done = False
         for _ in range(frames - 1):
-            self.step(copy=False)
+            self._next_frame(is_last=False)
         return self.step(copy)
 
-    def step(self, copy: bool = True) -> dict[str, Array]:
+    def step(self, copy: bool = True) -> dict[str, Any]:
         """Evaluate one more frame. After a failure, that is the same frame again."""
+        outputs = self._next_frame(is_last=True)
+        return deepcopy(outputs) if copy else outputs
+
+    def invalidate(self) -> None:
+        """Forget every result, so that the next run computes all of them again. Compiled kernels are kept."""
+        self._evaluator.invalidate()
+
+    def _next_frame(self, is_last: bool) -> dict[str, Array | Bundle]:
         evaluator = self._evaluator
         if self._frame_is_done:
             evaluator.advance()
@@ -59,9 +72,6 @@ class Runner:
         self._frame_is_done = False
         evaluator.update(evaluator.plan.graph)
         outputs = evaluator.outputs()
+        evaluator.write(only_sequences=not is_last)
         self._frame_is_done = True
-        return {name: array.copy() for name, array in outputs.items()} if copy else outputs
-
-    def invalidate(self) -> None:
-        """Forget every result, so that the next run computes all of them again. Compiled kernels are kept."""
-        self._evaluator.cache.clear()
+        return outputs

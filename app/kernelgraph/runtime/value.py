@@ -1,5 +1,6 @@
 """What flows along a link."""
 
+import copy
 import hashlib
 import math
 import uuid
@@ -10,7 +11,8 @@ import psutil
 import warp as wp
 
 from kernelgraph.model.errors import InputError, NodeError
-from kernelgraph.model.types import ANY, Type, can_link
+from kernelgraph.model.generics import Form, Loose
+from kernelgraph.model.types import ANY, GEOMETRY, Type, can_link
 from kernelgraph.model.values import Array, Data, coerce
 from kernelgraph.runtime.devices import Device
 
@@ -23,7 +25,7 @@ def digest(*parts: object) -> str:
 
 
 class Value:
-    """A single value, a text or an array. Never changed once a node has given it.
+    """A single value, a text, an array or a bundle. Never changed once a node has given it.
 
     Values with the same key hold the same. An array is copied to a device when it is first wanted there.
     """
@@ -34,18 +36,28 @@ class Value:
         self._host: Data | None = None if on_device else data
         self._arrays: dict[str, Any] = {data.device.alias: data} if on_device else {}
         self._conversions: dict[Type, Value] = {}
-        self.shape: tuple[int, ...] = () if isinstance(data, str) else data.shape[: type.rank or None]
-        if key is None and isinstance(data, str):
-            key = digest(data)
-        elif key is None and not on_device and data.nbytes <= _SMALL:
-            key = digest(data.dtype, data.shape, data.tobytes())
-        self.key = key or uuid.uuid4().hex
+        self.attributes: dict[str, Value] = {}  # of a bundle
+        self.shape: tuple[int, ...] = ()
+        if type.is_bundle:
+            self._host = None
+            self.attributes = {name: _attribute(name, item, key and digest(key, name)) for name, item in data.items()}
+            key = digest([(name, value.key, value.type) for name, value in self.attributes.items()])
+        elif isinstance(data, str):
+            key = key or digest(data)
+        else:
+            self.shape = data.shape[: type.rank or None] if type.rank or not type.is_numeric else ()
+            self._dtype = type.element.dtype if on_device else data.dtype
+            if key is None and not on_device and data.nbytes <= _SMALL:
+                key = digest(data.dtype, data.shape, data.tobytes())
+        self.key: str = key or uuid.uuid4().hex
 
     def __int__(self) -> int:
-        return int(self.host)
+        return int(self.array)
 
     @property
     def host(self) -> Data:
+        if self.type.is_bundle:
+            return {name: value.array for name, value in self.attributes.items()}
         if self._host is None:
             self._host = next(iter(self._arrays.values())).numpy()
         return self._host
@@ -54,17 +66,28 @@ class Value:
     def array(self) -> Array:
         return np.asarray(self.host)
 
+    @property
+    def form(self) -> Form:
+        if isinstance(self._host, str):
+            return self._host
+        if self.type.name != "any":
+            return self.type
+        return Loose(self._dtype, self.shape if self._host is None else self.array.shape)
+
     def read_only(self) -> Data:
+        if self.type.is_bundle:
+            return {name: np.asarray(value.read_only()) for name, value in self.attributes.items()}
         if isinstance(self.host, str):
             return self.host
-        view = self.host.view()
+        view = self.array.view()
         view.flags.writeable = False
         return view
 
     @property
     def nbytes(self) -> int:
         copies = [array.capacity for array in self._arrays.values() if array.device.is_cuda]
-        return sum([getattr(self._host, "nbytes", 0), *copies, *(v.nbytes for v in self._conversions.values())])
+        others = (*self._conversions.values(), *self.attributes.values())
+        return sum([getattr(self._host, "nbytes", 0), *copies, *(value.nbytes for value in others)])
 
     def argument(self, device: Device) -> Any:
         """As a kernel on `device` takes it."""
@@ -93,13 +116,33 @@ class Value:
             return self
         if not can_link(self.type, target):
             raise InputError(f"expected {target}, got {self.type}")
-        if self.type.rank and target.name == "any":
+        if self.type.is_bundle or (self.type.rank and target.name == "any"):
             return self
         if self.type.rank and not target.rank and math.prod(self.shape) != 1:
             raise InputError(f"expected one {target}, got {self.type} of shape {self.shape}")
+        return self.cast(target)
+
+    def cast(self, target: Type) -> "Value":
+        """By the rules for data from outside, which convert whole arrays too."""
+        if self.type.stored_like(target):
+            return self
         if target not in self._conversions:
             self._conversions[target] = Value(target, coerce(self.host, target), digest(self.key, target))
         return self._conversions[target]
+
+    def loosened(self) -> "Value":
+        """The same numbers with no element type, so that they take the type of the input that they reach."""
+        loose = copy.copy(self)
+        loose.type, loose.shape, loose._conversions = ANY, self.shape + self.type.element.shape, {self.type: self}
+        return loose
+
+
+def _attribute(name: str, item: Value | Array, key: str | None) -> Value:
+    if isinstance(item, Value):
+        return item
+    usual = GEOMETRY.get(name)
+    fits = usual and item.ndim and (item.dtype, item.shape[1:]) == (usual.element.dtype, usual.element.shape)
+    return Value(usual, np.ascontiguousarray(item), key) if usual and fits else Value(ANY, item, key)
 
 
 def allocate(type: Type, shape: tuple[int, ...], start: Value | Array | None, device: Device, key: str) -> Value:

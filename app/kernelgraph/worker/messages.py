@@ -7,8 +7,9 @@ from typing import Any, Literal
 from kernelgraph.model.disk import Stamp
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import NodeSpec
-from kernelgraph.model.values import Array
+from kernelgraph.model.values import Array, Bundle
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Evaluate:
     shown: str = ""  # the key of the preview on screen, which need not be sent again
     halted: dict[str, str] = field(default_factory=dict)  # nodes that must not run, and why
     retry: bool = False
+    write: bool = False  # have the writer nodes write this frame's files
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,12 @@ class Warned:
 @dataclass(frozen=True)
 class Progress:
     frame: int  # just done
-    outputs: dict[str, Array] | None = None
+    outputs: dict[str, Array | Bundle] | None = None
 
 
 @dataclass(frozen=True)
 class Finished:
-    outputs: dict[str, Array]
+    outputs: dict[str, Array | Bundle]
     report: dict[str, Any]
 
 
@@ -94,6 +96,9 @@ class Status:
     waits_for: str | None = None
     seconds: float | None = None
     note: str = ""
+    versions: tuple[str, ...] = ()  # the types that a generic kernel has been compiled for
+    version: str = ""  # the one in use
+    as_kernel: Table | None = None  # a Kernel node that does what this library node last did
 
 
 @dataclass(frozen=True)
@@ -115,11 +120,12 @@ class Preview:
 @dataclass(frozen=True)
 class Evaluated:
     frame: int
-    statuses: dict[str, Status]
+    statuses: dict[str, Status]  # by path, which is `group.node` for a node in a group
     preview: Preview | None  # None if it has not changed, or if the viewed node has no value
     files: dict[Path, Stamp]  # evaluate again when one changes
     compiles: int  # running totals
     launches: int
+    written: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)

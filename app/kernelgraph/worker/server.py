@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from kernelgraph.compiler.program import Recipe, translate
 from kernelgraph.compiler.sources import Sources
 from kernelgraph.model.errors import Error, describe
 from kernelgraph.model.library import installed
-from kernelgraph.runtime import devices, modules
+from kernelgraph.runtime import checking, devices, modules
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
 from kernelgraph.worker import messages, previews
@@ -85,23 +84,22 @@ class Server:
 
     def run(self, request: messages.Run) -> messages.Finished:
         evaluator = self.evaluator(request.job)
-        seconds: dict[str, float] = defaultdict(float)
+        nodes: dict[str, dict[str, Any]] = {}
+        written = 0
         began = reported = time.perf_counter()
         for frame in range(request.frames):
-            before = evaluator.results
             outputs = evaluator.outputs()
-            for name, result in evaluator.results.items():
-                if result.seconds is not None and result is not before.get(name):
-                    seconds[name] += result.seconds
+            written += len(evaluator.write(only_sequences=frame < request.frames - 1))
+            for name, result in evaluator.computed.items():
+                ran = nodes.setdefault(name, {"seconds": 0.0})
+                ran |= {"seconds": ran["seconds"] + (result.seconds or 0), "ran_on": result.note}
             wanted = request.every and frame % request.every == 0
             if wanted or time.perf_counter() > reported + _PROGRESS_SECONDS:
                 self.send(messages.Progress(frame, outputs if wanted else None))
                 reported = time.perf_counter()
             evaluator.advance()
         report: dict[str, Any] = {"frames": request.frames, "seconds": time.perf_counter() - began}
-        report |= asdict(evaluator.stats)
-        report["nodes"] = {name: {"seconds": s, "ran_on": evaluator.results[name].note} for name, s in seconds.items()}
-        report["outputs"] = {name: {"shape": a.shape, "dtype": str(a.dtype)} for name, a in outputs.items()}
+        report |= asdict(evaluator.stats) | {"written": written, "nodes": nodes, "outputs": _layout(outputs)}
         return messages.Finished(outputs, report)
 
     def check(self, job: messages.Job) -> list[Error]:
@@ -110,8 +108,7 @@ class Server:
         errors = list(evaluator.faults(evaluator.plan.steps.values(), unset_inputs=False))
         for step in evaluator.plan.steps.values():
             try:
-                if step.kernel and not step.bad_values:
-                    evaluator.compile(step, for_cuda)
+                checking.compile_ahead(evaluator, step, for_cuda)
             except Error as error:
                 errors.append(error.at(step.node, job.graph.label))
         return errors
@@ -128,15 +125,27 @@ class Server:
         if request.retry:
             evaluator.retry()
         evaluator.update(job.graph)
-        evaluator.evaluate(job.graph.nodes, request.halted)
+        evaluator.evaluate(evaluator.plan.steps, request.halted)
+        written = evaluator.write(strict=False) if request.write else ()
 
         results, view = evaluator.results, request.view
-        values = results[view.node].values if view and results[view.node].ok else {}
+        values = results[view.node].values if view and view.node in results and results[view.node].ok else {}
         preview = None
         if view and values:
             step = evaluator.plan.steps[view.node]
             maker = step.links["value"][0] if step.spec.type == "output" and "value" in step.links else view.node
             preview = previews.make(values, view, request.shown, results[maker].values.get("colors"))
-        statuses = {name: messages.Status(r.error, r.waits_for, r.seconds, r.note) for name, r in results.items()}
-        stats = evaluator.stats
-        return messages.Evaluated(evaluator.frame, statuses, preview, evaluator.files, stats.compiles, stats.launches)
+        statuses = {
+            name: messages.Status(
+                r.error, r.waits_for, r.seconds, r.note, evaluator.versions(name), r.version, r.as_kernel
+            )
+            for name, r in results.items()
+        }
+        counts = evaluator.stats.compiles, evaluator.stats.launches
+        return messages.Evaluated(evaluator.frame, statuses, preview, evaluator.files, *counts, written)
+
+
+def _layout(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {name: _layout(item) for name, item in data.items()}
+    return {"shape": data.shape, "dtype": str(data.dtype)}

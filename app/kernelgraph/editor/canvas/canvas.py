@@ -18,7 +18,8 @@ from kernelgraph.model.disk import normalised
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, loads
 from kernelgraph.model.layout import positions
-from kernelgraph.model.specs import CORE, NodeSpec, Table
+from kernelgraph.model.ports import Table
+from kernelgraph.model.specs import CORE, NodeSpec
 from kernelgraph.model.wiring import Socket, Wiring
 
 _STARTERS: dict[str, Table] = {

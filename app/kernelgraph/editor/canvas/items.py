@@ -10,7 +10,8 @@ from PySide6.QtGui import QColor, QFont, QPainter, QPainterPath, QPen
 from kernelgraph.editor import theme
 from kernelgraph.editor.status import State
 from kernelgraph.editor.widgets import tooltip
-from kernelgraph.model.specs import NodeSpec, PortSpec
+from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.specs import NodeSpec
 
 _FOOTER = 18
 

@@ -7,7 +7,8 @@ from kernelgraph.editor import theme
 from kernelgraph.editor.canvas.items import Node
 from kernelgraph.editor.canvas.view import View
 from kernelgraph.model import layout
-from kernelgraph.model.specs import NodeSpec, PortSpec
+from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY, can_link
 from kernelgraph.model.wiring import Socket, Wiring
 

@@ -15,7 +15,7 @@ from kernelgraph.model import attributes, edits
 from kernelgraph.model.attributes import Side
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.specs import Table, port_table
+from kernelgraph.model.ports import Table, port_table
 from kernelgraph.model.types import ELEMENTS, FLOAT, TEXT, Type, parse_type
 
 Change = Callable[[str, Callable[[], Any]], object]  # sets one key of a declaration to what the function gives

@@ -16,7 +16,7 @@ from kernelgraph.editor.widgets import box, label
 from kernelgraph.model import attributes, edits
 from kernelgraph.model.disk import normalised, read_text
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.specs import Table, parse_port
+from kernelgraph.model.ports import Table, parse_port
 from kernelgraph.model.types import INT
 
 _NONE = "none"

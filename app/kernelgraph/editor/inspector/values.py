@@ -17,7 +17,7 @@ from kernelgraph.editor.widgets import box, tool_button
 from kernelgraph.model import edits
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.specs import PortSpec
+from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import PATH
 from kernelgraph.model.values import neutral, plain
 

@@ -1,0 +1,166 @@
+"""`kg.node` and `kg.group`: a node type from a typed function, or from a graph file."""
+
+import inspect
+import os
+import re
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, replace
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.graph import load
+from kernelgraph.model.ports import PortSpec, parse_port
+from kernelgraph.model.specs import NodeSpec, with_group_ports
+from kernelgraph.model.types import ALIASES, BUNDLES, ELEMENTS, Type, parse_type
+from kernelgraph.model.values import plain
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# To a type checker these are Any, since what they stand for is known only from a node's links.
+T: Any = typing.NewType("T", object)  # type: ignore[misc]
+Scalar: Any = typing.NewType("Scalar", object)  # type: ignore[misc]
+
+_TYPES = {
+    "str": "string",
+    "Path": "path",
+    "ndarray": "any",
+    "Any": "any",
+    "dict": "bundle",
+    "T": "T",
+    "Scalar": "Scalar",
+}
+_TYPES |= {name: name for name in (*ELEMENTS, *ALIASES)} | {name.title(): name for name in BUNDLES}
+_TYPES["HashGrid"] = "hashgrid"
+
+
+@dataclass(frozen=True)
+class Port:
+    """Describes a parameter or a result of a node function, inside `Annotated`."""
+
+    doc: str = ""
+    _: KW_ONLY
+    type: str | None = None  # as in a graph file, where the Python type does not say enough
+    name: str | None = None  # of a result
+    min: float | None = None
+    max: float | None = None
+    soft_min: float | None = None
+    soft_max: float | None = None
+    choices: Sequence[int | str] | None = None
+    optional: bool = False
+    attributes: Mapping[str, Any] | None = None  # that a bundle must have
+
+
+def node(
+    id: str,
+    *,
+    host: bool = False,
+    title: str | None = None,
+    dtypes: Sequence[str] | None = None,
+    dim: str | list[int | str] | None = None,
+    passes: int | str | None = None,
+    writes: bool = False,
+) -> Callable[[Function], Function]:
+    """Declare a node type from a typed function. Its parameters are the inputs, and it returns the outputs.
+
+    The function is Warp code for one element of the result or, with `host`, Python code for whole NumPy arrays.
+    """
+
+    def declare(function: Function) -> Function:
+        _check_id(id)
+        if (host and (dim or passes)) or (writes and not host) or (passes and not dim):
+            raise InputError(f"{id}: dim is for kernels, passes needs dim, and writes needs host=True")
+        elements = tuple(parse_type(name).name for name in dtypes or (ELEMENTS if host else ["float"]))
+        hints = typing.get_type_hints(function, include_extras=True)
+
+        def port(label: str, hint: Any) -> PortSpec:
+            try:
+                return _port(hint, elements, host, broadcasts=not (host or dim))
+            except InputError as error:
+                raise InputError(f"{id}, {label}: {error.message}") from None
+
+        parameters = inspect.signature(function).parameters.values()
+        inputs = {
+            p.name: replace(port(f"input '{p.name}'", hints.get(p.name)), default=_default(p))
+            for p in parameters
+            if p.kind != p.POSITIONAL_ONLY
+        }
+        results = {} if writes else _results(hints.get("return"))
+        vars(function)["_node_spec"] = NodeSpec(
+            id,
+            title or id.rpartition(".")[2].replace("_", " ").title(),
+            inspect.getdoc(function) or "",
+            inputs,
+            {name: port(f"output '{name}'", hint) for name, hint in results.items()},
+            runs_as="host" if host else "kernel",
+            function=function,
+            dtypes=elements,
+            supplied=tuple(p.name for p in parameters if p.kind == p.POSITIONAL_ONLY),
+            dim=dim,
+            passes=passes,
+            writes=writes,
+        )
+        return function
+
+    return declare
+
+
+def group(id: str, file: str | os.PathLike[str]) -> object:
+    """Declare a node type that is a graph file, run as a group. Keep the result in a variable of the pack."""
+    _check_id(id)
+    graph = load(file)
+    title, doc = graph.setting("title") or id, graph.setting("description")
+    return with_group_ports(NodeSpec(id, title, doc, runs_as="group", file=graph.path), graph.nodes)
+
+
+def _check_id(id: str) -> None:
+    if not re.fullmatch(r"\w+(\.\w+)+", id):
+        raise InputError(f"{id!r} cannot be a node id; write it as 'family.name'")
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    """As a graph file would hold it, since the editor gets the spec without importing Warp."""
+    value = parameter.default
+    if value is parameter.empty or value is None:
+        return None
+    return os.fspath(value) if isinstance(value, str | os.PathLike) else plain(np.asarray(value))
+
+
+def _options(hint: Any) -> Port:
+    return next((extra for extra in reversed(getattr(hint, "__metadata__", ())) if isinstance(extra, Port)), Port())
+
+
+def _results(hint: Any) -> dict[str, Any]:
+    if hasattr(hint, "_fields"):
+        return typing.get_type_hints(hint, include_extras=True)
+    if typing.get_origin(hint) is tuple:
+        return {_options(part).name or f"result{k}": part for k, part in enumerate(typing.get_args(hint), 1)}
+    return {_options(hint).name or "result": hint}
+
+
+def _type_text(hint: Any) -> str | None:
+    """As a graph file would write a Python or a Warp type."""
+    if not isinstance(hint, type) and isinstance(rank := getattr(hint, "ndim", None), int):
+        return str(Type(_type_text(hint.dtype) or "any", rank))
+    return _TYPES.get(getattr(typing.get_origin(hint) or hint, "__name__", ""))
+
+
+def _port(hint: Any, dtypes: tuple[str, ...], host: bool, broadcasts: bool) -> PortSpec:
+    base = hint.__origin__ if typing.get_origin(hint) is Annotated else hint
+    table = {key: value for key, value in asdict(_options(hint)).items() if value is not None}
+    if base == type[T]:
+        return replace(parse_port(table | {"type": "string", "choices": dtypes}), variable="type")
+    text = table.get("type") or _type_text(base)
+    if not text:
+        raise InputError(
+            "annotate it as bool, int, float, str, Path, np.ndarray, T or a Warp type, or give Port(type=...)"
+        )
+    element, bracket, axes = text.partition("[")
+    variable = element if element in ("T", "Scalar") else ""
+    rank_is_open = axes == "...]"
+    port = parse_port(table | {"type": ("any" if variable else element) + ("" if rank_is_open else bracket + axes)})
+    is_number = not (port.type.rank or port.type.is_text or port.type.is_bundle)
+    any_rank = is_number and (rank_is_open or broadcasts or (host and bool(variable)))
+    return replace(port, variable=variable, any_rank=any_rank)

@@ -1,0 +1,92 @@
+"""An Expression node's formula, which is parsed and never executed, as Warp code."""
+
+import ast
+import functools
+import math
+
+from kernelgraph.model.errors import InputError, suggest
+
+CONSTANTS = {"pi": math.pi, "tau": math.tau, "e": math.e}
+_UNARY = "abs sqrt cbrt exp log log2 log10 sin cos tan asin acos atan sinh cosh tanh floor ceil trunc degrees radians"
+FUNCTIONS = {name: f"wp.{name}({{0}})" for name in _UNARY.split()} | {
+    **{name: f"wp.{name}({{0}}, {{1}})" for name in ("min", "max", "pow", "atan2")},
+    **{name: f"wp.{name}({{0}}, {{1}}, {{2}})" for name in ("clamp", "smoothstep")},
+    "round": "wp.rint({0})",
+    "mix": "wp.lerp({0}, {1}, {2})",
+}
+_OPERATORS: dict[type[ast.AST], str] = {
+    **{op: f"({{0}} {sign} {{1}})" for op, sign in {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}.items()},
+    ast.FloorDiv: "wp.floor({0} / {1})",
+    ast.Mod: "remainder({0}, {1})",
+    ast.Pow: "wp.pow({0}, {1})",
+}
+_COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+# Warp's own % takes the sign of the dividend, and Python's that of the divisor.
+REMAINDER = """\
+@wp.func
+def remainder(a: T, b: T):
+    r = a % b
+    return wp.where(r * b < T(0.0), r + b, r)
+"""
+_TAKEN = ("wp", "Scalar", "remainder")  # by the code that it becomes
+_LONGEST = 2000
+
+
+@functools.lru_cache(maxsize=1024)
+def translate(formula: str) -> tuple[tuple[str, ...], str]:
+    """The names of its inputs, and the code."""
+    names: dict[str, None] = {}
+
+    def number(node: ast.expr) -> str:
+        match node:
+            case ast.Constant(int(value) | float(value)) if abs(value) < 1e308:
+                return f"Scalar({float(value)})"
+            case ast.Name(name) if name in CONSTANTS:
+                return number(ast.Constant(CONSTANTS[name]))
+            case ast.Name(name) if name not in _TAKEN:
+                names[name] = None
+                return name
+            case ast.UnaryOp(ast.USub() | ast.UAdd() as op, operand):
+                return f"(-{number(operand)})" if isinstance(op, ast.USub) else number(operand)
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)].format(number(left), number(right))
+            case ast.Call(ast.Name(name), arguments, []):
+                if name not in FUNCTIONS:
+                    raise InputError(f"the formula calls '{name}', which is not known{suggest(name, FUNCTIONS)}")
+                if len(arguments) != (count := FUNCTIONS[name].count("{")):
+                    raise InputError(f"{name} takes {count} argument{'s' * (count > 1)}, not {len(arguments)}")
+                return FUNCTIONS[name].format(*map(number, arguments))
+            case ast.IfExp(test, body, other):
+                first = number(body)
+                return f"wp.where({truth(test)}, {first}, {number(other)})"
+            case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()):
+                return f"wp.where({truth(node)}, Scalar(1.0), Scalar(0.0))"
+        hint = "write ** for a power" if "^" in ast.unparse(node) else "use numbers, names, arithmetic and functions"
+        raise InputError(f"a formula cannot hold {ast.unparse(node):.60}; {hint}")
+
+    def truth(node: ast.expr) -> str:
+        match node:
+            case ast.Compare(left, ops, rest) if all(type(op) in _COMPARISONS for op in ops):
+                terms = [number(term) for term in (left, *rest)]
+                tests = [f"{a} {_COMPARISONS[type(op)]} {b}" for a, op, b in zip(terms, ops, terms[1:], strict=False)]
+                return f"({' and '.join(tests)})"
+            case ast.Compare():
+                raise InputError("a formula compares with < <= > >= == and != only")
+            case ast.BoolOp(op, values):
+                return f"({(' and ' if isinstance(op, ast.And) else ' or ').join(map(truth, values))})"
+            case ast.UnaryOp(ast.Not(), operand):
+                return f"(not {truth(operand)})"
+        return f"({number(node)} != Scalar(0.0))"
+
+    if not formula.strip():
+        raise InputError("it has no formula; write one, such as a * sin(b)")
+    try:
+        if len(formula) > _LONGEST:
+            raise RecursionError
+        code = number(ast.parse(" ".join(formula.split()), mode="eval").body)
+        code = ast.unparse(ast.parse(code))  # without the needless brackets
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"cannot read the formula: {getattr(error, 'msg', error)}") from None
+    except (RecursionError, MemoryError):
+        raise InputError("the formula is too long; split it over several nodes") from None
+    return tuple(names), code

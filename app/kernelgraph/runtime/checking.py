@@ -1,0 +1,71 @@
+"""Compiling a graph's kernels without running anything, on stand-ins for the values that they would get."""
+
+import contextlib
+import logging
+import re
+
+import numpy as np
+
+from kernelgraph.compiler.plan import Step
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.generics import is_generic
+from kernelgraph.model.types import BUNDLE, GEOMETRY, Type
+from kernelgraph.runtime.engine import Engine
+from kernelgraph.runtime.inputs import received
+from kernelgraph.runtime.value import Value
+
+
+def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
+    """A static input that a node computes gets the value 1."""
+    if step.script:
+        step.script.parse()
+    if not step.is_kernel or step.bad_values:
+        return
+    inputs = {
+        port: value
+        for port in step.spec.inputs
+        if (value := _saved(engine, step, port) or _stand_in(engine, step, port))
+    }
+    if unknown := [port for port in step.spec.inputs if port not in inputs]:
+        if step.template:
+            message = "node '%s' was not compiled: the type of input '%s' is known only when the graph runs"
+            logging.getLogger("kernelgraph").warning(message, step.node, unknown[0])
+        return
+    engine.announce(step.node)
+    engine.kernels.compile(step, inputs, None if for_cuda else engine.devices.choose(step.device))
+
+
+def _saved(engine: Engine, step: Step, port: str) -> Value | None:
+    """The input's value, if no node has to compute it."""
+    steps, source, inlet = engine.plan.steps, step, port
+    while inlet in source.links:
+        if (source := steps[source.links[inlet][0]]).spec.type != "input":
+            return None
+        group = source.node.rpartition(".")[0]
+        source, inlet = (steps[group], source.name) if group else (source, "value")
+    with contextlib.suppress(InputError):  # reported as a fault, or to be given later
+        return received(step, port, engine.inputs.unlinked(source, inlet))
+    return None
+
+
+def _stand_in(engine: Engine, step: Step, port: str) -> Value | None:
+    declared = step.spec.inputs[port]
+    kind = declared.type
+    if kind.name == "any" or is_generic(step.spec, declared):
+        source, output = step.links.get(port, (None, ""))
+        linked = engine.plan.steps[source].spec.outputs.get(output) if source else None
+        kind = linked.known if linked else kind
+    if kind != BUNDLE or not step.template:
+        return Value(kind, {}) if declared.type.is_bundle else _ones(kind)
+    twin = step.spec.outputs.get(port)
+    listed = ((twin and twin.attributes) or {}) | (declared.attributes or {})
+    types = GEOMETRY | {name: attribute.type for name, attribute in listed.items()}
+    used = re.findall(rf"\b{port}\.(\w+)", step.template.sources.own)
+    attributes = {name: value for name, kind in types.items() if (value := _ones(kind))}
+    return Value(BUNDLE, attributes) if attributes.keys() >= {*used, *listed} else None
+
+
+def _ones(kind: Type) -> Value | None:
+    if not kind.is_numeric:
+        return None
+    return Value(kind, np.ones((1,) * kind.rank + kind.element.shape, kind.element.dtype))

@@ -1,0 +1,41 @@
+"""What lasts from one frame to the next, and the computing of one node unless the cache holds its result."""
+
+from collections.abc import Callable, Mapping
+
+from kernelgraph.compiler.plan import Plan, Step
+from kernelgraph.model.errors import Error
+from kernelgraph.runtime import host
+from kernelgraph.runtime.cache import Cache, Result
+from kernelgraph.runtime.devices import Devices
+from kernelgraph.runtime.inputs import Inputs
+from kernelgraph.runtime.kernels import Kernels
+from kernelgraph.runtime.options import Options, Stats
+from kernelgraph.runtime.value import Value
+
+
+class Engine:
+    def __init__(self, plan: Plan, options: Options, budget: int) -> None:
+        self.plan = plan
+        self.stats = Stats()
+        self.devices = Devices(options.device)
+        self.kernels = Kernels(options, self.stats)
+        self.cache = Cache(budget)
+        self.inputs = Inputs()
+        self.announce: Callable[[str | None], None] = lambda node: None  # told of each node before it runs, and after
+        self.frame = 0
+        self.state: dict[str, Value] = {}  # of the feedback nodes, by their identities
+
+    def compute(self, step: Step, inputs: Mapping[str, Value], key: str) -> Result:
+        """Runs a node. A failure is its result."""
+        self.stats.evaluated += 1
+        self.announce(step.node)
+        try:
+            if step.is_kernel:
+                sources = {port: (self.plan.steps[node].identity, out) for port, (node, out) in step.links.items()}
+                result = self.kernels.run(step, inputs, sources, self.devices.choose(step.device), key)
+            else:
+                result = host.call(step, inputs, key)
+        except Error as error:
+            result = Result(error=error.at())  # a copy has no traceback, which would keep the arrays alive
+        self.announce(None)
+        return result

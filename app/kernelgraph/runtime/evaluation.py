@@ -1,0 +1,189 @@
+"""One pass over a plan, for one frame: each node's inputs gathered, and groups entered and repeated."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from kernelgraph.compiler.plan import MOST_REPEATS, Group, Loop, Step
+from kernelgraph.model.disk import Stamp, stamp
+from kernelgraph.model.errors import Error, InputError, NodeError
+from kernelgraph.model.types import BOOL, FLOAT, INT, PATH, Type, can_link
+from kernelgraph.runtime import host
+from kernelgraph.runtime.cache import Result
+from kernelgraph.runtime.engine import Engine
+from kernelgraph.runtime.inputs import about, received
+from kernelgraph.runtime.value import Value, digest
+
+
+class Evaluation:
+    def __init__(self, engine: Engine, nodes: Collection[str], halted: Mapping[str, str], strict: bool) -> None:
+        self.engine, self.nodes, self.halted, self.strict = engine, nodes, halted, strict
+        self.results: dict[str, Result] = {}
+        self.computed: dict[str, Result] = {}  # those that were not cached, with the seconds of all their repeats
+        self.files: dict[Path, Stamp] = {}  # that nodes read
+        self._entering: dict[str, Value] = {}  # for the input nodes of groups
+        self._repeat = 0, 1  # the index and the count in the nearest loop
+
+    def run(self, steps: Iterable[Step]) -> None:
+        """Evaluates those that are wanted of one graph's or one group's steps."""
+        steps = [step for step in steps if step.node in self.nodes]
+        for step in steps:
+            self._record(step, self._evaluate)
+        for step in steps:
+            if step.spec.type == "feedback" and self.results[step.node].ok:
+                self._record(step, self._close_loop)
+
+    def _record(self, step: Step, compute: Callable[[Step], Result]) -> None:
+        try:
+            result = compute(step)
+        except Error as error:
+            kept = self.results[step.node] if compute == self._close_loop else Result()
+            result = replace(kept, error=error)
+        if result.error:
+            failure = result.error.at(result.error.node or step.node, self.engine.plan.graph.label)
+            if self.strict:
+                raise failure
+            result = replace(result, error=failure)
+        self.results[step.node] = result
+
+    def _evaluate(self, step: Step) -> Result:
+        if step.error or step.node in self.halted:
+            return Result(error=step.error or NodeError(self.halted[step.node]))
+        for source, _ in (step.links[port] for port in step.needs if port in step.links):
+            if not (above := self.results[source]).ok:
+                return Result(waits_for=above.waits_for or source)
+        inputs = {port: self._input(step, port) for port in step.needs}
+        if step.passes is not None:
+            return Result({output: inputs[port] for output, port in step.passes.items()})
+        if step.spec.type in ("time", "loop"):
+            return Result(self._clock(*(self._repeat if step.spec.type == "loop" else (0, 1)), step))
+        if step.spec.type == "feedback":
+            state = self.engine.state.get(step.identity)
+            fits = state and can_link(state.type, step.spec.outputs["value"].type)
+            return Result({"value": state if state and fits else inputs["initial"]})
+        if step.group:
+            loop = step.group.loop
+            return self._loop(step, step.group, loop, inputs) if loop else self._enter(step, step.group, inputs)
+        return Result(inputs) if step.spec.writes else self._compute(step, inputs)
+
+    def _clock(self, index: int, count: int, step: Step) -> dict[str, Value]:
+        frame, fps = self.engine.frame, self.engine.plan.graph.setting("fps")
+        readings: dict[str, tuple[Type, float]] = {
+            "time": (FLOAT, (frame + index / count) / fps),
+            "dt": (FLOAT, 1 / (fps * count)),
+            **{"frame": (INT, frame), "index": (INT, index), "count": (INT, count)},
+        }
+        wanted = ((name, *readings[name]) for name in step.spec.outputs)
+        return {name: Value(kind, np.asarray(number, kind.element.dtype)) for name, kind, number in wanted}
+
+    def _compute(self, step: Step, inputs: dict[str, Value]) -> Result:
+        engine = self.engine
+        inputs = host.on_frame(inputs, engine.frame)
+        files = {path: stamp(path) for path in host.files(inputs)}
+        self.files |= files
+        key = digest(step.definition, step.is_kernel and str(engine.devices.choose(step.device)), files, _keys(inputs))
+        if not (result := engine.cache.get(key)):
+            result = engine.compute(step, inputs, key)
+            engine.cache.put(key, result, engine.frame if step.varies else None)
+            earlier = self.computed.get(step.node, Result()).seconds
+            self.computed[step.node] = Result(seconds=(earlier or 0) + (result.seconds or 0), note=result.note)
+        return result
+
+    def _close_loop(self, step: Step) -> Result:
+        """Adds a feedback's next state to its values. With nothing linked, it keeps the one that it has."""
+        result = self.results[step.node]
+        if "next" in step.links and not self.results[step.links["next"][0]].ok:
+            return result
+        is_given = "next" in step.links or "next" in step.values
+        following = self._input(step, "next") if is_given else result.values["value"]
+        return replace(result, values=result.values | {"next": following})
+
+    def _input(self, step: Step, port: str) -> Value:
+        if port not in step.links:
+            if step.node not in self._entering:
+                return self.engine.inputs.unlinked(step, port)
+            return received(step, port, self._entering[step.node])
+        source, output = step.links[port]
+        try:
+            if (value := self.results[source].values.get(output)) is None:
+                raise InputError("that node is bypassed or repeated zero times, and has no input to pass on")
+            return received(step, port, value)
+        except InputError as error:
+            kind = NodeError if self.engine.plan.steps[source].is_kernel else InputError
+            raise kind(f"input '{port}', from {source}.{output}: {error.message}") from None
+
+    def _enter(self, step: Step, group: Group, inputs: Mapping[str, Value]) -> Result:
+        """One pass through a group."""
+        self._entering |= {f"{step.node}.{name}": value for name, value in inputs.items()}
+        before = {name: self.results.get(name) for name in group.steps}
+        self.run(group.steps.values())
+        inner = {name: self.results[name] for name in group.steps if name in self.nodes}
+        for name, result in inner.items():
+            if result.error and name in group.needed:
+                return Result(
+                    error=type(result.error)(f"'{group.steps[name].name}' failed inside it: {result.error.message}")
+                )
+        seconds = sum(result.seconds or 0 for name, result in inner.items() if result is not before[name])
+        return Result({label: inner[name].values["value"] for label, name in group.outputs.items()}, seconds=seconds)
+
+    def _loop(self, step: Step, group: Group, loop: Loop, inputs: dict[str, Value]) -> Result:
+        """Only a loop's last repeat stays in the cache, so the loop is cached as a whole too."""
+        engine, inside = self.engine, [inner for inner in step.inside() if inner.node in self.nodes]
+        reads_files = any(port.type == PATH for inner in inside for port in inner.spec.inputs.values())
+        clock = engine.frame if step.varies or reads_files else None, engine.plan.graph.setting("fps")
+        state = [value.key for inner in inside if (value := engine.state.get(inner.identity))]
+        halted = [inner.identity for inner in inside if inner.node in self.halted]
+        given = engine.inputs.given_inside(step)
+        key = digest(step.definition, len(inside), _keys(inputs), given, state, clock, halted)
+
+        result = engine.cache.get(key)
+        if result and all(stamp(path) == then for path, then in result.files.items()):
+            self.results |= {i.node: result.inner[i.identity] for i in inside if i.identity in result.inner}
+        else:
+            files, repeat, self.files = self.files, self._repeat, {}
+            for inner in inside:  # of an earlier repeat of a loop around this one
+                self.results.pop(inner.node, None)
+            try:
+                result = replace(self._repeats(step, group, loop, inputs), files=self.files)
+            finally:
+                self.files, self._repeat = files | self.files, repeat
+            result.inner.update({i.identity: self.results[i.node] for i in inside if i.node in self.results})
+            if result.ok and all(inner.ok for inner in result.inner.values()):
+                engine.cache.put(key, result, engine.frame if step.varies else None)
+        self.files |= result.files
+        return result
+
+    def _repeats(self, step: Step, group: Group, loop: Loop, inputs: dict[str, Value]) -> Result:
+        count = int(inputs[loop.repeat]) if isinstance(loop.repeat, str) else loop.repeat
+        if count is not None and count < 0:
+            with about(step, str(loop.repeat)):
+                raise InputError(f"a group cannot be repeated {count} times; make it 0 or more")
+        most, cache = MOST_REPEATS if count is None else count, self.engine.cache
+        outputs = {name: inputs[name] for name in group.outputs if name in inputs}
+        began, seconds, done = cache.tick(), 0.0, 0
+        while done < most:
+            self._repeat, this_repeat = (done, most), cache.tick()
+            result = self._enter(step, group, inputs | {name: outputs[name] for name in outputs if name in inputs})
+            cache.forget(made_since=began, unused_since=this_repeat)
+            if not result.ok:
+                return result
+            outputs, seconds, done = result.values, seconds + (result.seconds or 0), done + 1
+            if loop.until and _is_true(outputs[loop.until], loop.until):
+                break
+        else:
+            if count is None:
+                raise NodeError(f"'{loop.until}' is still false after {most:,} repeats; loosen it, or set repeat")
+        return Result(outputs, seconds=seconds, note=f"{done} repeat{'s' * (done != 1)}")
+
+
+def _keys(inputs: Mapping[str, Value]) -> list[tuple[str, str, str]]:
+    return sorted((port, value.key, str(value.type)) for port, value in inputs.items())
+
+
+def _is_true(value: Value, name: str) -> bool:
+    try:
+        return bool(value.converted(BOOL).array)
+    except InputError as error:
+        raise InputError(f"until: output '{name}': {error.message}") from None

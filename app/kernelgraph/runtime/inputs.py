@@ -1,0 +1,99 @@
+"""The value of each input: set by the caller, saved in the graph, or arriving on a link."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from kernelgraph.compiler.plan import Step
+from kernelgraph.model.errors import InputError, describe
+from kernelgraph.model.generics import is_generic
+from kernelgraph.model.types import PATH
+from kernelgraph.runtime.value import Value, digest
+
+
+class Inputs:
+    def __init__(self) -> None:
+        # By the nodes' identities, so that they outlast a rename.
+        self._given: dict[tuple[str, str], Value] = {}
+        self._constants: dict[tuple[str, str], Value] = {}
+
+    def forget_constants(self) -> None:
+        self._constants.clear()
+
+    def give(self, step: Step, port: str, value: Any) -> None:
+        """The value is copied, so the caller's array is never shared."""
+        declared = step.spec.inputs[port]
+        with about(step, port):
+            data = declared.accept(value := _on_host(value))
+        if isinstance(data, str):
+            data = str(Path(data).absolute()) if declared.type == PATH else data
+        elif isinstance(data, dict):
+            data = {name: array.copy() for name, array in data.items()}
+        elif not isinstance(value, np.ndarray) or np.may_share_memory(data, value):
+            data = data.copy()
+        self._given[step.identity, port] = Value(declared.type_of(data), data)
+
+    def given_inside(self, group: Step) -> list[tuple[tuple[str, str], str]]:
+        return [(at, value.key) for at, value in self._given.items() if at[0].startswith(f"{group.identity}.")]
+
+    def unlinked(self, step: Step, port: str) -> Value:
+        socket, declared = (step.identity, port), step.spec.inputs[port]
+        if socket in self._given:
+            return received(step, port, self._given[socket])
+        if port in step.bad_values:
+            with about(step, port):
+                raise InputError(step.bad_values[port])
+        if port not in step.values:
+            if step.spec.type == "input":
+                raise InputError(
+                    f"this {declared.type} input has no value; give it one, as with --set {step.node}=@FILE"
+                )
+            advice = "choose a file" if declared.type == PATH else "link it to another node's output"
+            optional = ", or make it optional" if step.template else ""
+            raise InputError(f"input '{port}' has nothing yet; {advice}{optional}")
+        if socket not in self._constants:
+            data = step.values[port]
+            self._constants[socket] = Value(declared.type_of(data), data, _fingerprint(data))
+        return self._constants[socket]
+
+
+def received(step: Step, port: str, value: Value) -> Value:
+    """A value in the input's type, and within its limits."""
+    declared = step.spec.inputs[port]
+    if not is_generic(step.spec, declared):  # those are converted together, once all of them are known
+        value = value.converted(declared.type)
+    if declared.min is not None or declared.max is not None or declared.choices:
+        declared.check(value.host)
+    return Value(PATH, str(step.graph.locate(str(value.host)))) if declared.type == PATH and value.host else value
+
+
+@contextmanager
+def about(step: Step, port: str) -> Iterator[None]:
+    """Names the input in an error about its value."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.message if step.spec.type == "input" else f"input '{port}': {error.message}") from None
+
+
+def _fingerprint(data: Any) -> str:
+    if isinstance(data, dict):
+        return digest({name: _fingerprint(array) for name, array in data.items()})
+    return digest(data) if isinstance(data, str) else digest(data.dtype, data.shape, data.tobytes())
+
+
+def _on_host(value: Any) -> Any:
+    """Warp and DLPack arrays as NumPy arrays; anything else as it is."""
+    if isinstance(value, Mapping):
+        return {name: _on_host(item) for name, item in value.items()}
+    try:
+        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray | wp.array):
+            value = value.detach() if hasattr(value, "detach") else value
+            value = np.from_dlpack(value) if value.__dlpack_device__()[0] == 1 else wp.from_dlpack(value)
+        return value.numpy() if isinstance(value, wp.array) else value
+    except Exception as error:
+        raise InputError(f"cannot read this array: {describe(error)}") from None

@@ -1,0 +1,127 @@
+"""Running a Kernel node, or a library node that is a kernel, in the version that its inputs call for."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernelgraph.compiler.expansion import Layout, broadcast, expand
+from kernelgraph.compiler.kernel import Kernel
+from kernelgraph.compiler.plan import Step
+from kernelgraph.compiler.template import ID, Template
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.generics import Binding
+from kernelgraph.model.types import BUNDLE, GEOMETRY, INT, STRUCTURES, Type
+from kernelgraph.runtime import typed
+from kernelgraph.runtime.cache import Result
+from kernelgraph.runtime.devices import Device
+from kernelgraph.runtime.inputs import about
+from kernelgraph.runtime.launcher import Launcher, target_for
+from kernelgraph.runtime.options import Options, Stats
+from kernelgraph.runtime.structures import Slot, Structures
+from kernelgraph.runtime.value import Value
+
+_NO_ID = Value(ID, np.zeros((), np.uint64))
+
+
+@dataclass(frozen=True)
+class _Version:
+    template: Template
+    kernel: Kernel
+    arguments: dict[str, Value]  # with each bundle taken apart, and no structure's id yet
+    label: str
+    binding: Binding | None  # of a library node
+
+
+class Kernels:
+    def __init__(self, options: Options, stats: Stats) -> None:
+        self.launcher = Launcher(options, stats)
+        self.builds = self.launcher.builds
+        self.structures = Structures(stats)
+        self.versions: dict[str, dict[str, None]] = defaultdict(dict)  # the labels in order, by steps' definitions
+
+    def run(
+        self, step: Step, inputs: Mapping[str, Value], sources: Mapping[str, tuple[str, str]], device: Device, key: str
+    ) -> Result:
+        """`sources` gives the identity and the output of the node that each input is linked to."""
+        version = _version(step, inputs)
+        template, arguments, binding = version.template, version.arguments, version.binding
+        winding = any("winding_number" in word for word in template.words)
+        for name, port in template.spec.inputs.items():
+            if port.type.name in STRUCTURES:
+                slot = Slot(*sources.get(name, (step.identity, name)), port.type.name, device.alias, winding)
+                with about(step, name):
+                    arguments[name] = Value(ID, np.asarray(self.structures.id(slot, inputs[name], device), np.uint64))
+        self.builds.folder = step.graph.folder
+        result = self.launcher.run(version.kernel, arguments, device, key)
+        if version.label:
+            self.versions[step.definition][version.label] = None
+        values = _reassembled(version, inputs, result.values)
+        if binding and not binding.rank(step.spec):
+            values = {name: value.cast(Type(value.type.name)) for name, value in values.items()}
+        if binding and binding.loose:
+            values = {name: value if value.type.element.shape else value.loosened() for name, value in values.items()}
+        return replace(result, values=values, version=version.label, as_kernel=template.node if binding else None)
+
+    def compile(self, step: Step, inputs: Mapping[str, Value], device: Device | None) -> None:
+        version = _version(step, inputs)
+        self.builds.folder = step.graph.folder
+        self.builds.get(version.kernel, version.arguments, target_for(version.kernel, version.arguments, device))
+
+
+def _version(step: Step, inputs: Mapping[str, Value]) -> _Version:
+    template, binding, spec = step.template, None, step.spec
+    if not template:
+        binding, inputs = typed.bind(step, inputs)
+        shapes = {name: value.shape for name, value in inputs.items() if spec.inputs[name].any_rank}
+        layout = Layout(spec.dim if isinstance(spec.dim, str) else tuple(spec.dim)) if spec.dim else broadcast(shapes)
+        menus = tuple((name, str(inputs[name].host)) for name, port in spec.inputs.items() if port.type.is_text)
+        template = expand(spec, binding, layout, menus)
+    arguments = {}
+    for name, port in template.spec.inputs.items():
+        with about(step, name):
+            if port.type.name in STRUCTURES:
+                arguments[name] = _NO_ID
+            elif port.type == BUNDLE:
+                arguments |= {
+                    f"{name}.{key}": value for key, value in _attributes(template, name, inputs[name]).items()
+                }
+            elif name not in inputs:  # the number of a library node's pass
+                arguments[name] = Value(INT, np.zeros((), np.int32))
+            else:
+                arguments[name] = typed.definite(inputs[name], port.type)
+    types = {name: value.type for name, value in arguments.items()}
+    label = ", ".join(f"{n}: {t}" for n, t in binding.inputs.items()) if binding else template.version(types)
+    return _Version(template, template.kernel(types), arguments, label, binding)
+
+
+def _attributes(template: Template, port: str, bundle: Value) -> dict[str, Value]:
+    """Those that the port lists, and those that the code mentions. The kernel never sees the rest."""
+    values = typed.declared_attributes(bundle, template.spec.inputs[port])
+    output = template.spec.outputs.get(port)
+    hints = GEOMETRY | {name: listed.type for name, listed in ((output and output.attributes) or {}).items()}
+    for name in sorted(bundle.attributes.keys() & template.words - values.keys()):
+        value = bundle.attributes[name]
+        guesses = [*([hints[name]] if name in hints else []), *(Type("any", rank) for rank in (1, 2, 3, 4, 0))]
+        for guess in [value.type] if value.type.is_numeric else guesses:
+            with contextlib.suppress(InputError):
+                values[name] = typed.definite(value, guess)
+                break
+    return values
+
+
+def _reassembled(version: _Version, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> dict[str, Value]:
+    values = {}
+    for name, port in version.template.spec.outputs.items():
+        if port.type != BUNDLE:
+            values[name] = outputs[name]
+            continue
+        attributes = dict(inputs[name].attributes) if name in inputs else {}
+        for key, value in outputs.items():
+            bundle, _, attribute = key.partition(".")
+            if bundle == name and (value is not version.arguments.get(key) or attribute in (port.attributes or {})):
+                attributes[attribute] = value
+        values[name] = Value(BUNDLE, attributes)
+    return values

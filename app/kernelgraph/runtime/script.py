@@ -1,0 +1,56 @@
+"""Running the code of a Python node."""
+
+import ast
+import traceback
+import types
+from typing import Any
+
+import numpy as np
+
+from kernelgraph.compiler.plan import Step
+from kernelgraph.compiler.sources import NODE_MODULE
+from kernelgraph.model.errors import NodeError, describe, suggest
+from kernelgraph.runtime.modules import packages_from
+
+_FILE = "<python node>"
+
+
+class _Ports:
+    """`inputs` or `outputs`. A name that is not a port is an error at the line that uses it."""
+
+    def __init__(self, side: str, names: list[str], values: dict[str, Any]) -> None:
+        vars(self).update(values, __ports__=(side, names))
+
+    def __getattr__(self, name: str) -> Any:
+        side, names = vars(self)["__ports__"]
+        problem = f"{side} '{name}' has no value yet" if name in names else f"there is no {side} '{name}'"
+        raise AttributeError(problem + ("" if name in names else suggest(name, names)))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in vars(self)["__ports__"][1]:
+            getattr(self, name)
+        vars(self)[name] = value
+
+
+def run(step: Step, arguments: dict[str, Any]) -> dict[str, Any]:
+    """What `compute(inputs, outputs)` sets. The code starts afresh each time, so its result can be cached."""
+    assert step.script
+    tree: ast.Module = step.script.parse()[NODE_MODULE]
+    module = types.ModuleType("python_node")
+    vars(module).update(np=np, Inputs=_Ports, Outputs=_Ports)
+    inputs, outputs = _Ports("input", list(arguments), arguments), _Ports("output", list(step.spec.outputs), {})
+    try:
+        with packages_from(step.graph.folder):
+            exec(compile(tree, _FILE, "exec", dont_inherit=True), vars(module))
+            if not callable(compute := vars(module).get("compute")):
+                raise NodeError("the code must define a function: def compute(inputs, outputs)")
+            compute(inputs, outputs)
+    except NodeError:
+        raise
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == _FILE]
+        if isinstance(error, SyntaxError) and error.filename == _FILE:
+            raise step.script.error(error.msg, error.lineno) from None
+        hint = "; inputs cannot be changed, so work on a .copy()" if "read-only" in str(error) else ""
+        raise step.script.error(describe(error) + hint, lines[-1] if lines else None) from None
+    return vars(outputs)

@@ -1,0 +1,143 @@
+"""Warp's meshes, hash grids and volumes, built from bundles and kept until their source changes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import warp as wp
+
+from kernelgraph.model.errors import InputError, NodeError, describe
+from kernelgraph.model.ports import parse_port
+from kernelgraph.model.types import GEOMETRY, Type
+from kernelgraph.runtime.devices import Device
+from kernelgraph.runtime.options import Stats
+from kernelgraph.runtime.typed import declared_attributes
+from kernelgraph.runtime.value import Value
+
+_ATTRIBUTES = {
+    "mesh": {"points": "vec3[]", "triangles": "vec3i[]", "velocities": {"type": "vec3[]", "optional": True}},
+    "hashgrid": {"points": "vec3[]", "cell_size": "float"},
+    "volume": {"values": "any[,,]", "origin": "vec3", "voxel_size": "float", "background": "float"},
+    "nanovdb": {"nanovdb": "uint8[]"},  # a volume too: the bytes of its file
+}
+_PORTS = {kind: parse_port({"type": "bundle", "attributes": listed}) for kind, listed in _ATTRIBUTES.items()}
+_MOST_CELLS = 128  # along an axis of a hash grid. Beyond them it wraps around, which costs time but misses nothing.
+_FAR = 1e18
+
+
+class Slot(NamedTuple):
+    """One place where a structure is kept. Kernels that are linked to the same output share it."""
+
+    node: str  # an identity
+    port: str
+    kind: str
+    device: str
+    winding: bool  # whether a mesh must answer winding-number queries, which makes it slower to build
+
+
+@dataclass
+class _Held:
+    key: str
+    structure: Any
+    parts: dict[str, Value]  # Warp keeps only pointers to them
+
+
+class Structures:
+    def __init__(self, stats: Stats) -> None:
+        self.stats = stats
+        self._held: dict[Slot, _Held] = {}
+
+    def keep_only(self, nodes: Collection[str]) -> None:
+        self._held = {slot: held for slot, held in self._held.items() if slot.node in nodes}
+
+    def id(self, slot: Slot, bundle: Value, device: Device) -> int:
+        is_file = slot.kind == "volume" and "nanovdb" in bundle.attributes
+        kind = "nanovdb" if is_file else slot.kind
+        parts = declared_attributes(bundle, _PORTS[kind]) if bundle.attributes else _nothing(kind)
+        key = "".join(part.key for part in parts.values())  # so that a change of colours builds nothing
+        old = self._held.pop(slot, None)
+        if not old or old.key != key:
+            try:
+                old = _Held(key, self._build(kind, slot, parts, old, device), parts)
+            except (RuntimeError, ValueError, MemoryError) as error:
+                raise NodeError(f"the {slot.kind} could not be built: {describe(error)}") from None
+        self._held[slot] = old
+        return int(old.structure.id)
+
+    def _build(self, kind: str, slot: Slot, parts: dict[str, Value], old: _Held | None, device: Device) -> Any:
+        if "points" in parts and not np.isfinite(parts["points"].array).all():
+            raise InputError(f"some points of the {kind} are NaN or infinite; mend the node that gives them")
+        if kind == "mesh" and old and _same_topology(parts, old.parts):
+            self.stats.refitted += 1
+            if parts["velocities"].shape == parts["points"].shape:
+                old.structure.velocities = parts["velocities"].argument(device)
+            old.structure.points = parts["points"].argument(device)  # which refits it
+            parts["triangles"] = old.parts["triangles"]
+            return old.structure
+        self.stats.built += 1
+        if kind == "mesh":
+            return _mesh(parts, slot.winding, device)
+        if kind == "hashgrid":
+            return _hash_grid(parts, old and old.structure, device)
+        if kind == "nanovdb":
+            return wp.Volume.load_from_nvdb(parts["nanovdb"].array.tobytes(), device)
+        return _volume(parts, device)
+
+
+def _nothing(kind: str) -> dict[str, Value]:
+    """For an optional input with no link: a structure in which every query finds nothing."""
+    parts = declared_attributes(
+        Value(Type("bundle"), {}), parse_port({"type": "bundle", "attributes": _ATTRIBUTES[kind], "optional": True})
+    )
+    one = Value(Type("float"), np.ones((), np.float32))
+    return parts | {name: one for name in ("cell_size", "voxel_size") if name in parts}
+
+
+def _same_topology(new: dict[str, Value], old: dict[str, Value]) -> bool:
+    a, b = new["triangles"], old["triangles"]
+    same_sizes = all(new[name].shape == old[name].shape for name in new)
+    return same_sizes and a.shape != (0,) and (a.key == b.key or np.array_equal(a.array, b.array))
+
+
+def _mesh(parts: dict[str, Value], winding: bool, device: Device) -> Any:
+    points, triangles, velocities = parts.values()
+    if triangles.shape == (0,):  # Warp's queries crash on a mesh with no triangles
+        points = parts["far"] = Value(GEOMETRY["points"], np.full((1, 3), _FAR, np.float32))
+        triangles = Value(GEOMETRY["triangles"], np.zeros((1, 3), np.int32))
+    low, high = triangles.array.min(), triangles.array.max()
+    if low < 0 or high >= points.shape[0]:
+        raise InputError(f"a triangle uses point {low if low < 0 else high}, but the mesh has {points.shape[0]} points")
+    if velocities.shape != points.shape:
+        velocities = None  # type: ignore[assignment]
+    indices = wp.array(triangles.array.ravel(), dtype=wp.int32, device=device)
+    return wp.Mesh(
+        points.argument(device), indices, velocities and velocities.argument(device), support_winding_number=winding
+    )
+
+
+def _hash_grid(parts: dict[str, Value], grid: Any, device: Device) -> Any:
+    points, cell_size = parts["points"], float(parts["cell_size"].array)
+    if not 0 < cell_size < np.inf:
+        raise InputError(f"the cell size of a hash grid must be above 0, not {cell_size}")
+    # Every build clears all the cells, so there are no more of them than the points span.
+    spans = [np.ptp(axis.astype(float)) / cell_size if axis.size else 0 for axis in points.array.T]
+    cells = tuple(min(1 << int(span + 3).bit_length(), _MOST_CELLS) for span in spans)
+    if not grid or grid.cells != cells:
+        grid = wp.HashGrid(*cells, device=device)
+        grid.cells = cells
+    grid.build(points.argument(device), cell_size)
+    return grid
+
+
+def _volume(parts: dict[str, Value], device: Device) -> Any:
+    values, voxel_size, background = (parts[name].array for name in ("values", "voxel_size", "background"))
+    if values.shape[3:] not in ((), (3,)):
+        raise InputError(f"a volume holds float[,,] or vec3[,,], not {parts['values'].type}")
+    if not 0 < voxel_size < np.inf:
+        raise InputError(f"the voxel size of a volume must be above 0, not {voxel_size}")
+    if not values.size:
+        values = np.full((1, 1, 1, *values.shape[3:]), background)
+    outside = (float(background),) * 3 if values.ndim == 4 else float(background)
+    origin = tuple(parts["origin"].array.tolist())
+    return wp.Volume.load_from_numpy(values.astype(np.float32), origin, float(voxel_size), outside, device=device)

@@ -1,0 +1,51 @@
+"""Giving a definite type to the values on generic ports and in bundles."""
+
+from collections.abc import Mapping
+
+from kernelgraph.compiler.plan import Step
+from kernelgraph.model import generics
+from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.types import Type
+from kernelgraph.runtime.inputs import about
+from kernelgraph.runtime.value import Value
+
+
+def bind(step: Step, inputs: Mapping[str, Value]) -> tuple[generics.Binding, dict[str, Value]]:
+    """A library node's types, and its inputs in those."""
+    binding = generics.resolve(step.spec, {name: value.form for name, value in inputs.items()})
+    values = dict(inputs)
+    for name, kind in binding.inputs.items():
+        with about(step, name):
+            values[name] = values[name].cast(kind)
+    return binding, values
+
+
+def definite(value: Value, declared: Type) -> Value:
+    """A value in the declared type or, where that is `any`, in its own."""
+    if declared.name == "any":
+        form = value.form
+        if isinstance(form, str) or value.type.is_bundle:
+            raise InputError(f"expected numbers, got {'text' if isinstance(form, str) else f'a {value.type}'}")
+        declared = generics.own_type(form, declared.rank)
+    return value.converted(declared)
+
+
+def declared_attributes(bundle: Value, port: PortSpec) -> dict[str, Value]:
+    """The attributes that a port lists, each in its type."""
+    values = {}
+    for name, declared in (port.attributes or {}).items():
+        if name in bundle.attributes:
+            value = bundle.attributes[name]
+        elif declared.optional or (port.optional and not bundle.attributes):
+            data = PortSpec(declared.type, optional=True).fallback()
+            value = Value(declared.type, data)
+        else:
+            raise InputError(
+                f"the bundle has no attribute '{name}'{suggest(name, bundle.attributes) or '; it is empty'}"
+            )
+        try:
+            values[name] = definite(value, declared.type)
+        except InputError as error:
+            raise InputError(f"attribute '{name}': {error.message}") from None
+    return values
