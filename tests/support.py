@@ -31,6 +31,11 @@ def output(link):
     return {"type": "output", "links": {"value": link}}
 
 
+def typed(kind, value=None):
+    """An input node."""
+    return {"type": "input", "data": kind} | ({} if value is None else {"values": {"value": value}})
+
+
 def graph_of(settings=None, /, **nodes):
     graph = edits.set_settings(blank(), **(settings or {}))
     for name, node in nodes.items():

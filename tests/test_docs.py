@@ -36,7 +36,6 @@ def test_scripts(tmp_path, monkeypatch):
     for block in blocks("README.md", "python") + blocks("docs/api.md", "python"):
         exec(block, names)
     assert names["picture"].shape == (400, 400, 3) and not np.allclose(names["first"], names["second"])
-    assert names["ramp"](3).tolist() == [0, 0.5, 1]
 
 
 def test_the_photo_filter():

@@ -60,7 +60,9 @@ class Structures:
         if not old or old.key != key:
             try:
                 old = _Held(key, self._build(kind, slot, parts, old, device), parts)
-            except (RuntimeError, ValueError, MemoryError) as error:
+            except InputError:
+                raise
+            except Exception as error:  # a damaged NanoVDB file can raise almost anything
                 raise NodeError(f"the {slot.kind} could not be built: {describe(error)}") from None
         self._held[slot] = old
         return int(old.structure.id)

@@ -1,0 +1,34 @@
+"""Every node of the library, in each of its types, against an oracle."""
+
+import importlib
+import pkgutil
+
+import pytest
+
+import oracles
+from kernelgraph.model.library import installed
+from kernelgraph.model.specs import CORE
+
+for module in pkgutil.iter_modules(oracles.__path__):
+    importlib.import_module(f"oracles.{module.name}")
+
+LIBRARY = {id: spec for id, spec in (CORE | installed()).items() if spec.runs_as}
+
+
+def elements(spec):
+    return spec.dtypes if any(port.variable for port in (*spec.inputs.values(), *spec.outputs.values())) else [None]
+
+
+@pytest.mark.parametrize(("id", "element"), [(id, name) for id, spec in LIBRARY.items() for name in elements(spec)])
+def test_it_agrees_with_its_oracle(id, element, device, tmp_path):
+    assert id in oracles.ORACLES, "write an oracle for it, in tests/oracles"
+    for size in (7, 1, 0):
+        (folder := tmp_path / str(size)).mkdir()
+        oracles.ORACLES[id](case := oracles.Case(id, element, size, device, folder))
+        assert case.runners, "the oracle did not run the node"
+
+
+@pytest.mark.parametrize("id", installed())
+def test_it_is_described(id):
+    spec = installed()[id]
+    assert spec.doc and all(port.doc for port in spec.inputs.values())
