@@ -107,12 +107,15 @@ class Preview:
 
     key: str
     port: str
-    kind: str  # "image", "curve", "points" or "table"
+    kind: str  # "image", "curve", "mesh", "points" or "table"
     kinds: tuple[str, ...]  # all that suit this value
     summary: str
     data: Array
     x: Array | None = None  # for a curve
-    colors: Array | None = None  # for points
+    colors: Array | None = None  # for points and meshes
+    triangles: Array | None = None  # for a mesh
+    normals: Array | None = None
+    radius: float | None = None  # of points
     headers: tuple[str, ...] = ()  # for a table
     step: int = 1  # for an image: how many rows of the array each row stands for
 
