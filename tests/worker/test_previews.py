@@ -51,3 +51,33 @@ def test_big_arrays_are_reduced_without_losing_a_spike():
     shown = preview("float[]", curve)
     assert len(shown.data) <= 8000 and shown.data.max() == 50
     assert preview("float[,]", np.zeros((4000, 30), np.float32)).data.shape == (1334, 10)
+
+
+TRIANGLE = {"points": np.eye(3), "triangles": np.array([[0, 1, 2]])}
+
+
+@pytest.mark.parametrize(
+    ("type", "bundle", "kinds"),
+    [
+        ("bundle", TRIANGLE, ("mesh", "points", "table")),
+        (
+            "bundle",
+            TRIANGLE | {"colors": random(3, 4), "radii": random(2), "normals": random(3)},
+            ("mesh", "points", "table"),
+        ),
+        ("bundle", TRIANGLE | {"triangles": np.array([[0, 1, 3]])}, ("points", "table")),
+        ("bundle", {"points": np.full((2, 3), np.nan)}, ("points", "table")),
+        ("bundle", {"points": np.zeros((0, 3)), "triangles": np.zeros((0, 3), int)}, ("table",)),
+        ("bundle", {"points": np.array(1.0), "colors": np.array(1.0)}, ("table",)),
+        ("bundle", {}, ("table",)),
+        ("volume", {"values": random(4, 5, 3), "voxel_size": np.array(0.1)}, ("image", "table")),
+    ],
+)
+def test_a_bundle_is_offered_only_the_views_that_it_can_fill(type, bundle, kinds):
+    assert tuple(preview(type, bundle, kind).kind for kind in preview(type, bundle).kinds) == kinds
+
+
+def test_a_mesh_carries_the_attributes_that_fit_its_points():
+    shown = preview("bundle", TRIANGLE | {"colors": random(3, 4), "radii": random(2)})
+    assert (shown.colors == random(3, 4)[:, :3]).all() and shown.radii is None
+    assert shown.summary == "bundle  3 points, 1 triangles, colors, radii"

@@ -115,7 +115,7 @@ class Preview:
     colors: Array | None = None  # for points and meshes
     triangles: Array | None = None  # for a mesh
     normals: Array | None = None
-    radius: float | None = None  # of points
+    radii: Array | None = None
     headers: tuple[str, ...] = ()  # for a table
     step: int = 1  # for an image: how many rows of the array each row stands for
 

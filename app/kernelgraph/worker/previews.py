@@ -1,19 +1,23 @@
 """Values reduced to what a view can show. Big arrays never leave the worker."""
 
+import contextlib
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kernelgraph.model.types import Type
-from kernelgraph.model.values import Array, finite_range, summarise
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.types import GEOMETRY, Type
+from kernelgraph.model.values import Array, finite_range, summarise, to_array
 from kernelgraph.runtime.value import Value, digest
 from kernelgraph.worker.messages import Preview, View
 
 _IMAGE_SIDE = 1536
 _CURVE_POINTS = 4000
 _POINTS = 200_000
+_TRIANGLES = 4_000_000
 _TABLE_ROWS, _TABLE_COLUMNS = 1000, 256
 
 
@@ -24,12 +28,45 @@ def make(values: Mapping[str, Value], view: View, shown: str, colors: Value | No
     key = digest(value.key, value.type, port, view.kind)
     if key == shown:
         return None
-    array = value.array
-    rank = value.type.rank if value.type.is_numeric else _guess_rank(array)
+    return _of_bundle(value, key, port, view) if value.type.is_bundle else _of_array(value, key, port, view, colors)
+
+
+def _of_bundle(bundle: Value, key: str, port: str, view: View) -> Preview:
+    """Geometry in 3-D, a volume's slice, or a list of the attributes."""
+    attributes = bundle.attributes
+    geometry = {}
+    for name, usual in GEOMETRY.items():
+        with contextlib.suppress(InputError, KeyError):
+            array = attributes[name].array
+            geometry[name] = to_array(array[:, :3] if name == "colors" and array.ndim == 2 else array, usual)
+    points, triangles = geometry.get("points", ()), geometry.get("triangles", np.zeros(0))
+    is_mesh = 0 < len(triangles) <= _TRIANGLES and 0 <= triangles.min() <= triangles.max() < len(points)
+    has_field = bundle.type.name == "volume" and "values" in attributes and attributes["values"].array.ndim > 2
+    kinds = (*["mesh"] * bool(is_mesh), *["points"] * (len(points) > 0), *["image"] * has_field, "table")
+    kind = view.kind if view.kind and view.kind in kinds else kinds[0]
+    if kind == "image":
+        field = Value(Type("any", 3), attributes["values"].array)
+        return replace(_of_array(field, key, port, view, None), kinds=kinds)
+
+    counts = [f"{len(geometry[name]):,} {name}" for name in ("points", "triangles") if name in geometry]
+    others = [name for name in attributes if name not in geometry or name not in ("points", "triangles")]
+    summary = f"{bundle.type}  {', '.join([*counts, *others]) or 'empty'}"
+    if kind == "table":
+        rows = [(name, *_described(value, _rank(value))) for name, value in attributes.items()]
+        cells = np.array(rows, str).reshape(-1, 3)
+        return Preview(key, port, kind, kinds, summary, cells, headers=("attribute", "type", "values"))
+    per_point = [name for name in ("colors", "normals", "radii") if len(geometry.get(name, ())) == len(points)]
+    fields: dict[str, Any] = {name: geometry[name] for name in per_point}
+    if kind == "mesh":
+        return Preview(key, port, kind, kinds, summary, geometry["points"], triangles=triangles, **fields)
+    return Preview(key, port, kind, kinds, summary, **_thinned(geometry["points"], fields))
+
+
+def _of_array(value: Value, key: str, port: str, view: View, colors: Value | None) -> Preview:
+    array, rank = value.array, _rank(value)
     kinds = _kinds(value.type, array, rank)
     kind = view.kind if view.kind and view.kind in kinds else kinds[0]
-    label = str(value.type) if value.type.name != "any" else str(array.dtype)
-    summary = f"{label}  {summarise(array, rank)}"
+    summary = "  ".join(_described(value, rank))
     fields: dict[str, Any]
     with np.errstate(all="ignore"):
         if kind == "image":
@@ -46,8 +83,15 @@ def make(values: Mapping[str, Value], view: View, shown: str, colors: Value | No
     return Preview(key, port, kind, kinds, summary, **fields)
 
 
-def _guess_rank(array: Array) -> int:
-    """For an array with no element type, as a file gives it: a short last axis looks like vectors."""
+def _described(value: Value, rank: int) -> tuple[str, str]:
+    return str(value.type if value.type.name != "any" else value.array.dtype), summarise(value.array, rank)
+
+
+def _rank(value: Value) -> int:
+    """In an array with no element type, as a file gives it, a short last axis looks like vectors."""
+    if value.type.is_numeric or value.type.rank:
+        return value.type.rank
+    array = value.array
     return array.ndim - (array.ndim > 1 and array.shape[-1] in (2, 3, 4) and len(array) > 4)
 
 
@@ -93,12 +137,16 @@ def _curve(series: Array) -> dict[str, Any]:
 
 def _points(array: Array, rank: int, colors: Array | None) -> dict[str, Any]:
     count = math.prod(array.shape[:rank])
-    step = math.ceil(count / _POINTS)
-    points = array.reshape(count, -1)[::step].astype(np.float32)
-    finite = np.isfinite(points).all(axis=1)
     if colors is None or colors.size not in (3 * count, 4 * count):
-        return {"data": points[finite]}
-    return {"data": points[finite], "colors": colors.reshape(count, -1)[::step][finite, :3].astype(np.float32)}
+        return _thinned(array.reshape(count, -1), {})
+    return _thinned(array.reshape(count, -1), {"colors": colors.reshape(count, -1)[:, :3]})
+
+
+def _thinned(points: Array, attributes: dict[str, Array]) -> dict[str, Any]:
+    every = slice(None, None, math.ceil(len(points) / _POINTS))
+    fields = {name: array[every].astype(np.float32) for name, array in ({"data": points} | attributes).items()}
+    finite = np.isfinite(fields["data"]).all(axis=1)
+    return fields if finite.all() else {name: array[finite] for name, array in fields.items()}
 
 
 def _table(array: Array, rank: int) -> dict[str, Any]:

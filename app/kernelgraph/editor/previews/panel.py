@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QSizePolicy, QStackedWidget, QWidget
 
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.previews.points import points_view
+from kernelgraph.editor.previews.scene import scene_view
 from kernelgraph.editor.previews.views import CurveView, ImageView, TableView
 from kernelgraph.editor.session import Session
 from kernelgraph.editor.status import state_of
@@ -28,14 +28,14 @@ class Viewer(QWidget):
         self.views: dict[str, Any] = {
             "image": ImageView(),
             "curve": CurveView(),
-            "points": points_view(),
+            **dict.fromkeys(["mesh", "points"], scene_view()),
             "table": TableView(),
         }
         self.blank = label(role="dim", wrap=True)
         self.blank.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.blank.setMargin(20)
         self.stack = QStackedWidget()
-        for view in (self.blank, *self.views.values()):
+        for view in (self.blank, *dict.fromkeys(self.views.values())):
             self.stack.addWidget(view)
         self.stack.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.stale = label(role="warning", wrap=True)
@@ -64,8 +64,9 @@ class Viewer(QWidget):
         name, selected = view and graph.name_of(view.node), self.document.node
         if selected and not (name and self.pin.isChecked()):
             spec = wiring.specs[selected]
-            has_arrays = any(port.type.rank or port.type.name == "any" for port in spec.outputs.values())
-            name = selected if has_arrays or spec.type == "output" or not name else name
+            types = [port.known for port in spec.outputs.values()]
+            has_arrays = any(kind.rank or kind.is_bundle or kind.name == "any" for kind in types)
+            name = selected if has_arrays or spec.type == "output" or spec.writes or not name else name
         name = name or next(iter(wiring.roots), None)
         if not (name and view and view.node == graph.identity(name)):
             self.session.look_at(View(graph.identity(name)) if name else None)

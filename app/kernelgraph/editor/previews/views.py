@@ -79,6 +79,9 @@ class TableView(QTableView):
             cells.beginResetModel()
             cells.values, cells.headers = preview.data, preview.headers
             cells.endResetModel()
+            self.horizontalHeader().reset()
+        if preview.data.dtype.kind == "U":
+            self.resizeColumnsToContents()
 
     def frame_all(self) -> None:
         self.scrollToTop()
