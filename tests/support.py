@@ -1,6 +1,8 @@
 """Small graphs, made in a line or two."""
 
+import re
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,13 @@ import pytest
 import kernelgraph as kg
 from kernelgraph.model import edits
 from kernelgraph.model.graph import blank
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?) *```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    return [textwrap.dedent(block) for block in found]
 
 
 def code(body, before=""):

@@ -2,31 +2,42 @@
 
 import re
 import shutil
-import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import kernelgraph as kg
 from kernelgraph.model import examples
-from support import kernel, run
-
-ROOT = Path(__file__).parents[1]
-
-
-def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?) *```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    return [textwrap.dedent(block) for block in found]
+from support import ROOT, blocks, kernel, run
 
 
 @pytest.mark.parametrize(
-    ("page", "expected"),
-    [("docs/kernel-node.md", {"smooth.u": [1, 4, 6, 4, 1]}), ("docs/file-format.md", {"total": [10, 110]})],
+    ("page", "number", "expected"),
+    [
+        ("kernel-node", 0, {"smooth.u": [1, 4, 6, 4, 1]}),
+        ("kernel-node", 1, {"lift.geo": {"points": [[0, 2, 0], [0, 4, 0]], "height": [2, 4]}}),
+        ("file-format", 0, {"total": [10, 110]}),
+        ("file-format", 1, {"doubling.x": 1024, "doubling.done": True}),
+    ],
 )
-def test_graphs(page, expected):
-    results = kg.Runner(kg.loads(blocks(page, "toml")[0])).run()
-    assert {name: array.tolist() for name, array in results.items()} == expected
+def test_graphs(page, number, expected):
+    np.testing.assert_equal(kg.Runner(kg.loads(blocks(f"docs/{page}.md", "toml")[number])).run(), expected)
+
+
+def test_the_python_node():
+    (code,) = blocks("docs/file-format.md", "python")
+    ports = {"inputs": {"image": "float[,]", "threshold": "float"}, "outputs": {"labels": "int[,]", "count": "int"}}
+    results = run({"type": "python", "code": code} | ports, {"image": [[1, 0, 1]], "threshold": 0.5})
+    np.testing.assert_equal(results, {"labels": [[1, 0, 2]], "count": 2})
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], page.name
 
 
 def test_scripts(tmp_path, monkeypatch):

@@ -23,6 +23,12 @@ def test_each_combination_of_types_compiles_once(device):
     assert runner._evaluator.versions("k") == ("x: float[]", "x: int64[]", "x: vec3[]")
 
 
+@pytest.mark.parametrize("half", ["type(x)(0.5)", "inputs.x.dtype(0.5)"])
+def test_a_constant_can_take_the_generic_type(half):
+    node = kernel(f"x = inputs.x[0]\noutputs.y[0] = x * {half}", inputs={"x": "any[]"}, outputs={"y": "any[]"})
+    assert run(node, {"x": np.array([0.1])})["y"].tolist() == [0.05]
+
+
 def geometry_kernel(body, inputs=None, outputs=None, **keys):
     ports = [{"geo": {"type": "bundle"} | ({"attributes": listed} if listed else {})} for listed in (inputs, outputs)]
     return kernel(body, inputs=ports[0], outputs=ports[1], **keys)

@@ -140,6 +140,14 @@ def test_a_python_node_runs_scipy():
     np.testing.assert_array_equal(y[1:-1], np.median([x[:-2], x[1:-1], x[2:]], axis=0))
 
 
+def test_a_python_node_follows_a_module_beside_the_graph(tmp_path):
+    graph_of(k=python("import levels; outputs.y = [levels.TOP]", values={"x": []})).save(tmp_path / "g.kgraph")
+    runner = kg.Runner(kg.load(tmp_path / "g.kgraph"))
+    for top in (1, 22):
+        (tmp_path / "levels.py").write_text(f"TOP = {top}")
+        assert runner.run()["k.y"] == top
+
+
 @pytest.mark.parametrize(
     ("body", "line", "expected"),
     [
