@@ -1,0 +1,168 @@
+"""The `math.` nodes against NumPy, on random numbers and on every pairing of the awkward ones."""
+
+import itertools
+
+import numpy as np
+
+from kernelgraph.model import formula
+from kernelgraph.model.types import ELEMENTS
+from oracles import Typed, oracle
+
+
+def fraction(x, low, high):
+    return np.where(x == low, 0, (x - low) / (high - low))
+
+
+def mix(a, b, t):
+    return a * (1 - t) + b * t
+
+
+def smoothstep(x, low, high):
+    t = np.clip(fraction(x, low, high), 0, 1)
+    return 3 * t**2 - 2 * t**3
+
+
+# By the names of the inputs, in the order in which the function takes them.
+EXACT = {
+    "a b": {
+        **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "divide", "floor_divide", "remainder")},
+        **{
+            name: getattr(np, name) for name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+        },
+        **{"min": np.minimum, "max": np.maximum},
+    },
+    "x": {
+        **{name: getattr(np, name) for name in ("abs", "sign", "floor", "ceil", "round", "sqrt")},
+        **{"negate": np.negative, "is_finite": np.isfinite},
+    },
+    "x low high": {"clamp": np.clip},
+}
+CLOSE = {
+    "x": {
+        name: getattr(np, name)
+        for name in ("exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
+    },
+    "y x": {"atan2": np.atan2},
+    "a b t": {"mix": mix},
+    "x low high": {"smoothstep": smoothstep},
+}
+
+
+def awkward(dtype):
+    if dtype.kind == "b":
+        return [False, True]
+    if dtype.kind == "f":
+        return [0.0, -0.0, 0.1, 0.5, 1, -1, 1.5, -2.5, 3, 1e-30, -1e-30, 1e30, np.inf, -np.inf, np.nan]
+    return [0, 1, -1, 2, -3, 6, np.iinfo(dtype).min, np.iinfo(dtype).max]
+
+
+def operands(case, count, element=None):
+    """`count` arrays of `case.size` random numbers. The largest case goes on with all the awkward combinations."""
+    element = element or case.element
+    dtype = ELEMENTS[element].dtype
+    reach = 2 if dtype.kind == "f" else 50
+    rows = case.sample(case.size, count, low=-reach, high=reach, element=element).array
+    if case.size > 1:
+        rows = np.concatenate([rows, np.array(list(itertools.product(awkward(dtype), repeat=count)), dtype)])
+    return [Typed(f"{element}[]", column) for column in rows.T]
+
+
+def compare(result, function, arguments, exact=False):
+    with np.errstate(all="ignore"):
+        expected = function(*(argument.array for argument in arguments))
+    if exact or expected.dtype.kind != "f":
+        np.testing.assert_array_equal(result, expected, strict=True)
+    else:
+        tolerance = 32 * np.finfo(expected.dtype).eps
+        np.testing.assert_allclose(result, expected, rtol=tolerance, atol=tolerance, strict=True)
+
+
+def register(name, ports, function, exact, element=None):
+    @oracle(f"math.{name}")
+    def check(case):
+        arguments = operands(case, len(ports), element)
+        compare(case.run(**dict(zip(ports, arguments, strict=True))), function, arguments, exact)
+
+
+for table in (EXACT, CLOSE):
+    for ports, functions in table.items():
+        for name, function in functions.items():
+            register(name, ports.split(), function, exact=table is EXACT)
+for name in ("and", "or", "xor", "not"):
+    register(name, ["x"] if name == "not" else ["a", "b"], getattr(np, f"logical_{name}"), exact=True, element="bool")
+
+
+@oracle("math.power")
+def power(case):
+    base, exponent = operands(case, 2)
+    if exponent.array.dtype.kind == "i":
+        exponent.array = np.where(exponent.array < 0, ~exponent.array, exponent.array)
+    compare(case.run(base=base, exponent=exponent), np.power, [base, exponent])
+
+
+@oracle("math.remap")
+def remap(case):
+    x, low, high = operands(case, 3)
+    for clamp, limit in ((False, lambda t: t), (True, lambda t: np.clip(t, 0, 1))):
+        result = case.run(x=x, from_low=low, from_high=high, to_low=5.0, to_high=-3.0, clamp=clamp)
+        compare(result, lambda *given, limit=limit: mix(5, -3, limit(fraction(*given))), [x, low, high])
+
+
+@oracle("math.select")
+def select(case):
+    a, b = operands(case, 2)
+    condition = case.sample(len(a.array), element="bool")
+    compare(case.run(condition=condition, if_true=a, if_false=b), np.where, [condition, a, b], exact=True)
+
+
+@oracle("math.cast")
+def cast(case):
+    dtype = ELEMENTS[case.element].dtype
+    # A float that does not fit in an integer has no defined result, in NumPy either.
+    fitting = case.sample(low=0 if dtype.kind == "u" else -99, high=99, element="double")
+    for x in (fitting if dtype.kind in "iu" else operands(case, 1, "double")[0], *operands(case, 1, "int64")):
+        compare(case.run(x=x, type=case.element), lambda x: x.astype(dtype), [x], exact=True)
+
+
+# Of a from -1 to 1, b from 0.5 to 2 and c from 2 to 3.
+FUNCTIONS = {
+    **{
+        f"{name}(a)": lambda a, b, c, name=name: getattr(np, name)(a)
+        for name in ("abs", "cbrt", "exp", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
+    },
+    **{f"{name}(b)": lambda a, b, c, name=name: getattr(np, name)(b) for name in ("sqrt", "log", "log2", "log10")},
+    **{
+        f"{name}(a * 9)": lambda a, b, c, name=name: getattr(np, name)(a * 9)
+        for name in ("floor", "ceil", "trunc", "degrees", "radians")
+    },
+    "round(floor(a * 9) / 2)": lambda a, b, c: np.round(np.floor(a * 9) / 2),
+    "min(a, b - 1)": lambda a, b, c: np.minimum(a, b - 1),
+    "max(a, b - 1)": lambda a, b, c: np.maximum(a, b - 1),
+    "pow(b, a)": lambda a, b, c: b**a,
+    "atan2(a, b - 1)": lambda a, b, c: np.atan2(a, b - 1),
+    "clamp(a * 4, -b, c)": lambda a, b, c: np.clip(a * 4, -b, c),
+    "smoothstep(a, c, b * 2)": lambda a, b, c: smoothstep(b * 2, a, c),
+    "mix(b, c, a)": lambda a, b, c: mix(b, c, a),
+}
+# These mean the same in Python, which is their oracle.
+OPERATORS = [
+    *(f"c {operator} a" for operator in ("+", "-", "*", "/", "//", "%", "**")),
+    *(f"floor(a + 1) {operator} floor(b)" for operator in ("<", "<=", ">", ">=", "==", "!=")),
+    *("-c % b", "-c // b", "+a - -b", "-b ** 2", "a + b * c", "pi", "tau", "e"),
+    *("0 < a < b", "a < 0 and b < 1", "a < 0 or b < 1", "not a < 0", "not floor(b)", "b if a < 0 else c"),
+]
+
+
+@oracle("math.expression")
+def expression(case):
+    assert {text.partition("(")[0] for text in FUNCTIONS} == set(formula.FUNCTIONS)
+    names = {"floor": np.floor, "pi": np.pi, "tau": 2 * np.pi, "e": np.e}
+    terms = FUNCTIONS | {text: np.vectorize(eval(f"lambda a, b, c: {text}", names), [float]) for text in OPERATORS}
+    # One formula holds all the terms, so that it compiles once: row k of the result is term k.
+    text = " else ".join(f"({term}) if k == {k}" for k, term in enumerate(terms)) + " else 0"
+    a, b, c = case.sample(low=-1, high=1), case.sample(low=0.5, high=2), case.sample(low=2, high=3)
+    result = case.run({"formula": text}, a=a, b=b, c=c, k=Typed("int[,]", np.arange(len(terms))[:, None]))
+    assert (result.dtype, result.shape) == (a.array.dtype, (len(terms), case.size))
+    tolerance = 100 * np.finfo(result.dtype).eps
+    for row, (term, function) in zip(result, terms.items(), strict=True):
+        np.testing.assert_allclose(row, function(a.array, b.array, c.array), tolerance, tolerance, err_msg=term)
