@@ -158,7 +158,7 @@ def _port(hint: Any, dtypes: tuple[str, ...], host: bool, broadcasts: bool) -> P
             "annotate it as bool, int, float, str, Path, np.ndarray, T or a Warp type, or give Port(type=...)"
         )
     element, bracket, axes = text.partition("[")
-    variable = element if element in ("T", "Scalar") else ""
+    variable = element if element in ("T", "Scalar", "Complex") else ""
     rank_is_open = axes == "...]"
     port = parse_port(table | {"type": ("any" if variable else element) + ("" if rank_is_open else bracket + axes)})
     is_number = not (port.type.rank or port.type.is_text or port.type.is_bundle)

@@ -49,7 +49,12 @@ class Binding:
         return _scalar(ELEMENTS[self.element])
 
     def element_of(self, port: PortSpec) -> str:
+        if port.variable == "Complex":
+            return "vec2d" if self.scalar == "double" else "vec2"
         return {"T": self.element, "Scalar": self.scalar}.get(port.variable, port.type.name)
+
+    def loosens(self, output: PortSpec) -> bool:
+        return self.loose and output.variable in ("T", "Scalar")
 
     def rank(self, spec: NodeSpec) -> int:
         """That of a kernel's results."""
@@ -140,7 +145,7 @@ def infer(spec: NodeSpec, linked: Mapping[str, Type], values: Table) -> dict[str
     return {
         name: Type(binding.element_of(port), binding.rank(spec) if spec.runs_as == "kernel" else port.type.rank)
         for name, port in spec.outputs.items()
-        if not (binding.loose and port.variable) and (spec.runs_as == "kernel" or not port.any_rank)
+        if not binding.loosens(port) and (spec.runs_as == "kernel" or not port.any_rank)
     }
 
 

@@ -30,7 +30,7 @@ class PortSpec:
     shape: Any = None
     fill: Any = None
     attributes: "dict[str, PortSpec] | None" = None  # those of a bundle that the node uses
-    variable: str = ""  # on a library node: "T" or "Scalar" for an element type that follows T; "type" for T's menu
+    variable: str = ""  # on a library node: "T", "Scalar" or "Complex" for a type that follows T; "type" for T's menu
     any_rank: bool = False  # `type` is only that of its elements
     inferred: Type | None = None  # what a generic output comes to with the links that its node has
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from kernelgraph.compiler.plan import Step
 from kernelgraph.model import generics
 from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.ports import PortSpec
-from kernelgraph.model.types import Type
+from kernelgraph.model.types import ANY, Type
 from kernelgraph.runtime.inputs import about
 from kernelgraph.runtime.value import Value
 
@@ -16,8 +18,11 @@ def bind(step: Step, inputs: Mapping[str, Value]) -> tuple[generics.Binding, dic
     binding = generics.resolve(step.spec, {name: value.form for name, value in inputs.items()})
     values = dict(inputs)
     for name, kind in binding.inputs.items():
+        value = values[name]
+        if value.dtype.kind == "b" and kind.element.dtype.kind in "iu":  # true counts as 1
+            value = Value(ANY, value.array.view(np.uint8), value.key)
         with about(step, name):
-            values[name] = values[name].cast(kind)
+            values[name] = value.cast(kind)
     return binding, values
 
 

@@ -46,7 +46,7 @@ class Value:
             key = key or digest(data)
         else:
             self.shape = data.shape[: type.rank or None] if type.rank or not type.is_numeric else ()
-            self._dtype = type.element.dtype if on_device else data.dtype
+            self.dtype = type.element.dtype if on_device else data.dtype
             if key is None and not on_device and data.nbytes <= _SMALL:
                 key = digest(data.dtype, data.shape, data.tobytes())
         self.key: str = key or uuid.uuid4().hex
@@ -72,7 +72,7 @@ class Value:
             return self._host
         if self.type.name != "any":
             return self.type
-        return Loose(self._dtype, self.shape if self._host is None else self.array.shape)
+        return Loose(self.dtype, self.shape if self._host is None else self.array.shape)
 
     def read_only(self) -> Data:
         if self.type.is_bundle:
