@@ -29,8 +29,15 @@ COLORS = {
     "error": "#ff6b6b",
     "error_text": "#ffb4b4",
     "error_ground": "#43252a",
+    "note": "#34322a",
+    "note_line": "#5c5640",
+    "note_text": "#e2dcc3",
 }
-_HEADERS = {"kernel": "#35598c", "input": "#35694d", "output": "#7d5230", "time": "#5d4a8a", "feedback": "#5d4a8a"}
+_HEADERS = {
+    **dict.fromkeys(["kernel", "python"], "#35598c"),
+    **dict.fromkeys(["time", "feedback", "loop"], "#5d4a8a"),
+    **{"input": "#35694d", "output": "#7d5230", "group": "#7a4266"},
+}
 
 
 def color(name: str) -> QColor:
@@ -43,6 +50,8 @@ def header_color(node_type: str) -> QColor:
 
 def type_color(type: Type) -> QColor:
     """Types that can be linked to each other mostly share a colour."""
+    if type.is_bundle:
+        return QColor("#5fd4c4")
     if not type.is_numeric:
         return QColor("#e58fb1" if type.is_text else "#9aa1b0")
     if type.name.startswith("color"):

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+from kernelgraph.model import annotations
+from kernelgraph.model.specs import ANNOTATIONS
 from kernelgraph.model.wiring import Wiring
 
 _COLUMN_WIDTH = 260
@@ -15,6 +17,8 @@ def positions(wiring: Wiring) -> dict[str, tuple[float, float]]:
 
     def height(name: str) -> float:
         spec = wiring.specs[name]
+        if spec.type in ANNOTATIONS:
+            return annotations.size(wiring.graph.nodes[name])[1] + _PORT_HEIGHT
         return _NODE_MARGIN + _PORT_HEIGHT * max(len(spec.inputs), len(spec.outputs))
 
     left = min((x for x, _ in placed.values()), default=0)

@@ -7,6 +7,7 @@ from PySide6.QtGui import QContextMenuEvent, QCursor, QMouseEvent, QPainter
 from PySide6.QtWidgets import QApplication, QMenu
 
 from kernelgraph.editor import storage, theme
+from kernelgraph.editor.canvas.items import Node
 from kernelgraph.editor.canvas.mirror import Mirror, socket
 from kernelgraph.editor.canvas.search import Search
 from kernelgraph.editor.canvas.view import View, in_order
@@ -199,5 +200,5 @@ class Canvas(View):
     def _show_states(self) -> None:
         graph = self.document.graph
         for name in graph.nodes:
-            if item := self.mirror.nodes.get(graph.identity(name)):
+            if isinstance(item := self.mirror.nodes.get(graph.identity(name)), Node):
                 item.show_state(state_of(name, self.session))

@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor, QFont, QPainter, QPainterPath, QPen
 from kernelgraph.editor import theme
 from kernelgraph.editor.status import State
 from kernelgraph.editor.widgets import tooltip
-from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec
 
 _FOOTER = 18
@@ -24,6 +24,7 @@ class Node(NodeItem):
         self.id, self.spec = identity, spec
         self.state = State("faint", "")
         self.visible = True
+        self._proxy_mode_threshold = 45  # the width on screen below which no text is drawn
         self.icon_item.setParentItem(None)
         self.text_color = theme.color("text").getRgb()
         font = self.text_item.font()
@@ -37,13 +38,19 @@ class Node(NodeItem):
     def _add(self, add: Any, name: str, spec: PortSpec) -> Any:
         def paint(painter: QPainter, rect: QRectF, info: dict[str, Any]) -> None:
             painter.setPen(QPen(theme.color("text" if info["hovered"] else "deep"), 1.5))
-            painter.setBrush(theme.type_color(spec.type))
-            corner = 2 if spec.type.rank else rect.width() / 2  # arrays are square
+            painter.setBrush(theme.type_color(spec.known))
+            corner = 2 if spec.known.rank else rect.width() / 2  # arrays are square
             painter.drawRoundedRect(rect, corner, corner)
 
         port = add(name, multi_port=add == self.add_output, painter_func=paint)
         port.setToolTip(tooltip(f"{name}: {spec.type}\n{spec.doc}".strip()))
         return port
+
+    def stands_for(self, name: str, spec: NodeSpec) -> bool:
+        return (self.name, self.text_item.toPlainText(), self.spec) == (name, name, spec)
+
+    def show_node(self, node: Table) -> None:
+        self.update()
 
     def show_state(self, state: State) -> None:
         if state != self.state:
@@ -66,7 +73,9 @@ class Node(NodeItem):
         painter.fillPath(outline, theme.color("error_ground" if self.state.failed else "raised"))
         header = QPainterPath()
         header.addRect(0, 0, self.width, self.text_item.boundingRect().height())
-        painter.fillPath(outline.intersected(header), theme.header_color(self.spec.type))
+        painter.fillPath(
+            outline.intersected(header), theme.header_color("group" if self.spec.is_group else self.spec.type)
+        )
         edge = "error" if self.state.failed else "text" if self.selected else "line"
         painter.strokePath(outline, QPen(theme.color(edge), 2 if self.selected else 1))
 

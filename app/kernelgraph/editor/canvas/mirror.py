@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from kernelgraph.editor import theme
+from kernelgraph.editor.canvas.annotations import Annotation, Backdrop, Note
 from kernelgraph.editor.canvas.items import Node
 from kernelgraph.editor.canvas.view import View
 from kernelgraph.model import layout
@@ -11,6 +12,8 @@ from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY, can_link
 from kernelgraph.model.wiring import Socket, Wiring
+
+_ITEMS: dict[str, type[Node | Annotation]] = {"note": Note, "backdrop": Backdrop}
 
 
 def socket(port: Any) -> Socket:
@@ -20,7 +23,7 @@ def socket(port: Any) -> Socket:
 class Mirror:
     def __init__(self, view: View) -> None:
         self.view = view
-        self.nodes: dict[str, Node] = {}  # by identity
+        self.nodes: dict[str, Node | Annotation] = {}  # by identity
         self._laid_out: dict[str, tuple[float, float]] = {}  # kept, so that a new link moves nothing
 
     def clear(self) -> None:
@@ -32,13 +35,14 @@ class Mirror:
         graph = wiring.graph
         wanted = {graph.identity(name): (name, spec) for name, spec in _shown_specs(wiring).items()}
         for identity, item in list(self.nodes.items()):
-            if wanted.get(identity) != (item.name, item.spec) or item.text_item.toPlainText() != item.name:
+            if identity not in wanted or not item.stands_for(*wanted[identity]):
                 self._remove(identity)
         positions = layout.positions(wiring)
         for identity, (name, spec) in wanted.items():
             if identity not in self.nodes:
-                self.nodes[identity] = Node(identity, name, spec)
+                self.nodes[identity] = _ITEMS.get(spec.type, Node)(identity, name, spec)
                 self.view.add_node(self.nodes[identity])
+            self.nodes[identity].show_node(graph.nodes[name])
             position = graph.nodes[name].get("position") or self._laid_out.setdefault(identity, positions[name])
             if self.nodes[identity].xy_pos != list(position) and not self.view.LMB_state:
                 self.nodes[identity].xy_pos = position
@@ -46,7 +50,7 @@ class Mirror:
             self._update_wires(wiring)
 
     def _update_wires(self, wiring: Wiring) -> None:
-        links = {(source, (name, port)) for name, links in wiring.links.items() for port, source in links.items()}
+        links = {(source, (name, port)) for name, port, source in _links(wiring)}
         wires = {}
         for wire in self.view.all_pipes():
             link = socket(wire.output_port), socket(wire.input_port)
@@ -67,10 +71,17 @@ class Mirror:
     def _remove(self, identity: str) -> None:
         self.view.cancel_wire()
         item = self.nodes.pop(identity)
-        for port in item.inputs + item.outputs:  # a wire that outlives its port crashes the next paint
+        ports = item.inputs + item.outputs if isinstance(item, Node) else []
+        for port in ports:  # a wire that outlives its port crashes the next paint
             for wire in list(port.connected_pipes):
                 wire.delete()
         item.delete()
+
+
+def _links(wiring: Wiring) -> list[tuple[str, str, Socket]]:
+    """Those that can be drawn: a file may link a note, which has no ports."""
+    links = ((name, port, source) for name, links in wiring.links.items() for port, source in links.items())
+    return [link for link in links if wiring.specs[link[0]].type not in _ITEMS]
 
 
 def _shown_specs(wiring: Wiring) -> dict[str, NodeSpec]:
@@ -80,8 +91,7 @@ def _shown_specs(wiring: Wiring) -> dict[str, NodeSpec]:
         name: ({} if spec.type == "input" else dict(spec.inputs), dict(spec.outputs))
         for name, spec in wiring.specs.items()
     }
-    for name, links in wiring.links.items():
-        for port, (source, output) in links.items():
-            ends[name][0].setdefault(port, PortSpec(ANY))
-            ends[source][1].setdefault(output, PortSpec(ANY))
+    for name, port, (source, output) in _links(wiring):
+        ends[name][0].setdefault(port, PortSpec(ANY))
+        ends[source][1].setdefault(output, PortSpec(ANY))
     return {name: replace(spec, inputs=ends[name][0], outputs=ends[name][1]) for name, spec in wiring.specs.items()}

@@ -3,11 +3,12 @@
 from typing import Any
 
 from NodeGraphQt.widgets.viewer import NodeViewer
-from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPen, QResizeEvent
 from PySide6.QtWidgets import QGraphicsView
 
 from kernelgraph.editor import theme
+from kernelgraph.editor.canvas.annotations import Annotation, Backdrop
 from kernelgraph.editor.canvas.items import Node, Wire
 
 _GRID = 40
@@ -15,6 +16,8 @@ _FRAME_MARGIN = 40
 
 
 class View(NodeViewer):
+    resized = Signal(object)  # a note or a backdrop
+    typed = Signal(object)
     _detached_port: Any
 
     def __init__(self) -> None:
@@ -24,6 +27,7 @@ class View(NodeViewer):
         self.setMinimumSize(200, 120)
         self._ctx_menu_bar.hide()
         self._is_framed = True  # until the user works on the canvas, it keeps all the nodes in view
+        self._riders: dict[Any, tuple[Backdrop, QPointF]] = {}  # on the backdrops being dragged, and where on them
 
     def refusal(self, source: Any, target: Any) -> str | None:
         """Why these ports cannot be linked, if they cannot."""
@@ -72,6 +76,19 @@ class View(NodeViewer):
             for key in (Modifier.AltModifier, Modifier.ShiftModifier, Modifier.ControlModifier)
         )
         super().mousePressEvent(event)
+        backdrops = [item for item in self.selected_nodes() if isinstance(item, Backdrop)]
+        self._riders = {
+            item: (backdrop, item.pos() - backdrop.pos())
+            for backdrop in backdrops
+            for item in self.all_nodes()
+            if backdrop.carries(item) and not item.selected
+        }
+        self._node_positions |= {item: item.xy_pos for item in self._riders}
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        for item, (backdrop, offset) in self._riders.items() if self.LMB_state else ():
+            item.setPos(backdrop.pos() + offset)
 
     def sceneMousePressEvent(self, event: Any) -> None:
         if event.button() == Qt.MouseButton.LeftButton:  # any other would pull a wire out as well
@@ -119,8 +136,8 @@ class View(NodeViewer):
     def _validate_reject_connection(self, first: Any, second: Any) -> bool:
         return False
 
-    def node_at(self, point: QPoint) -> Node | None:
-        return next((item for item in self.items(point) if isinstance(item, Node)), None)
+    def node_at(self, point: QPoint) -> Node | Annotation | None:
+        return next((item for item in self.items(point) if isinstance(item, Node | Annotation)), None)
 
 
 def in_order(first: Any, second: Any) -> tuple[Any, Any]:
