@@ -90,3 +90,158 @@ def coordinates(case):
     for centered, ticks in ((False, corners), (True, centers)):
         expected = np.stack(np.meshgrid(*ticks, indexing="xy" if is_flat else "ij"), -1)
         close(case, case.run(**sizes, start=start, stop=stop, centers=centered), expected)
+
+
+def block(case):
+    """Of rank 3, and with no two sizes alike."""
+    return case.sample(case.size, 2, 5, low=-99, high=99) if case.size != 1 else case.sample(1, 1, 1, low=-99, high=99)
+
+
+@oracle("array.shape")
+def shape(case):
+    sizes = case.run(x=case.sample(case.size, 5), axis=-1)
+    assert (sizes["shape"].tolist(), sizes["length"], sizes["size"]) == ([case.size, 5], 5, case.size * 5)
+    refused(case, "no axis 1", x=case.sample(element="vec3"), axis=1)
+    refused(case, "single value", x=1.0)
+
+
+@oracle("array.reshape")
+def reshape(case):
+    x = block(case)
+    last, components = x.array.shape[2], x.array.shape[3:]
+    same(case.run(x=x, shape=[last, -1]), x.array.reshape(last, -1, *components))
+    if case.size > 1:
+        same(case.run(x=x), x.array.reshape(70, *components))
+    refused(case, r"70 elements do not make shape \(3, -1\)", x=x, shape=[3, -1])
+
+
+@oracle("array.transpose")
+def transpose(case):
+    x = block(case)
+    same(case.run(x=x, axes=[1, -1, 0]), np.einsum("ijk...->jki...", x.array))
+    if case.size > 1:
+        same(case.run(x=x), x.array.swapaxes(0, 2))
+    refused(case, "list them all", x=x, axes=[1, 0])
+    refused(case, "names an axis twice", x=x, axes=[0, 2, -1])
+
+
+@oracle("array.slice")
+def slice_(case):
+    x = block(case)
+    same(case.run(x=x, start=-6, step=2), x.array[-6::2])
+    if case.size > 1:
+        same(case.run(x=x, axis=-1, start=1, stop=-1, reverse=True), x.array[:, :, 3:0:-1])
+
+
+@oracle("array.concatenate")
+def concatenate(case):
+    a, b = case.sample(2, case.size), case.sample(2, 1)
+    same(case.run(a=a, b=b, axis=-1), np.concatenate([a.array, b.array], 1))
+    if case.size > 1:
+        row, last = case.sample(), one(case)
+        same(case.run(a=row, b=last), np.concatenate([row.array, [last.array]]))
+    refused(case, r"\(2, 7\) and 'b' has \(2, 1\)", a=a, b=b)
+
+
+@oracle("array.gather")
+def gather(case):
+    x = case.sample(low=-99, high=99)
+    indices = case.sample(case.size, 3, low=-case.size, high=case.size, element="int")
+    same(case.run(x=x, indices=indices), x.array[indices.array])
+    refused(case, "index 7 is outside", x=x, indices=[0, 7])
+    refused(case, "index 0 is outside", x=case.sample(0), indices=[0])
+
+
+@oracle("array.take")
+def take(case):
+    x, indices = block(case), case.sample(case.size, 2, low=-case.size, high=case.size, element="int")
+    same(case.run(x=x, indices=indices), x.array[indices.array])
+    if case.size > 1:
+        same(case.run(x=x, indices=-2, axis=-1), x.array[:, :, -2])
+    refused(case, "index -8 is outside axis 0", x=x, indices=[0, -8])
+    refused(case, "4 axes is the most", x=x, indices=[[[0]]])
+    refused(case, "GiB", x=case.sample(1, 10**6), indices=np.zeros(10**7, np.int32))
+
+
+@oracle("array.filter")
+def filter_(case):
+    x = block(case)
+    for rank in (1, 3) if case.size > 1 else (3,):
+        mask = case.sample(*x.array.shape[:rank], element="bool")
+        same(case.run(x=x, mask=mask), x.array[np.nonzero(mask.array)])
+    refused(case, r"'mask' has \(2,\)", x=x, mask=[True, False])
+
+
+@oracle("array.sort")
+def sort(case):
+    x = case.sample(3, case.size)
+    x.array = x.array.round().astype(x.array.dtype)  # so that some are equal
+    for descending in (False, True):
+        outputs = case.run(x=x, descending=descending)
+        order = [sorted(range(case.size), key=row.__getitem__, reverse=descending) for row in x.array]
+        same(outputs["order"], np.array(order, np.int32))
+        same(outputs["result"], np.sort(x.array)[:, :: -1 if descending else 1])
+    same(case.run(x=x, axis=0)["result"], np.sort(x.array, 0))
+    refused(case, "not vec3", x=case.sample(element="vec3"))
+
+
+@oracle("array.sum", "array.mean", "array.min", "array.max")
+def reduction(case):
+    x, name = block(case), case.id.removeprefix("array.")
+    exact = x.array.astype(float)
+    assert_allclose(case.run(x=x, axes=[-1]), getattr(np, name)(exact, 2), 1e-6)
+    if case.size or name == "sum":
+        total = case.run(x=x)
+        assert (total.dtype, total.shape) == (x.array.dtype, x.array.shape[3:])
+        assert_allclose(total, getattr(np, name)(exact, (0, 1, 2)), 1e-6)
+    elif name == "mean":
+        assert np.isnan(case.run(x=x)).all()
+    else:
+        with pytest.raises(kg.Error, match="'x' is empty"):
+            case.run(x=x)
+    refused(case, "no axis 3", x=x, axes=[3])
+
+
+@oracle("array.scan")
+def scan(case):
+    x = case.sample(2, case.size, low=-9, high=9)
+    totals = np.add.accumulate(x.array.astype(float), 1)
+    close(case, case.run(x=x, axis=-1), totals)
+    close(case, case.run(x=x, axis=1, inclusive=False), totals - x.array)
+
+
+@oracle("array.histogram")
+def histogram(case):
+    x = case.sample(case.size, case.size)
+    for limits in ({}, {"low": -1, "high": 1.5}):
+        counts, edges = np.histogram(x.array, 5, tuple(limits.values()) or None)
+        outputs = case.run(x=x, bins=5, **limits)
+        assert outputs["counts"].tolist() == counts.tolist()
+        if case.size or limits:
+            close(case, outputs["edges"], edges)
+    nearly_flat = Typed(f"{case.element}[]", np.array([1, 1 + 2**-23, np.nan, np.inf]))
+    assert case.run(x=nearly_flat, bins=4)["counts"].tolist() == [1, 0, 0, 1]
+    refused(case, "put 'high' above 'low'", x=x, low=1, high=0)
+
+
+@oracle("array.matmul", "array.matvec")
+def product(case):
+    columns = (4,) if case.id == "array.matmul" else ()
+    for rows, inner in ((case.size, 3), (2, case.size)):
+        a, b = case.sample(rows, inner, high=4), case.sample(inner, *columns, high=4)
+        close(case, case.run(a=a, b=b), a.array @ b.array)
+    refused(case, "as many columns", a=case.sample(2, 3), b=case.sample(4, *columns))
+
+
+@oracle("array.fft", "array.ifft")
+def fourier(case):
+    x, is_forward = block(case), case.id == "array.fft"
+    numbers = x.array @ [1, 1j] if x.array.ndim == 4 else x.array.astype(complex)
+    for axes in ([], [-1], [2, 0]):
+        outputs = case.run(x=x, axes=axes)
+        result = outputs if is_forward else outputs["result"]
+        expected = (np.fft.fftn if is_forward else np.fft.ifftn)(numbers, axes=axes or None) if case.size else numbers
+        assert (result.dtype, result.shape) == (x.array.dtype, (*numbers.shape, 2))
+        assert_allclose(result @ [1, 1j], expected, atol=1e-3 if result.dtype == np.float32 else 1e-10)
+        if not is_forward:
+            same(outputs["real"], result[..., 0])

@@ -1,0 +1,103 @@
+"""Sums, extremes and counts of an array's values. Vectors are reduced component by component."""
+
+import math
+from typing import Annotated, NamedTuple, TypeAlias
+
+import numpy as np
+import warp as wp
+
+from kernelgraph import Port, T, node
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.values import Array, finite_range
+from kernelgraph_nodes.array_axes import Axis, Element, Values, checked_axes, checked_axis, shape_of
+
+FLOATS = ["float", "double", "vec2", "vec3", "vec4", "vec2d", "vec3d", "vec4d", "quat", "mat22", "mat33", "mat44"]
+NUMBERS = [*FLOATS, "int", "int64", "vec2i", "vec3i", "vec4i"]
+
+Axes: TypeAlias = Annotated[
+    wp.array[int], Port("Such as [0] or [-1]. If empty, all of them, which gives a single value.", optional=True)
+]
+
+
+def _wide(x: Array) -> type[np.generic]:
+    """To add in: a sum of millions of floats in 32 bits can be wrong in its second digit."""
+    return np.float64 if x.dtype.kind == "f" else np.int64
+
+
+def _fitting(total: Array, x: Array) -> Array:
+    if x.dtype.kind == "i" and (total.astype(x.dtype) != total).any():
+        raise InputError("input 'x': its sum is too large for an int; cast it to double first")
+    return total
+
+
+def _occupied(axes: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
+    chosen = checked_axes(axes, shape)
+    if not all(shape[axis] for axis in chosen):
+        raise InputError(f"input 'x' is empty, of shape {shape}, and so has no extremes; give it at least one value")
+    return chosen
+
+
+@node("array.sum", host=True, title="Sum", dtypes=NUMBERS)
+def sum_(element: Element, /, x: Values, axes: Axes) -> T:
+    """The total along some axes, added up in 64 bits. Of a mask, the number that are true."""
+    return _fitting(x.sum(checked_axes(axes, shape_of(x, element)), _wide(x)), x)
+
+
+@node("array.mean", host=True, dtypes=FLOATS)
+def mean(element: Element, /, x: Values, axes: Axes) -> T:
+    """The average along some axes, added up in 64 bits. Of no values, NaN."""
+    chosen = checked_axes(axes, shape_of(x, element))
+    with np.errstate(invalid="ignore"):
+        return x.sum(chosen, np.float64) / math.prod(x.shape[axis] for axis in chosen)
+
+
+@node("array.min", host=True, title="Smallest", dtypes=NUMBERS)
+def min_(element: Element, /, x: Values, axes: Axes) -> T:
+    """The minimum along some axes, or NaN if there is one. Of points, the low corner of their box."""
+    return x.min(_occupied(axes, shape_of(x, element)))
+
+
+@node("array.max", host=True, title="Largest", dtypes=NUMBERS)
+def max_(element: Element, /, x: Values, axes: Axes) -> T:
+    """The maximum along some axes, or NaN if there is one. Of points, the high corner of their box."""
+    return x.max(_occupied(axes, shape_of(x, element)))
+
+
+@node("array.scan", host=True, dtypes=NUMBERS)
+def scan(
+    element: Element,
+    /,
+    x: Values,
+    axis: Axis = 0,
+    inclusive: Annotated[bool, Port("Count each element in its own total. If off, the first total is 0.")] = True,
+) -> T:
+    """The running total (cumulative sum) along an axis, added up in 64 bits."""
+    axis = checked_axis(axis, shape_of(x, element))
+    totals = x.cumsum(axis, _wide(x))
+    if not inclusive:
+        totals = np.roll(totals, 1, axis)
+        totals.swapaxes(0, axis)[:1] = 0
+    return _fitting(totals, x)
+
+
+class Histogram(NamedTuple):
+    counts: Annotated[Array, Port("How many values each bin holds.", type="int[]")]
+    edges: Annotated[wp.array[T], Port("Where the bins meet, from low to high: one more than there are bins.")]
+
+
+@node("array.histogram", host=True, dtypes=["float", "double"])
+def histogram(
+    x: Values,
+    bins: Annotated[int, Port("How many bins.", min=1, max=2**24, soft_max=256)] = 32,
+    low: Annotated[float, Port("Where the first bin starts.", type="double")] = 0.0,
+    high: Annotated[
+        float, Port("Where the last ends. If equal to low, the bins span the values.", type="double")
+    ] = 0.0,
+) -> Histogram:
+    """Count values in bins of equal width. The last includes its upper edge; NaN and values outside are left out."""
+    # Limits in 64 bits make NumPy's edges so too, and then a nearly flat field of floats still has room for its bins.
+    first, last = (low, high) if low != high else np.array(finite_range(x))
+    try:
+        return Histogram(*np.histogram(x, bins, (first, last)))
+    except ValueError:
+        raise InputError(f"there is no room for {bins} bins from {first} to {last}; put 'high' above 'low'") from None
