@@ -119,6 +119,21 @@ def test_the_result_has_the_type_that_holds_its_inputs(x, y, expected, device):
     np.testing.assert_allclose(outputs["k.result"], 3 * np.array(x[1]) + y[1])
 
 
+@pytest.mark.parametrize(
+    ("x", "y", "dtype"),
+    [("vec3", [1.0, 2.0, 3.0], "float32"), ("vec3d", [0.1, 2, 3], "float64"), ("vec3i", [1, 2, 3], "int32")],
+)
+def test_written_numbers_take_the_precision_of_what_they_meet(x, y, dtype):
+    node = {"type": "test.axpy", "links": {"x": "x.value"}, "values": {"y": y}}
+    result = kg.Runner(graph_of(x=typed(x, [0, 0, 0]), k=node)).run()["k.result"]
+    assert (result.dtype, result.tolist()) == (dtype, y)
+
+
+def test_an_integer_that_does_not_fit_is_refused():
+    with pytest.raises(kg.Error, match="got 1099511627776"):
+        typed_run("test.axpy", x=("int64[]", [2**40]))
+
+
 def test_shapes_that_do_not_broadcast_are_named():
     message = failure({"type": "test.axpy"}, {"x": random(3), "y": random(4)}).message
     assert "'x' has shape (3,) and 'y' has (4,)" in message

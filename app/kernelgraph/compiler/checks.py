@@ -10,6 +10,7 @@ from kernelgraph.compiler.syntax import PREFIX, expression, statements
 
 CHECKS = f"{PREFIX}checks"
 IMPORT = f"import kernelgraph.compiler.device_checks as {CHECKS}"
+ASSERTION = "assertion failed: "
 REPORT_KERNEL = f"{PREFIX}report"
 REPORT = f"""
 @{PREFIX}wp.kernel
@@ -78,7 +79,7 @@ class _Guard(ast.NodeTransformer):
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         said = node.msg.value if isinstance(node.msg, ast.Constant) else ast.unparse(node.test)
-        site = self.site(Site(node.lineno, f"assertion failed: {said!s}"))
+        site = self.site(Site(node.lineno, f"{ASSERTION}{said!s}"))
         return statements(f"if not TEST: {CHECKS}.fail({site})", node.lineno, TEST=self.visit(node.test))[0]
 
     def visit_While(self, node: ast.While) -> ast.AST:

@@ -18,6 +18,7 @@ from kernelgraph.model.types import ELEMENTS, STRUCTURES, Type
 from kernelgraph.model.values import plain
 
 _INDICES = ("i", "j", "k", "m")
+_WIDEST_CALL = 70
 _PASS = "pass_number"
 
 
@@ -98,22 +99,24 @@ def _code(
     menus: tuple[tuple[str, str], ...],
     rank: int,
 ) -> str:
-    helpers, body = (
-        borrow(spec.function) if spec.function else (formula.REMAINDER * ("remainder" in spec.body), spec.body)
-    )
+    helpers, body = borrow(spec.function) if spec.function else (formula.helpers(spec.body), spec.body)
     name = spec.function.__name__ if spec.function else "formula"
     name += "_" * (name in ("compute", "inputs", "outputs", *_INDICES, *dict(menus)))
     element = binding.scalar if binding.by_component else binding.element
     thread = ", ".join(_INDICES[:rank])
 
     parameters = [f"{parameter}: int" for parameter in spec.supplied]
-    parameters += [f"{port}: {_annotation(spec.inputs[port], kind)}" for port, kind in types.items()]
+    parameters += [
+        f"{port}: {_annotation(spec.inputs[port], kind, binding.by_component)}" for port, kind in types.items()
+    ]
 
     def call(component: int | None = None) -> str:
         arguments = [*_INDICES[:rank], f"inputs.{_PASS}"][: len(spec.supplied)]
         for port, kind in types.items():
             text = f"inputs.{port}" + (f"[{indices[port]}]" if port in indices else "")
             arguments.append(_cast(text, spec.inputs[port], kind, element, component))
+        if component is None and len(", ".join(arguments)) > _WIDEST_CALL:
+            return f"{name}(\n" + "".join(f"        {argument},\n" for argument in arguments) + "    )"
         return f"{name}({', '.join(arguments)})"
 
     if binding.by_component:
@@ -142,17 +145,21 @@ def _warp(element: str) -> str:
     return element if element in ("bool", "int", "float") else f"wp.{ELEMENTS[element].warp}"
 
 
-def _annotation(port: PortSpec, kind: Type) -> str:
+def _annotation(port: PortSpec, kind: Type, by_component: bool) -> str:
     if port.type.name in STRUCTURES:
         return "wp.uint64"
     element = port.variable or _warp(kind.name if port.type.name == "any" else port.type.name)
+    if by_component and port.type.name == "any" and port.any_rank and not port.variable:
+        element = f"wp.{kind.element.dtype}"
     return f"wp.array{f'{rank}d' * (rank > 1)}[{element}]" if (rank := port.type.rank) else element
 
 
 def _cast(text: str, port: PortSpec, kind: Type, element: str, component: int | None) -> str:
     """An element of an input, as the function takes it when T is `element`."""
-    if not kind.is_numeric or port.type.rank or (port.type.name == "any" and not port.variable):
+    if not kind.is_numeric or port.type.rank:
         return text
+    if port.type.name == "any" and not port.variable:
+        return f"{text}[{component}]" if component is not None and port.any_rank and kind.element.shape else text
     want = ELEMENTS[element if port.variable else port.type.name]
     dtype, shape = kind.element.dtype, kind.element.shape
     if component is not None and port.variable == "T" and shape:

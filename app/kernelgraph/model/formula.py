@@ -7,28 +7,37 @@ import math
 from kernelgraph.model.errors import InputError, suggest
 
 CONSTANTS = {"pi": math.pi, "tau": math.tau, "e": math.e}
-_UNARY = "abs sqrt cbrt exp log log2 log10 sin cos tan asin acos atan sinh cosh tanh floor ceil trunc degrees radians"
+_UNARY = "abs sqrt cbrt exp log log2 log10 sin cos tan atan sinh cosh tanh floor ceil trunc degrees radians"
 FUNCTIONS = {name: f"wp.{name}({{0}})" for name in _UNARY.split()} | {
-    **{name: f"wp.{name}({{0}}, {{1}})" for name in ("min", "max", "pow", "atan2")},
-    **{name: f"wp.{name}({{0}}, {{1}}, {{2}})" for name in ("clamp", "smoothstep")},
+    **{name: f"_{name}({{0}})" for name in ("asin", "acos")},
+    **{name: f"_{name}({{0}}, {{1}})" for name in ("min", "max")},
+    **{name: f"wp.{name}({{0}}, {{1}})" for name in ("pow", "atan2")},
+    "clamp": "_min(_max({0}, {1}), {2})",
+    "smoothstep": "_smoothstep({0}, {1}, {2})",
     "round": "wp.rint({0})",
     "mix": "wp.lerp({0}, {1}, {2})",
 }
 _OPERATORS: dict[type[ast.AST], str] = {
     **{op: f"({{0}} {sign} {{1}})" for op, sign in {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}.items()},
-    ast.FloorDiv: "wp.floor({0} / {1})",
-    ast.Mod: "remainder({0}, {1})",
+    ast.FloorDiv: "_quotient({0}, {1})",
+    ast.Mod: "_remainder({0}, {1})",
     ast.Pow: "wp.pow({0}, {1})",
 }
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
-# Warp's own % takes the sign of the dividend, and Python's that of the divisor.
-REMAINDER = """\
-@wp.func
-def remainder(a: T, b: T):
-    r = a % b
-    return wp.where(r * b < T(0.0), r + b, r)
-"""
-_TAKEN = ("wp", "Scalar", "remainder")  # by the code that it becomes
+# NumPy's results, where Warp's own functions drop a NaN, clamp their argument or round towards zero.
+_HELPERS = {
+    "_min(a: T, b: T)": "return wp.where(a < b or a != a, a, b)",
+    "_max(a: T, b: T)": "return wp.where(a > b or a != a, a, b)",
+    "_asin(x: T)": "return wp.where(wp.abs(x) <= T(1.0), wp.asin(x), T(wp.nan))",
+    "_acos(x: T)": "return wp.where(wp.abs(x) <= T(1.0), wp.acos(x), T(wp.nan))",
+    "_remainder(a: T, b: T)": "r = a % b\n    return wp.where(r != T(0.0) and (r < T(0.0)) != (b < T(0.0)), r + b, r)",
+    "_quotient(a: T, b: T)": "return wp.where(b == T(0.0), a / b, wp.rint((a - _remainder(a, b)) / b))",
+    "_smoothstep(low: T, high: T, x: T)": (
+        "t = _min(_max(wp.where(x == low, T(0.0), (x - low) / (high - low)), T(0.0)), T(1.0))\n"
+        "    return t * t * (T(3.0) - T(2.0) * t)"
+    ),
+}
+_TAKEN = ("wp", "T", "Scalar", *(head.partition("(")[0] for head in _HELPERS))  # by the code that it becomes
 _LONGEST = 2000
 
 
@@ -90,3 +99,12 @@ def translate(formula: str) -> tuple[tuple[str, ...], str]:
     except (RecursionError, MemoryError):
         raise InputError("the formula is too long; split it over several nodes") from None
     return tuple(names), code
+
+
+def helpers(code: str) -> str:
+    """The functions that a formula's code calls."""
+    found = ""
+    for head, body in reversed(_HELPERS.items()):
+        if head[: head.index("(") + 1] in code + found:
+            found = f"@wp.func\ndef {head}:\n    {body}\n" + "\n\n" * bool(found) + found
+    return found

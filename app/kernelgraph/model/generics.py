@@ -18,6 +18,7 @@ class Loose(NamedTuple):
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
+    written: bool = False  # as Python numbers, whose 64 bits say nothing of the precision that is meant
 
 
 Form: TypeAlias = Type | Loose | str  # all that decides types: for a menu, that is its choice
@@ -29,7 +30,7 @@ _PLAIN: list[np.dtype[Any]] = [np.dtype(bool), np.dtype(np.int32), np.dtype(np.f
 def form_of(kind: Type, data: Data) -> Form:
     if isinstance(data, str):
         return data
-    return Loose(data.dtype, data.shape) if kind.name == "any" and isinstance(data, np.ndarray) else kind
+    return Loose(data.dtype, data.shape, written=True) if kind.name == "any" and isinstance(data, np.ndarray) else kind
 
 
 @dataclass(frozen=True)
@@ -112,8 +113,7 @@ def own_type(form: Type | Loose, rank: int | None) -> Type:
     if isinstance(form, Type):
         return Type(form.name, form.rank if rank is None else rank)
     rank = len(form.shape) if rank is None else rank
-    # A value typed into a graph is meant as float or int, not as the 64 bits that Python holds it in.
-    dtype = form.dtype if rank else _PLAIN[_KINDS[form.dtype.kind]]
+    dtype = _dtype(form) if rank else _PLAIN[_KINDS[form.dtype.kind]]
     name = element_named(dtype, form.shape[rank:]) if len(form.shape) >= rank else None
     if not name or rank > 4:
         raise InputError(f"no {Type('any', min(rank, 4))} type has shape {form.shape} and {form.dtype} numbers")
@@ -198,7 +198,11 @@ def _leading(operands: Iterable[Type | Loose]) -> list[Type | Loose]:
 def _dtype(form: Type | Loose) -> np.dtype[Any]:
     if isinstance(form, Type):
         return form.element.dtype
-    return form.dtype if form.shape else _PLAIN[_KINDS[form.dtype.kind]]
+    return _PLAIN[_KINDS[form.dtype.kind]] if _is_weak(form) else form.dtype
+
+
+def _is_weak(form: Type | Loose) -> bool:
+    return isinstance(form, Loose) and (form.written or not form.shape)
 
 
 def _choose(allowed: list[str], shape: tuple[int, ...], operands: Mapping[str, Type | Loose]) -> str:
@@ -208,7 +212,8 @@ def _choose(allowed: list[str], shape: tuple[int, ...], operands: Mapping[str, T
         return candidates[0]
     kind = max(_KINDS[_dtype(form).kind] for form in operands.values())
     # Integers do not widen floats, as they would in NumPy: an int times a float is a float, not a double.
-    deciding = _leading(form for form in operands.values() if _KINDS[_dtype(form).kind] == kind)
+    alike = [form for form in operands.values() if _KINDS[_dtype(form).kind] == kind]
+    deciding = _leading([form for form in alike if not _is_weak(form)] or alike)
     dtype = np.result_type(*map(_dtype, deciding))
     spellings = {form.element for form in operands.values() if isinstance(form, Type)}
 
@@ -227,7 +232,11 @@ def _passed(spec: NodeSpec, name: str, port: PortSpec, form: Type | Loose, bindi
     element = binding.element_of(port)
     try:
         if element == "any":
-            return own_type(form, None if port.any_rank else port.type.rank)
+            own = own_type(form, None if port.any_rank else port.type.rank)
+            if own.element.shape and _lifts(spec) and port.any_rank and not binding.by_component:
+                raise InputError(f"it takes numbers and vectors, not {own}")
+            is_finer = _is_weak(form) and (own.name, binding.scalar) == ("float", "double")
+            return Type("double", own.rank) if is_finer else own
     except InputError as error:
         raise InputError(f"input '{name}': {error.message}") from None
     want = ELEMENTS[element]
@@ -246,13 +255,17 @@ def _passed(spec: NodeSpec, name: str, port: PortSpec, form: Type | Loose, bindi
     if spec.runs_as == "kernel" and have != want:  # it casts one element at a time, and only numbers and vectors
         alike &= not port.type.rank and (not want.shape or _family(element) == _family(form.name))
     if not (alike or spreads) or (rank and rank != form.rank):
+        if binding.by_component and port.variable == "T" and have.shape != want.shape:
+            raise InputError(f"input '{name}' takes a number or a {element} here, to go with the others, not {form}")
         others = [other for other in spec.dtypes if ELEMENTS[other].shape == have.shape]
         options = [element] if port.variable != "T" or (others and have.shape != want.shape) else spec.dtypes
         takes = [str(Type(option, port.type.rank)) for option in options]
         listed = ", ".join(takes[:8]) + (" and the like" if takes[8:] else "")
         where = " here" if port.variable and len(options) < len(spec.dtypes) else ""
-        raise InputError(f"input '{name}' takes {listed}{where}, not {form}")
-    if spec.runs_as == "kernel":
+        lifted = " or vectors of them" * (_lifts(spec) and port.variable == "T" and bool(have.shape))
+        raise InputError(f"input '{name}' takes {listed}{lifted}{where}, not {form}")
+    # A kernel's cast would wrap an integer that does not fit, where the host's refuses it.
+    if spec.runs_as == "kernel" and (want.dtype.kind == "f" or np.can_cast(have.dtype, want.dtype) or spreads):
         return Type(form.name, rank)
     return Type(binding.scalar if spreads else element, rank)
 

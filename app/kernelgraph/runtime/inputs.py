@@ -35,7 +35,7 @@ class Inputs:
             data = {name: array.copy() for name, array in data.items()}
         elif not isinstance(value, np.ndarray) or np.may_share_memory(data, value):
             data = data.copy()
-        self._given[step.identity, port] = Value(declared.type_of(data), data)
+        self._given[step.identity, port] = Value(declared.type_of(data), data, written=value)
 
     def given_inside(self, group: Step) -> list[tuple[tuple[str, str], str]]:
         return [(at, value.key) for at, value in self._given.items() if at[0].startswith(f"{group.identity}.")]
@@ -57,7 +57,8 @@ class Inputs:
             raise InputError(f"input '{port}' has nothing yet; {advice}{optional}")
         if socket not in self._constants:
             data = step.values[port]
-            self._constants[socket] = Value(declared.type_of(data), data, _fingerprint(data))
+            written = dict.fromkeys(data, ()) if isinstance(data, dict) else ()  # a graph file has only plain numbers
+            self._constants[socket] = Value(declared.type_of(data), data, _fingerprint(data), written)
         return self._constants[socket]
 
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernelgraph.compiler.checks import ASSERTION
 from kernelgraph.compiler.expansion import Layout, broadcast, expand
 from kernelgraph.compiler.kernel import Kernel
 from kernelgraph.compiler.plan import Step
 from kernelgraph.compiler.template import ID, Template
-from kernelgraph.model.errors import InputError
+from kernelgraph.model.errors import InputError, NodeError
 from kernelgraph.model.generics import Binding
 from kernelgraph.model.types import BUNDLE, GEOMETRY, INT, STRUCTURES, Type
 from kernelgraph.runtime import typed
@@ -55,7 +56,12 @@ class Kernels:
                 with about(step, name):
                     arguments[name] = Value(ID, np.asarray(self.structures.id(slot, inputs[name], device), np.uint64))
         self.builds.folder = step.graph.folder
-        result = self.launcher.run(version.kernel, arguments, device, key)
+        try:
+            result = self.launcher.run(version.kernel, arguments, device, key)
+        except NodeError as error:
+            if binding and error.message.startswith(ASSERTION):  # a library node's way to refuse its inputs
+                raise NodeError(error.message.removeprefix(ASSERTION)) from None
+            raise
         if version.label:
             self.versions[step.definition][version.label] = None
         values = _reassembled(version, inputs, result.values)

@@ -30,8 +30,9 @@ class Value:
     Values with the same key hold the same. An array is copied to a device when it is first wanted there.
     """
 
-    def __init__(self, type: Type, data: Any, key: str | None = None) -> None:
-        self.type = type
+    def __init__(self, type: Type, data: Any, key: str | None = None, written: Any = None) -> None:
+        """`written` is what `data` was made from. Plain Python numbers take the precision of what they meet."""
+        self.type, self._is_written = type, isinstance(written, list | tuple | int | float)
         on_device = isinstance(data, wp.array)
         self._host: Data | None = None if on_device else data
         self._arrays: dict[str, Any] = {data.device.alias: data} if on_device else {}
@@ -40,7 +41,10 @@ class Value:
         self.shape: tuple[int, ...] = ()
         if type.is_bundle:
             self._host = None
-            self.attributes = {name: _attribute(name, item, key and digest(key, name)) for name, item in data.items()}
+            self.attributes = {
+                name: _attribute(name, item, key and digest(key, name), written and written.get(name))
+                for name, item in data.items()
+            }
             key = digest([(name, value.key, value.type) for name, value in self.attributes.items()])
         elif isinstance(data, str):
             key = key or digest(data)
@@ -49,7 +53,7 @@ class Value:
             self.dtype = type.element.dtype if on_device else data.dtype
             if key is None and not on_device and data.nbytes <= _SMALL:
                 key = digest(data.dtype, data.shape, data.tobytes())
-        self.key: str = key or uuid.uuid4().hex
+        self.key: str = (key or uuid.uuid4().hex) + "w" * (self._is_written and type.name == "any")
 
     def __int__(self) -> int:
         return int(self.array)
@@ -72,7 +76,7 @@ class Value:
             return self._host
         if self.type.name != "any":
             return self.type
-        return Loose(self.dtype, self.shape if self._host is None else self.array.shape)
+        return Loose(self.dtype, self.shape if self._host is None else self.array.shape, self._is_written)
 
     def read_only(self) -> Data:
         if self.type.is_bundle:
@@ -137,12 +141,12 @@ class Value:
         return loose
 
 
-def _attribute(name: str, item: Value | Array, key: str | None) -> Value:
+def _attribute(name: str, item: Value | Array, key: str | None, written: Any) -> Value:
     if isinstance(item, Value):
         return item
     usual = GEOMETRY.get(name)
     fits = usual and item.ndim and (item.dtype, item.shape[1:]) == (usual.element.dtype, usual.element.shape)
-    return Value(usual, np.ascontiguousarray(item), key) if usual and fits else Value(ANY, item, key)
+    return Value(usual, np.ascontiguousarray(item), key) if usual and fits else Value(ANY, item, key, written)
 
 
 def allocate(type: Type, shape: tuple[int, ...], start: Value | Array | None, device: Device, key: str) -> Value:
