@@ -9,16 +9,19 @@ from typing import Annotated
 
 import typer
 
-from kernelgraph.cli import check, edit, examples, info, run
+from kernelgraph.cli import check, edit, examples, import_, info, run
 from kernelgraph.model.errors import Error
 
-_COMMANDS = {command.__name__: command for command in (run.run, edit.edit, check.check, info.info, examples.examples)}
+_COMMANDS = {
+    command.__name__.rstrip("_"): command
+    for command in (run.run, edit.edit, check.check, info.info, examples.examples, import_.import_)
+}
 
 _app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for _command in _COMMANDS.values():
-    _app.command()(_command)
+for _name, _command in _COMMANDS.items():
+    _app.command(_name)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -7,8 +7,9 @@ import typer
 from kernelgraph.cli.options import Device, Frames, GraphFile, Settings, Timeout, parse_settings
 from kernelgraph.cli.supervise import supervise
 from kernelgraph.formats import arrays
+from kernelgraph.formats.files import make_folder
 from kernelgraph.model.disk import replacing
-from kernelgraph.model.errors import InputError, describe
+from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import load
 from kernelgraph.model.values import summarise
 from kernelgraph.worker import messages
@@ -37,10 +38,7 @@ def run(
         raise InputError("--every writes files, so it needs --out DIR")
     job = messages.Job(graph, parse_settings(settings), device, not unchecked, not no_optimize, threads)
     for folder in filter(None, [out, report and report.parent]):
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make this folder: {describe(error)}", file=str(folder)) from None
+        make_folder(folder)
 
     def write_frame(notice: messages.Progress) -> None:
         if out and notice.outputs:

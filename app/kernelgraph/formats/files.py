@@ -1,0 +1,61 @@
+"""What every reader and writer does with its file."""
+
+import codecs
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from kernelgraph.model.disk import normalised, replacing
+from kernelgraph.model.errors import Error, InputError, describe
+
+
+@contextlib.contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turns whatever goes wrong into an error that names the file."""
+    try:
+        yield
+    except Error as error:
+        raise error.at(file=str(path)) from None
+    except Exception as error:  # a damaged file can make a library raise almost anything
+        if isinstance(error, OSError) and error.strerror:
+            other = f" {error.filename}" if error.filename and Path(error.filename) != path else ""
+            raise InputError(f"cannot read the file{other}: {describe(error)}", file=str(path)) from None
+        message = f"cannot read the file as {kind} ({describe(error)}); it is damaged, or of another kind"
+        raise InputError(message, file=str(path)) from None
+
+
+@contextlib.contextmanager
+def writing(path: Path, suffixes: Sequence[str]) -> Iterator[BinaryIO]:
+    """A file that takes its place only once it is complete, in a folder that is made if need be."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"cannot write this kind of file; end its name with {', '.join(suffixes)}", file=str(path))
+    make_folder(path.parent)
+    with replacing(path) as file:
+        yield file
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot make this folder: {describe(error)}", file=str(folder)) from None
+
+
+def decoded(data: bytes) -> str:
+    """Text with plain line ends, from any of the encodings that editors and spreadsheets save."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        text = data.decode("utf-32")
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16")
+    elif data[:2].count(0) == 1 and not len(data) % 2:
+        text = data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
+    else:
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:  # digits are the same in every Windows code page
+            text = data.decode("cp1252", "replace")
+    text = normalised(text).rstrip("\0\x1a")
+    if "\0" in text:
+        raise InputError("this is not text; the file is damaged, or of another kind than its name says")
+    return text

@@ -1,0 +1,110 @@
+"""What the readers of meshes share: polygons to triangles, and the parts of a scene to one geometry bundle."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.types import GEOMETRY
+from kernelgraph.model.values import Array, Bundle
+
+_WHERE_ABSENT = {"colors": 1.0, "velocities": 0.0, "radii": 0.0}
+
+
+def check_indices(indices: Array, count: int) -> None:
+    if indices.size and not 0 <= indices.min() <= indices.max() < count:
+        wrong = indices.min() if indices.min() < 0 else indices.max()
+        raise InputError(f"a face uses point {wrong}, counting from 0, but there are {count} points")
+
+
+def triangulate(points: Array, sizes: Array, corners: Array) -> Array:
+    """`corners` lists the points of one polygon after another, and `sizes` says how many each has."""
+    if sizes.sum() != len(corners) or (sizes < 0).any():
+        raise InputError(f"the faces have {sizes.sum()} corners, but {len(corners)} are listed")
+    check_indices(corners, len(points))
+    if (sizes == 3).all():
+        return corners.reshape(-1, 3)
+    fans = np.maximum(sizes - 2, 0)
+    polygon = np.repeat(np.arange(len(sizes)), fans)
+    starts, firsts = np.cumsum(sizes) - sizes, np.cumsum(fans) - fans
+    step = np.arange(len(polygon)) - firsts[polygon]
+    triangles: Array = corners[starts[polygon, None] + np.column_stack([0 * step, step + 1, step + 2])]
+
+    # The fan of a concave polygon can fold back on itself.
+    facing = _areas(points, triangles)
+    normals = _sums(facing, polygon, len(sizes))
+    for k in np.unique(polygon[np.vecdot(facing, normals[polygon]) < 0]):
+        ring = corners[starts[k] : starts[k] + sizes[k]]
+        triangles[firsts[k] : firsts[k] + fans[k]] = _clip_ears(points, ring, normals[k])
+    return triangles
+
+
+def _clip_ears(points: Array, ring: Array, normal: Array) -> Array:
+    def is_ear(at: int) -> bool:
+        a, b, c = tips = points[ring[[at - 2, at - 1, at]]]
+        rest = points[ring]
+        rest = rest[(rest[:, None] != tips).any(axis=2).all(axis=1)]
+        inside = [np.cross(end - start, rest - start) @ normal >= 0 for start, end in ((a, b), (b, c), (c, a))]
+        return bool(np.cross(b - a, c - a) @ normal > 0 and not np.all(inside, axis=0).any())
+
+    ears, at = [], 0
+    while len(ring) > 2:
+        at = next(filter(is_ear, (np.arange(len(ring)) + at) % len(ring)), 0)  # a tangled ring may have no ear
+        ears.append(ring[[at - 2, at - 1, at]])
+        ring = np.delete(ring, at - 1)
+    return np.array(ears)
+
+
+def per_point(values: Array, corners: Array, count: int) -> Array:
+    """For each point, the mean of the values at its corners."""
+    return _sums(values, corners, count) / np.maximum(np.bincount(corners, minlength=count), 1)[:, None]
+
+
+def transformed(part: Bundle, matrix: Array) -> Bundle:
+    """Moved by a matrix that has its translation in the last column."""
+    if np.array_equal(matrix, np.eye(4)):
+        return part
+    linear, volume = matrix[:3, :3], np.linalg.det(matrix[:3, :3])
+    maps = {"normals": np.linalg.pinv(linear), "velocities": linear.T}
+    moved = part | {name: part[name] @ maps[name] for name in maps.keys() & part.keys()}
+    moved["points"] = part["points"] @ linear.T + matrix[:3, 3]
+    if "radii" in part:
+        moved["radii"] = part["radii"] * np.cbrt(abs(volume))
+    if volume < 0:  # a mirror would turn it inside out
+        moved["triangles"] = part["triangles"][:, ::-1]
+    return moved
+
+
+def merged(parts: Sequence[Bundle]) -> Bundle:
+    """One bundle in the usual types. A part gets a plain value for an attribute that only others have."""
+    parts = parts or [{"points": np.zeros((0, 3)), "triangles": np.zeros((0, 3), int)}]
+    for part in parts:
+        check_indices(part["triangles"], len(part["points"]))
+    offsets = np.cumsum([0, *(len(part["points"]) for part in parts[:-1])])
+    parts = [part | {"triangles": part["triangles"] + offset} for part, offset in zip(parts, offsets, strict=True)]
+    points, triangles = (np.concatenate([part[name] for part in parts]) for name in ("points", "triangles"))
+
+    bundle = {"points": points, "triangles": triangles}
+    for name in ("normals", *_WHERE_ABSENT):
+        if not any(name in part for part in parts):
+            continue
+        if name == "normals":
+            values = _sums(np.repeat(_areas(points, triangles), 3, axis=0), triangles.ravel(), len(points))
+        else:
+            values = np.full((len(points), *GEOMETRY[name].element.shape), _WHERE_ABSENT[name])
+        for part, offset in zip(parts, offsets, strict=True):
+            if name in part:
+                values[offset : offset + len(part["points"])] = part[name]
+        if name == "normals":
+            values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-30)
+        bundle[name] = values
+    return {name: np.ascontiguousarray(array, GEOMETRY[name].element.dtype) for name, array in bundle.items()}
+
+
+def _areas(points: Array, triangles: Array) -> Array:
+    a, b, c = points[triangles.T].astype(float)
+    return np.cross(b - a, c - a)
+
+
+def _sums(values: Array, groups: Array, count: int) -> Array:
+    return np.column_stack([np.bincount(groups, column, count) for column in values.T]).astype(float)
