@@ -47,8 +47,8 @@ def ramp(
     """
     assert len(positions) == len(colors), "'positions' and 'colors' differ in length; give each stop one of each"
     assert len(positions) > 0, "the ramp has no stops; add one to 'positions' and 'colors'"
-    below = int(-1)
-    above = int(-1)
+    below = wp.int32(-1)
+    above = wp.int32(-1)
     low = float(-wp.inf)
     high = float(wp.inf)
     for stop in range(len(positions)):
