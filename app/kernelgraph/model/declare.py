@@ -20,8 +20,9 @@ from kernelgraph.model.values import plain
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # To a type checker these are Any, since what they stand for is known only from a node's links.
-T: Any = typing.NewType("T", object)  # type: ignore[misc]
-Scalar: Any = typing.NewType("Scalar", object)  # type: ignore[misc]
+_variable: Any = typing.NewType
+T: Any = _variable("T", object)
+Scalar: Any = _variable("Scalar", object)
 
 _TYPES = {
     "str": "string",
