@@ -41,7 +41,8 @@ def fill(
     /,
     shape: Shape = (256, 256),
     value: Annotated[T, Port("One element, or an array to repeat. One number fills a whole vector.")] = 0,
-    type: Kind = "float",
+    *,
+    type: Kind,
 ) -> T:
     """An array with the same value everywhere."""
     return np.full(_layout(shape, element, element.base.itemsize, value=value), value)
@@ -58,7 +59,8 @@ def random(
     low: Annotated[T, Port("The lowest value, or the low corner of a box.")] = 0,
     high: Annotated[T, Port("Values stay below this, unless it equals low.")] = 1,
     seed: Seed = 0,
-    type: Kind = "float",
+    *,
+    type: Kind,
 ) -> T:
     """Random values, spread evenly from low up to high."""
     layout, stream = _layout(shape, element, 16, low=low, high=high), np.random.RandomState(seed)
@@ -78,7 +80,8 @@ def random_normal(
     mean: Annotated[T, Port("The centre of the distribution.")] = 0,
     deviation: Annotated[T, Port("Its standard deviation.", min=0, soft_max=10)] = 1,
     seed: Seed = 0,
-    type: Kind = "float",
+    *,
+    type: Kind,
 ) -> T:
     """Random values with a normal (Gaussian) distribution."""
     layout = _layout(shape, element, 16, mean=mean, deviation=deviation)
@@ -93,7 +96,8 @@ def linspace(
     stop: Annotated[T, Port("Where the values end.")] = 1,
     count: Annotated[int, Port("How many values.", min=0, soft_max=1000)] = 100,
     endpoint: Annotated[bool, Port("End on stop. If off, end one step before it, as for a circle.")] = True,
-    type: Kind = "float",
+    *,
+    type: Kind,
 ) -> T:
     """Evenly spaced values from start to stop."""
     t = Scalar(i) / Scalar(wp.max(count - int(endpoint), 1))
