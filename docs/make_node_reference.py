@@ -58,7 +58,7 @@ values = {{ height = 2.0, x = [-0.25, 0.25, 0.75] }}
 ```
 
 The formula is written as in Python, and is parsed, never executed. Each input is a `T`, and 0 by default. A comparison
-gives 1 or 0, and angles are in radians.
+gives 1 or 0, angles are in radians, and the functions agree with the nodes of their names.
 
 | Kind | Known |
 |---|---|
@@ -166,11 +166,8 @@ def type_of(spec: NodeSpec, port: PortSpec) -> str:
         return "menu"
     text = str(port.type).replace("any", port.variable or "any")
     text = code(text + "[...]" * (port.any_rank and not is_element_wise(spec)))
-    attributes = [
-        f"{code(name)} ({attribute.type}{', optional' * attribute.optional})"
-        for name, attribute in (port.attributes or {}).items()
-    ]
-    return f"{text} with {', '.join(attributes)}" if attributes else text
+    needed = [f"{name}: {part.type}" for name, part in (port.attributes or {}).items() if not part.optional]
+    return f"{text} with {code(*needed)}" if needed else text
 
 
 def default(port: PortSpec) -> str:

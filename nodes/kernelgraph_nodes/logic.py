@@ -90,7 +90,8 @@ def choose(
 @node("math.cast", dtypes=(*NUMBERS, "uint8", "bool"))
 def convert(
     x: Annotated[Any, Port("The values, of any type.")] = 0.0,
-    type: Annotated[type[T], Port("The type to give them.")] = "float",
+    *,
+    type: Annotated[type[T], Port("The type to give them.")],
 ) -> T:
     """Convert numbers to another type, as NumPy's `astype`.
 

@@ -14,11 +14,11 @@ Divisor: TypeAlias = Annotated[T, Port("The divisor.")]
 
 
 def smaller(a: T, b: T) -> T:
-    return wp.where(a < b or a != a, a, b)  # wp.min would drop a NaN
+    return wp.where(a < b or wp.isnan(float(a)), a, b)  # wp.min would drop a NaN
 
 
 def larger(a: T, b: T) -> T:
-    return wp.where(a > b or a != a, a, b)  # wp.max would drop a NaN
+    return wp.where(a > b or wp.isnan(float(a)), a, b)  # wp.max would drop a NaN
 
 
 def rounded_up(rest: T, divisor: T) -> bool:
@@ -122,7 +122,7 @@ def absolute(x: X = 0) -> T:
 @node("math.sign", dtypes=NUMBERS)
 def signum(x: X = 0) -> T:
     """-1 for a negative number, 1 for a positive one, and 0 for 0."""
-    return wp.where(x != x, x, T(x > T(0)) - T(x < T(0)))  # wp.sign gives 1 for 0 and for NaN
+    return wp.where(x > T(0), T(1), wp.where(x < T(0), T(-1), x))  # wp.sign gives 1 for 0 and for NaN
 
 
 @node("math.min", title="Minimum", dtypes=NUMBERS)

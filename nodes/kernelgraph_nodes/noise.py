@@ -64,9 +64,10 @@ def fractal(
 ) -> float:
     """Noise with detail at many scales (fBm), for clouds and terrain.
 
-    It is the weighted mean of octaves of Perlin noise, so it too lies between -1 and 1. Finer octaves change faster.
+    It is the weighted mean of octaves of Perlin noise, so it varies less: mostly within ±0.3 by default. Finer octaves
+    change faster with time.
     """
-    total, weights = float(0.0), float(0.0)  # noqa: UP018
+    total, weights = float(0.0), float(0.0)
     for octave in range(octaves):
         scale, weight = lacunarity ** float(octave), gain ** float(octave)
         total += weight * gradient_noise(wp.rand_init(seed, octave), position * frequency * scale, time * scale)
@@ -89,7 +90,7 @@ def curl(
 
     The speed is about the amplitude, whatever the frequency. Octaves are averaged as in Fractal Noise.
     """
-    total, weights = T(0.0), float(0.0)  # noqa: UP018
+    total, weights = T(0.0), float(0.0)
     for octave in range(octaves):
         scale, weight = lacunarity ** float(octave), gain ** float(octave)
         total += weight * swirl(wp.rand_init(seed, octave), position * frequency * scale, time * scale)

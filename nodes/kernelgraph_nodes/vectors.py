@@ -21,19 +21,19 @@ W: TypeAlias = Annotated[Scalar, Port("The fourth component.", name="w")]
 
 
 @node("vector.make2", title="Make Vector 2", dtypes=("vec2", "vec2d", "vec2i"))
-def make2(x: X = 0, y: Y = 0, type: Kind = "vec2") -> T:
+def make2(x: X = 0, y: Y = 0, *, type: Kind) -> T:
     """Combine two numbers into a vector."""
     return T(x, y)
 
 
 @node("vector.make3", title="Make Vector 3", dtypes=("vec3", "color3", "vec3d", "vec3i"))
-def make3(x: X = 0, y: Y = 0, z: Z = 0, type: Kind = "vec3") -> T:
+def make3(x: X = 0, y: Y = 0, z: Z = 0, *, type: Kind) -> T:
     """Combine three numbers into a vector, or red, green and blue into a colour."""
     return T(x, y, z)
 
 
 @node("vector.make4", title="Make Vector 4", dtypes=("vec4", "color4", "vec4d", "vec4i", "quat"))
-def make4(x: X = 0, y: Y = 0, z: Z = 0, w: W = 0, type: Kind = "vec4") -> T:
+def make4(x: X = 0, y: Y = 0, z: Z = 0, w: W = 0, *, type: Kind) -> T:
     """Combine four numbers into a vector, a colour with alpha or a quaternion."""
     return T(x, y, z, w)
 

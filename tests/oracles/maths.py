@@ -1,6 +1,7 @@
 """The `math.` nodes against NumPy, on random numbers and on every pairing of the awkward ones."""
 
 import itertools
+import re
 
 import numpy as np
 
@@ -48,11 +49,12 @@ CLOSE = {
 }
 
 
-def awkward(dtype):
+def awkward(dtype, count):
     if dtype.kind == "b":
         return [False, True]
     if dtype.kind == "f":
-        return [0.0, -0.0, 0.1, 0.5, 1, -1, 1.5, -2.5, 3, 1e-30, -1e-30, 1e30, np.inf, -np.inf, np.nan]
+        huge = [1e30] if count < 3 else []  # in a * b + c, its result would depend on whether the device fuses the two
+        return [0.0, -0.0, 0.1, 0.5, 1, -1, 1.5, -2.5, 3, 1e-30, -1e-30, *huge, np.inf, -np.inf, np.nan]
     return [0, 1, -1, 2, -3, 6, np.iinfo(dtype).min, np.iinfo(dtype).max]
 
 
@@ -63,18 +65,18 @@ def operands(case, count, element=None):
     reach = 2 if dtype.kind == "f" else 50
     rows = case.sample(case.size, count, low=-reach, high=reach, element=element).array
     if case.size > 1:
-        rows = np.concatenate([rows, np.array(list(itertools.product(awkward(dtype), repeat=count)), dtype)])
+        rows = np.concatenate([rows, np.array(list(itertools.product(awkward(dtype, count), repeat=count)), dtype)])
     return [Typed(f"{element}[]", column) for column in rows.T]
 
 
-def compare(result, function, arguments, exact=False):
+def compare(result, function, arguments, exact=False, about=""):
     with np.errstate(all="ignore"):
         expected = function(*(argument.array for argument in arguments))
     if exact or expected.dtype.kind != "f":
         np.testing.assert_array_equal(result, expected, strict=True)
     else:
         tolerance = 32 * np.finfo(expected.dtype).eps
-        np.testing.assert_allclose(result, expected, rtol=tolerance, atol=tolerance, strict=True)
+        np.testing.assert_allclose(result, expected, rtol=tolerance, atol=tolerance, strict=True, err_msg=about)
 
 
 def register(name, ports, function, exact, element=None):
@@ -124,45 +126,27 @@ def cast(case):
         compare(case.run(x=x, type=case.element), lambda x: x.astype(dtype), [x], exact=True)
 
 
-# Of a from -1 to 1, b from 0.5 to 2 and c from 2 to 3.
-FUNCTIONS = {
-    **{
-        f"{name}(a)": lambda a, b, c, name=name: getattr(np, name)(a)
-        for name in ("abs", "cbrt", "exp", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
-    },
-    **{f"{name}(b)": lambda a, b, c, name=name: getattr(np, name)(b) for name in ("sqrt", "log", "log2", "log10")},
-    **{
-        f"{name}(a * 9)": lambda a, b, c, name=name: getattr(np, name)(a * 9)
-        for name in ("floor", "ceil", "trunc", "degrees", "radians")
-    },
-    "round(floor(a * 9) / 2)": lambda a, b, c: np.round(np.floor(a * 9) / 2),
-    "min(a, b - 1)": lambda a, b, c: np.minimum(a, b - 1),
-    "max(a, b - 1)": lambda a, b, c: np.maximum(a, b - 1),
-    "pow(b, a)": lambda a, b, c: b**a,
-    "atan2(a, b - 1)": lambda a, b, c: np.atan2(a, b - 1),
-    "clamp(a * 4, -b, c)": lambda a, b, c: np.clip(a * 4, -b, c),
-    "smoothstep(a, c, b * 2)": lambda a, b, c: smoothstep(b * 2, a, c),
-    "mix(b, c, a)": lambda a, b, c: mix(b, c, a),
-}
-# These mean the same in Python, which is their oracle.
-OPERATORS = [
-    *(f"c {operator} a" for operator in ("+", "-", "*", "/", "//", "%", "**")),
-    *(f"floor(a + 1) {operator} floor(b)" for operator in ("<", "<=", ">", ">=", "==", "!=")),
-    *("-c % b", "-c // b", "+a - -b", "-b ** 2", "a + b * c", "pi", "tau", "e"),
-    *("0 < a < b", "a < 0 and b < 1", "a < 0 or b < 1", "not a < 0", "not floor(b)", "b if a < 0 else c"),
+FUNCTIONS = {"min": np.minimum, "max": np.maximum, "clamp": np.clip, "mix": mix}
+FUNCTIONS["smoothstep"] = lambda low, high, x: smoothstep(x, low, high)
+# A formula means the same in Python, with NumPy's functions and numbers.
+TERMS = [
+    *(f"{name}({', '.join('abc'[: len(set(re.findall('{.}', call)))])})" for name, call in formula.FUNCTIONS.items()),
+    *formula.CONSTANTS,
+    *(f"a {operator} b" for operator in ("+", "-", "*", "/", "//", "%", "**", "<", "<=", ">", ">=", "==", "!=")),
+    *("+a - -b", "-b ** 2", "a + b / c"),
 ]
+LOGIC = ["a < b < c", "a < 0 and b < 1", "a < 0 or b < 1", "not a", "b if a else c"]  # only for one number at a time
 
 
 @oracle("math.expression")
 def expression(case):
-    assert {text.partition("(")[0] for text in FUNCTIONS} == set(formula.FUNCTIONS)
-    names = {"floor": np.floor, "pi": np.pi, "tau": 2 * np.pi, "e": np.e}
-    terms = FUNCTIONS | {text: np.vectorize(eval(f"lambda a, b, c: {text}", names), [float]) for text in OPERATORS}
     # One formula holds all the terms, so that it compiles once: row k of the result is term k.
+    terms = TERMS + LOGIC
     text = " else ".join(f"({term}) if k == {k}" for k, term in enumerate(terms)) + " else 0"
-    a, b, c = case.sample(low=-1, high=1), case.sample(low=0.5, high=2), case.sample(low=2, high=3)
+    a, b, c = operands(case, 3)
     result = case.run({"formula": text}, a=a, b=b, c=c, k=Typed("int[,]", np.arange(len(terms))[:, None]))
-    assert (result.dtype, result.shape) == (a.array.dtype, (len(terms), case.size))
-    tolerance = 100 * np.finfo(result.dtype).eps
-    for row, (term, function) in zip(result, terms.items(), strict=True):
-        np.testing.assert_allclose(row, function(a.array, b.array, c.array), tolerance, tolerance, err_msg=term)
+    names = vars(np) | FUNCTIONS | {"tau": 2 * np.pi}
+    for row, term in zip(result, terms, strict=True):
+        function = eval(f"lambda a, b, c: {term}", names)
+        function = np.vectorize(function, [float]) if term in LOGIC else function
+        compare(row, lambda a, b, c, f=function: np.full_like(a, f(a, b, c)), [a, b, c], about=term)
