@@ -20,12 +20,13 @@ def elements(spec):
 
 
 @pytest.mark.parametrize(("id", "element"), [(id, name) for id, spec in LIBRARY.items() for name in elements(spec)])
-def test_it_agrees_with_its_oracle(id, element, device, tmp_path):
+def test_it_agrees_with_its_oracle(id, element, device, tmp_path, capfd):
     assert id in oracles.ORACLES, "write an oracle for it, in tests/oracles"
     for size in (7, 1, 0):
         (folder := tmp_path / str(size)).mkdir()
         oracles.ORACLES[id](case := oracles.Case(id, element, size, device, folder))
         assert case.runners, "the oracle did not run the node"
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("id", installed())

@@ -31,7 +31,10 @@ _HELPERS = {
     "_asin(x: T)": "return wp.where(wp.abs(x) <= T(1.0), wp.asin(x), T(wp.nan))",
     "_acos(x: T)": "return wp.where(wp.abs(x) <= T(1.0), wp.acos(x), T(wp.nan))",
     "_remainder(a: T, b: T)": "r = a % b\n    return wp.where(r != T(0.0) and (r < T(0.0)) != (b < T(0.0)), r + b, r)",
-    "_quotient(a: T, b: T)": "return wp.where(b == T(0.0), a / b, wp.rint((a - _remainder(a, b)) / b))",
+    "_quotient(a: T, b: T)": (
+        "r = a % b\n    q = wp.rint((a - r) / b) - T(r != T(0.0) and (r < T(0.0)) != (b < T(0.0)))\n"
+        "    return wp.where(b == T(0.0), a / b, q)"
+    ),
     "_smoothstep(low: T, high: T, x: T)": (
         "t = _min(_max(wp.where(x == low, T(0.0), (x - low) / (high - low)), T(0.0)), T(1.0))\n"
         "    return t * t * (T(3.0) - T(2.0) * t)"

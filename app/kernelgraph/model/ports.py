@@ -42,7 +42,8 @@ class PortSpec:
     def accept(self, value: Any) -> Data:
         """A value from outside in this port's type, within its limits."""
         if self.any_rank and not isinstance(value, str | dict):
-            value = to_array(value, ANY)
+            is_nothing = isinstance(value, list | tuple) and not value  # which NumPy would take for floats
+            value = empty(Type(self.type.name, 1)) if is_nothing else to_array(value, ANY)
         data = coerce(value, self.type_of(value))
         self.check(data)
         return data

@@ -52,7 +52,7 @@ def to_array(value: Any, target: Type) -> Array:
         raise InputError(f"expected {target}, got {got}")
     if not target.is_numeric:
         if not target.rank <= array.ndim <= (target.rank + 2 if target.rank else 6):
-            raise InputError(f"expected {target}, got shape {array.shape}")
+            raise InputError(f"expected an array of rank {target.rank or '4 at most'}, got shape {array.shape}")
         return array
 
     element = target.element
