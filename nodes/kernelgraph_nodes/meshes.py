@@ -1,0 +1,45 @@
+"""What the geometry and spatial nodes share: the geometry ports, and sums over a mesh's triangles."""
+
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from kernelgraph import Port
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.types import GEOMETRY
+from kernelgraph.model.values import Array
+
+Bundle: TypeAlias = dict[str, Any]
+Made = Annotated[Bundle, Port(name="geometry")]
+
+
+def geometry_port(doc: str, *needed: str) -> Port:
+    """Its usual attributes arrive in their usual types, and those that are not `needed` may be missing."""
+    usual = {name: {"type": str(kind), "optional": name not in needed} for name, kind in GEOMETRY.items()}
+    return Port(doc, attributes=usual)
+
+
+def unit(vectors: Array) -> Array:
+    """Vectors of length 1. Those with no direction point up."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    scaled = (vectors / np.where(lengths > 0, lengths, 1)[:, None]).astype(np.float32)
+    scaled[lengths == 0] = 0, 1, 0
+    return scaled
+
+
+def check_triangles(points: Array, triangles: Array) -> None:
+    if triangles.size and not 0 <= triangles.min() <= triangles.max() < len(points):
+        wrong = triangles.min() if triangles.min() < 0 else triangles.max()
+        raise InputError(f"a triangle uses point {wrong}, but there are {len(points)} points, counted from 0")
+
+
+def area_vectors(points: Array, triangles: Array) -> Array:
+    """Each triangle's normal, twice as long as its area."""
+    check_triangles(points, triangles)
+    a, b, c = (points.take(corner, axis=0) for corner in triangles.T)
+    return np.cross(b - a, c - a)
+
+
+def point_normals(points: Array, triangles: Array) -> Array:
+    corners, areas = triangles.ravel().astype(np.intp), area_vectors(points, triangles)
+    return unit(np.stack([np.bincount(corners, axis.repeat(3), len(points)) for axis in areas.T], axis=1))
