@@ -35,7 +35,7 @@ def test_walk_through(open_window, tmp_path):
     # A new graph, a photo and a kernel.
     user.keys("Ctrl+N")
     assert not user.nodes and not session.playing
-    user.add("image", 0.1)
+    user.add("read image", 0.1)
     user.choose_file(tmp_path / "photo.png")
     user.click(user.inspector.values.controls["path"].findChild(QToolButton))
     user.activate()
@@ -53,6 +53,7 @@ def test_walk_through(open_window, tmp_path):
     assert user.wires() == {"kernel.photo": "read_image.rgb"}
     assert_shows(0)
     user.add("output", 0.7)
+    user.keys("F")
     user.wire("kernel.result", "output.value")
     user.click(user.header("kernel"))
 

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QApplication
 
 from kernelgraph.editor import theme
 from kernelgraph.editor.window import Window
-from kernelgraph.model import edits, examples
+from kernelgraph.model import edits, examples, inside
 from kernelgraph.model.disk import replacing
 from kernelgraph.model.errors import InputError, describe
 from kernelgraph.model.graph import Graph
@@ -53,7 +53,7 @@ def run(
             window.files.show(graph)
         _configure(window, settings, device)
         if frames or screenshot:
-            window.session.step((frames or window.document.graph.setting("frames")) - 1)
+            window.session.step((frames or window.document.root.setting("frames")) - 1)
         if screenshot:
             return _photograph(window, screenshot)
         return application.exec()
@@ -63,12 +63,16 @@ def run(
 
 
 def _configure(window: Window, settings: tuple[tuple[str, Any], ...], device: str | None) -> None:
-    """Plain values become edits, which the inspector shows. The data of a file cannot, so it stays with the session."""
+    """Plain values become edits, which the inspector shows. A file's data cannot, nor can a value in a linked
+    group, so those stay with the session.
+    """
     for name, value in settings:
-        node, port = window.document.wiring.address(name)
-        if not isinstance(value, Path):
-            window.document.edit("Set Value", partial(edits.set_value, name=node, port=port, value=value))
-    window.session.settings = tuple(setting for setting in settings if isinstance(setting[1], Path))
+        path, port = window.document.root_wiring.address(name)
+        group, _, node = path.rpartition(".")
+        if isinstance(value, Path) or inside.read_only_group(window.document.root, group):
+            window.session.settings += ((name, value),)
+        else:
+            window.document.edit("Set Value", partial(edits.set_value, name=node, port=port, value=value), group=group)
     window.session.device = device
     window.session.reset()
 

@@ -6,15 +6,19 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from kernelgraph.editor import storage
+from kernelgraph.model import inside
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank
 from kernelgraph.model.history import History
-from kernelgraph.model.specs import Library
+from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.wiring import Wiring
 
 
 class Document(QObject):
+    """`graph`, `wiring` and names are those of the open group. `root`, `root_wiring` and paths are the file's."""
+
     opened = Signal()  # another graph has taken this one's place. `changed` follows.
+    entered = Signal()  # another group is open. `changed` follows.
     changed = Signal()
     selected = Signal()
     flushing = Signal()  # whoever holds typed text must make it an edit now
@@ -26,8 +30,12 @@ class Document(QObject):
         self.open(blank(), trusted=True)
 
     @property
-    def graph(self) -> Graph:
+    def root(self) -> Graph:
         return self.history.graph
+
+    @property
+    def graph(self) -> Graph:
+        return self.wiring.graph
 
     @property
     def selection(self) -> list[str]:
@@ -39,10 +47,23 @@ class Document(QObject):
         selection = self.selection
         return selection[0] if len(selection) == 1 else None
 
-    def open(self, graph: Graph, trusted: bool) -> None:
-        self.history = History(graph)
+    @property
+    def read_only(self) -> str | None:
+        """The path of the linked or library group that the open one is, or is in."""
+        return inside.read_only_group(self.root, self.group)
+
+    def path(self, name: str) -> str:
+        return inside.join(self.group, name)
+
+    def spec(self, path: str | None) -> NodeSpec | None:
+        found = inside.find(self.root_wiring, path or "")
+        return found[0].specs[found[1]] if found else None
+
+    def open(self, graph: Graph, trusted: bool, saved: bool = True) -> None:
+        self.history = History(graph, saved)
         self.trusted = trusted
-        self.wiring = Wiring(graph, self.library)
+        self.wiring = self.root_wiring = Wiring(graph, self.library)
+        self.group = self.place = ""  # the open group's path, and its identity
         self._selection: set[str] = set()
         self.opened.emit()
         self.changed.emit()
@@ -50,7 +71,7 @@ class Document(QObject):
     def set_library(self, library: Library) -> None:
         if library != self.library:
             self.library = library
-            self._announce()
+            self.refresh()
 
     def select(self, names: Iterable[str]) -> None:
         if (selection := set(map(self.graph.identity, names))) != self._selection:
@@ -58,43 +79,73 @@ class Document(QObject):
             self._selection = selection
             self.selected.emit()
 
-    def edit(self, label: str, change: Callable[[Graph], Graph], gesture: object = None) -> bool:
-        """Make one undoable change, or say why not."""
+    def enter(self, group: str, select: Iterable[str] = ()) -> None:
+        """Open the group with this path or, with none, the graph itself."""
+        self.flushing.emit()
+        if inside.wiring_in(self.root_wiring, group):
+            self.refresh(self.root.identity(group))
+            self.select(select)
+        elif found := inside.find(self.root_wiring, group):
+            self.refused.emit(f"'{group}' cannot be opened: {found[0].problems.get(found[1], 'it is not a group')}")
+
+    def reveal(self, path: str) -> None:
+        """Select a node, wherever it is."""
+        group, _, name = path.rpartition(".")
+        self.enter(group, [name])
+
+    def edit(
+        self, label: str, change: Callable[[Graph], Graph], gesture: object = None, group: str | None = None
+    ) -> bool:
+        """Make one undoable change, by default in the open group, or say why not."""
         self.flushing.emit()
         try:
-            self.history.push(change(self.graph), label, gesture)
+            root = inside.edit(self.root, self.group if group is None else group, change)
+            self.history.push(root, label, gesture, self.place)
         except Error as error:
-            self.refused.emit(error.message)
+            self.refused.emit(str(error) if error.file else error.message)
             return False
         finally:
-            self._announce()  # after a refusal too, so that the views go back to what is true
+            self.refresh()  # after a refusal too, so that the views go back to what is true
         return True
 
+    def abandon(self, gesture: object) -> None:
+        self.history.abandon(gesture)
+        self.refresh()
+
     def undo(self) -> None:
+        """Like Redo, it opens the group where the edit was made, so that no change goes unseen."""
         self.flushing.emit()
-        self.history.undo()
-        self._announce()
+        self.refresh(self.history.undo())
 
     def redo(self) -> None:
         self.flushing.emit()
-        self.history.redo()
-        self._announce()
+        self.refresh(self.history.redo())
 
     def save(self, path: Path) -> None:
         self.flushing.emit()
-        graph = self.graph.moved_to(path, self.library)
+        graph = self.root.moved_to(path, self.library)
         graph.save(path)
         self.history.mark_saved(lambda state: state.moved_to(path, self.library))
         if self.trusted:
             storage.trust(graph.dumps(), graph.path)
-        self._announce()
+        self.refresh()
 
     def approve(self) -> None:
         self.trusted = True
-        if self.graph.path and not self.history.modified:
-            storage.trust(self.graph.dumps(), self.graph.path)
-        self._announce()
+        if self.root.path and not self.history.modified:
+            storage.trust(self.root.dumps(), self.root.path)
+        self.refresh()
 
-    def _announce(self) -> None:
-        self.wiring = Wiring(self.graph, self.library)
+    def refresh(self, place: str | None = None) -> None:
+        """Wire the graph afresh, and open a group by its identity. If that has gone, the nearest one around it."""
+        self.root_wiring, place = Wiring(self.root, self.library), self.place if place is None else place
+        while True:
+            group = self.root.name_of(place) if place else ""
+            if group is not None and (wiring := inside.wiring_in(self.root_wiring, group)):
+                break
+            place = place.rpartition(".")[0]
+        self.wiring, self.group = wiring, group
+        if place != self.place:
+            self.place, self._selection = place, set()
+            self.entered.emit()
         self.changed.emit()

@@ -1,18 +1,22 @@
-"""New, Open and Save, with the questions that keep work from being lost."""
+"""New, Open, Import and Save, with the questions that keep work from being lost."""
 
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QWidget
 
 from kernelgraph.editor import storage
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session import Session
+from kernelgraph.formats import omniverse
 from kernelgraph.model import examples
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank, load
+from kernelgraph.model.wiring import Wiring
 
 _FILTER = "Kernelgraph graphs (*.kgraph);;All files (*)"
+_SCENE_FILTER = "USD scenes (*.usd *.usda *.usdc *.usdz);;All files (*)"
+_MOST_WARNINGS = 12  # the rest are behind a button
 Button = QMessageBox.StandardButton
 
 
@@ -22,7 +26,7 @@ class Files:
 
     @property
     def name(self) -> str:
-        return self.document.graph.label or self.document.graph.setting("title") or "Untitled"
+        return self.document.root.label or self.document.root.setting("title") or "Untitled"
 
     def show(self, graph: Graph) -> None:
         """Open a graph from a file. It runs only if this user saved or approved it."""
@@ -32,7 +36,7 @@ class Files:
         """Examples open untitled, so that Save cannot overwrite them."""
         graph = load(examples.paths()[name]).moved_to(None, self.document.library)
         self.document.open(graph, trusted=True)
-        self.session.play(any(node["type"] in ("time", "feedback") for node in graph.nodes.values()))
+        self.session.play(_is_animated(self.document.root_wiring))
 
     def new(self) -> None:
         if self.may_drop():
@@ -49,8 +53,30 @@ class Files:
             except Error as error:
                 self._tell(QMessageBox.Icon.Critical, "The graph could not be opened.", str(error), Button.Ok)
 
+    def import_scene(self) -> None:
+        """The result is untitled, unsaved and, like any code from elsewhere, untrusted."""
+        if not self.may_drop():
+            return
+        if not (scene := self._ask("Import an Omniverse scene", QFileDialog.AcceptMode.AcceptOpen, _SCENE_FILTER)):
+            return
+        try:
+            with QApplication.setOverrideCursor(Qt.CursorShape.WaitCursor):
+                graph, warnings = omniverse.import_scene(scene, None)
+        except Error as error:
+            self._tell(QMessageBox.Icon.Critical, "The scene could not be imported.", str(error), Button.Ok)
+            return
+        self.document.open(graph, trusted=False, saved=False)
+        if warnings:
+            lines = [f"• {warning}" for warning in warnings]
+            details = "\n".join(lines) if lines[_MOST_WARNINGS:] else ""
+            headline = f"{scene.name} was imported with {len(lines)} warning{'s' * (len(lines) > 1)}."
+            self._tell(QMessageBox.Icon.Warning, headline, "\n".join(lines[:_MOST_WARNINGS]), Button.Ok, details)
+
+    def choose_group(self) -> Path | None:
+        return self._ask("Link a graph as a group", QFileDialog.AcceptMode.AcceptOpen)
+
     def save(self) -> bool:
-        return self._save_to(self.document.graph.path) if self.document.graph.path else self.save_as()
+        return self._save_to(self.document.root.path) if self.document.root.path else self.save_as()
 
     def save_as(self) -> bool:
         path = self._ask("Save the graph", QFileDialog.AcceptMode.AcceptSave)
@@ -74,17 +100,25 @@ class Files:
             return False
         return True
 
-    def _ask(self, title: str, mode: QFileDialog.AcceptMode) -> Path | None:
-        dialog = QFileDialog(self.window, title, str(self.document.graph.folder), _FILTER)
+    def _ask(self, title: str, mode: QFileDialog.AcceptMode, kinds: str = _FILTER) -> Path | None:
+        dialog = QFileDialog(self.window, title, str(self.document.root.folder), kinds)
         dialog.setAcceptMode(mode)
-        dialog.setDefaultSuffix("kgraph")
         if mode == QFileDialog.AcceptMode.AcceptOpen:
             dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
         else:
-            dialog.selectFile(self.document.graph.label or "untitled.kgraph")
+            dialog.setDefaultSuffix("kgraph")
+            dialog.selectFile(self.document.root.label or "untitled.kgraph")
         return Path(dialog.selectedFiles()[0]) if dialog.exec() else None
 
-    def _tell(self, icon: QMessageBox.Icon, headline: str, text: str, buttons: QMessageBox.StandardButton) -> int:
+    def _tell(
+        self, icon: QMessageBox.Icon, headline: str, text: str, buttons: QMessageBox.StandardButton, details: str = ""
+    ) -> int:
         box = QMessageBox(icon, "Kernelgraph", f"{headline}\n\n{text}", buttons, self.window)
         box.setTextFormat(Qt.TextFormat.PlainText)
+        box.setDetailedText(details)
         return box.exec()
+
+
+def _is_animated(wiring: Wiring) -> bool:
+    ticks = any(spec.type in ("time", "feedback", "loop") for spec in wiring.specs.values())
+    return ticks or any(map(_is_animated, wiring.inner.values()))

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
-from kernelgraph.editor.document import Document
 from kernelgraph.editor.session import Session
+from kernelgraph.model import inside
+from kernelgraph.model.specs import EXPRESSION
+from kernelgraph.model.wiring import Wiring
 
 
 @dataclass(frozen=True)
@@ -11,6 +13,8 @@ class State:
     color: str  # a name in the theme
     text: str
     detail: str = ""
+    duration: str = ""
+    passes: tuple[tuple[str, str], ...] = ()  # of a bypassed node: each output, and the input that it hands on
 
     @property
     def failed(self) -> bool:
@@ -21,30 +25,61 @@ class State:
         return self.color == "good"
 
 
-def state_of(name: str, session: Session) -> State:
-    document, status = session.document, session.status(name)
-    if session.running == document.graph.identity(name):
+def state_of(path: str, session: Session) -> State:
+    document, status = session.document, session.status(path)
+    if not (found := inside.find(document.root_wiring, path)):
+        return State("faint", "")
+    wiring, name = found
+    if f"{session.running}.".startswith(f"{document.root.identity(path)}."):
         return State("accent", "running…", "If it does not end, press Stop.")
     if status and status.error:
         return State("error", ": ".join(filter(None, [status.error.place, status.error.message])))
     if status and status.waits_for:
-        return State("warning", f"waits for {status.waits_for}")
+        return State("warning", f"waits for {status.waits_for.rpartition('.')[2]}")
     if status:
-        return State(
-            "good", _caption(name, document) if status.seconds is None else _duration(status.seconds), status.note
-        )
-    if session.is_ready and name in document.wiring.problems:
-        return State("error", document.wiring.problems[name])
-    return State("faint", "" if document.trusted else "not run")
+        detail = "It writes only on Run > Write Files." if wiring.specs[name].writes else status.note
+        return State("good", _caption(path, session), detail, _duration(status.seconds), tuple(status.passes.items()))
+    if session.is_ready and name in wiring.problems:
+        return State("error", wiring.problems[name])
+    is_idle = "." in path and session.status(path.partition(".")[0])
+    return State("faint", "not run" if is_idle or not document.trusted else "")
 
 
-def _caption(name: str, document: Document) -> str:
-    """For a node that has no run time to show."""
-    node = document.graph.nodes[name]
-    if node["type"] == "input" and "value" in node.get("values", {}) and not node.get("links"):
-        return f"{node['values']['value']!s:.60}"
-    return "bypassed" if node.get("bypass") else document.wiring.specs[name].title
+def failures(session: Session, group: str = "") -> list[str]:
+    """The paths of the failed nodes in a group or in the graph. A group stands only for a fault of its own."""
+    wiring, paths = inside.wiring_in(session.document.root_wiring, group), []
+    for name in wiring.order if wiring else ():
+        path = inside.join(group, name)
+        status = session.status(path)
+        failed = status.error if status else wiring and session.is_ready and name in wiring.problems
+        paths += (wiring and name in wiring.inner and failures(session, path)) or ([path] if failed else [])
+    return paths
 
 
-def _duration(seconds: float) -> str:
+def _caption(path: str, session: Session) -> str:
+    """What the node is, or what it holds."""
+    group, _, name = path.rpartition(".")
+    wiring = inside.wiring_in(session.document.root_wiring, group)
+    assert wiring
+    node, spec = wiring.graph.nodes[name], wiring.specs[name]
+    if node["type"] == "input":
+        outer = inside.find(session.document.root_wiring, group)
+        return (outer and _given(*outer, name)) or _given(wiring, name, "value") or spec.title
+    if node.get("bypass"):
+        return "bypassed"
+    if spec.is_group and (status := session.status(path)) and status.note:
+        return status.note
+    return " ".join(node["formula"].split()) if node["type"] == EXPRESSION else spec.title
+
+
+def _given(wiring: Wiring, name: str, port: str) -> str:
+    node = wiring.graph.nodes[name]
+    if port in node.get("links", {}):
+        return f"← {node['links'][port]}"
+    return f"{node.get('values', {}).get(port, '')!s:.60}"
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{0 if seconds >= 0.01 else 1}f} ms"

@@ -2,6 +2,7 @@
 
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import ClassVar
 
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
@@ -9,6 +10,7 @@ from PySide6.QtGui import QAction, QCloseEvent, QKeySequence
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QMessageBox, QPushButton, QToolBar, QWidget
 
 from kernelgraph.editor import actions, storage, theme
+from kernelgraph.editor.breadcrumb import Breadcrumb
 from kernelgraph.editor.canvas.canvas import Canvas
 from kernelgraph.editor.code.panel import CodePanel
 from kernelgraph.editor.document import Document
@@ -16,9 +18,9 @@ from kernelgraph.editor.files import Files
 from kernelgraph.editor.inspector.panel import Inspector
 from kernelgraph.editor.previews.panel import Viewer
 from kernelgraph.editor.session import Session
-from kernelgraph.editor.status import state_of
-from kernelgraph.editor.widgets import box, label, show_text
-from kernelgraph.model import examples
+from kernelgraph.editor.status import failures, state_of
+from kernelgraph.editor.widgets import box, label, show_text, tool_button
+from kernelgraph.model import examples, inside
 from kernelgraph.model.graph import load
 
 _NOTICE_MILLISECONDS = 8000
@@ -41,10 +43,10 @@ class Window(QMainWindow):
         self.session = Session(self.document)
         self.files = Files(self, self.document, self.session)
         self.canvas = Canvas(self.document, self.session)
-        self.inspector = Inspector(self.document, self.session)
+        self.commands = {id: self._action(command) for id, command in actions.COMMANDS.items()}
+        self.inspector = Inspector(self.document, self.session, self.commands)
         self.code = CodePanel(self.document, self.session)
         self.viewer = Viewer(self.document, self.session)
-        self.commands = {id: self._action(command) for id, command in actions.COMMANDS.items()}
         self._build_centre()
         self.docks = [
             self._dock(title, panel)
@@ -64,6 +66,7 @@ class Window(QMainWindow):
             signal.connect(self._refresh)
         self.document.refused.connect(self._notify)
         self.session.warned.connect(self._notify)
+        self.session.wrote.connect(self._report_written)
         self.canvas.setFocus()
         self._refresh()
 
@@ -136,13 +139,20 @@ class Window(QMainWindow):
         self.trust_button.clicked.connect(self.document.approve)
         warning = label(_UNTRUSTED, "warning", wrap=True)
         self.trust_bar = box(warning, self.trust_button, across=True, margin=4, grow=warning)
-        self.setCentralWidget(box(self.trust_bar, self.canvas, spacing=0, grow=self.canvas))
+        self.pack_warning = label(role="warning", wrap=True)
+        dismiss = tool_button("remove", "Dismiss", self._dismiss_warnings)
+        self.pack_bar = box(self.pack_warning, dismiss, across=True, margin=4, grow=self.pack_warning)
+        self.breadcrumb = Breadcrumb(self.document, self.commands["leave"], self.commands["embed"])
+        bars = (self.pack_bar, self.trust_bar, self.breadcrumb)
+        self.setCentralWidget(box(*bars, self.canvas, spacing=0, grow=self.canvas))
         self.notice = label(role="warning", wrap=True)
         self.notice.hide()
         box(None, self.notice, margin=8, into=self.canvas)  # over the canvas, so that nothing jumps
         self._notice_timer = QTimer(self, singleShot=True, interval=_NOTICE_MILLISECONDS)
         self._notice_timer.timeout.connect(self.notice.hide)
         self._fill(self.canvas.menu, actions.CANVAS_MENU)
+        self.canvas.menu.insertMenu(self.canvas.menu.actions()[1], self.canvas.library_menu)
+        self._fill(self.canvas.node_menu, actions.NODE_MENU)
 
     def _build_menus(self) -> None:
         menus = {title: self.menuBar().addMenu(title) for title in actions.MENUS}
@@ -161,7 +171,8 @@ class Window(QMainWindow):
         toolbar.setIconSize(QSize(16, 16))
         toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._fill(toolbar, actions.TOOLBAR)
-        for id, text in {"add": "Add Node", "frame": "Frame All", "reset": "Reset", "step": "Step"}.items():
+        short = {"add": "Add Node", "frame": "Frame All", "write": "Write", "reset": "Reset", "step": "Step"}
+        for id, text in short.items():
             self.commands[id].setIconText(text)
         self.clock = label(role="dim")
         self.clock.setIndent(12)
@@ -170,9 +181,21 @@ class Window(QMainWindow):
         self.health.setIndent(8)
         self.statusBar().addWidget(self.health)
 
-    def _notify(self, text: str) -> None:
-        show_text(self.notice, text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text)
+    def _notify(self, text: str, role: str = "warning") -> None:
+        self.notice.setProperty("role", role)
+        self.notice.style().polish(self.notice)
+        show_text(self.notice, _sentence(text))
         self._notice_timer.start()
+
+    def _report_written(self, files: list[Path]) -> None:
+        lines = [f"Wrote {_listed([str(file) for file in files])}"] if files else []
+        states = {path: state_of(path, self.session) for path in inside.writers(self.document.root_wiring)}
+        lines += [f"'{path}' wrote nothing: {state.text}" for path, state in states.items() if not state.is_current]
+        self._notify("\n".join(lines), "news" if files and len(lines) == 1 else "warning")
+
+    def _dismiss_warnings(self) -> None:
+        self.session.start_up_warnings.clear()
+        self._refresh()
 
     def _refresh(self) -> None:
         document, session = self.document, self.session
@@ -180,8 +203,12 @@ class Window(QMainWindow):
         self.setWindowModified(document.history.modified or self.code.is_pending)
         self.trust_bar.setVisible(not document.trusted)
         self.gallery.setEnabled(session.is_ready)  # only the library says which of their values are paths
+        self.pack_warning.setText("\n".join(map(_sentence, session.start_up_warnings)))
+        self.pack_bar.setVisible(bool(session.start_up_warnings))
+        is_editable = not document.read_only
+        self.canvas.library_menu.setEnabled(is_editable)
         for id, command in actions.COMMANDS.items():
-            self.commands[id].setEnabled(bool(command.enabled(self)))
+            self.commands[id].setEnabled(bool(command.enabled(self)) and (is_editable or not command.edits))
         undo, redo = "Typing" if self.code.is_pending else document.history.undo_label, document.history.redo_label
         for id, what in (("undo", undo), ("redo", redo)):
             self.commands[id].setText(f"{actions.COMMANDS[id].title} {what or ''}".strip())
@@ -190,13 +217,18 @@ class Window(QMainWindow):
         if play.text() != (title := "&Pause" if session.playing else "&Play"):
             play.setText(title)
             play.setIcon(theme.icon("pause" if session.playing else "play"))
-        self.clock.setText(f"Frame {session.frame}    {session.frame / document.graph.setting('fps'):.2f} s")
-        failed = [name for name in document.graph.nodes if state_of(name, session).failed]
-        if running := document.graph.name_of(session.running):
+        self.clock.setText(f"Frame {session.frame}    {session.frame / document.root.setting('fps'):.2f} s")
+        if running := document.root.name_of(session.running):
             self.health.setText(f"Running {running}… Press Stop to end it.")
-        elif failed:
-            self.health.setText(
-                f"Failed: {', '.join(failed[:5])}" + (f" and {len(failed) - 5} more" if failed[5:] else "")
-            )
+        elif failed := failures(session):
+            self.health.setText(f"Failed: {_listed(failed)}. F8 goes there.")
         else:
             self.health.setText(f"Devices: {', '.join(session.devices)}" if session.is_ready else "Starting Warp…")
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items[:5]) + (f" and {len(items) - 5} more" if items[5:] else "")

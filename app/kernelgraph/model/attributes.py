@@ -1,4 +1,7 @@
-"""Edits to the attributes of a Kernel node, which keep its links, values, sizes and code in step."""
+"""Edits to the attributes of a Kernel or Python node, which keep its links, values, sizes and code in step.
+
+An attribute that a bundle lists is named as `geo.points`.
+"""
 
 import re
 from typing import Any, Literal, TypeAlias
@@ -9,7 +12,8 @@ from kernelgraph.model.edits import merged, redirect, set_keys, set_link, set_va
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import PortSpec, Table, check_name, parse_port, port_table
-from kernelgraph.model.specs import spec_of
+from kernelgraph.model.specs import NodeSpec, spec_of
+from kernelgraph.model.types import BUNDLE
 from kernelgraph.model.values import neutral, plain
 
 Side: TypeAlias = Literal["inputs", "outputs"]
@@ -27,37 +31,68 @@ def compute(inputs: Inputs, outputs: Outputs):
     outputs.result[i, j] = wp.sin(0.05 * float(i)) * wp.cos(0.05 * float(j))
 """,
 }
+PYTHON_STARTER: Table = {
+    "type": "python",
+    "inputs": {"count": {"type": "int", "min": 0, "soft_max": 1000}},
+    "outputs": {"result": "float[]"},
+    "values": {"count": 200},
+    "code": """\
+def compute(inputs, outputs):
+    outputs.result = np.sinc(np.linspace(-5, 5, inputs.count))
+""",
+}
+
+
+def ports_of(node: Table, side: Side, bundle: str = "") -> Table:
+    """The declarations of one side's attributes, or of those that one of its bundles lists."""
+    ports = port_table(node[side][bundle]).get("attributes") if bundle else node.get(side)
+    return ports if isinstance(ports, dict) else {}
+
+
+def launch_shapes(spec: NodeSpec) -> list[str]:
+    """The arrays that a kernel can be launched over. A bundle that lists none is taken to be geometry."""
+    shapes = []
+    for name, port in spec.inputs.items():
+        if port.type == BUNDLE:
+            listed = [key for key, attribute in (port.attributes or {}).items() if attribute.type.rank]
+            shapes += [f"{name}.{key}" for key in listed or ["points"]]
+        elif port.type.rank:
+            shapes.append(name)
+    return shapes
 
 
 def add_attribute(graph: Graph, node: str, side: Side, name: str, declared: object) -> Graph:
-    _check_free(graph, node, side, name)
+    bundle, key, ports = _find(graph, node, side, name)
+    _check_free(ports, side, key)
     parse_port(declared)
-    return _set_ports(graph, node, side, _ports(graph, node, side) | {name: declared})
+    return _set_ports(graph, node, side, bundle, ports | {key: declared})
 
 
 def remove_attribute(graph: Graph, node: str, side: Side, name: str) -> Graph:
+    bundle, key, ports = _find(graph, node, side, name)
     if side == "outputs":
         graph = redirect(graph, {}, {(node, name): None})
     else:
         graph = set_value(set_link(graph, (node, name), None), node, name, None)
         if graph.nodes[node].get("iteration_input") == name:
             graph = set_keys(graph, node, iteration_input=None)
-    return _set_ports(graph, node, side, merged(_ports(graph, node, side), {name: None}))
+    return _set_ports(graph, node, side, bundle, merged(ports, {key: None}))
 
 
 def move_attribute(graph: Graph, node: str, side: Side, name: str, steps: int) -> Graph:
-    ports = _ports(graph, node, side)
-    order = [other for other in ports if other != name]
-    order.insert(max(0, list(ports).index(name) + steps), name)
-    return _set_ports(graph, node, side, {other: ports[other] for other in order})
+    bundle, key, ports = _find(graph, node, side, name)
+    order = [other for other in ports if other != key]
+    order.insert(max(0, list(ports).index(key) + steps), key)
+    return _set_ports(graph, node, side, bundle, {other: ports[other] for other in order})
 
 
 def change_attribute(graph: Graph, node: str, side: Side, name: str, /, **options: Any) -> Graph:
     """Change its `type` or other options. Links stay, and a value takes the nearest form that the port allows."""
-    ports = _ports(graph, node, side)
-    table = merged(port_table(ports[name]), options)
+    bundle, key, ports = _find(graph, node, side, name)
+    table = merged(port_table(ports[key]), options)
     port = parse_port(table)
-    graph = _set_ports(graph, node, side, ports | {name: table["type"] if len(table) == 1 else table})
+    table = table if port.type == BUNDLE else merged(table, {"attributes": None})
+    graph = _set_ports(graph, node, side, bundle, ports | {key: _briefly(table)})
     return refit_value(graph, node, name, port) if side == "inputs" else graph
 
 
@@ -88,12 +123,14 @@ def _nearest(value: Any, port: PortSpec) -> Any:
 
 
 def rename_attribute(graph: Graph, node: str, side: Side, old: str, new: str) -> Graph:
-    if old == new:
+    """`new` is a plain name, in a bundle too."""
+    bundle, old_key, ports = _find(graph, node, side, old)
+    if old_key == new:
         return graph
-    _check_free(graph, node, side, new)
-    table = graph.nodes[node]
+    _check_free(ports, side, new)
+    new_key, new = new, f"{bundle}.{new}" if bundle else new
 
-    def rekeyed(items: Table) -> Table:
+    def rekeyed(items: Table, old: str = old, new: str = new) -> Table:
         return {new if key == old else key: value for key, value in items.items()}
 
     def resized(size: Any) -> Any:
@@ -101,44 +138,61 @@ def rename_attribute(graph: Graph, node: str, side: Side, old: str, new: str) ->
             return [resized(item) for item in size]
         return re.sub(rf"(?<![\w.]){re.escape(old)}\b(?!\s*\()", new, size) if isinstance(size, str) else size
 
-    changes: Table = {side: rekeyed(table[side])}
+    def reshaped(port: Any) -> Any:
+        if isinstance(port, dict) and isinstance(port.get("attributes"), dict):
+            return port | {"attributes": {name: reshaped(item) for name, item in port["attributes"].items()}}
+        is_shaped = isinstance(port, dict) and port.get("shape", "kernel") != "kernel"
+        return port | {"shape": resized(port["shape"])} if is_shaped else port
+
+    table = graph.nodes[node]
+    changes: Table = {side: _with_ports(table, side, bundle, rekeyed(ports, old_key, new_key))}
     if "code" in table:
-        changes["code"] = re.sub(rf"(?<![\w.]){side}\.{re.escape(old)}\b", f"{side}.{new}", table["code"])
+        # An output bundle that lists nothing has the attributes of the input with its name.
+        inherits = bundle in ports_of(table, "outputs") and not ports_of(table, "outputs", bundle)
+        sides = "inputs|outputs" if inherits else side
+        changes["code"] = re.sub(rf"(?<![\w.])({sides})\.{re.escape(old)}\b", rf"\1.{new}", table["code"])
     if side == "outputs":
         return redirect(set_keys(graph, node, **changes), {}, {(node, old): new})
     changes |= {key: rekeyed(table[key]) for key in ("links", "values") if key in table}
     changes |= {
         key: resized(table[key]) for key in ("dim", "block_dim", "iterations", "iteration_input") if key in table
     }
-    changes["outputs"] = {
-        name: port | {"shape": resized(port["shape"])}
-        if isinstance(port, dict) and port.get("shape", "kernel") != "kernel"
-        else port
-        for name, port in table.get("outputs", {}).items()
-    }
+    changes["outputs"] = {name: reshaped(port) for name, port in table.get("outputs", {}).items()}
     return set_keys(graph, node, **changes)
 
 
-def _ports(graph: Graph, node: str, side: Side) -> Table:
-    ports: Table = graph.nodes[node].get(side, {})
-    return ports
+def _find(graph: Graph, node: str, side: Side, name: str) -> tuple[str, str, Table]:
+    """The bundle that an attribute is in, if any; its name there; and it with those beside it."""
+    bundle, _, key = ("", "", name) if name in ports_of(graph.nodes[node], side) else name.rpartition(".")
+    return bundle, key, ports_of(graph.nodes[node], side, bundle)
 
 
-def _check_free(graph: Graph, node: str, side: Side, name: str) -> None:
+def _check_free(ports: Table, side: Side, name: str) -> None:
     check_name(name, side[:-1])
-    if name in _ports(graph, node, side):
-        raise InputError(f"there is an {side[:-1]} called '{name}' already; choose another name", node=node)
+    if name in ports:
+        raise InputError(f"there is an {side[:-1]} called '{name}' already; choose another name")
 
 
-def _set_ports(graph: Graph, node: str, side: Side, ports: Table) -> Graph:
-    """Replace one side's ports, and write down the launch shape so that their order never decides it."""
+def _briefly(declaration: Table) -> Any:
+    return declaration["type"] if list(declaration) == ["type"] else declaration
+
+
+def _with_ports(node: Table, side: Side, bundle: str, ports: Table) -> Table:
+    """A whole side, with `ports` in it."""
+    if not bundle:
+        return ports
+    return ports_of(node, side) | {bundle: _briefly(merged(port_table(node[side][bundle]), {"attributes": ports}))}
+
+
+def _set_ports(graph: Graph, node: str, side: Side, bundle: str, ports: Table) -> Graph:
+    """Replace some ports, and write down a kernel's launch shape so that their order never decides it."""
     before = graph.nodes[node]
-    had, have = (
-        [name for name, port in spec_of(table, {}).inputs.items() if port.type.rank]
-        for table in (before, before | {side: ports})
-    )
-    dim = before.get("dim", had[0] if had else _STARTER_DIM)
-    first_array_arrives = dim == _STARTER_DIM and not had
-    if first_array_arrives or (dim in had and dim not in have):
-        dim = have[0] if have else _STARTER_DIM
-    return set_keys(graph, node, **{"dim": dim, side: ports})
+    changes: Table = {side: _with_ports(before, side, bundle, ports)}
+    if before["type"] == "kernel":
+        had, have = (launch_shapes(spec_of(table, {})) for table in (before, before | changes))
+        dim = before.get("dim", had[0] if had else _STARTER_DIM)
+        first_array_arrives = dim == _STARTER_DIM and not had
+        if first_array_arrives or (dim in had and dim not in have):
+            dim = have[0] if have else _STARTER_DIM
+        changes = {"dim": dim} | changes
+    return set_keys(graph, node, **changes)

@@ -1,16 +1,17 @@
 """Edits to nodes and links. Each takes a graph and gives a new one, or raises and leaves everything as it was."""
 
+import contextlib
 import re
 import uuid
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from kernelgraph.model import schema
+from kernelgraph.model import formula, schema
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph, blank
 from kernelgraph.model.ports import Table, check_name
-from kernelgraph.model.specs import Library
+from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.wiring import Socket, split_link
 
 
@@ -47,6 +48,28 @@ def set_link(graph: Graph, target: Socket, source: Socket | None) -> Graph:
     name, port = target
     links = merged(graph.nodes[name].get("links", {}), {port: ".".join(source) if source else None})
     return set_keys(graph, name, links=links)
+
+
+def set_formula(graph: Graph, name: str, text: str) -> Graph:
+    """The values of names that a sound formula no longer has are dropped. Links stay, where they can be seen."""
+    values = graph.nodes[name].get("values", {})
+    with contextlib.suppress(InputError):
+        used, _ = formula.translate(text)
+        values = {port: value for port, value in values.items() if port in used}
+    return set_keys(graph, name, formula=text, values=values)
+
+
+def can_bypass(spec: NodeSpec) -> bool:
+    return bool(spec.runs_as) or spec.type in ("kernel", "python", "group")
+
+
+def toggle_bypass(graph: Graph, names: Iterable[str], library: Library) -> Graph:
+    """Bypass those of these nodes that compute or, if all of them are bypassed, bring them back."""
+    names = [name for name in names if can_bypass(graph.spec(name, library))]
+    on = not all(graph.nodes[name].get("bypass") for name in names)
+    for name in names:
+        graph = set_keys(graph, name, bypass=on or None)
+    return graph
 
 
 def move_nodes(graph: Graph, positions: Mapping[str, tuple[float, float]]) -> Graph:
@@ -86,12 +109,22 @@ def redirect(graph: Graph, nodes: Mapping[str, str | None], outputs: Mapping[Soc
         node, port = nodes.get(source, source), outputs.get(socket, output)
         return f"{node}.{port}" if node and port else None
 
+    return relink(graph, {link: follow(link) for node in graph.nodes.values() for link in links_of(node)})
+
+
+def relink(graph: Graph, sources: Mapping[str, str | None]) -> Graph:
+    """Move the links from some outputs, each written as `node.output`, to others."""
+
     def relinked(node: Table) -> Table:
         old = node.get("links", {})
-        new = merged(old, {port: follow(link) for port, link in old.items()})
+        new = merged(old, {port: sources.get(link, link) for port, link in old.items()})
         return node if new == old else merged(node, {"links": new})
 
     return _with_nodes(graph, {name: relinked(node) for name, node in graph.nodes.items()})
+
+
+def links_of(node: Table) -> list[str]:
+    return list(node.get("links", {}).values())
 
 
 def remove_nodes(graph: Graph, names: Iterable[str]) -> Graph:
@@ -118,7 +151,7 @@ def paste_nodes(graph: Graph, part: Graph, library: Library) -> Graph:
     names: dict[str, str] = {}
     for name in part.nodes:
         names[name] = free_name(name, {*graph.nodes, *names.values()})
-    strangers = {split_link(link)[0]: None for node in part.nodes.values() for link in node.get("links", {}).values()}
+    strangers = {split_link(link)[0]: None for node in part.nodes.values() for link in links_of(node)}
     part = redirect(part.moved_to(graph.path, library), strangers | names, {})
     for name, node in part.nodes.items():
         graph = add_node(graph, names[name], node)

@@ -12,13 +12,14 @@ class _State:
     graph: Graph
     label: str = ""  # of the edit that led here
     gesture: object = None
+    place: str = ""  # the identity of the group that was open then
 
 
 class History:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, saved: bool = True) -> None:
         self._states = [_State(graph)]
         self._now = 0
-        self._saved: _State | None = self._states[0]
+        self._saved: _State | None = self._states[0] if saved else None
 
     @property
     def graph(self) -> Graph:
@@ -36,20 +37,33 @@ class History:
     def redo_label(self) -> str | None:
         return self._states[self._now + 1].label if self._now + 1 < len(self._states) else None
 
-    def push(self, graph: Graph, label: str, gesture: object = None) -> None:
+    def push(self, graph: Graph, label: str, gesture: object = None, place: str = "") -> None:
         """Record an edit. Those of one `gesture`, such as the drag of a slider, are undone together."""
         # As text, since tables that differ only in their order are equal.
         if graph.data == self.graph.data and value_text(graph.data) == value_text(self.graph.data):
             return
         if gesture is None or gesture is not self._states[self._now].gesture:
             self._now += 1
-        self._states[self._now :] = [_State(graph, label, gesture)]
+        self._states[self._now :] = [_State(graph, label, gesture, place)]
 
-    def undo(self) -> None:
-        self._now = max(self._now - 1, 0)
+    def abandon(self, gesture: object) -> None:
+        """Take back what a gesture has done, leaving nothing to redo."""
+        if self._states[self._now].gesture is gesture:
+            del self._states[self._now :]
+            self._now -= 1
 
-    def redo(self) -> None:
-        self._now = min(self._now + 1, len(self._states) - 1)
+    def undo(self) -> str | None:
+        """Gives the place of the edit, if there was one to undo."""
+        if not self._now:
+            return None
+        self._now -= 1
+        return self._states[self._now + 1].place
+
+    def redo(self) -> str | None:
+        if self._now + 1 == len(self._states):
+            return None
+        self._now += 1
+        return self._states[self._now].place
 
     def mark_saved(self, relocate: Callable[[Graph], Graph]) -> None:
         """Note that the present graph is on disk. Undo stays with that file, so every state is moved there."""

@@ -135,14 +135,18 @@ class Server:
             step = evaluator.plan.steps[view.node]
             maker = step.links["value"][0] if step.spec.type == "output" and "value" in step.links else view.node
             preview = previews.make(values, view, request.shown, results[maker].values.get("colors"))
-        statuses = {
-            name: messages.Status(
-                r.error, r.waits_for, r.seconds, r.note, evaluator.versions(name), r.version, r.as_kernel
-            )
-            for name, r in results.items()
-        }
+        statuses = {name: _status(evaluator, name) for name in results}
         counts = evaluator.stats.compiles, evaluator.stats.launches
         return messages.Evaluated(evaluator.frame, statuses, preview, evaluator.files, *counts, written)
+
+
+def _status(evaluator: Evaluator, path: str) -> messages.Status:
+    result, step = evaluator.results[path], evaluator.plan.steps[path]
+    versions = evaluator.versions(path), result.version
+    passes = step.passes if step.passes and step.spec.type not in ("input", "output") else {}
+    return messages.Status(
+        result.error, result.waits_for, result.seconds, result.note, *versions, result.as_kernel, passes
+    )
 
 
 def _layout(data: Any) -> Any:

@@ -1,12 +1,17 @@
 """Gestures on the canvas, turned into edits."""
 
+import re
+from functools import reduce
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QPointF, QRectF, Qt, QTimer
 from PySide6.QtGui import QContextMenuEvent, QCursor, QMouseEvent, QPainter
 from PySide6.QtWidgets import QApplication, QMenu
 
-from kernelgraph.editor import storage, theme
+from kernelgraph.editor import operations, storage, theme
+from kernelgraph.editor.canvas import catalog
+from kernelgraph.editor.canvas.annotations import Annotation, Backdrop
 from kernelgraph.editor.canvas.items import Node
 from kernelgraph.editor.canvas.mirror import Mirror, socket
 from kernelgraph.editor.canvas.search import Search
@@ -14,19 +19,26 @@ from kernelgraph.editor.canvas.view import View, in_order
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session import Session
 from kernelgraph.editor.status import state_of
-from kernelgraph.model import attributes, edits
+from kernelgraph.editor.widgets import tooltip
+from kernelgraph.model import annotations, attributes, edits, grouping
 from kernelgraph.model.disk import normalised
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, loads
 from kernelgraph.model.layout import positions
 from kernelgraph.model.ports import Table
-from kernelgraph.model.specs import CORE, NodeSpec
+from kernelgraph.model.specs import ANNOTATIONS, EXPRESSION, NodeSpec
 from kernelgraph.model.wiring import Socket, Wiring
 
 _STARTERS: dict[str, Table] = {
     "kernel": attributes.STARTER,
+    "python": attributes.PYTHON_STARTER,
+    "group": grouping.STARTER,
     "input": {"data": "float", "values": {"value": 0.0}},
+    EXPRESSION: {"formula": "a + b"},
+    "note": {"text": "Note"},
+    "backdrop": {"text": "Backdrop"},
 }
+_BACKDROP_MARGINS = (-30, -56, 30, 26)
 
 
 class Canvas(View):
@@ -34,14 +46,19 @@ class Canvas(View):
         super().__init__()
         self.document, self.session = document, session
         self.mirror = Mirror(self)
-        self.menu = QMenu(self)
+        self.menu, self.node_menu = QMenu(self), QMenu(self)
+        self.library_menu = QMenu("Add from &Library", self)
+        self.library_menu.aboutToShow.connect(self._fill_library_menu)
         self.finder = Search(self)
-        self.finder.chosen.connect(self._add)
         self._drop_point = QPointF()
+        self.finder.chosen.connect(lambda spec: self.add(spec, self._drop_point))
+        self._place = ""  # the identity of the group on show
+        self._cameras: dict[str, tuple[QPointF, float] | None] = {}  # as each group was left
         # Items must not be removed while they are handling an event, so the scene is brought up to date just after.
         self._updater = QTimer(self, singleShot=True, interval=0)
         self._updater.timeout.connect(self._update)
         document.opened.connect(self._start_afresh)
+        document.entered.connect(self._show_group)
         document.changed.connect(self._updater.start)
         document.selected.connect(self._updater.start)
         session.updated.connect(self._show_states)
@@ -49,11 +66,45 @@ class Canvas(View):
         self.connection_sliced.connect(lambda pairs: self._relink(pairs, []))
         self.moved_nodes.connect(self._move)
         self.node_name_changed.connect(self._rename)
+        self.resized.connect(self._resize)
+        self.typed.connect(self._retype)
 
     def search(self) -> None:
         self._drop_point = self._pointer()
-        specs = [*CORE.values(), *self.document.library.values()]
-        self.finder.offer(specs, self.mapToGlobal(self.mapFromScene(self._drop_point)))
+        self.finder.offer(self.document.library, self.mapToGlobal(self.mapFromScene(self._drop_point)))
+
+    def add(self, spec: NodeSpec, at: QPointF | None = None) -> None:
+        """A backdrop goes round the selected nodes."""
+        node = {"type": spec.type, "position": self._vacant(self._pointer() if at is None else at)}
+        if spec.type == "backdrop" and self.selected_nodes():
+            area = reduce(QRectF.united, (item.sceneBoundingRect() for item in self.selected_nodes()))
+            left, top, width, height = map(round, area.adjusted(*_BACKDROP_MARGINS).getRect())
+            node |= {"position": [left, top], "size": [width, height]}
+        name = edits.free_name(spec.type.rpartition(".")[2], self.document.graph.nodes)
+        node |= _STARTERS.get(spec.type, {})
+        self.setFocus()
+        if self.document.edit(f"Add {spec.title}", lambda graph: edits.add_node(graph, name, node)):
+            self.document.select([name])
+            if spec.type in ANNOTATIONS:
+                self.rename()
+
+    def link_group(self, file: Path | None) -> None:
+        if not file:
+            return
+        document, node = self.document, {"type": "group", "position": self._vacant(self._pointer())}
+        name = edits.free_name(re.sub(r"\W|^(?=\d)", "_", file.stem, flags=re.ASCII), document.graph.nodes)
+        if document.edit(
+            "Link Group",
+            lambda graph: edits.add_node(graph, name, node | {"file": operations.linkable(document, file)}),
+        ):
+            document.select([name])
+
+    def rename(self) -> None:
+        """Start typing the selected node's name, or the text of a note or a backdrop."""
+        self._update()
+        if name := self.document.node:
+            self.setFocus()
+            self.mirror.nodes[self.document.graph.identity(name)].start_typing()
 
     def select_all(self) -> None:
         self.document.select(self.document.graph.nodes)
@@ -69,6 +120,11 @@ class Canvas(View):
         document = self.document
         document.flushing.emit()
         placed = edits.move_nodes(document.graph, {item.name: item.xy_pos for item in self.mirror.nodes.values()})
+        try:
+            placed = grouping.with_code_inlined(placed) if document.read_only else placed
+        except Error as error:
+            document.refused.emit(str(error))
+            return
         text = edits.copy_nodes(placed, document.selection, document.library)
         QApplication.clipboard().setText(text)
         if document.trusted:
@@ -84,12 +140,12 @@ class Canvas(View):
         if not part.nodes:
             return
         places = positions(Wiring(part, document.library))
-        shift = self._vacant(self._pointer()) - QPointF(*map(min, zip(*places.values(), strict=True)))
+        shift = QPointF(*self._vacant(self._pointer())) - QPointF(*map(min, zip(*places.values(), strict=True)))
         part = edits.move_nodes(part, {name: (x + shift.x(), y + shift.y()) for name, (x, y) in places.items()})
         document.flushing.emit()
         document.trusted &= storage.is_trusted(text, None)  # code from anywhere else must be approved first
-        document.edit("Paste", lambda graph: edits.paste_nodes(graph, part, document.library))
-        document.select(list(document.graph.nodes)[-len(part.nodes) :])
+        if document.edit("Paste", lambda graph: edits.paste_nodes(graph, part, document.library)):
+            document.select(list(document.graph.nodes)[-len(part.nodes) :])
 
     def refusal(self, source: Any, target: Any) -> str | None:
         return self.document.wiring.refusal(socket(source), socket(target))
@@ -116,17 +172,28 @@ class Canvas(View):
         self._updater.start()  # NodeGraphQt takes a wire out as soon as it is pressed, whatever comes of that
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if event.button() == Qt.MouseButton.LeftButton and not self.items(event.position().toPoint()):
-            self.search()
-        else:
+        point, is_left = event.position().toPoint(), event.button() == Qt.MouseButton.LeftButton
+        item = self.node_at(point)
+        if not is_left or self.scene().focusItem():
             super().mouseDoubleClickEvent(event)
+        elif item and item.spec.is_group:
+            self.document.enter(self.document.path(item.name))
+        elif self.document.read_only:
+            return
+        elif isinstance(item, Annotation):
+            item.start_typing()
+        elif self.items(point):
+            super().mouseDoubleClickEvent(event)
+        else:
+            self.search()
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         self.RMB_state = False
         node = self.node_at(event.pos())
         if node and node.name not in self.document.selection:
             self.document.select([node.name])
-        self.menu.popup(event.globalPos())
+        self._drop_point = self.mapToScene(event.pos())
+        (self.node_menu if node else self.menu).popup(event.globalPos())
 
     def cancel_wire(self) -> None:
         if self.is_wiring:
@@ -145,20 +212,24 @@ class Canvas(View):
         inside = self.rect().contains(self.mapFromGlobal(QCursor.pos())) or self.underMouse()
         return QPointF(self.mapToScene(self._previous_pos if inside else self.rect().center()))
 
-    def _vacant(self, point: QPointF) -> QPointF:
+    def _vacant(self, point: QPointF) -> list[int]:
         """The first place from `point` rightwards where a new node would hide no other."""
-        taken = [item.sceneBoundingRect() for item in self.mirror.nodes.values()]
+        taken = [item.sceneBoundingRect() for item in self.mirror.nodes.values() if not isinstance(item, Backdrop)]
         while blocking := [rect for rect in taken if rect.intersects(QRectF(point.x(), point.y(), 160, 70))]:
             point = QPointF(blocking[0].right() + 50, point.y())
-        return point
+        return [round(point.x()), round(point.y())]
 
-    def _add(self, spec: NodeSpec) -> None:
-        name = edits.free_name(spec.type.rpartition(".")[2], self.document.graph.nodes)
-        point = self._vacant(self._drop_point)
-        node = {"type": spec.type, "position": [round(point.x()), round(point.y())]} | _STARTERS.get(spec.type, {})
-        if self.document.edit(f"Add {spec.title}", lambda graph: edits.add_node(graph, name, node)):
-            self.document.select([name])
-        self.setFocus()
+    def _fill_library_menu(self) -> None:
+        for old in self.library_menu.findChildren(QMenu):
+            old.deleteLater()
+        self.library_menu.clear()
+        for family, specs in catalog.families(self.document.library).items():
+            menu = self.library_menu.addMenu(family)
+            menu.setToolTipsVisible(True)
+            for spec in specs:
+                action = menu.addAction(spec.title)
+                action.triggered.connect(lambda checked, spec=spec: self.add(spec, self._drop_point))
+                action.setToolTip(tooltip("".join(catalog.paragraphs(spec.doc)[:1])))
 
     def _relink(self, removed: list[Any], added: list[Any]) -> None:
         links: dict[Socket, Socket | None] = {socket(in_order(*pair)[1]): None for pair in removed}
@@ -179,18 +250,34 @@ class Canvas(View):
         if old := self.document.graph.name_of(identity):
             self.document.edit("Rename", lambda graph: edits.rename_node(graph, old, name))
 
+    def _resize(self, item: Annotation) -> None:
+        self.document.edit("Resize", lambda graph: annotations.resize(graph, item.name, item.width, item.height))
+
+    def _retype(self, item: Annotation) -> None:
+        text, gesture = item.text_item.toPlainText(), item.text_item.gesture
+        self.document.edit("Typing", lambda graph: edits.set_keys(graph, item.name, text=text), gesture)
+
     def _report_selection(self) -> None:
         self.document.select(item.name for item in self.selected_nodes())
 
     def _start_afresh(self) -> None:
         self.mirror.clear()
-        self._is_framed = True
+        self._cameras.clear()
+        self._place, self.camera = "", None
+
+    def _show_group(self) -> None:
+        self._cameras[self._place], self._place = self.camera, self.document.place
+        self.mirror.clear()
+        self.camera = self._cameras.get(self._place)
+        self._update()
 
     def _update(self) -> None:
-        self.mirror.update(self.document.wiring)
+        self.mirror.update(self.document.wiring, is_editable=not self.document.read_only)
         if not self.LMB_state:
             selection = set(self.document.selection)
             for item in self.mirror.nodes.values():
+                if selection == {item.name} and not item.isSelected() and not self._is_framed:
+                    self.bring_into_view(item)
                 item.setSelected(item.name in selection)
         if self._is_framed:
             self.frame_all()
@@ -201,4 +288,4 @@ class Canvas(View):
         graph = self.document.graph
         for name in graph.nodes:
             if isinstance(item := self.mirror.nodes.get(graph.identity(name)), Node):
-                item.show_state(state_of(name, self.session))
+                item.show_state(state_of(self.document.path(name), self.session))

@@ -4,12 +4,14 @@ from typing import Any
 
 from NodeGraphQt.qgraphics.node_base import NodeItem
 from NodeGraphQt.qgraphics.pipe import PipeItem
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QPainter, QPainterPath, QPen
 
 from kernelgraph.editor import theme
+from kernelgraph.editor.canvas import catalog
 from kernelgraph.editor.status import State
 from kernelgraph.editor.widgets import tooltip
+from kernelgraph.model.edits import can_bypass
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec
 
@@ -23,6 +25,7 @@ class Node(NodeItem):
         super().__init__(name)
         self.id, self.spec = identity, spec
         self.state = State("faint", "")
+        self.is_bypassed = False
         self.visible = True
         self._proxy_mode_threshold = 45  # the width on screen below which no text is drawn
         self.icon_item.setParentItem(None)
@@ -43,14 +46,29 @@ class Node(NodeItem):
             painter.drawRoundedRect(rect, corner, corner)
 
         port = add(name, multi_port=add == self.add_output, painter_func=paint)
-        port.setToolTip(tooltip(f"{name}: {spec.type}\n{spec.doc}".strip()))
+        port.setToolTip(tooltip(catalog.port_tip(name, spec)))
         return port
 
     def stands_for(self, name: str, spec: NodeSpec) -> bool:
         return (self.name, self.text_item.toPlainText(), self.spec) == (name, name, spec)
 
     def show_node(self, node: Table) -> None:
-        self.update()
+        is_bypassed = bool(node.get("bypass")) and can_bypass(self.spec)
+        if is_bypassed != self.is_bypassed:
+            self.is_bypassed = is_bypassed
+            for text in (*self._input_items.values(), *self._output_items.values()):
+                text.setOpacity(0.4 if is_bypassed else 1)
+            font = self.text_item.font()
+            font.setStrikeOut(is_bypassed)
+            self.text_item.setFont(font)
+            self.update()
+
+    def start_typing(self) -> None:
+        self.text_item.set_editable(True)
+        self.text_item.setFocus()
+        cursor = self.text_item.textCursor()
+        cursor.select(cursor.SelectionType.Document)
+        self.text_item.setTextCursor(cursor)
 
     def show_state(self, state: State) -> None:
         if state != self.state:
@@ -59,8 +77,8 @@ class Node(NodeItem):
             self.update()
 
     def _tooltip_disable(self, state: bool) -> None:
-        lines = [f"{self.name} ({self.spec.title})", self.state.text, self.state.detail]
-        self.setToolTip(tooltip("\n".join(filter(None, lines))))
+        lines = [self.spec.title, self.state.text, self.state.duration, self.state.detail]
+        self.setToolTip(tooltip("\n".join(dict.fromkeys(filter(None, lines)))))
 
     def calc_size(self, add_w: float = 0.0, add_h: float = 0.0) -> Any:
         return super().calc_size(add_w + 24, add_h + _FOOTER)
@@ -70,27 +88,35 @@ class Node(NodeItem):
         body = self.boundingRect().adjusted(1, 1, -1, -1)
         outline = QPainterPath()
         outline.addRoundedRect(body, 6, 6)
-        painter.fillPath(outline, theme.color("error_ground" if self.state.failed else "raised"))
+        ground = "error_ground" if self.state.failed else "canvas" if self.is_bypassed else "raised"
+        painter.fillPath(outline, theme.color(ground))
         header = QPainterPath()
         header.addRect(0, 0, self.width, self.text_item.boundingRect().height())
-        painter.fillPath(
-            outline.intersected(header), theme.header_color("group" if self.spec.is_group else self.spec.type)
-        )
-        edge = "error" if self.state.failed else "text" if self.selected else "line"
-        painter.strokePath(outline, QPen(theme.color(edge), 2 if self.selected else 1))
+        tint = theme.header_color("group" if self.spec.is_group else self.spec.type)
+        painter.fillPath(outline.intersected(header), theme.color("raised") if self.is_bypassed else tint)
+        edge = "error" if self.state.failed else "text" if self.selected else "dim" if self.is_bypassed else "line"
+        dashes = Qt.PenStyle.DashLine if self.is_bypassed else Qt.PenStyle.SolidLine
+        painter.strokePath(outline, QPen(theme.color(edge), 2 if self.selected else 1, dashes))
+        for output, input in self.state.passes:
+            if input in self.sockets["in"] and output in self.sockets["out"]:
+                ends = (self.sockets["in"][input], self.sockets["out"][output])
+                painter.setPen(QPen(theme.color("warning"), 2))
+                painter.drawLine(QLineF(*(port.pos() + port.boundingRect().center() for port in ends)))
+        self._paint_footer(painter, QRectF(22, body.bottom() - _FOOTER - 2, body.width() - 28, _FOOTER))
 
-        footer = QRectF(22, body.bottom() - _FOOTER - 2, body.width() - 28, _FOOTER)
+    def _paint_footer(self, painter: QPainter, footer: QRectF) -> None:
+        state = self.state
         painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(theme.color(self.state.color))
+        painter.setBrush(theme.color("warning" if self.is_bypassed and state.is_current else state.color))
         painter.drawEllipse(QPointF(13, footer.center().y()), 3, 3)
         font = painter.font()
         font.setPointSizeF(font.pointSizeF() * 0.9)
         painter.setFont(font)
-        painter.setPen(theme.color("dim" if self.state.is_current else self.state.color))
-        text = painter.fontMetrics().elidedText(
-            self.state.text.partition("\n")[0], Qt.TextElideMode.ElideRight, int(footer.width())
-        )
-        painter.drawText(footer, Qt.AlignmentFlag.AlignVCenter, text)
+        painter.setPen(theme.color("dim" if state.is_current else state.color))
+        metrics, middle, text = painter.fontMetrics(), Qt.AlignmentFlag.AlignVCenter, state.text.partition("\n")[0]
+        if metrics.horizontalAdvance(f"{text}  {state.duration}") <= footer.width():
+            painter.drawText(footer, middle | Qt.AlignmentFlag.AlignRight, state.duration)
+        painter.drawText(footer, middle, metrics.elidedText(text, Qt.TextElideMode.ElideRight, int(footer.width())))
 
 
 class Wire(PipeItem):

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from PySide6.QtWidgets import QGraphicsItem
+
 from kernelgraph.editor import theme
 from kernelgraph.editor.canvas.annotations import Annotation, Backdrop, Note
 from kernelgraph.editor.canvas.items import Node
@@ -31,7 +33,7 @@ class Mirror:
             self._remove(identity)
         self._laid_out.clear()
 
-    def update(self, wiring: Wiring) -> None:
+    def update(self, wiring: Wiring, is_editable: bool) -> None:
         graph = wiring.graph
         wanted = {graph.identity(name): (name, spec) for name, spec in _shown_specs(wiring).items()}
         for identity, item in list(self.nodes.items()):
@@ -43,6 +45,7 @@ class Mirror:
                 self.nodes[identity] = _ITEMS.get(spec.type, Node)(identity, name, spec)
                 self.view.add_node(self.nodes[identity])
             self.nodes[identity].show_node(graph.nodes[name])
+            self.nodes[identity].setFlag(QGraphicsItem.GraphicsItemFlag.ItemIsMovable, is_editable)
             position = graph.nodes[name].get("position") or self._laid_out.setdefault(identity, positions[name])
             if self.nodes[identity].xy_pos != list(position) and not self.view.LMB_state:
                 self.nodes[identity].xy_pos = position

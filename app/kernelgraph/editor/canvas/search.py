@@ -1,13 +1,28 @@
-"""The pop-up that finds a node type by name."""
+"""The pop-up that finds a node type, by its name or in its family, and describes it."""
 
-from collections.abc import Iterable
+from html import escape
 
-from PySide6.QtCore import QPoint, Qt, Signal
-from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QFrame, QLineEdit, QListWidget, QWidget
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QPoint, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QPainter
+from PySide6.QtWidgets import (
+    QFrame,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTextBrowser,
+    QWidget,
+)
 
-from kernelgraph.editor.widgets import box, label
-from kernelgraph.model.specs import NodeSpec
+from kernelgraph.editor import theme
+from kernelgraph.editor.canvas import catalog
+from kernelgraph.editor.widgets import box
+from kernelgraph.model.specs import Library, NodeSpec
+
+_ALL = "All"
+_ASIDE = Qt.ItemDataRole.UserRole
+Key = Qt.Key
 
 
 class Search(QFrame):
@@ -16,53 +31,96 @@ class Search(QFrame):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent, Qt.WindowType.Popup)
         self.setProperty("role", "popup")
-        self.setFixedSize(300, 320)
-        self.specs: list[NodeSpec] = []
+        self.specs: dict[str, list[NodeSpec]] = {}  # by family
         self.found: list[NodeSpec] = []
-        self.field = QLineEdit(placeholderText="Search for a node")
-        self.list = QListWidget(focusPolicy=Qt.FocusPolicy.NoFocus, mouseTracking=True)
-        self.doc = label(role="dim", wrap=True)
-        self.doc.setFixedHeight(self.fontMetrics().height() * 3)
-        box(self.field, self.list, self.doc, margin=6, into=self)
-        self.field.textChanged.connect(self._filter)
+        self.field = QLineEdit(placeholderText="Search for a node; Tab goes through the families")
+        self.families, self.list = (QListWidget(focusPolicy=Qt.FocusPolicy.NoFocus) for _ in "12")
+        self.list.setMouseTracking(True)
+        self.doc = QTextBrowser(focusPolicy=Qt.FocusPolicy.NoFocus, openLinks=False)
+        self.doc.document().setDocumentMargin(8)
+        unit = self.fontMetrics().height()
+        self.setFixedSize(unit * 50, unit * 28)
+        for column, width in ((self.families, 9), (self.list, 17)):
+            column.setFixedWidth(unit * width)
+            column.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+            column.setItemDelegate(_WithAside(column))
+        box(self.field, box(self.families, self.list, self.doc, across=True), margin=6, spacing=6, into=self)
+        self.field.textEdited.connect(self._search_everywhere)
+        self.families.currentRowChanged.connect(self._filter)
         self.list.currentRowChanged.connect(self._describe)
         self.list.itemEntered.connect(self.list.setCurrentItem)
         self.list.itemClicked.connect(self._choose)
 
-    def offer(self, specs: Iterable[NodeSpec], at: QPoint) -> None:
-        self.specs = list(specs)
+    def offer(self, library: Library, at: QPoint) -> None:
+        families = catalog.families(library)
+        self.specs = {_ALL: [spec for specs in families.values() for spec in specs]} | families
         self.field.clear()
-        self._filter()
+        self.families.clear()
+        for title, specs in self.specs.items():
+            QListWidgetItem(title, self.families).setData(_ASIDE, str(len(specs)))
+        self.families.setCurrentRow(0)
         screen = self.screen().availableGeometry()
         self.move(min(at.x(), screen.right() - self.width()), min(at.y(), screen.bottom() - self.height()))
         self.show()
         self.field.setFocus()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down):
+        if event.key() in (Key.Key_Up, Key.Key_Down, Key.Key_PageUp, Key.Key_PageDown):
             self.list.keyPressEvent(event)
-        elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        elif event.key() in (Key.Key_Return, Key.Key_Enter):
             self._choose()
         else:
             super().keyPressEvent(event)
 
+    def focusNextPrevChild(self, next: bool) -> bool:
+        self.families.setCurrentRow((self.families.currentRow() + (1 if next else -1)) % self.families.count())
+        return True
+
+    def _search_everywhere(self) -> None:
+        self.families.setCurrentRow(0)
+        self._filter()
+
     def _filter(self) -> None:
-        words = self.field.text().lower().split()
-
-        def misses(text: str) -> bool:
-            return not all(word in text.lower() for word in words)
-
-        matches = (spec for spec in self.specs if not misses(f"{spec.title} {spec.type} {spec.doc}"))
+        if (row := self.families.currentRow()) < 0:
+            return
         self.list.clear()
-        self.found = sorted(matches, key=lambda spec: misses(spec.title))
-        self.list.addItems([spec.title for spec in self.found])
+        self.found = catalog.search(list(self.specs.values())[row], self.field.text())
+        for spec in self.found:
+            QListWidgetItem(spec.title, self.list).setData(_ASIDE, "" if row else catalog.family(spec))
         self.list.setCurrentRow(0)
         self._describe(self.list.currentRow())
 
     def _describe(self, row: int) -> None:
-        self.doc.setText(self.found[row].doc.partition("\n\n")[0] if row >= 0 else "No node matches.")
+        self.doc.setHtml(_page(self.found[row]) if row >= 0 else "No node matches.")
 
     def _choose(self) -> None:
         if self.found:
             self.hide()
             self.chosen.emit(self.found[self.list.currentRow()])
+
+
+def _page(spec: NodeSpec) -> str:
+    def dim(text: str) -> str:
+        return f"<span style='color: {theme.COLORS['dim']}'>{escape(text)}</span>"
+
+    parts = [f"<p><b>{escape(spec.title)}</b> &nbsp;{dim(spec.type)}</p>"]
+    parts += [f"<p>{escape(paragraph)}</p>" for paragraph in catalog.paragraphs(spec.doc)]
+    for heading, ports in (("Inputs", spec.inputs), ("Outputs", spec.outputs)):
+        parts += [f"<p style='margin-bottom: 0'><b>{dim(heading)}</b></p>"] if ports else []
+        for name, port in ports.items():
+            kind = f"<span style='color: {theme.type_color(port.type).name()}'>{catalog.type_text(port)}</span>"
+            parts.append(f"<p style='margin: 3px 0 0 0'>{escape(name)} &nbsp;{kind} &nbsp;{dim(port.doc)}</p>")
+    return "".join(parts)
+
+
+class _WithAside(QStyledItemDelegate):
+    """Draws a row's second text at its right, where there is room."""
+
+    def paint(
+        self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
+    ) -> None:
+        super().paint(painter, option, index)
+        room, aside = option.rect.adjusted(0, 0, -6, 0), index.data(_ASIDE)
+        if option.fontMetrics.horizontalAdvance(f"{index.data()}    {aside}") < room.width():
+            painter.setPen(theme.color("dim"))
+            painter.drawText(room, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, aside)

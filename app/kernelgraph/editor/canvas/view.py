@@ -16,8 +16,8 @@ _FRAME_MARGIN = 40
 
 
 class View(NodeViewer):
-    resized = Signal(object)  # a note or a backdrop
-    typed = Signal(object)
+    resized = Signal(Annotation)
+    typed = Signal(Annotation)
     _detached_port: Any
 
     def __init__(self) -> None:
@@ -40,6 +40,21 @@ class View(NodeViewer):
         bounds.adjust(-_FRAME_MARGIN, -_FRAME_MARGIN, _FRAME_MARGIN, _FRAME_MARGIN)
         self._look_at(bounds.center(), min(1, self.width() / bounds.width(), self.height() / bounds.height()))
         self._is_framed = True
+
+    @property
+    def camera(self) -> tuple[QPointF, float] | None:
+        """The middle of the view and its zoom, or None while it keeps all the nodes in view."""
+        return None if self._is_framed else (self._scene_range.center(), self.width() / self._scene_range.width())
+
+    @camera.setter
+    def camera(self, camera: tuple[QPointF, float] | None) -> None:
+        self._is_framed = camera is None
+        if camera:
+            self._look_at(*camera)
+
+    def bring_into_view(self, item: Any) -> None:
+        if not self._scene_range.intersects(bounds := item.sceneBoundingRect()):
+            self._look_at(bounds.center(), self.width() / self._scene_range.width())
 
     def _look_at(self, centre: QPointF, zoom: float) -> None:
         self._scene_range = QRectF(0, 0, self.width() / zoom, self.height() / zoom)

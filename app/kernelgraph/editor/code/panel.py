@@ -1,4 +1,4 @@
-"""The Code dock: the code of the kernel last selected, and the code that all kernels share."""
+"""The Code dock: the code of the Kernel or Python node last selected, and the code that all kernels share."""
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QTabBar, QWidget
@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QTabBar, QWidget
 from kernelgraph.editor.code.editor import CodeEditor
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session import Session
+from kernelgraph.editor.status import failures
 from kernelgraph.editor.widgets import box, label, show_text
 from kernelgraph.model import edits
 from kernelgraph.model.disk import normalised, read_text
@@ -13,6 +14,7 @@ from kernelgraph.model.errors import GRAPH_CODE, Error
 
 _PAUSE_MILLISECONDS = 500
 _NODE_TAB, _SHARED_TAB = range(2)
+_WITH_CODE = ("kernel", "python")
 
 
 class CodePanel(QWidget):
@@ -37,6 +39,7 @@ class CodePanel(QWidget):
         self.tabs.currentChanged.connect(self._refresh)
         document.flushing.connect(self._flush)
         document.opened.connect(self._start_afresh)
+        document.entered.connect(self._start_afresh)
         document.selected.connect(self._follow_selection)
         document.changed.connect(self._refresh)
         session.updated.connect(self._show_result)
@@ -72,15 +75,16 @@ class CodePanel(QWidget):
 
     def _follow_selection(self) -> None:
         name = self.document.node
-        if name and self.document.graph.nodes[name]["type"] == "kernel":
+        if name and self.document.graph.nodes[name]["type"] in _WITH_CODE:
             self._kernel = self.document.graph.identity(name)
             self.tabs.setCurrentIndex(_NODE_TAB)
             self._refresh()
 
     def _refresh(self) -> None:
         graph, tab = self.document.graph, self.tabs.currentIndex()
-        kernels = [name for name, node in graph.nodes.items() if node["type"] == "kernel"]
-        name = graph.name_of(self._kernel) or next(reversed(kernels), None)
+        kernels = [name for name, node in graph.nodes.items() if node["type"] in _WITH_CODE]
+        name = graph.name_of(self._kernel)
+        name = name if name in kernels else next(reversed(kernels), None)
         self._kernel = name and graph.identity(name)
         self.tabs.setTabText(_NODE_TAB, name or "Kernel")
         if self._showing != (tab, self._kernel):
@@ -89,11 +93,11 @@ class CodePanel(QWidget):
             return
         node = graph.nodes[name] if name and tab == _NODE_TAB else {}
         file = node.get("code_file") if "code" not in node else None
-        self.editor.setReadOnly(tab == _NODE_TAB and (not name or file is not None))
+        self.editor.setReadOnly(bool(self.document.read_only) or (tab == _NODE_TAB and (not name or file is not None)))
         self.editor.setPlaceholderText(
             "Functions and constants written here can be used by every kernel of the graph."
             if tab == _SHARED_TAB
-            else "Add a Kernel node, and its code appears here."
+            else "The code of a Kernel or Python node appears here."
         )
         show_text(
             self.banner, "" if file is None else f"This is {file}. Edit it in another program; it runs when saved."
@@ -113,12 +117,13 @@ class CodePanel(QWidget):
     def _show_result(self) -> None:
         graph, shared = self.document.graph, self.tabs.currentIndex() == _SHARED_TAB
         name = graph.name_of(self._kernel)
-        if name and not shared and self.editor.isReadOnly():
+        if name and not shared and "code" not in graph.nodes[name] and "code_file" in graph.nodes[name]:
             try:
-                self._load(read_text(graph.locate(graph.nodes[name].get("code_file", ""))))
+                self._load(read_text(graph.locate(graph.nodes[name]["code_file"])))
             except Error:
                 self._load("")
-        statuses = map(self.session.status, graph.nodes if shared else filter(None, [name]))
+        paths = failures(self.session, self.document.group) if shared else [self.document.path(name)] if name else []
+        statuses = map(self.session.status, paths)
         errors = (status.error for status in statuses if status and status.error)
         error = next((error for error in errors if not shared or error.origin == GRAPH_CODE), None)
         show_text(self.message, ": ".join(filter(None, [error.place, error.message[:600]])) if error else "")

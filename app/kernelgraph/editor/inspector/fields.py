@@ -45,15 +45,20 @@ class Field(QLineEdit, Bound):
 
 class Choice(QComboBox, Bound):
     def __init__(
-        self, options: Callable[[], Iterable[str]], read: Callable[[], str], write: Callable[[str], object]
+        self,
+        options: Callable[[], Iterable[str]],
+        read: Callable[[], str],
+        write: Callable[[str], object],
+        applies: Callable[[], bool] = lambda: True,
     ) -> None:
         super().__init__(maxVisibleItems=20, focusPolicy=Qt.FocusPolicy.StrongFocus, minimumContentsLength=4)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.options, self.read = options, read
+        self.options, self.read, self.applies = options, read, applies
         self._items: list[str] = []
         self.textActivated.connect(write)
 
     def refresh(self) -> None:
+        self.setEnabled(self.applies())
         current = self.read()
         if (items := list(dict.fromkeys([*self.options(), current]))) != self._items:
             self._items = items
@@ -86,7 +91,7 @@ def form(rows: Sequence[tuple[str, QWidget, str]]) -> QWidget:
         title = label(widget.fontMetrics().elidedText(caption, Qt.TextElideMode.ElideRight, 120))
         title.setMinimumWidth(76)
         control.setAccessibleName(caption)
-        for part in (title, control):
+        for part in (title, control) if tip else ():
             part.setToolTip(tooltip(tip))
         layout.addRow(title, control)
     return widget

@@ -1,45 +1,65 @@
 """The Inspector dock."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QScrollArea
+from collections.abc import Mapping
 
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QPushButton, QScrollArea
+
+from kernelgraph.editor import operations
+from kernelgraph.editor.canvas.catalog import paragraphs
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector import sections
-from kernelgraph.editor.inspector.fields import Field, refresh_children
+from kernelgraph.editor.inspector.fields import Field, Switch, refresh_children
+from kernelgraph.editor.inspector.value_list import ValueList
 from kernelgraph.editor.session import Session
-from kernelgraph.editor.status import state_of
+from kernelgraph.editor.status import failures, state_of
 from kernelgraph.editor.widgets import box, label, show_text
 from kernelgraph.model import edits
 
 
 class Inspector(QScrollArea):
-    def __init__(self, document: Document, session: Session) -> None:
+    def __init__(self, document: Document, session: Session, commands: Mapping[str, QAction]) -> None:
         super().__init__(widgetResizable=True, minimumWidth=330)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.document, self.session = document, session
         self.name = Field(lambda: document.node or "", self._rename)
         self.kind = label(role="dim")
-        self.header = box(self.name, self.kind, across=True, spacing=8)
+        self.bypass = Switch("Bypass", self._is_bypassed, lambda on: operations.bypass(document))
+        self.header = box(self.name, self.kind, self.bypass, across=True, spacing=8)
         self.title = label(role="title", wrap=True)
-        self.doc = label(role="dim", wrap=True)
-        self.values = sections.ValuesSection(document)
-        self.kernel = sections.KernelSection(document, session)
+        self.doc, self.more_doc = (label(role="dim", wrap=True) for _ in "12")
+        self.values = ValueList(document)
+        self.kernel, self.python = sections.KernelSection(document, session), sections.PythonSection(document)
+        self.formula, self.group = sections.FormulaSection(document), sections.GroupSection(document)
         others = (
             sections.InputSection(document),
             sections.OutputSection(document),
+            sections.BackdropSection(document),
             sections.GraphSection(document, session),
         )
+        self.buttons = {id: _button(commands[id]) for id in ("enter", "embed", "convert", "write", "error")}
+        *buttons, go_to_error = self.buttons.values()
         # The state comes last, so that a message which comes and goes moves no control from under the mouse.
         self.error = label(role="error", wrap=True)
-        self.note = label(role="dim", wrap=True)
-        parts = (self.header, self.title, self.doc, self.values, self.kernel, *others, self.error, self.note)
-        self.content = box(*parts, None, margin=10, spacing=8)
+        self.note, self.versions = (label(role="dim", wrap=True) for _ in "12")
+        self.version_list = box(label("Compiled versions", "heading"), self.versions)
+        self.content = box(
+            *(self.header, self.title, self.doc, self.formula, self.values, self.kernel, self.python, self.group),
+            *(*others, box(*buttons, None, across=True), self.more_doc),
+            *(self.error, box(go_to_error, None, across=True), self.note, self.version_list, None),
+            margin=10,
+            spacing=8,
+        )
         self.setWidget(self.content)
         document.flushing.connect(self._flush)
         document.changed.connect(self._refresh)
         document.selected.connect(self._refresh)
         session.updated.connect(self._show_state)
         self._refresh()
+
+    def _is_bypassed(self) -> object:
+        return self.document.graph.nodes.get(self.document.node or "", {}).get("bypass")
 
     def _rename(self, new: str) -> None:
         if old := self.document.node:
@@ -50,17 +70,43 @@ class Inspector(QScrollArea):
             field.commit()
 
     def _refresh(self) -> None:
-        graph, name = self.document.graph, self.document.node
-        spec = self.document.wiring.specs[name] if name else None
+        document, name = self.document, self.document.node
+        spec = document.spec(document.path(name or ""))  # with nothing selected, that of the open group
         self.header.setVisible(bool(name))
+        self.header.setEnabled(not document.read_only)
         self.kind.setText(spec.title[:24] if spec else "")
-        show_text(self.title, "" if name else graph.setting("title"))
-        show_text(self.doc, graph.setting("description") if not spec else "" if spec.type == "kernel" else spec.doc)
+        self.bypass.setVisible(bool(spec and edits.can_bypass(spec)))
+        show_text(self.title, "" if name else document.group.rpartition(".")[2] or document.root.setting("title"))
+        doc = paragraphs(spec.doc if spec and spec.type != "kernel" else "")
+        show_text(self.doc, "".join(doc[:1]) if spec else document.root.setting("description"))
+        show_text(self.more_doc, "\n\n".join(doc[1:]))
+        offered = {
+            "enter": operations.selected_group(document),
+            "embed": not document.read_only and operations.group_to_embed(document),
+            "convert": not document.read_only and operations.can_convert(document),
+            "write": name and spec and spec.writes,
+        }
+        for id, applies in offered.items():
+            self.buttons[id].setVisible(bool(applies))
         refresh_children(self.content)
         self._show_state()
 
     def _show_state(self) -> None:
-        state = state_of(name, self.session) if (name := self.document.node) else None
+        path = self.document.node and self.document.path(self.document.node)
+        state, status = (state_of(path, self.session), self.session.status(path)) if path else (None, None)
         show_text(self.error, state.text if state and state.failed else "")
-        is_news = state and not state.failed and (state.detail or not state.is_current)
-        show_text(self.note, ", ".join(filter(None, [state.text, state.detail])) if state and is_news else "")
+        inner = failures(self.session, path) if path else []
+        self.buttons["error"].setVisible(bool(inner))
+        if path and inner:
+            self.buttons["error"].setText(f"Go to {inner[0].removeprefix(f'{path}.'):.30}")
+        news = [state.duration if state.is_current else state.text, state.detail] if state and not state.failed else []
+        show_text(self.note, ", ".join(filter(None, news)))
+        versions = status.versions if status else ()
+        self.version_list.setVisible(bool(versions))
+        self.versions.setText("\n".join(f"{'●' if status and v == status.version else '○'} {v}" for v in versions))
+
+
+def _button(action: QAction) -> QPushButton:
+    button = QPushButton(action.text().replace("&", ""), toolTip=action.toolTip())
+    button.clicked.connect(action.trigger)
+    return button

@@ -1,6 +1,6 @@
 """Forms that declare ports: a kernel's attributes, and an Input node's type."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,24 +10,30 @@ from kernelgraph.editor import theme
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector.fields import Bound, Choice, Field, Switch, form, refresh_children
 from kernelgraph.editor.inspector.typed import read_shape, read_value, show_shape, show_value
-from kernelgraph.editor.widgets import box, label, tool_button
-from kernelgraph.model import attributes, edits
+from kernelgraph.editor.widgets import box, label, tool_button, tooltip
+from kernelgraph.model import attributes, edits, inside
 from kernelgraph.model.attributes import Side
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import Table, port_table
-from kernelgraph.model.types import ELEMENTS, FLOAT, TEXT, Type, parse_type
+from kernelgraph.model.types import BUNDLE, BUNDLES, ELEMENTS, FLOAT, GEOMETRY, TEXT, Type, parse_type
 
 Change = Callable[[str, Callable[[], Any]], object]  # sets one key of a declaration to what the function gives
 
 _COMMON = ["float", "int", "bool", "vec2", "vec3", "vec4", "color3", "color4", "double"]
 _RANKS = ["single", "1-D", "2-D", "3-D", "4-D"]
+_RANKLESS = (*TEXT, *BUNDLES)
+EVERY_TYPE = ("any", *BUNDLES, *TEXT)
+_LISTING_TIPS = {
+    "inputs": "Require an attribute, in a type. Those that are not listed have the type that they arrive in.",
+    "outputs": "Add an array to the bundle. It also has all that the input bundle of its name has.",
+}
 
 
 def type_menus(
-    read: Callable[[], Table], change: Change, arrays_only: bool = False, text: bool = False
+    read: Callable[[], Table], change: Change, others: Sequence[str], arrays_only: bool = False
 ) -> list[QWidget]:
-    """Menus for the element type and the rank."""
+    """Menus for the element type and the rank. `others` are the types on offer that are not numbers."""
 
     def current() -> Type:
         try:
@@ -36,16 +42,17 @@ def type_menus(
             return Type(str(read().get("type", "any"))[:20])
 
     def choose(name: str, rank: int) -> None:
-        change("type", lambda: str(Type(name, 0 if name in TEXT else max(rank, arrays_only))))
+        change("type", lambda: str(Type(name, 0 if name in _RANKLESS else max(rank, arrays_only))))
 
-    names = [*_COMMON, *(TEXT if text else ()), *ELEMENTS]
+    names = [*_COMMON, *others, *ELEMENTS]
     element = Choice(lambda: names, lambda: current().name, lambda name: choose(name, current().rank))
     rank = Choice(
         lambda: _RANKS[arrays_only:],
         lambda: _RANKS[current().rank],
         lambda word: choose(current().name, _RANKS.index(word)),
+        lambda: current().name not in _RANKLESS,
     )
-    for menu, name, width in ((element, "Element type", 9), (rank, "Rank", 8)):
+    for menu, name, width in ((element, "Element type", 10), (rank, "Rank", 8)):
         menu.setAccessibleName(name)
         menu.setToolTip(name)
         menu.setFixedWidth(menu.fontMetrics().horizontalAdvance("0" * width) + 8)
@@ -69,29 +76,47 @@ def _option(read: Callable[[], Table], change: Change, key: str, hint: str) -> F
 
 
 class AttributeList(QWidget, Bound):
-    """The inputs or outputs of the selected kernel. Rows go by position, so that a rename rebuilds none."""
+    """One side of the selected node or, in a row, the attributes of that bundle.
 
-    def __init__(self, document: Document, side: Side) -> None:
+    Rows go by position, so that a rename rebuilds none.
+    """
+
+    def __init__(self, document: Document, side: Side, is_kernel: bool, row: "AttributeRow | None" = None) -> None:
         super().__init__()
-        self.document, self.side = document, side
+        self.document, self.side, self.is_kernel, self.row = document, side, is_kernel, row
         self.rows: list[AttributeRow] = []
-        self.add_button = QPushButton(theme.icon("add"), f"Add {side[:-1]}")
+        self.add_button = QPushButton(theme.icon("add"), "Add attribute" if row else f"Add {side[:-1]}")
         self.add_button.clicked.connect(self._add)
         body = QWidget()
         self._body = QVBoxLayout(body, spacing=4)
         self._body.setContentsMargins(0, 0, 0, 0)
-        box(label(side.title(), "heading"), body, box(self.add_button, None, across=True), into=self)
+        heading = [] if row else [label(side.title(), "heading")]
+        box(*heading, body, box(self.add_button, None, across=True), into=self)
+        if row:
+            self.setContentsMargins(14, 0, 0, 4)
+            self.add_button.setToolTip(tooltip(_LISTING_TIPS[side]))
 
     @property
     def node(self) -> str:
         return self.document.node or ""
 
     @property
+    def bundle(self) -> str:
+        return self.row.name() if self.row else ""
+
+    @property
     def ports(self) -> Table:
-        ports: Table = self.document.graph.nodes[self.node].get(self.side, {})
-        return ports
+        return attributes.ports_of(self.document.graph.nodes[self.node], self.side, self.bundle)
+
+    @property
+    def other_types(self) -> Sequence[str]:
+        if self.row:
+            return ["any"]
+        return EVERY_TYPE if not self.is_kernel else ["any", *(BUNDLES if self.side == "inputs" else ["bundle"])]
 
     def refresh(self) -> None:
+        if self.row:
+            self.setVisible(self.row.read().get("type") == str(BUNDLE))
         while len(self.rows) > len(self.ports):
             self.rows[-1].hide()
             self.rows.pop().deleteLater()
@@ -101,20 +126,29 @@ class AttributeList(QWidget, Bound):
         for row in self.rows:
             refresh_children(row)
 
-    def edit(self, verb: str, change: Callable[..., Graph], *arguments: object) -> bool:
-        return self.document.edit(f"{verb} Attribute", lambda graph: change(graph, self.node, self.side, *arguments))
+    def edit(self, verb: str, change: Callable[..., Graph], name: str, *arguments: object) -> bool:
+        return self.document.edit(
+            f"{verb} Attribute",
+            lambda graph: change(graph, self.node, self.side, inside.join(self.bundle, name), *arguments),
+        )
 
     def _add(self) -> None:
         self.document.flushing.emit()
-        type, name = FLOAT, "x"
-        if self.side == "outputs":  # of the launch's rank, so that it needs no shape
-            dim, inputs = self.document.graph.nodes[self.node].get("dim"), self.document.wiring.specs[self.node].inputs
-            rank = len(dim) if isinstance(dim, list) else inputs[str(dim)].type.rank if str(dim) in inputs else 1
-            type, name = Type("float", min(max(rank, 1), 4)), "y"
+        name, type = self._suggestion()
         if self.edit("Add", attributes.add_attribute, edits.free_name(name, self.ports), str(type)):
             self.rows[-1].show()
             self.rows[-1].name_field.setFocus()
             self.rows[-1].name_field.selectAll()
+
+    def _suggestion(self) -> tuple[str, Type]:
+        if self.row:
+            return next((item for item in GEOMETRY.items() if item[0] not in self.ports), ("x", Type("float", 1)))
+        if self.side == "inputs":
+            return "x", FLOAT
+        # An output has the launch's rank, so that it needs no shape.
+        dim, inputs = self.document.graph.nodes[self.node].get("dim"), self.document.wiring.specs[self.node].inputs
+        rank = len(dim) if isinstance(dim, list) else inputs[str(dim)].type.rank if str(dim) in inputs else 1
+        return "y", Type("float", min(max(rank, 1), 4))
 
 
 class AttributeRow(QWidget):
@@ -125,15 +159,18 @@ class AttributeRow(QWidget):
         self.name_field = Field(
             self.name, lambda new: owner.edit("Rename", attributes.rename_attribute, self.name(), new)
         )
-        self.element, self.rank = type_menus(self.read, self.change, arrays_only=not is_input)
+        self.element, self.rank = type_menus(
+            self.read, self.change, owner.other_types, owner.is_kernel and not is_input
+        )
         self.more = tool_button("more", "More options")
         remove = tool_button("remove", "Remove", lambda: owner.edit("Remove", attributes.remove_attribute, self.name()))
-        rows = option_rows(self.read, self.change, ranges=is_input)
+        rows = option_rows(self.read, self.change, ranges=is_input and not owner.row)
         if is_input:
-            optional = self._switch("optional", "An array that is not linked arrives empty.")
-            static = self._switch("static", "A compile-time constant, as tile sizes need.")
-            rows.append(("", box(optional, static, None, across=True, spacing=12), ""))
-        else:
+            switches = [self._switch("optional", "An array that is missing arrives empty.")]
+            if owner.is_kernel and not owner.row:
+                switches.append(self._switch("static", "A compile-time constant, as tile sizes need."))
+            rows.append(("", box(*switches, None, across=True, spacing=12), ""))
+        elif owner.is_kernel:
             shape = Field(lambda: show_shape(self.read().get("shape")), self._set_shape, "automatic")
             rows.append(("Shape", shape, "An array input, sizes such as 'n, 3', or 'kernel' for the launch shape."))
             rows.append(("Fill", _option(self.read, self.change, "fill", "automatic"), "The value before each launch."))
@@ -144,7 +181,8 @@ class AttributeRow(QWidget):
         options = form(rows)
         options.setContentsMargins(12, 2, 0, 4)
         main = box(self.name_field, self.element, self.rank, self.more, remove, across=True, spacing=3)
-        box(main, options, into=self)
+        self.listed = None if owner.row else AttributeList(owner.document, owner.side, owner.is_kernel, self)
+        box(main, options, *filter(None, [self.listed]), into=self)
         options.hide()
         self.more.toggled.connect(options.setVisible)
 
@@ -155,10 +193,7 @@ class AttributeRow(QWidget):
         return port_table(self.owner.ports[self.name()])
 
     def change(self, key: str, make: Callable[[], Any]) -> None:
-        def change(graph: Graph, node: str, side: Side) -> Graph:
-            return attributes.change_attribute(graph, node, side, self.name(), **{key: make()})
-
-        self.owner.edit("Change", change)
+        self.owner.edit("Change", lambda *port: attributes.change_attribute(*port, **{key: make()}), self.name())
 
     def _switch(self, key: str, tip: str) -> Switch:
         switch = Switch(key, lambda: self.read().get(key), lambda on: self.change(key, lambda: on or None))
@@ -177,4 +212,4 @@ class AttributeRow(QWidget):
 
 
 def array_inputs(document: Document) -> list[str]:
-    return [name for name, port in document.wiring.specs[document.node or ""].inputs.items() if port.type.rank]
+    return attributes.launch_shapes(document.wiring.specs[document.node or ""])

@@ -1,22 +1,26 @@
 """The parts of the inspector. Each shows itself when it applies to the selection."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from PySide6.QtWidgets import QLineEdit, QMenu, QVBoxLayout, QWidget
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QLineEdit, QMenu, QWidget
 
-from kernelgraph.editor import theme
+from kernelgraph.editor import operations, theme
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector.fields import Bound, Choice, Field, form, refresh_children
-from kernelgraph.editor.inspector.ports import AttributeList, array_inputs, option_rows, type_menus
+from kernelgraph.editor.inspector.ports import EVERY_TYPE, AttributeList, array_inputs, option_rows, type_menus
+from kernelgraph.editor.inspector.swatch import Swatch
 from kernelgraph.editor.inspector.typed import read_shape, read_size, read_value, show_shape, show_value
-from kernelgraph.editor.inspector.values import Input, control, path_control
+from kernelgraph.editor.inspector.values import path_control
 from kernelgraph.editor.session import Session
-from kernelgraph.editor.widgets import box, label
-from kernelgraph.model import attributes, edits
+from kernelgraph.editor.widgets import box, label, tooltip
+from kernelgraph.model import annotations, attributes, edits, grouping, inside
 from kernelgraph.model.disk import normalised, read_text
+from kernelgraph.model.formula import CONSTANTS, FUNCTIONS
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import Table, parse_port
+from kernelgraph.model.specs import EXPRESSION, NodeSpec
 from kernelgraph.model.types import INT
 
 _NONE = "none"
@@ -30,30 +34,58 @@ class Section(QWidget, Bound):
         self.document, self.node_type = document, node_type
 
     @property
+    def path(self) -> str:
+        """Of the selected node or else of the open group."""
+        return self.document.path(self.document.node or "")
+
+    @property
+    def graph(self) -> Graph:
+        """The one that the node is in."""
+        found = inside.find(self.document.root_wiring, self.path)
+        return found[0].graph if found else self.document.root
+
+    @property
     def node(self) -> Table:
-        return self.document.graph.nodes.get(self.document.node or "", {})
+        return self.graph.nodes.get(self.path.rpartition(".")[2], {})
+
+    @property
+    def spec(self) -> NodeSpec | None:
+        return self.document.spec(self.path)
+
+    def applies(self) -> bool:
+        return self.node.get("type") == self.node_type
 
     def refresh(self) -> None:
-        self.setVisible(applies := self.node.get("type") == self.node_type)
-        if applies:
+        self.setVisible(self.applies())
+        if self.applies():
+            self.setEnabled(not inside.read_only_group(self.document.root, self.path.rpartition(".")[0]))
             refresh_children(self)
 
+    def edit(self, label: str, change: Callable[[Graph, str], Graph], gesture: object = None) -> None:
+        """`change` takes the graph that the node is in, and the node's name."""
+        group, _, name = self.path.rpartition(".")
+        self.document.edit(label, lambda graph: change(graph, name), gesture, group)
+
     def change(self, key: str, make: Callable[[], Any]) -> None:
-        name = self.document.node
-        self.document.edit(
-            f"Change {key}",
-            lambda graph: (
-                edits.set_keys(graph, name, **{key: make()}) if name else edits.set_settings(graph, **{key: make()})
-            ),
-        )
+        def change(graph: Graph, name: str) -> Graph:
+            return edits.set_keys(graph, name, **{key: make()}) if name else edits.set_settings(graph, **{key: make()})
+
+        self.edit(f"Change {key}", change)
 
     def field(
         self, key: str, read: Callable[[str], Any], hint: str = "", show: Callable[[Any], str] = show_shape
     ) -> Field:
         def current() -> Any:
-            return (self.node or self.document.graph.data.get("graph", {})).get(key)
+            return (self.node or self.graph.data.get("graph", {})).get(key)
 
         return Field(lambda: show(current()), lambda text: self.change(key, lambda: read(text)), hint)
+
+    def menu(self, key: str, options: Callable[[], Iterable[str]]) -> Choice:
+        return Choice(
+            lambda: [_NONE, *options()],
+            lambda: self.node.get(key, _NONE),
+            lambda name: self.change(key, lambda: None if name == _NONE else name),
+        )
 
     def device_menu(self, session: Session, current: Callable[[], str]) -> Choice:
         return Choice(
@@ -76,49 +108,17 @@ class GraphSection(Section):
         box(label("Graph", "heading"), form(rows), into=self)
 
 
-class KernelSection(Section):
-    def __init__(self, document: Document, session: Session) -> None:
-        super().__init__(document, "kernel")
-        self.inputs, self.outputs = AttributeList(document, "inputs"), AttributeList(document, "outputs")
-        self.dim = self.field("dim", lambda text: read_shape(text, array_inputs(document)) or self.node.get("dim"))
-        self.dim.addAction(theme.icon("down"), QLineEdit.ActionPosition.TrailingPosition).triggered.connect(
-            self._offer_dims
-        )
-        counter = Choice(
-            lambda: [
-                _NONE,
-                *(n for n, p in document.wiring.specs[document.node or ""].inputs.items() if p.type == INT),
-            ],
-            lambda: self.node.get("iteration_input", _NONE),
-            lambda name: self.change("iteration_input", lambda: None if name == _NONE else name),
-        )
+class _CodeSection(Section):
+    def __init__(self, document: Document, node_type: str) -> None:
+        super().__init__(document, node_type)
+        self.inputs = AttributeList(document, "inputs", node_type == "kernel")
+        self.outputs = AttributeList(document, "outputs", node_type == "kernel")
         file = Field(lambda: self.node.get("code_file", ""), self._set_code_file, "embedded in the graph")
-        rows: list[tuple[str, QWidget, str]] = [
-            ("Shape", self.dim, "One thread runs for each element: an array input, or sizes such as '256, n // 2'."),
-            ("Iterations", self.field("iterations", read_size, "1"), "Each output feeds the input of its name."),
-            ("Counter", counter, "An int input that receives the number of the iteration."),
-            ("Block size", self.field("block_dim", read_size, "no tiles"), "Threads in a block, for tile kernels."),
-            ("Device", self.device_menu(session, lambda: self.node.get("device", "auto")), "auto is the graph's."),
-            (
-                "Code file",
-                path_control(file, document, "Choose the kernel's code"),
-                "A Python file to watch. Clear it to embed its code.",
-            ),
-        ]
-        box(self.inputs, self.outputs, label("Launch", "heading"), form(rows), into=self)
-
-    def _offer_dims(self) -> None:
-        menu = QMenu(self)
-        for text in [*array_inputs(self.document), "1024", "256, 256"]:
-            menu.addAction(text)
-        if chosen := menu.exec(self.dim.mapToGlobal(self.dim.rect().bottomLeft())):
-            self.dim.write(chosen.text())
-        menu.deleteLater()
+        control = path_control(file, lambda: self.graph, "Choose the node's code")
+        self.file_row = ("Code file", control, "A Python file to watch. Clear it to embed its code.")
 
     def _set_code_file(self, path: str) -> None:
-        name = self.document.node or ""
-
-        def change(graph: Graph) -> Graph:
+        def change(graph: Graph, name: str) -> Graph:
             if path:
                 read_text(graph.locate(path))  # the embedded code must not be dropped for a file that is not there
                 return edits.set_keys(graph, name, code=None, code_file=path)
@@ -128,13 +128,36 @@ class KernelSection(Section):
             code = self.node.get("code") or (normalised(read_text(file)) if file.is_file() else "")
             return edits.set_keys(graph, name, code=code, code_file=None)
 
-        self.document.edit("Change Code File", change)
+        self.edit("Change Code File", change)
+
+
+class KernelSection(_CodeSection):
+    def __init__(self, document: Document, session: Session) -> None:
+        super().__init__(document, "kernel")
+        self.dim = self.field("dim", lambda text: read_shape(text, array_inputs(document)) or self.node.get("dim"))
+        _offer(self.dim, lambda: [*array_inputs(document), "1024", "256, 256"])
+        counter = self.menu("iteration_input", lambda: _int_inputs(self.spec))
+        rows: list[tuple[str, QWidget, str]] = [
+            ("Shape", self.dim, "One thread runs for each element: of an array, of geo.points, or of '256, n // 2'."),
+            ("Iterations", self.field("iterations", read_size, "1"), "Each output feeds the input of its name."),
+            ("Counter", counter, "An int input that receives the number of the iteration."),
+            ("Block size", self.field("block_dim", read_size, "no tiles"), "Threads in a block, for tile kernels."),
+            ("Device", self.device_menu(session, lambda: self.node.get("device", "auto")), "auto is the graph's."),
+            self.file_row,
+        ]
+        box(self.inputs, self.outputs, label("Launch", "heading"), form(rows), into=self)
+
+
+class PythonSection(_CodeSection):
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "python")
+        box(self.inputs, self.outputs, label("Code", "heading"), form([self.file_row]), into=self)
 
 
 class InputSection(Section):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "input")
-        kind = box(*type_menus(self._declaration, self._declare, text=True), None, across=True)
+        kind = box(*type_menus(self._declaration, self._declare, EVERY_TYPE), None, across=True)
         box(
             label("Declaration", "heading"),
             form([("Type", kind, ""), *option_rows(self._declaration, self._declare, True)]),
@@ -145,14 +168,12 @@ class InputSection(Section):
         return self.node | {"type": self.node.get("data", "any")}
 
     def _declare(self, key: str, make: Callable[[], Any]) -> None:
-        name = self.document.node or ""
-
-        def change(graph: Graph) -> Graph:
+        def change(graph: Graph, name: str) -> Graph:
             port = parse_port(edits.merged(self._declaration(), {key: make()}))
             graph = edits.set_keys(graph, name, **{"data" if key == "type" else key: make()})
             return attributes.refit_value(graph, name, "value", port)
 
-        self.document.edit("Change Input", change)
+        self.edit("Change Input", change)
 
 
 class OutputSection(Section):
@@ -162,38 +183,73 @@ class OutputSection(Section):
         box(form([("Result name", name, "What scripts and files call this result.")]), into=self)
 
 
-class ValuesSection(QWidget, Bound):
-    """The inputs of the selected node or, with none selected, the graph's Input nodes."""
+class FormulaSection(Section):
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, EXPRESSION)
+        self.text = Field(lambda: " ".join(self.node.get("formula", "").split()), self._set, "a * sin(b)")
+        self.text.setFont(theme.code_font())
+        self.text.setToolTip(tooltip(f"Functions: {', '.join(sorted(FUNCTIONS))}\nConstants: {', '.join(CONSTANTS)}"))
+        box(label("Formula", "heading"), self.text, into=self)
+
+    def _set(self, text: str) -> None:
+        self.edit("Change Formula", lambda graph, name: edits.set_formula(graph, name, text))
+
+
+class BackdropSection(Section):
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "backdrop")
+        swatch = Swatch(document, lambda: QColor(annotations.color(self.node)), self._set)
+        box(form([("Colour", swatch, "")]), into=self)
+
+    def _set(self, color: QColor, gesture: object) -> None:
+        self.edit("Change Colour", lambda graph, name: edits.set_keys(graph, name, color=color.name()), gesture)
+
+
+class GroupSection(Section):
+    """For the selected group or, with nothing selected, the open one."""
 
     def __init__(self, document: Document) -> None:
-        super().__init__()
-        self.document = document
-        self.controls: dict[str, QWidget] = {}
-        self._built_for: object = None
-        self._content = QWidget()
-        self._layout = QVBoxLayout(self)
-        self._layout.setContentsMargins(0, 0, 0, 0)
-        self._layout.addWidget(self._content)
+        super().__init__(document, "group")
+        self.repeat = self.field("repeat", read_size, "once")
+        _offer(self.repeat, lambda: [*_int_inputs(self.spec), "2", "10", "100"])
+        self.until = self.menu("until", lambda: self.spec.outputs if self.spec else ())
+        rows: list[tuple[str, QWidget, str]] = [
+            ("Repeat", self.repeat, "A number, or an int input. Each output feeds the input of its name."),
+            ("Until", self.until, "A bool output that ends the repeats early."),
+        ]
+        file = path_control(Field(lambda: self.node.get("file", ""), self._link), lambda: self.graph, "Link a graph")
+        self.file = form([("File", file, "The graph file that holds its nodes.")])
+        box(label("Group", "heading"), form(rows), self.file, into=self)
+
+    def applies(self) -> bool:
+        return bool(self.spec and self.spec.is_group)
 
     def refresh(self) -> None:
-        node, specs = self.document.node, self.document.wiring.specs
-        if node:
-            sockets = {port: (node, port) for port in specs[node].inputs}
-        else:
-            sockets = {name: (name, "value") for name, spec in specs.items() if spec.type == "input"}
-        nodes = self.document.graph.nodes
-        rows = [(text, n, p, specs[n].inputs[p], nodes[n].get("links", {}).get(p)) for text, (n, p) in sockets.items()]
-        if rows != self._built_for:
-            self._built_for = rows
-            self.controls = {
-                text: label(f"← {link}", "dim", wrap=True) if link else control(Input(self.document, name, port))
-                for text, name, port, _, link in rows
-            }
-            tips = [f"{text}: {spec.type}\n{spec.doc}".strip() for text, _, _, spec, _ in rows]
-            table = form([(text, widget, tip) for (text, widget), tip in zip(self.controls.items(), tips, strict=True)])
-            self._content.hide()
-            self._content.deleteLater()
-            self._content = box(label("Values" if node else "Parameters", "heading"), table)
-            self._layout.addWidget(self._content)
-        self.setVisible(bool(rows))
-        refresh_children(self._content)
+        super().refresh()
+        self.file.setVisible("file" in self.node)
+
+    def _link(self, path: str) -> None:
+        def change(graph: Graph, name: str) -> Graph:
+            if not path:
+                return grouping.embed(graph, name, self.document.library)
+            return edits.set_keys(graph, name, file=operations.linkable(self.document, graph.locate(path)))
+
+        self.edit("Change File", change)
+
+
+def _int_inputs(spec: NodeSpec | None) -> list[str]:
+    return [name for name, port in spec.inputs.items() if port.type == INT] if spec else []
+
+
+def _offer(field: Field, suggestions: Callable[[], list[str]]) -> None:
+    """Give a field a menu of things to type in it."""
+
+    def show() -> None:
+        menu = QMenu(field)
+        for text in suggestions():
+            menu.addAction(text)
+        if chosen := menu.exec(field.mapToGlobal(field.rect().bottomLeft())):
+            field.write(chosen.text())
+        menu.deleteLater()
+
+    field.addAction(theme.icon("down"), QLineEdit.ActionPosition.TrailingPosition).triggered.connect(show)

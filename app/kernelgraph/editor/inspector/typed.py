@@ -13,8 +13,9 @@ def read_value(text: str) -> Any:
     """A number or a list. Nothing typed is None."""
     if not text:
         return None
-    with contextlib.suppress(ValueError, RecursionError):
-        return tomllib.loads(f"value = {text}")["value"]
+    for written in (text, f"[{text}]") if ", " in text else (text,):  # without the space, it may be a decimal comma
+        with contextlib.suppress(ValueError, RecursionError):
+            return tomllib.loads(f"value = {written}")["value"]
     try:
         return float(text)
     except ValueError:
@@ -30,8 +31,8 @@ def read_size(text: str) -> int | str | None:
 
 
 def read_shape(text: str, names: list[str]) -> Any:
-    """One of `names`, or sizes with commas between them."""
-    if not text or text in names:
+    """One of `names`, a bundle's attribute, or sizes with commas between them."""
+    if not text or text in names or re.fullmatch(r"[^\W\d]\w*\.\w+", text):
         return text or None
     text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
     sizes, depth = [""], 0

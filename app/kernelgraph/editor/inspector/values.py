@@ -7,39 +7,76 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
-from PySide6.QtWidgets import QColorDialog, QFileDialog, QGridLayout, QPushButton, QSlider, QWidget
+from PySide6.QtGui import QMouseEvent, QWheelEvent
+from PySide6.QtWidgets import QFileDialog, QGridLayout, QSlider, QWidget
 
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector.fields import Bound, Choice, Field, Switch
+from kernelgraph.editor.inspector.swatch import Swatch, from_color, to_color
 from kernelgraph.editor.inspector.typed import read_value, show_value
-from kernelgraph.editor.widgets import box, tool_button
-from kernelgraph.model import edits
+from kernelgraph.editor.widgets import box, label, tool_button
+from kernelgraph.model import edits, inside
+from kernelgraph.model.conversions import number_type
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.ports import PortSpec
-from kernelgraph.model.types import PATH
+from kernelgraph.model.ports import PortSpec, is_number
+from kernelgraph.model.specs import NodeSpec
+from kernelgraph.model.types import ANY, FLOAT, INT, PATH
 from kernelgraph.model.values import neutral, plain
+from kernelgraph.model.wiring import Wiring
 
 _STEPS = 1000
 
 
 class Input:
-    """One unlinked input of one node."""
+    """One input of the node at a path."""
 
-    def __init__(self, document: Document, node: str, name: str) -> None:
-        self.document, self.node, self.name = document, node, name
-        self.port = document.wiring.specs[node].inputs[name]
+    def __init__(self, document: Document, path: str, name: str) -> None:
+        self.document, self.path, self.name = document, path, name
+        self.group, _, self.node = path.rpartition(".")
+        self.port = self.spec.inputs[name]
+
+    @property
+    def _wiring(self) -> Wiring:
+        wiring = inside.wiring_in(self.document.root_wiring, self.group)
+        assert wiring
+        return wiring
+
+    @property
+    def graph(self) -> Graph:
+        return self._wiring.graph
+
+    @property
+    def spec(self) -> NodeSpec:
+        return self._wiring.specs[self.node]
+
+    @property
+    def link(self) -> str | None:
+        link: str | None = self.graph.nodes[self.node].get("links", {}).get(self.name)
+        return link
+
+    @property
+    def is_editable(self) -> bool:
+        return not inside.read_only_group(self.document.root, self.group)
+
+    @property
+    def holds_array(self) -> bool:
+        """Whether it has several vectors or switches, where it could have one."""
+        is_open = self.port.any_rank and not _takes_numbers(self.port)
+        return is_open and np.ndim(self.get()) > len(self.port.type.element.shape)
 
     def written(self) -> Any:
-        return self.document.graph.nodes.get(self.node, {}).get("values", {}).get(self.name)
+        return self.graph.nodes[self.node].get("values", {}).get(self.name)
+
+    def edit(self, label: str, change: Callable[[Graph], Graph], gesture: object = None) -> None:
+        self.document.edit(label, change, gesture, self.group)
 
     def get(self) -> Any:
         """In the port's form, whatever the file holds."""
         try:
             data = self.port.fallback() if self.written() is None else self.port.accept(self.written())
         except Error:
-            data = neutral(self.port.type) if self.port.type.is_numeric else ""
+            data = neutral(self.port.type) if self.port.type.is_numeric else None
         return "" if data is None else plain(data)
 
     def set(self, make: Callable[[], Any], gesture: object = None) -> None:
@@ -51,7 +88,7 @@ class Input:
                 value = plain(data) if self.port.type.is_numeric else value
             return edits.set_value(graph, self.node, self.name, value)
 
-        self.document.edit(f"Change {self.node if self.name == 'value' else self.name}", change, gesture)
+        self.edit(f"Change {self.node if self.name == 'value' else self.name}", change, gesture)
 
     def component(self, index: tuple[int, ...]) -> Any:
         return np.array(self.get(), object)[index]
@@ -72,9 +109,14 @@ def control(input: Input) -> QWidget:
         return Choice(lambda: options, lambda: str(input.get()), lambda text: input.set(lambda: options.get(text)))
     if type.is_text:
         field = Field(input.get, lambda text: input.set(lambda: text or None))
-        return path_control(field, input.document, input.port.doc) if type == PATH else field
-    if type.rank or not type.is_numeric:
-        hint = "link it, or type [1, 2, 3]" if type.rank == 1 else "link it"
+        return path_control(field, lambda: input.graph, port.doc, input.spec.writes) if type == PATH else field
+    if type.is_bundle and input.written() is None:
+        return label("optional" if port.optional else "link it", "faint")
+    if _takes_numbers(port):
+        return _Numbers(input)
+    if type.rank or not type.is_numeric or input.holds_array:
+        hint = "optional" if port.optional else "link it, or type [1, 2, 3]" if type.rank == 1 else "link it"
+        hint = show_value(port.default) or hint
         return Field(lambda: show_value(input.written()), lambda text: input.set(lambda: read_value(text)), hint)
     if type.name == "bool":
         return Switch("", input.get, lambda on: input.set(lambda: on))
@@ -82,7 +124,13 @@ def control(input: Input) -> QWidget:
     if not shape:
         return _slider_row(input, ())
     if type.name.startswith("color"):
-        return box(_Swatch(input), _grid(input), across=True)
+        swatch = Swatch(
+            input.document,
+            lambda: to_color(input.get()),
+            lambda color, gesture: input.set(lambda: from_color(color, shape[0]), gesture),
+            alpha=shape[0] == 4,
+        )
+        return box(swatch, _grid(input), across=True)
     has_range = (port.min, port.soft_min) != (None, None) and (port.max, port.soft_max) != (None, None)
     return (
         box(*(_slider_row(input, index) for index in np.ndindex(shape)))
@@ -91,11 +139,14 @@ def control(input: Input) -> QWidget:
     )
 
 
-def path_control(field: Field, document: Document, title: str) -> QWidget:
+def path_control(field: Field, home: Callable[[], Graph], title: str, saves: bool = False) -> QWidget:
+    """`home` is the graph that the path starts from."""
+
     def browse() -> None:
-        start = document.graph.locate(field.text()) if field.text() else document.graph.folder
-        if chosen := QFileDialog.getOpenFileName(field.window(), title or "Choose a file", str(start))[0]:
-            field.write(document.graph.relative(Path(chosen)))
+        start = home().locate(field.text()) if field.text() else home().folder
+        ask = QFileDialog.getSaveFileName if saves else QFileDialog.getOpenFileName
+        if chosen := ask(field.window(), title.partition(". ")[0] or "Choose a file", str(start))[0]:
+            field.write(home().relative(Path(chosen)))
 
     return box(field, tool_button("folder", "Choose a file", browse), across=True)
 
@@ -108,8 +159,47 @@ def _number(input: Input, index: tuple[int, ...]) -> Field:
 
 def _slider_row(input: Input, index: tuple[int, ...]) -> QWidget:
     field = _number(input, index)
-    field.setFixedWidth(field.fontMetrics().horizontalAdvance("0" * 7) + 14)
+    field.setFixedWidth(_number_width(field))
     return box(Slider(input, index), field, across=True, spacing=8)
+
+
+def _number_width(field: Field) -> int:
+    return field.fontMetrics().horizontalAdvance("0" * 7) + 14
+
+
+def _takes_numbers(port: PortSpec) -> bool:
+    """Whether an input takes one number, and a vector or an array just as well."""
+    if port.type == ANY:
+        return True
+    return port.any_rank and not port.type.element.shape and port.type.name != "bool"
+
+
+def _is_whole(input: Input) -> bool:
+    kind = input.port.type
+    if not kind.is_numeric:
+        has_fraction = isinstance(input.get(), float) and not input.get().is_integer()
+        kind = FLOAT if has_fraction else number_type(input.spec) or (INT if type(input.port.default) is int else FLOAT)
+    return kind.element.dtype.kind != "f"
+
+
+class _Numbers(QWidget, Bound):
+    """A slider and a number or, once a list has been typed, the field alone."""
+
+    def __init__(self, input: Input) -> None:
+        super().__init__()
+        self.input, self.slider = input, Slider(input, ())
+        self.field = Field(self._text, lambda text: input.set(lambda: read_value(text)), "link it, or type a value")
+        self.field.setToolTip("A number, or a list such as [1, 2, 3]")
+        box(self.slider, self.field, across=True, spacing=8, into=self)
+
+    def _text(self) -> str:
+        return show_value(self.input.written() if (value := self.input.get()) in ("", []) else value)
+
+    def refresh(self) -> None:
+        self.slider.setVisible(is_one := is_number(self.input.get()))
+        self.field.setMaximumWidth(_number_width(self.field) if is_one else 10_000)
+        self.slider.refresh()
+        self.field.refresh()
 
 
 def _grid(input: Input) -> QWidget:
@@ -131,16 +221,17 @@ class Slider(QSlider, Bound):
     def __init__(self, input: Input, index: tuple[int, ...]) -> None:
         super().__init__(Qt.Orientation.Horizontal, maximum=_STEPS, singleStep=_STEPS // 100, pageStep=_STEPS // 10)
         self.input, self.index = input, index
-        self.is_whole = input.port.type.element.dtype.kind != "f"
+        self.is_whole = _is_whole(input)
         self.gesture: object = None
         self.low, self.high = _span(input.port, 0, self.is_whole)
         self.valueChanged.connect(self._write)
 
     def refresh(self) -> None:
         value = self.input.component(self.index)
-        if self.gesture or not math.isfinite(value):
+        if self.gesture or not is_number(value):
             return
-        if not self.low <= value <= self.high:
+        if not self.low <= value <= self.high or self.is_whole != _is_whole(self.input):
+            self.is_whole = _is_whole(self.input)
             self.low, self.high = _span(self.input.port, value, self.is_whole)
         self.blockSignals(True)
         self.setMaximum(int(min(self.high - self.low, _STEPS)) if self.is_whole else _STEPS)
@@ -181,35 +272,3 @@ def _span(port: PortSpec, value: float, is_whole: bool) -> tuple[float, float]:
     low = low if math.isfinite(low) else -reach if value < 0 or high <= 0 else 0
     high = max(low, high if math.isfinite(high) else reach)
     return (math.ceil(low), math.floor(high)) if is_whole else (low, high)
-
-
-class _Swatch(QPushButton, Bound):
-    def __init__(self, input: Input) -> None:
-        super().__init__(toolTip="Pick a colour")
-        self.setFixedWidth(38)
-        self.input = input
-        self.clicked.connect(self._pick)
-
-    def color(self) -> QColor:
-        return QColor.fromRgbF(*np.nan_to_num(np.clip(self.input.get(), 0, 1)))
-
-    def refresh(self) -> None:
-        if self.styleSheet() != (sheet := f"QPushButton {{ background: {self.color().name()} }}"):
-            self.setStyleSheet(sheet)
-
-    def _pick(self) -> None:
-        """The preview follows the dialog, and Cancel puts the value back."""
-        input, before, gesture = self.input, self.input.written(), object()
-        channels = input.port.type.element.shape[0]
-        dialog = QColorDialog(self.window())
-        dialog.setOption(QColorDialog.ColorDialogOption.ShowAlphaChannel, channels == 4)
-        dialog.setCurrentColor(self.color())
-
-        def follow(color: QColor) -> None:
-            parts = [color.redF(), color.greenF(), color.blueF(), color.alphaF()]
-            input.set(lambda: [round(part, 3) for part in parts[:channels]], gesture)
-
-        dialog.currentColorChanged.connect(follow)
-        if not dialog.exec():
-            input.set(lambda: before, gesture)
-        dialog.deleteLater()

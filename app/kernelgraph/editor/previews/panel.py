@@ -12,6 +12,7 @@ from kernelgraph.editor.previews.views import CurveView, ImageView, TableView
 from kernelgraph.editor.session import Session
 from kernelgraph.editor.status import state_of
 from kernelgraph.editor.widgets import box, label, show_text, tool_button
+from kernelgraph.model.specs import ANNOTATIONS
 from kernelgraph.worker.messages import Preview, View
 
 
@@ -60,16 +61,20 @@ class Viewer(QWidget):
 
     def _follow(self) -> None:
         """Selecting a node that gives only single values leaves the view alone: its sliders are about to be used."""
-        graph, wiring, view = self.document.graph, self.document.wiring, self.session.view
-        name, selected = view and graph.name_of(view.node), self.document.node
-        if selected and not (name and self.pin.isChecked()):
-            spec = wiring.specs[selected]
+        document, root, view = self.document, self.document.root, self.session.view
+        path = root.name_of(view.node) if view else None
+        path = path if document.spec(path) else None
+        if document.node and not (path and self.pin.isChecked()):
+            spec = document.wiring.specs[document.node]
             types = [port.known for port in spec.outputs.values()]
             has_arrays = any(kind.rank or kind.is_bundle or kind.name == "any" for kind in types)
-            name = selected if has_arrays or spec.type == "output" or spec.writes or not name else name
-        name = name or next(iter(wiring.roots), None)
-        if not (name and view and view.node == graph.identity(name)):
-            self.session.look_at(View(graph.identity(name)) if name else None)
+            if has_arrays or spec.type == "output" or spec.writes or (types and not path):
+                path = document.path(document.node)
+        path = path or next(
+            (name for name in document.root_wiring.roots if root.nodes[name]["type"] not in ANNOTATIONS), None
+        )
+        if not (path and view and view.node == root.identity(path)):
+            self.session.look_at(View(root.identity(path)) if path else None)
 
     def _adjust(self, **changes: Any) -> None:
         if self.session.view:
@@ -81,7 +86,7 @@ class Viewer(QWidget):
 
     def _refresh(self) -> None:
         view = self.session.view
-        name = view and self.document.graph.name_of(view.node)
+        name = self.document.root.name_of(view.node) if view else None
         preview = self.session.previews.get(view.node) if view and name else None
         state = state_of(name, self.session) if name else None
         self.title.setText(name or "")
@@ -91,15 +96,16 @@ class Viewer(QWidget):
             reason = "A node's output appears here."
         elif state.failed:
             reason = f"{name} failed." if preview else f"{name} failed: {state.text}"
+        elif state.color == "faint" and state.text:
+            reason = f"{name} did not run, because its group did not."
         else:
             reason = f"{name} {state.text}." if state.color == "warning" else ""
         self.blank.setText(
             reason or ("It has no output." if state and state.is_current and not self.session.busy else "Working…")
         )
         show_text(self.stale, f"Stale: {reason} This is its last good result." if preview and reason else "")
-        _offer(
-            self.ports, list(self.document.wiring.specs[name].outputs) if name else [], preview.port if preview else ""
-        )
+        spec = self.document.spec(name)
+        _offer(self.ports, list(spec.outputs) if spec else [], preview.port if preview else "")
         _offer(self.kinds, list(preview.kinds) if preview else [], preview.kind if preview else "")
         if preview is self.shown:
             return

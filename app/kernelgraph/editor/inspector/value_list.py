@@ -1,0 +1,76 @@
+"""The list of values at the top of the inspector."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from kernelgraph.editor.canvas.catalog import port_tip
+from kernelgraph.editor.document import Document
+from kernelgraph.editor.inspector.fields import Bound, form, refresh_children
+from kernelgraph.editor.inspector.ramp import RampControl
+from kernelgraph.editor.inspector.values import Input, control
+from kernelgraph.editor.widgets import box, label, tool_button
+from kernelgraph.model import conversions, ramps
+
+
+class ValueList(QWidget, Bound):
+    """The inputs of the selected node or, with none selected, of the open group or the graph."""
+
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self.document = document
+        self.controls: dict[str, QWidget] = {}
+        self._built_for: object = None
+        self._content = QWidget()
+        self._layout = QVBoxLayout(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.addWidget(self._content)
+
+    def refresh(self) -> None:
+        inputs = {caption: Input(self.document, *socket) for caption, socket in self._sockets().items()}
+        layout = [(caption, i.path, i.port, i.link, i.holds_array, i.is_editable) for caption, i in inputs.items()]
+        if (self.document.group, layout) != self._built_for:
+            self._built_for = self.document.group, layout
+            self._build(inputs)
+        self.setVisible(bool(inputs))
+        refresh_children(self._content)
+
+    def _sockets(self) -> dict[str, tuple[str, str]]:
+        """The path of a node and one of its inputs, for each row's caption."""
+        group, node, specs = self.document.group, self.document.node, self.document.wiring.specs
+        if not node:
+            names = (name for name, spec in specs.items() if spec.type == "input")
+            return {name: (group, name) if group else (name, "value") for name in names}
+        if group and specs[node].type == "input":
+            return {"on the group": (group, node), "default": (self.document.path(node), "value")}
+        return {port: (self.document.path(node), port) for port in specs[node].inputs}
+
+    def _build(self, inputs: dict[str, Input]) -> None:
+        stops = [inputs[port] for port in ramps.PORTS if port in inputs and not inputs[port].link]
+        has_ramp = len(stops) == len(ramps.PORTS) and ramps.has_ramp(stops[0].spec)
+        self.controls = {}
+        rows: list[tuple[str, QWidget, str]] = []
+        for caption, input in inputs.items():
+            if has_ramp and input is stops[0]:
+                row = self.controls["ramp"] = RampControl(input)
+                rows.append(("ramp", row, ""))
+                row.setEnabled(input.is_editable)
+            elif not (has_ramp and input in stops):
+                self.controls[caption] = label(f"← {input.link}", "dim", wrap=True) if input.link else control(input)
+                rows.append((caption, self._row(input, self.controls[caption]), port_tip(input.name, input.port)))
+        self._content.hide()
+        self._content.deleteLater()
+        self._content = box(label("Values" if self.document.node else "Parameters", "heading"), form(rows))
+        self._layout.addWidget(self._content)
+
+    def _row(self, input: Input, control: QWidget) -> QWidget:
+        control.setEnabled(input.is_editable or bool(input.link))
+        is_here = input.group == self.document.group and input.spec.type not in ("input", "output")
+        if input.link or not (is_here and input.is_editable):
+            return control
+        tip = "Expose on the group" if input.group else "Make it a parameter of the graph"
+        expose = tool_button("expose", tip, partial(self._expose, input))
+        return box(control, expose, across=True, spacing=2, grow=control)
+
+    def _expose(self, input: Input) -> None:
+        input.edit("Expose", lambda graph: conversions.expose(self.document.wiring, input.node, input.name))
