@@ -1,7 +1,6 @@
 """Nodes that make and change geometry: a bundle of points, with triangles or other attributes."""
 
 import math
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +10,16 @@ from kernelgraph import Port, group, node
 from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.types import GEOMETRY, Type
 from kernelgraph.model.values import Array, to_array
-from kernelgraph_nodes.meshes import Bundle, Made, area_vectors, check_triangles, geometry_port, point_normals, unit
+from kernelgraph_nodes.meshes import (
+    GROUPS,
+    Bundle,
+    Made,
+    area_vectors,
+    check_triangles,
+    geometry_port,
+    point_normals,
+    unit,
+)
 from kernelgraph_nodes.shapes import box, grid, sphere  # noqa: F401
 
 Geometry = Annotated[Bundle, geometry_port("A mesh or particles.", "points")]
@@ -19,7 +27,6 @@ Mesh = Annotated[Bundle, geometry_port("A triangle mesh.", "points", "triangles"
 AnyBundle = Annotated[Bundle, Port("Geometry, or any other bundle.")]
 Name = Annotated[str, Port("points, triangles, normals, colors, velocities, radii, or a name of your own.")]
 
-_GROUPS = Path(__file__).with_name("groups")
 _NO_TRIANGLES = np.zeros((0, 3), np.int32)
 _GREY = 0.8
 
@@ -204,3 +211,7 @@ def scatter(
             carried[name] = values[nearest]
     del carried["triangles"]
     return carried | {"normals": unit(carried["normals"] if "normals" in carried else faces[chosen])}
+
+
+noise_deform = group("geometry.noise_deform", GROUPS / "noise_deform.kgraph")
+particles_from_mesh = group("geometry.particles_from_mesh", GROUPS / "particles_from_mesh.kgraph")

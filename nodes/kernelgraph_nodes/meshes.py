@@ -1,5 +1,6 @@
 """What the geometry and spatial nodes share: the geometry ports, and sums over a mesh's triangles."""
 
+from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,8 @@ from kernelgraph import Port
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import GEOMETRY
 from kernelgraph.model.values import Array
+
+GROUPS = Path(__file__).with_name("groups")
 
 Bundle: TypeAlias = dict[str, Any]
 Made = Annotated[Bundle, Port(name="geometry")]

@@ -1,6 +1,5 @@
 """Hash grids and volumes: making them, sampling them, and going between volumes and meshes."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import warp as wp
 from kernelgraph import Port, T, group, node
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array
-from kernelgraph_nodes.meshes import Made, point_normals
+from kernelgraph_nodes.meshes import GROUPS, Made, point_normals
 
 _SMALLEST = 1e-9
 
@@ -107,3 +106,6 @@ def marching_cubes(
         points = ((found.numpy() + [span[0] - 1 for span in spans]) @ steps + origin).astype(np.float32)
         triangles = corners.numpy().reshape(-1, 3)[:, :: 1 if np.linalg.det(steps) > 0 else -1].copy()
     return {"points": points, "triangles": triangles, "normals": point_normals(points, triangles)}
+
+
+signed_distance = group("spatial.signed_distance", GROUPS / "signed_distance.kgraph")
