@@ -1,16 +1,19 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
+import trimesh
 from PIL import Image
 
-from support import CRASH, DOUBLE, ENDLESS, graph_of, kernel, output, random
+from support import CRASH, DOUBLE, ENDLESS, graph_of, kernel, output, random, typed
 
 GRAPH = graph_of(
     {"title": "Twice", "fps": 2},
@@ -116,6 +119,8 @@ def test_a_picture_can_be_set(shell, tmp_path):
         ("run g.kgraph --frames 0", "--frames"),
         ("run g.kgraph --every 2", "--out"),
         ("run g.kgraph --out g.kgraph", "cannot make this folder"),
+        ("import gone.usda -o new.kgraph", "gone.usda: cannot read"),
+        ("import a.usda -o a.usda", "end its name with .kgraph"),
         ("rnu g.kgraph", "No such command"),
         ("examples pnod", "did you mean 'pond'"),
         ("missing.kgraph", "missing.kgraph: cannot read"),
@@ -184,6 +189,62 @@ def test_info_executes_nothing(shell, tmp_path):
     lines = [line.split() for line in shell("info g.kgraph", graph).splitlines()]
     assert ["x", "float[]", "The", "numbers."] in lines and ["y", "float[]", "from", "k.y"] in lines
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_mesh_and_a_table_can_be_set_and_bundles_are_summarised_and_saved(shell, tmp_path):
+    (box := trimesh.creation.box()).export(tmp_path / "box.glb")
+    (tmp_path / "shift.csv").write_text("Shift\n\nx;y;z\n0,5;0;0\n", "utf-16")
+    move = kernel(
+        "outputs.geo.points[wp.tid()] += inputs.by",
+        inputs={"geo": {"type": "bundle", "attributes": {"points": "vec3[]"}}, "by": "vec3"},
+        outputs={"geo": "bundle"},
+        links={"geo": "shape.value"},
+    )
+    line = "run g.kgraph --set shape=@box.glb --set move.by=@shift.csv"
+    assert shell(line, graph_of(shape=typed("bundle"), move=move, moved=output("move.geo"))).splitlines() == [
+        "moved.points: float32 (8, 3)  from -0.5 to 1",
+        "moved.triangles: int32 (12, 3)  from 0 to 7",
+    ]
+    shell(f"{line} --out out --every 1 --report r.json")
+    for name in ("moved.npz", "moved.0000.npz"):
+        expected = {"points": np.add(box.vertices, [0.5, 0, 0]), "triangles": box.faces}
+        np.testing.assert_equal(dict(np.load(tmp_path / "out" / name)), expected)
+
+
+def test_writers_fire_in_a_run_and_not_in_a_check(shell, tmp_path):
+    def writer(path):
+        return {"type": "file.write_array", "values": {"path": path}, "links": {"array": "clock.frame"}}
+
+    graph = graph_of(clock={"type": "time"}, each=writer("out/a/{frame:02}.npy"), last=writer("out/last.npy"))
+    shell("check g.kgraph", graph)
+    assert not (tmp_path / "out").exists()
+    assert shell("run g.kgraph --frames 3") == "wrote 4 files\n"
+    written = {path.stem: np.load(path) for path in tmp_path.glob("out/**/*.npy")}
+    assert written == {"00": 0, "01": 1, "02": 2, "last": 2}
+
+    reader = {"type": "file.read_array", "values": {"path": "out/a/{frame:02}.npy"}}
+    assert "r.array: int32 ()  2" in shell("run g.kgraph --frames 3", graph_of(r=reader))
+    assert "03.npy: cannot read" in shell("run g.kgraph --frames 4", status=2)
+    complaint = shell("run g.kgraph", graph_of(clock={"type": "time"}, w=writer("g.kgraph/a.npy")), status=2)
+    assert "node 'w'" in complaint and "cannot make this folder" in complaint
+
+
+def test_info_and_check_look_inside_groups(shell):
+    def graph(body):
+        inside = {"x": typed("float[]"), "k": kernel(body, links={"x": "x.value"}), "y": output("k.y")}
+        return graph_of(twice={"type": "group", "nodes": inside, "values": {"x": [1]}}, y=output("twice.y"))
+
+    lines = [" ".join(line.split()) for line in shell("info g.kgraph", graph(DOUBLE)).splitlines()]
+    assert "twice group (x: float[]) -> (y: float[])" in lines
+    assert "twice.k kernel (x: float[]) -> (y: float[])" in lines
+    assert "no problems" in shell("check g.kgraph --device cuda")
+    assert "node 'twice.k', line 3" in shell("check g.kgraph", graph("oops"), status=1)
+
+
+def test_import_writes_a_graph_that_runs_and_prints_warnings(shell, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures/omniverse.usda", tmp_path)
+    assert "omniverse.usda: warning: " in shell("import omniverse.usda -o graphs/g.kgraph")
+    assert "lifted: float32 (3, 3)" in shell("run graphs/g.kgraph")
 
 
 def test_examples_are_listed_and_copied_but_never_over_a_file(shell, tmp_path):

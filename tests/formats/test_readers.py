@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
+import trimesh
+import warp as wp
 from PIL import Image
 
 import kernelgraph as kg
+from kernelgraph import formats
+from kernelgraph.model.types import parse_type
+from kernelgraph.runtime.devices import start_warp
 from support import failure, graph_of, kernel, random, run
 
 PIXELS = (random(3, 5, 4) * 255).astype(np.uint8)
@@ -34,12 +39,12 @@ def test_a_photo_is_turned_upright(tmp_path):
     np.testing.assert_allclose(read_image(path)["rgba"], np.rot90(PIXELS, -1) / 255, atol=1e-7)
 
 
-@pytest.mark.parametrize("kind", ["file.read_image", "file.read_array"])
+@pytest.mark.parametrize("kind", ["image", "array", "bundle", "geometry", "usd", "volume"])
 @pytest.mark.parametrize("content", [None, b"", b"1, 2, 3", b"\x93NUMPY\x01\x00\xff", b"\x89PNG\r\n\x1a\n\0\0"])
 def test_missing_and_damaged_files_are_named(tmp_path, kind, content):
     if content is not None:
         (tmp_path / "data").write_bytes(content)
-    error = failure({"type": kind}, {"path": tmp_path / "data"})
+    error = failure({"type": f"file.read_{kind}"}, {"path": tmp_path / "data"})
     assert str(tmp_path / "data") in error.message and error.exit_status == 2
 
 
@@ -61,3 +66,44 @@ def test_an_array_takes_the_linked_type_and_is_read_again_when_it_changes(tmp_pa
     np.save(tmp_path / "a.npy", random(7, 2))
     with pytest.raises(kg.Error, match=r"node 'k': input 'x', from r\.array: .*\(7, 2\)"):
         runner.run()
+
+
+@pytest.mark.parametrize("codec", ["none", "zip"])
+def test_a_damaged_volume_is_an_error(tmp_path, codec):
+    start_warp()
+    wp.Volume.load_from_numpy(random(9, 9, 9), device="cpu").save_to_nvdb(path := tmp_path / "a.nvdb", codec)
+    whole = path.read_bytes()
+    for damaged in (whole[:20], whole[:-100], whole[:900] + b"\xff" * 2000 + whole[2900:]):
+        path.write_bytes(damaged)
+        error = failure({"type": "file.read_volume"}, {"path": path})
+        assert "a.nvdb: cannot read the file as NanoVDB" in error.message and error.exit_status == 2
+
+
+def test_a_file_is_read_in_the_form_of_its_target(tmp_path):
+    def read(name, target):
+        return formats.read(tmp_path / name, parse_type(target))
+
+    (box := trimesh.creation.box()).export(tmp_path / "box.ply")
+    (tmp_path / "column.csv").write_text("x\n1\n2\n")
+    (tmp_path / "row.csv").write_text("1,2,3")
+    np.savez(tmp_path / "one.npz", a=[1, 2])
+    np.savez(tmp_path / "two.npz", a=[1], b=[2])
+    np.save(tmp_path / "cube.npy", cube := random(2, 2, 2))
+    for name, target, expected in [
+        ("box.ply", "mesh", {"points": box.vertices, "triangles": box.faces}),
+        ("box.ply", "vec3[]", box.vertices),
+        ("box.ply", "vec3i[]", box.faces),
+        ("column.csv", "bundle", {"x": [1, 2]}),
+        ("column.csv", "float[]", [1, 2]),
+        ("column.csv", "float[,]", [[1], [2]]),
+        ("row.csv", "vec3", [1, 2, 3]),
+        ("row.csv", "vec3[]", [[1, 2, 3]]),
+        ("one.npz", "int[]", [1, 2]),
+        ("two.npz", "any", {"a": [1], "b": [2]}),
+        ("cube.npy", "volume", {"values": cube, "origin": [0, 0, 0], "voxel_size": 1, "background": 0}),
+    ]:
+        np.testing.assert_equal(read(name, target), expected)
+    with pytest.raises(kg.Error, match="holds 2 arrays"):
+        read("two.npz", "int[]")
+    with pytest.raises(kg.Error, match=r"use \.npy, \.npz, \.csv"):
+        read("book.xlsx", "float[]")

@@ -1,8 +1,10 @@
 import sys
+from collections.abc import Iterator
 
 from kernelgraph.cli.options import GraphFile
 from kernelgraph.model.graph import load
 from kernelgraph.model.library import installed
+from kernelgraph.model.specs import ANNOTATIONS, NodeSpec
 from kernelgraph.model.toml_values import value_text
 from kernelgraph.model.wiring import Wiring
 
@@ -11,13 +13,14 @@ def info(file: GraphFile) -> None:
     """List a graph's inputs, outputs and nodes. None of its code is executed."""
     graph = load(file)
     wiring = Wiring(graph, installed())
-    inputs, outputs, nodes = [], [], []
+    inputs, outputs, nodes, problems = [], [], [], {}
     for name, spec in wiring.specs.items():
         if spec.type == "input":
             value, port = graph.nodes[name].get("values", {}).get("value"), spec.inputs["value"]
             inputs.append([name, str(port.type), "" if value is None else f"= {value_text(value):.40}", port.doc])
-        takes, gives = (", ".join(f"{n}: {p.type}" for n, p in side.items()) for side in (spec.inputs, spec.outputs))
-        nodes.append([name, spec.type, "" if spec.type in ("input", "output") else f"({takes}) -> ({gives})"])
+    for prefix, inner in _levels(wiring):
+        problems |= {prefix + name: problem for name, problem in inner.problems.items()}
+        nodes += [[prefix + name, spec.type, _signature(spec)] for name, spec in inner.specs.items()]
     for name, source in wiring.results.items():
         if wiring.specs[source[0]].type == "output":
             source = wiring.links[source[0]].get("value", source)
@@ -32,8 +35,23 @@ def info(file: GraphFile) -> None:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
             print(_printable("  " + "  ".join(map(str.ljust, row, widths)).rstrip()))
-    for name, problem in wiring.problems.items():
+    for name, problem in problems.items():
         print(_printable(f"{graph.label}: warning: node '{name}': {problem}"), file=sys.stderr)
+
+
+def _levels(wiring: Wiring, prefix: str = "") -> Iterator[tuple[str, Wiring]]:
+    """The graph, and the inside of each group that is not the library's."""
+    yield prefix, wiring
+    for name, inner in wiring.inner.items():
+        if wiring.specs[name].type == "group":
+            yield from _levels(inner, f"{prefix}{name}.")
+
+
+def _signature(spec: NodeSpec) -> str:
+    if spec.type in ("input", "output", *ANNOTATIONS):
+        return ""
+    takes, gives = (", ".join(f"{n}: {p.known}" for n, p in side.items()) for side in (spec.inputs, spec.outputs))
+    return f"({takes}) -> ({gives})"
 
 
 def _printable(text: str) -> str:

@@ -16,7 +16,7 @@ Settings = Annotated[
     typer.Option(
         "--set",
         metavar="NAME=VALUE",
-        help="Give a value to an input node, or to node.input: a TOML value, or @FILE for a .npy file or a picture.",
+        help="Give a value to an input node, or to node.input: a TOML value, or @FILE for the data in a file.",
     ),
 ]
 Frames = Annotated[

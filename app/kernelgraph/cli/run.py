@@ -42,7 +42,7 @@ def run(
 
     def write_frame(notice: messages.Progress) -> None:
         if out and notice.outputs:
-            arrays.write(out, notice.outputs, f".{notice.frame:04}")
+            arrays.write_all(out, notice.outputs, f".{notice.frame:04}")
 
     request = messages.Run(job, frames or graph.setting("frames"), every)
     finished: messages.Finished = supervise(request, timeout, write_frame)
@@ -54,7 +54,7 @@ def run(
     elif not finished.outputs:
         raise InputError("the graph has no results; add an output node", file=graph.label)
     if out:
-        arrays.write(out, finished.outputs)
+        arrays.write_all(out, finished.outputs)
         return
     for name, data in finished.outputs.items():
         parts = {f"{name}.{key}": item for key, item in data.items()} if isinstance(data, dict) else {name: data}

@@ -1,36 +1,63 @@
 """NumPy's .npy and .npz files."""
 
 import contextlib
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
+from kernelgraph.formats.files import reading, writing
 from kernelgraph.model.disk import replacing
-from kernelgraph.model.errors import InputError, describe
+from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array, Bundle
 
 
 def read(path: Path) -> Array:
+    with reading(path, ".npy"), path.open("rb") as file:
+        return _load(file, "the file")
+
+
+def read_bundle(path: Path) -> Bundle:
+    with reading(path, ".npz"), zipfile.ZipFile(path) as archive:
+        return {name.removesuffix(".npy"): _load(archive.open(name), f"'{name}'") for name in archive.namelist()}
+
+
+def _load(file: IO[bytes], label: str) -> Array:
     try:
-        with path.open("rb") as file:
-            array: Array = np.lib.format.read_array(file, allow_pickle=False)
-    except OSError as error:
-        raise InputError(f"cannot read the file: {describe(error)}", file=str(path)) from None
+        array: Array = np.lib.format.read_array(file, allow_pickle=False)
     except Exception as error:  # a damaged header can raise almost anything
         advice = "it should be one array of numbers, written by numpy.save"
-        raise InputError(f"cannot read the file as .npy ({error}); {advice}", file=str(path)) from None
-    return array
+        raise InputError(f"cannot read {label} as .npy ({error}); {advice}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{label} holds {array.dtype}; save it as plain integers or floats")
+    return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
 
 
-def write(folder: Path, arrays: Mapping[str, Array | Bundle], suffix: str = "") -> None:
+def write(path: Path, data: Array | Bundle) -> None:
+    with writing(path, [_suffix(data)]) as file:
+        _save(file, data)
+
+
+def write_all(folder: Path, arrays: Mapping[str, Array | Bundle], tag: str = "") -> None:
     """Write each array as NAME.npy, and each bundle as NAME.npz. None takes its place until all of them are on disk."""
     with contextlib.ExitStack() as files:
-        for name, array in arrays.items():
-            kind = "npz" if isinstance(array, dict) else "npy"
-            file = files.enter_context(replacing(folder / f"{name}{suffix}.{kind}"))
-            if isinstance(array, dict):
-                np.savez(file, allow_pickle=False, **array)
-            else:
-                np.save(file, array)
+        for name, data in arrays.items():
+            file = files.enter_context(replacing(folder / f"{name}{tag}{_suffix(data)}"))
+            _save(file, data)
             file.flush()
+
+
+def _suffix(data: Array | Bundle) -> str:
+    return ".npz" if isinstance(data, dict) else ".npy"
+
+
+def _save(file: IO[bytes], data: Array | Bundle) -> None:
+    if not isinstance(data, dict):
+        np.save(file, data)
+        return
+    with zipfile.ZipFile(file, "w") as archive:  # numpy.savez cannot save an array that is called `file`
+        for name, array in data.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)

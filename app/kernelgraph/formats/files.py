@@ -55,7 +55,15 @@ def decoded(data: bytes) -> str:
             text = data.decode()
         except UnicodeDecodeError:  # digits are the same in every Windows code page
             text = data.decode("cp1252", "replace")
-    text = normalised(text).rstrip("\0\x1a")
+    text = normalised(text).removesuffix("\x1a")  # the end-of-file mark of DOS
     if "\0" in text:
         raise InputError("this is not text; the file is damaged, or of another kind than its name says")
     return text
+
+
+def check_numbers(words: Sequence[str], line: int) -> None:
+    for word in words:
+        try:
+            float(word)
+        except ValueError:
+            raise InputError(f"{word[:40]!r} is not a number; write it as in -1234.5", line=line) from None

@@ -49,7 +49,7 @@ def _clip_ears(points: Array, ring: Array, normal: Array) -> Array:
 
     ears, at = [], 0
     while len(ring) > 2:
-        at = next(filter(is_ear, (np.arange(len(ring)) + at) % len(ring)), 0)  # a tangled ring may have no ear
+        at = next(filter(is_ear, [*range(at, len(ring)), *range(at)]), 0)  # a tangled ring may have no ear
         ears.append(ring[[at - 2, at - 1, at]])
         ring = np.delete(ring, at - 1)
     return np.array(ears)
@@ -58,6 +58,12 @@ def _clip_ears(points: Array, ring: Array, normal: Array) -> Array:
 def per_point(values: Array, corners: Array, count: int) -> Array:
     """For each point, the mean of the values at its corners."""
     return _sums(values, corners, count) / np.maximum(np.bincount(corners, minlength=count), 1)[:, None]
+
+
+def unit_colors(colors: Array) -> Array:
+    """RGB from 0 to 1."""
+    white = 1 if colors.dtype.kind == "f" else 65535 if colors.dtype == np.uint16 else 255
+    return colors[:, :3] / white
 
 
 def transformed(part: Bundle, matrix: Array) -> Bundle:

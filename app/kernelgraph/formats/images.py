@@ -2,32 +2,88 @@
 
 import warnings
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from kernelgraph.model.errors import InputError, describe
+from kernelgraph.formats.files import reading, writing
+from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".gif")
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF")
+_MOST_BITS = {".png": 16, ".jpg": 8, ".jpeg": 8, ".tif": 32, ".tiff": 32}  # of those that can be written
 _LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
+_LONGEST_JPEG_SIDE = 65500
 
 
 def read(path: Path) -> Array:
     """Shape (rows, columns, 4), turned upright as the camera's EXIF data says."""
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as file:
-            image = ImageOps.exif_transpose(file)
-            if not image.mode.startswith(("I", "F")):
-                return np.asarray(image.convert("RGBA"), np.float32) / np.float32(255)
-            # Grey of more than 8 bits, which `convert` would clip.
-            gray = np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535)
-            return np.stack([gray, gray, gray, np.ones_like(gray)], axis=-1)
-    except UnidentifiedImageError:
-        raise InputError(f"this is not a picture in any of {', '.join(_FORMATS)}", file=str(path)) from None
-    except Exception as error:  # Pillow's decoders raise many kinds
-        raise InputError(f"cannot read the picture: {describe(error)}", file=str(path)) from None
+    with reading(path, "a picture"), warnings.catch_warnings(action="ignore"):
+        with path.open("rb") as file:
+            start = file.read(26)
+        # Pillow reads colour at 8 bits, whatever the file holds.
+        if start.startswith(b"\x89PNG") and start[24:25] == b"\x10":
+            return _read_deep_png(path)
+        if start.startswith((b"II*", b"II+", b"MM\0")) and (rgba := _read_deep_tiff(path)) is not None:
+            return rgba
+        try:
+            # Given a path, Pillow maps the file into memory, and then scrambles a TIFF that lies on its side.
+            with path.open("rb") as file, Image.open(file, formats=_FORMATS) as picture:
+                image = ImageOps.exif_transpose(picture)
+        except UnidentifiedImageError:
+            raise InputError(f"this is not a picture in any of {', '.join(_FORMATS)}") from None
+        if not image.mode.startswith(("I", "F")):
+            return _as_floats(np.asarray(image.convert("RGBA")))
+        # Grey of more than 8 bits, which `convert` would clip.
+        return _as_rgba(np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535))
+
+
+def _read_deep_png(path: Path) -> Array:
+    import imagecodecs
+
+    with Image.open(path) as picture:  # which refuses a size that would fill the memory
+        orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    return _upright(_as_rgba(_as_floats(imagecodecs.png_decode(path.read_bytes()))), orientation)
+
+
+def _read_deep_tiff(path: Path) -> Array | None:
+    """None for one that Pillow reads in full."""
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        if page.dtype.itemsize == 1 or (page.samplesperpixel == 1 and page.dtype.kind != "f"):
+            return None
+        if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
+            raise InputError("a TIFF file of more than 8 bits must be grey or RGB; convert it")
+        if page.imagewidth * page.imagelength > 2 * (Image.MAX_IMAGE_PIXELS or np.inf):
+            raise InputError(f"the picture is too large, at {page.imagewidth} × {page.imagelength}; make it smaller")
+        pixels = page.asarray()
+        pixels = np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels
+        white = 1 if pixels.dtype.kind == "f" else min(2**page.bitspersample - 1, np.iinfo(pixels.dtype).max)
+        rgba = _as_rgba(pixels.astype(np.float32) / np.float32(white))
+        if tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
+            np.divide(rgba[..., :3], rgba[..., 3:], out=rgba[..., :3], where=rgba[..., 3:] > 0)
+        return _upright(rgba, page.tags.valueof("Orientation", 1))
+
+
+def _as_floats(pixels: Array) -> Array:
+    return pixels.astype(np.float32) / np.float32(np.iinfo(pixels.dtype).max)
+
+
+def _as_rgba(pixels: Array) -> Array:
+    """From grey or RGB, with or without alpha."""
+    pixels = np.atleast_3d(pixels)[..., :4]
+    if pixels.shape[2] % 2:
+        pixels = np.dstack([pixels, np.ones_like(pixels[..., 0])])
+    return pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels
+
+
+def _upright(pixels: Array, orientation: int) -> Array:
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def with_channels(rgba: Array, channels: int) -> Array:
@@ -37,3 +93,45 @@ def with_channels(rgba: Array, channels: int) -> Array:
     green = rgba[..., 1]
     gray: Array = green + _LUMA[0] * (rgba[..., 0] - green) + _LUMA[2] * (rgba[..., 2] - green)
     return gray
+
+
+def write(path: Path, image: Array, bits: int, quality: int) -> None:
+    """Grey or RGB, with or without alpha. 32 bits are floats, and are not clipped."""
+    if image.ndim not in (2, 3) or (image.ndim == 3 and image.shape[2] > 4) or not image.size:
+        raise InputError(f"shape {image.shape} is not a picture; give float[,], color3[,] or color4[,], not empty")
+    image = np.atleast_3d(_as_floats(image) if image.dtype in (np.uint8, np.uint16) else image.astype(np.float32))
+    if bits < 32:
+        image = np.rint(np.nan_to_num(image).clip(0, 1) * (2**bits - 1)).astype(f"uint{bits}")
+    with writing(path, list(_MOST_BITS)) as file:
+        if bits > (most := _MOST_BITS[path.suffix.lower()]):
+            raise InputError(f"a {path.suffix} file holds at most {most} bits; lower bits, or write a .tif file")
+        {8: _write_jpeg, 16: _write_png, 32: _write_tiff}[most](file, np.ascontiguousarray(image), quality)
+
+
+def _write_jpeg(file: BinaryIO, pixels: Array, quality: int) -> None:
+    if pixels.shape[2] % 2 == 0 and pixels[..., -1].min() < 255:
+        raise InputError("JPEG cannot hold the picture's transparency; write a .png file, or leave out the alpha")
+    if max(pixels.shape) > _LONGEST_JPEG_SIDE:
+        raise InputError(f"a side of a JPEG picture has at most {_LONGEST_JPEG_SIDE} pixels; write a .png file")
+    Image.fromarray(pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]).save(file, "JPEG", quality=quality)
+
+
+def _write_png(file: BinaryIO, pixels: Array, quality: int) -> None:
+    import imagecodecs
+
+    file.write(imagecodecs.png_encode(pixels))
+
+
+def _write_tiff(file: BinaryIO, pixels: Array, quality: int) -> None:
+    import tifffile
+
+    channels = pixels.shape[2]
+    tifffile.imwrite(
+        file,
+        pixels if channels > 1 else pixels[..., 0],
+        photometric="rgb" if channels > 2 else "minisblack",
+        planarconfig="contig" if channels > 1 else None,
+        extrasamples=None if channels % 2 else ["unassalpha"],
+        compression="zlib",
+        metadata=None,
+    )

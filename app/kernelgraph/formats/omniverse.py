@@ -13,7 +13,7 @@ from kernelgraph.model.disk import normalised
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph, blank
 from kernelgraph.model.ports import Table
-from kernelgraph.model.types import ANY, INT, Type, parse_type
+from kernelgraph.model.types import ANY, INT, Type, can_link, parse_type
 from kernelgraph.model.values import Array, plain
 from kernelgraph.model.wiring import Wiring, split_link
 
@@ -153,7 +153,7 @@ class _Importer:
             return f"{self.add(prim, {'type': 'time'})}.{_TIMES[port]}"
         if kind and _is_constant(prim) and _type_of(origin).is_numeric:
             value = math.pi * _setting(prim, "factor", 1) if kind == "ConstantPi" else _saved(origin)
-            return f"{self.add(prim, _input(_type_of(origin), value))}.value"
+            return self.constant(prim, _input(_type_of(origin), value), wanted)
         if kind in (_READ, _TRANSFORM) and side == "outputs":
             return self.reader(prim, wanted)
         if path not in self.names:
@@ -164,6 +164,12 @@ class _Importer:
             self.warnings.append(f"{path} {why}, so it becomes the input '{name}'")
         return f"{self.names[path]}.value"
 
+    def constant(self, prim: Any, node: Table, wanted: Type) -> str:
+        """OmniGraph converts on a connection, from double3 to float3 for one. Here an input of no type does that."""
+        node = self.nodes.get(self.names[prim.GetPath()], node)
+        converts = "values" in node and not can_link(parse_type(node["data"]), wanted)
+        return f"{self.add(prim, node | {'data': 'any'} if converts else node)}.value"
+
     def reader(self, prim: Any, wanted: Type) -> str:
         """A small value that never changes is copied into the graph. Any other is read from the scene."""
         target, fixed = _target(prim), float(_setting(prim, "usdTimecode", math.nan))
@@ -172,7 +178,8 @@ class _Importer:
         try:
             found = usd.find_prim(self.stage, target)
             if _kind(prim) == _READ:
-                attribute = usd.find_attribute(found, values.setdefault("attribute", _setting(prim, "name", "")))
+                values["attribute"] = _setting(prim, "name", "")
+                attribute = usd.find_attribute(found, values["attribute"])
                 node, kind, varies = "file.read_usd_attribute", _type_of(attribute), attribute.ValueMightBeTimeVarying()
                 value = usd.numbers(attribute, time_code)
             else:
@@ -186,7 +193,7 @@ class _Importer:
         when = when or (self.clock() if varies and math.isnan(fixed) else None)
         # Flags are always copied, since the kernels want them as int8.
         if when is None and (value.size <= _MOST_COPIED or value.dtype == bool):
-            return f"{self.add(prim, _input(kind, _plain(value)) | {'doc': _describe(prim)})}.value"
+            return self.constant(prim, _input(kind, _plain(value)) | {"doc": _describe(prim)}, wanted)
         timing = {"links": {"time_code": when}} if when else {"values": values | {"time_code": time_code}}
         return f"{self.add(prim, {'type': node, 'values': values} | timing)}.value"
 
@@ -204,7 +211,7 @@ class _Importer:
         if not (maker and kind.rank and _output_rank(maker, port) > 1):
             return link
         name = self.reserve(f"{node}_{port}_flat")
-        self.nodes[name] = {"type": "array.flatten", "links": {"x": link}}
+        self.nodes[name] = {"type": "array.reshape", "links": {"x": link}}
         return f"{name}.result"
 
     def unconnected(self, prim: Any, port: str = "value", kind: Type = ANY) -> str:
