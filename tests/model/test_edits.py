@@ -113,3 +113,36 @@ def test_a_gesture_is_one_undo_step_and_a_save_ends_it(graph):
 def test_nodes_without_a_position_are_laid_out_in_order(graph):
     places = layout.positions(Wiring(graph, {}))
     assert places["x"][0] < places["k"][0] < places["result"][0]
+
+
+def test_a_bundles_attributes_are_edited_like_any_others():
+    graph = attributes.add_attribute(graph_of(k=attributes.STARTER), "k", "inputs", "geo", "bundle")
+    assert graph.nodes["k"]["dim"] == "geo.points"
+    graph = attributes.add_attribute(graph, "k", "outputs", "geo", "bundle")
+    graph = edits.set_keys(graph, "k", code="outputs.geo.points[0] = inputs.geo.points[0] * inputs.geo.radii[0]")
+    for name in ("geo.points", "geo.radii"):
+        graph = attributes.add_attribute(graph, "k", "inputs", name, "float[]")
+    graph = attributes.change_attribute(graph, "k", "inputs", "geo.points", type="vec3[]", optional=True)
+    graph = attributes.rename_attribute(graph, "k", "inputs", "geo.points", "p")
+    graph = attributes.move_attribute(graph, "k", "inputs", "geo.radii", -1)
+    node = graph.nodes["k"]
+    listed = [("radii", "float[]"), ("p", {"type": "vec3[]", "optional": True})]
+    assert (list(node["inputs"]["geo"]["attributes"].items()), node["dim"]) == (listed, "geo.p")
+    assert node["code"] == "outputs.geo.p[0] = inputs.geo.p[0] * inputs.geo.radii[0]"
+    assert attributes.remove_attribute(graph, "k", "inputs", "geo.p").nodes["k"]["dim"] == "geo.radii"
+    assert attributes.change_attribute(graph, "k", "inputs", "geo", type="mesh").nodes["k"]["inputs"] == {"geo": "mesh"}
+
+
+def test_a_python_node_gets_no_launch_shape():
+    graph = attributes.add_attribute(graph_of(p=attributes.PYTHON_STARTER), "p", "inputs", "x", "float[]")
+    assert "dim" not in graph.nodes["p"]
+
+
+def test_history_knows_where_each_edit_was_made_and_abandons_a_gesture(graph):
+    history, pick = History(graph, saved=False), object()
+    assert history.modified and history.undo() is None
+    history.push(edits.set_value(graph, "k", "n", 4), "Type", place="g")
+    history.push(edits.set_value(graph, "k", "n", 5), "Pick", pick)
+    history.abandon(pick)
+    history.abandon(pick)
+    assert (history.redo(), history.undo(), history.redo()) == (None, "g", "g")

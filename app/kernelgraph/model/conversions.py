@@ -45,8 +45,7 @@ def expose(wiring: Wiring, name: str, port: str) -> Graph:
     data = declared.fallback() if value is None else declared.accept(value)
     kind = declared.known if data is None else declared.type_of(data)
     if declared.variable == "T" and isinstance(data, np.ndarray) and not data.ndim and data.dtype.kind != "b":
-        kind = number_type(spec) or (INT if data.dtype.kind in "iu" else FLOAT)
-        kind = FLOAT if data.dtype.kind == "f" and kind.element.dtype.kind != "f" else kind
+        kind = number_type(spec) or (INT if data.dtype.kind in "iu" and "int" in spec.dtypes else FLOAT)
     options = {key: getattr(declared, key) for key in RANGES} | {"choices": list(declared.choices) or None}
     options |= {"optional": declared.optional or None, "doc": declared.doc or None}
     if value is None and data is not None and not declared.optional:

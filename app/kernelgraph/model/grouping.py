@@ -166,9 +166,10 @@ def _check_no_detour(wiring: Wiring, members: Collection[str]) -> None:
 
 def _declared(wiring: Wiring, source: Socket) -> str:
     """The type for an input that is linked to `source`. What is generic there stays generic."""
-    port = wiring.specs[source[0]].outputs.get(source[1]) if source[0] in wiring.specs else None
-    is_exact = port and not port.any_rank and not wiring.graph.nodes[source[0]].get("bypass")
-    return str(port.type if port and is_exact else ANY)
+    name, output = source
+    port = wiring.specs[name].outputs.get(output) if name in wiring.specs else None
+    is_open = not port or port.any_rank or port.type.name == "any" or wiring.graph.nodes[name].get("bypass")
+    return str(ANY if is_open else wiring.output_type(source))
 
 
 def _converts(wiring: Wiring, group: str, name: str) -> bool:

@@ -88,4 +88,7 @@ def _changed_ports(before: Graph, after: Graph, kind: str) -> dict[str, str | No
         }
         for graph in (before, after)
     )
+    for identity, port in new.items():
+        if old.get(identity, port) != port and list(new.values()).count(port) > 1:
+            raise InputError(f"the group has an output called '{port}' already; choose another name")
     return {port: new.get(identity) for identity, port in old.items() if new.get(identity) != port}

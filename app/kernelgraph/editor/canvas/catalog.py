@@ -64,8 +64,8 @@ def _begins_words(query: str, text: str) -> bool:
 
 
 def paragraphs(doc: str) -> list[str]:
-    """Of a docstring, without the line breaks of its source."""
-    return [" ".join(paragraph.split()) for paragraph in doc.split("\n\n") if paragraph.strip()]
+    """Of a docstring, without the line breaks and the backticks of its source."""
+    return [" ".join(paragraph.replace("`", "'").split()) for paragraph in doc.split("\n\n") if paragraph.strip()]
 
 
 def type_text(port: PortSpec) -> str:

@@ -41,7 +41,7 @@ class Node(NodeItem):
     def _add(self, add: Any, name: str, spec: PortSpec) -> Any:
         def paint(painter: QPainter, rect: QRectF, info: dict[str, Any]) -> None:
             painter.setPen(QPen(theme.color("text" if info["hovered"] else "deep"), 1.5))
-            painter.setBrush(theme.type_color(spec.known))
+            painter.setBrush(theme.type_color(spec.inferred or spec.type))
             corner = 2 if spec.known.rank else rect.width() / 2  # arrays are square
             painter.drawRoundedRect(rect, corner, corner)
 

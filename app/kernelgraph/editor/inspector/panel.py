@@ -16,6 +16,8 @@ from kernelgraph.editor.session import Session
 from kernelgraph.editor.status import failures, state_of
 from kernelgraph.editor.widgets import box, label, show_text
 from kernelgraph.model import edits
+from kernelgraph.model.specs import NodeSpec
+from kernelgraph.worker.messages import Status
 
 
 class Inspector(QScrollArea):
@@ -92,7 +94,7 @@ class Inspector(QScrollArea):
         self._show_state()
 
     def _show_state(self) -> None:
-        path = self.document.node and self.document.path(self.document.node)
+        path = self.document.path(self.document.node or "")
         state, status = (state_of(path, self.session), self.session.status(path)) if path else (None, None)
         show_text(self.error, state.text if state and state.failed else "")
         inner = failures(self.session, path) if path else []
@@ -101,9 +103,18 @@ class Inspector(QScrollArea):
             self.buttons["error"].setText(f"Go to {inner[0].removeprefix(f'{path}.'):.30}")
         news = [state.duration if state.is_current else state.text, state.detail] if state and not state.failed else []
         show_text(self.note, ", ".join(filter(None, news)))
-        versions = status.versions if status else ()
-        self.version_list.setVisible(bool(versions))
-        self.versions.setText("\n".join(f"{'●' if status and v == status.version else '○'} {v}" for v in versions))
+        self.versions.setText(_versions(status, spec) if status and (spec := self.document.spec(path)) else "")
+        self.version_list.setVisible(bool(self.versions.text()))
+
+
+def _versions(status: Status, spec: NodeSpec) -> str:
+    """One a line, with the one in use marked. Inputs that are just as they are declared go without saying."""
+    usual = {f"{name}: {port.type}" for name, port in spec.inputs.items()}
+    lines = []
+    for version in status.versions:
+        parts = [part for part in version.split(", ") if part not in usual]
+        lines.append(f"{'●' if version == status.version else '○'} {', '.join(parts) or 'single values'}")
+    return "\n".join(lines)
 
 
 def _button(action: QAction) -> QPushButton:

@@ -21,7 +21,7 @@ from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import PortSpec, is_number
 from kernelgraph.model.specs import NodeSpec
-from kernelgraph.model.types import ANY, FLOAT, INT, PATH
+from kernelgraph.model.types import ANY, FLOAT, PATH
 from kernelgraph.model.values import neutral, plain
 from kernelgraph.model.wiring import Wiring
 
@@ -177,8 +177,7 @@ def _takes_numbers(port: PortSpec) -> bool:
 def _is_whole(input: Input) -> bool:
     kind = input.port.type
     if not kind.is_numeric:
-        has_fraction = isinstance(input.get(), float) and not input.get().is_integer()
-        kind = FLOAT if has_fraction else number_type(input.spec) or (INT if type(input.port.default) is int else FLOAT)
+        kind = number_type(input.spec) or FLOAT  # so that a drag does not turn an array of ints into floats
     return kind.element.dtype.kind != "f"
 
 
