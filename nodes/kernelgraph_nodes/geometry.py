@@ -140,6 +140,15 @@ def normals(geometry: Mesh) -> Made:
     return geometry | {"normals": point_normals(geometry["points"], geometry["triangles"])}
 
 
+def _check(geometry: Bundle) -> None:
+    """Before its attributes are rearranged, which would hide a wrong length."""
+    count = len(geometry["points"])
+    check_triangles(geometry["points"], geometry.get("triangles", _NO_TRIANGLES))
+    for name in GEOMETRY:
+        if name != "triangles" and len(geometry.get(name, geometry["points"])) != count:
+            raise InputError(f"there are {count} points but {len(geometry[name])} {name}; set {name} again")
+
+
 def _owner(name: str, geometry: Bundle) -> str | None:
     """Whether an attribute has one value for each of the "points", for each of the "triangles", or neither."""
     owners = ["triangles"] if name == "triangles" else ["points", "triangles"]
@@ -148,7 +157,7 @@ def _owner(name: str, geometry: Bundle) -> str | None:
 
 def _stand_in(name: str, part: Bundle, like: Array, owner: str) -> Array:
     """For an attribute that one part of a merge lacks."""
-    if name == "normals" and owner == "points":
+    if name == "normals":
         return point_normals(part["points"], part.get("triangles", _NO_TRIANGLES))
     is_particles = name == "radii" and like.size and "triangles" not in part
     value = _GREY if name == "colors" else like.mean() if is_particles else 0
@@ -162,8 +171,8 @@ def merge(a: Geometry, b: Geometry) -> Made:
     Where one lacks an attribute, normals are worked out, colours are light grey, particles get the other's mean radius,
     and the rest is zero. An attribute that is not one value for each point or triangle is taken from `a`, or else `b`.
     """
-    for part in (a, b):
-        check_triangles(part["points"], part.get("triangles", _NO_TRIANGLES))
+    _check(a)
+    _check(b)
     merged = {}
     for name in a | b:
         holder = a if name in a else b
@@ -190,6 +199,7 @@ def scatter(
     They carry its normals, colours and other attributes, blended across each triangle. Integers come from the nearest
     corner. A mesh with no area gives no points.
     """
+    _check(geometry)
     faces = area_vectors(geometry["points"].astype(float), geometry["triangles"])
     ends = np.linalg.norm(faces, axis=1).cumsum()
     total = ends[-1] if len(ends) else 0
