@@ -50,7 +50,7 @@ def test_the_graph_computes_what_the_scene_does(imported):
 
 
 def test_the_code_is_unchanged_and_the_nodes_are_laid_out(imported):
-    graph, warnings = imported()
+    graph, warnings = imported(("wp.tid()\\r\n", "wp.tid()\\r\r\n"))
     lift = graph.nodes["lift"]
     assert (lift["code"], lift["position"], lift["outputs"]) == (LIFT, [100, 0], {"points": "vec3[]"})
     assert (lift["inputs"]["swinging"], lift["inputs"]["wind"]) == ("int8", "float")

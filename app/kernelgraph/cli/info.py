@@ -13,7 +13,8 @@ def info(file: GraphFile) -> None:
     """List a graph's inputs, outputs and nodes. None of its code is executed."""
     graph = load(file)
     wiring = Wiring(graph, installed())
-    inputs, outputs, nodes, problems = [], [], [], {}
+    inputs, outputs, nodes = [], [], []
+    problems: dict[str, str] = {}
     for name, spec in wiring.specs.items():
         if spec.type == "input":
             value, port = graph.nodes[name].get("values", {}).get("value"), spec.inputs["value"]

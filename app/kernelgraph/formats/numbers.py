@@ -12,6 +12,7 @@ MISSING = frozenset(["", "-", "–", "—", "na", "n/a", "#n/a", "null", "none"]
 
 _WORDS = {"true": "1", "false": "0"} | dict.fromkeys(MISSING, "nan")
 _PLAIN = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE)
+_SWAPPED = str.maketrans(".,", ",.")
 _LOOKALIKES = str.maketrans("\u2212\u2019\u00a0\u202f\u2009", "-'   ", "$€£¥₹\u200b\u200e\u200f")
 _LOOKALIKES |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # the full-width forms of East Asian keyboards
 _SPELLINGS = {
@@ -48,11 +49,13 @@ def is_number(cell: str) -> bool:
 
 def column(cells: Sequence[str], mark: str) -> Array | int:
     """The numbers, as integers if all are written so, or else the index of the first cell that is not one."""
-    if mark != "." or not all(map(_PLAIN.fullmatch, cells)):
-        cells = [plain(cell, mark) or "" for cell in cells]
-        if "" in cells:
-            return cells.index("")
+    texts = []
+    for at, cell in enumerate(cells):
+        simple = cell if mark == "." else cell.translate(_SWAPPED)
+        if not (text := simple if _PLAIN.fullmatch(simple) else plain(cell, mark)):  # the first way is much quicker
+            return at
+        texts.append(text)
     try:
-        return np.array(list(map(int, cells)), np.int64)
+        return np.array(list(map(int, texts)), np.int64)
     except (ValueError, OverflowError):
-        return np.array(list(map(float, cells)))
+        return np.array(list(map(float, texts)))

@@ -9,7 +9,6 @@ from typing import Any
 
 from kernelgraph.formats import usd
 from kernelgraph.model import edits, layout
-from kernelgraph.model.disk import normalised
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph, blank
 from kernelgraph.model.ports import Table
@@ -134,7 +133,7 @@ class _Importer:
         if _setting(prim, "codeProvider") != "file":
             if not (code := _setting(prim, "codeStr", "")):
                 self.warn(prim, "the scene holds no code for it")
-            return {"code": normalised(code)}
+            return {"code": re.sub(r"\r+\n?", "\n", code)}  # a Windows checkout adds a second \r to those in the scene
         written = _setting(prim, "codeFile", "")
         file = self.scene.parent / getattr(written, "path", written).replace("\\", "/")
         if not file.is_file():
