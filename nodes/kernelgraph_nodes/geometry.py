@@ -145,7 +145,7 @@ def _check(geometry: Bundle) -> None:
     count = len(geometry["points"])
     check_triangles(geometry["points"], geometry.get("triangles", _NO_TRIANGLES))
     for name in GEOMETRY:
-        if name != "triangles" and len(geometry.get(name, geometry["points"])) != count:
+        if name in geometry and name != "triangles" and len(geometry[name]) != count:
             raise InputError(f"there are {count} points but {len(geometry[name])} {name}; set {name} again")
 
 

@@ -60,7 +60,7 @@ def box(
     center: Center = (0.0, 0.0, 0.0),
 ) -> Made:
     """A closed box, whose sides share the points along their edges."""
-    lattice = np.full(3, segments + 1)
+    lattice = (segments + 1,) * 3
     row, column = np.indices(lattice[:2]).reshape(2, -1)
     far, near = np.full_like(row, segments), np.zeros_like(row)
     sides = [np.roll(side, turn, axis=0) for side in ([row, column, far], [column, row, near]) for turn in range(3)]

@@ -46,12 +46,12 @@ def volume(
 def sample_volume(
     volume: Annotated[wp.Volume, Port("The volume to read.")],
     position: Annotated[wp.vec3, Port("Where to read it, in space.")],
-    type: Annotated[type[T], Port("What the volume holds.")] = "float",
+    type: Annotated[type[T], Port("What the volume holds.")],
 ) -> T:
     """A volume's value at each position, blended between the eight nearest voxels."""
     at = wp.volume_world_to_index(volume, position)
     # Warp reads zeros from a volume of the wrong type, so a value of the other type gives the mistake away.
-    if wp.static(type == "float"):
+    if wp.static(T == wp.float32):
         other = wp.length(wp.volume_sample(volume, at, wp.Volume.LINEAR, dtype=wp.vec3))
         assert other == 0.0, "this volume holds vectors; set type to vec3"
     else:
