@@ -51,7 +51,7 @@ def sample_volume(
     """A volume's value at each position, blended between the eight nearest voxels."""
     at = wp.volume_world_to_index(volume, position)
     # Warp reads zeros from a volume of the wrong type, so a value of the other type gives the mistake away.
-    if wp.static(T == wp.float32):
+    if wp.static(T is wp.float32):
         other = wp.length(wp.volume_sample(volume, at, wp.Volume.LINEAR, dtype=wp.vec3))
         assert other == 0.0, "this volume holds vectors; set type to vec3"
     else:
