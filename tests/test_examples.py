@@ -1,35 +1,52 @@
-"""Each example is checked against its subject, and compiles for CUDA."""
+"""Each example is checked against its subject, compiles for CUDA, and is laid out tidily."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import trimesh
+from scipy import ndimage
+from scipy.spatial import cKDTree
 
 import kernelgraph as kg
-from kernelgraph.model import edits, examples
-from kernelgraph.runtime.checking import compile_ahead
-from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.runtime.options import Options
+from kernelgraph.editor import application
+from kernelgraph.editor.canvas.mirror import Mirror
+from kernelgraph.editor.canvas.view import View
+from kernelgraph.model import edits, examples, library
+from kernelgraph.model.wiring import Wiring
+from kernelgraph.runtime.builds import Target
 from support import output
 
+every_example = pytest.mark.parametrize("name", examples.paths())
 
-def runner(name, device, probe=None):
+
+def runner(name, device, values=None, **probes):
+    """Each probe is one more output."""
     graph = kg.load(examples.paths()[name])
-    return kg.Runner(edits.add_node(graph, "probe", output(probe)) if probe else graph, device=device)
+    for label, link in probes.items():
+        graph = edits.add_node(graph, f"probe_{label}", output(link) | {"name": label})
+    result = kg.Runner(graph, device=device)
+    for port, value in (values or {}).items():
+        result.set(port, value)
+    return result
 
 
-def pond(device):
-    """Drops move water but add none, apart from the few that the edge cuts."""
-    height = runner("pond", device, "waves.water").run(frames=120)["probe"][..., 0]
-    assert abs(height.mean()) < 0.05 * height.std()
+def mesh_of(geometry):
+    return trimesh.Trimesh(geometry["points"], geometry["triangles"], process=False)
 
 
-def coral(device):
-    simulation = runner("coral", device, "state.value")
-    state = simulation.run(frames=5)["probe"].astype(float)
-    for _ in range(16):
-        spread = sum(np.roll(state, shift, axis) for shift in (1, -1) for axis in (0, 1)) - 4 * state
-        u, v = state[..., 0], state[..., 1]
-        state = state + spread * [0.2, 0.1] + np.stack([0.0545 * (1 - u) - u * v * v, u * v * v - 0.1165 * v], -1)
-    np.testing.assert_allclose(simulation.step()["probe"], state, atol=1e-5)
+def arcade(device):
+    """Rays down the open aisle end on the floor's tiles, just where they cross its plane."""
+    picture = runner("arcade", device).run()["picture"]
+    row, column = np.mgrid[220:300, :400]
+    x, y = column / 400 - 0.5, 0.375 - row / 400
+    reach = -1.5 / (0.08 + y)
+    x, z = 0.4 + reach * (0.2 + 0.95 * x), 1.2 + reach * (0.3 * x - 0.65)
+    is_green = (np.floor(x + z) + np.floor(x - z)) % 2 == 0
+    looks_green = picture[row, column, 1] > picture[row, column, 0]
+    assert (is_green == looks_green)[(abs(x) < 1.5) & (z > -6)].mean() > 0.9
 
 
 def attractor(device):
@@ -38,19 +55,55 @@ def attractor(device):
     assert (points[:, 0] ** 2).mean() == pytest.approx(8 / 3 * points[:, 1].mean(), rel=0.05)
 
 
-def marbles(device):
-    """With no gloss, the middle of the picture has the paint of the big marble."""
-    scene = runner("marbles", device)
-    scene.set("gloss", 0)
-    middle = scene.run()["picture"][180, 280] ** 2
-    paint = 1 + np.cos(6.3 + np.array([0, -2.1, 2.1]))
-    np.testing.assert_allclose(middle / middle.sum(), paint / paint.sum(), atol=0.01)
+def beads(device):
+    """They all land in the tray, and stay out of each other and of the paddle."""
+    results = runner("beads", device, start="fill.geometry", beads="pour.geometry").run(frames=91)
+    points, radius = results["beads"]["points"], results["beads"]["radii"][0]
+    assert len(points) == len(results["start"]["points"]) > 1000
+    assert abs(points[:, ::2]).max() < 1.2 and 0 < points[:, 1].min() < points[:, 1].max() < 1
+    assert np.percentile(cKDTree(points).query(points, 2)[0][:, 1], 1) > 1.7 * radius
+    assert not (abs(points - [0, 0.22, 0]) < [0.08, 0.22, 1]).all(axis=1).any()  # after a quarter turn
+
+
+def cloth(device):
+    """It falls on the ball, but not into it, and its edges keep their lengths."""
+    results = runner("cloth", device, rest="sheet.geometry", now="drape.geometry").run(frames=60)
+    rest, now = mesh_of(results["rest"]), mesh_of(results["now"])
+    stretch = abs(now.edges_unique_length / rest.edges_unique_length - 1)
+    assert stretch.mean() < 0.02 and np.percentile(stretch, 99) < 0.15
+    assert 0.59 < np.linalg.norm(now.vertices - [0, 0, 0.1], axis=1).min() < 0.65
+    assert now.vertices[:, 1].min() < 0
+    np.testing.assert_allclose(now.vertices[[0, 44]], rest.vertices[[0, 44]], atol=1e-5)
+
+
+def coral(device):
+    simulation = runner("coral", device, state="state.value")
+    state = simulation.run(frames=5)["state"].astype(float)
+    for _ in range(16):
+        spread = sum(np.roll(state, shift, axis) for shift in (1, -1) for axis in (0, 1)) - 4 * state
+        u, v = state[..., 0], state[..., 1]
+        state = state + spread * [0.2, 0.1] + np.stack([0.0545 * (1 - u) - u * v * v, u * v * v - 0.1165 * v], -1)
+    np.testing.assert_allclose(simulation.step()["state"], state, atol=1e-5)
+
+
+def flock(device):
+    """Alignment brings neighbours' headings together, and separation keeps them apart."""
+
+    def nearest(**values):
+        birds = runner("flock", device, values, birds="steer.birds").run(frames=60)["birds"]
+        np.testing.assert_allclose(np.linalg.norm(birds["velocities"], axis=1), 2, rtol=1e-5)
+        gaps, others = cKDTree(birds["points"]).query(birds["points"], [2])
+        return gaps.mean(), np.linalg.norm(birds["velocities"] - birds["velocities"][others[:, 0]], axis=1).mean()
+
+    gap, disagreement = nearest()
+    assert disagreement < 0.6 * nearest(alignment=0)[1]
+    assert gap > 1.5 * nearest(separation=0)[0]
 
 
 def halftone(device):
     """From a distance, the print looks like the photo."""
-    results = runner("halftone", device, "photo.rgb").run()
-    printed, photo = (results[name].reshape(15, 40, 20, 40, 3).mean(axis=(1, 3)) for name in ("picture", "probe"))
+    results = runner("halftone", device, photo="photo.rgb").run()
+    printed, photo = (results[name].reshape(15, 40, 20, 40, 3).mean(axis=(1, 3)) for name in ("picture", "photo"))
     assert np.corrcoef(printed.ravel(), photo.ravel())[0, 1] > 0.98
 
 
@@ -59,16 +112,163 @@ def harmonics(device):
     np.testing.assert_allclose(spectrum, [4 / np.pi / n * (n % 2) * (n < 16) for n in range(1, 20)], atol=1e-4)
 
 
-@pytest.mark.parametrize("name", examples.paths())
+def julia(device):
+    """The smooth count is within a step of the plain one, except where rounding decides."""
+    results = runner("julia", device, z="plane.result", steps="escape.steps").run()
+    z, u = results["z"][::4, ::4] @ [1, 1j], 0.515 * np.exp(1j * np.radians(165))
+    count = np.zeros(z.shape)
+    for _ in range(200):
+        is_near = abs(z) <= 16
+        z[is_near] = z[is_near] ** 2 + u - u * u
+        count += is_near
+    assert count.max() > 100 and (abs(results["steps"][::4, ::4] - count) < 1.1).mean() > 0.99
+
+
+def marbles(device):
+    """With no gloss, the middle of the picture has the paint of the big marble."""
+    middle = runner("marbles", device, {"gloss": 0}).run()["picture"][180, 280] ** 2
+    paint = 1 + np.cos(6.3 + np.array([0, -2.1, 2.1]))
+    np.testing.assert_allclose(middle / middle.sum(), paint / paint.sum(), atol=0.01)
+
+
+def maze(device):
+    """The way is as long as the flood took, and no square of it can be spared."""
+    results = runner("maze", device, plan="dig.steps", steps="flood.steps", way="retrace.way").run()
+    floor, steps, way = results["plan"] > -2, results["steps"], results["way"]
+    assert ndimage.label(floor)[1] == ndimage.label(way)[1] == 1
+    assert way[1, 1] and way[-2, -2] and floor[way].all()
+    assert way.sum() - 1 == steps[-2, -2] == steps.max()
+    for square in np.argwhere(way)[1:-1]:
+        blocked = floor.copy()
+        blocked[tuple(square)] = False
+        regions = ndimage.label(blocked)[0]
+        assert regions[1, 1] != regions[-2, -2]
+
+
+def metaballs(device):
+    """The mesh is closed, and lies where the balls' influences add up to the level."""
+    scene = runner("metaballs", device, centers="drift.centers")
+    for frames in (1, 40):
+        results = scene.run(frames=frames)
+        mesh = mesh_of(results["mesh"])
+        assert mesh.is_volume
+        distances = np.linalg.norm(mesh.vertices[:, np.newaxis] - results["centers"], axis=2)
+        np.testing.assert_allclose((np.maximum(1 - (distances / 0.5) ** 2, 0) ** 3).sum(axis=1), 0.35, atol=0.02)
+        assert (results["mesh"]["normals"] * mesh.vertex_normals).sum(axis=1).mean() > 0.99
+
+
+def ocean(device):
+    """Each wave has the frequency that deep water gives it, and the water gathers under the crests."""
+    sea = runner("ocean", device)
+    frames = [sea.step()["sea"]["points"].reshape(128, 128, 3) for _ in range(61)]
+    before, now, after = (np.fft.fft2(points[..., 1]) / 128**2 for points in frames[::30])
+    k = 2 * np.pi * np.fft.fftfreq(128, 100 / 128)
+    frequency = np.sqrt(9.81 * np.hypot(k, k[:, np.newaxis]))
+    np.testing.assert_allclose(before + after, 2 * np.cos(0.5 * frequency) * now, atol=1e-5)
+    x, height, z = frames[0].transpose(2, 0, 1)
+    assert abs(height.mean()) < 1e-4 and 0.3 < height.std() < 3
+    for spacing in (np.gradient(x, axis=1), np.gradient(z, axis=0)):
+        assert np.corrcoef(spacing.ravel(), height.ravel())[0, 1] < -0.2
+
+
+def pond(device):
+    """Drops move water but add none, apart from the few that the edge cuts."""
+    height = runner("pond", device, water="waves.water").run(frames=120)["water"][..., 0]
+    assert abs(height.mean()) < 0.05 * height.std()
+
+
+def slits(device):
+    """The water is calm where one gap is half a wavelength further off than the other."""
+    tank = runner("slits", device, height="waves.height", position="plan.result")
+    x, y = tank.run(frames=200)["position"].transpose(2, 0, 1)
+    swing = np.ptp([tank.step()["height"] for _ in range(20)], axis=0)
+    wavelengths = abs(np.hypot(x - 0.45, y + 1.3) - np.hypot(x + 0.45, y + 1.3)) / (0.8 / 3.2)
+    calm, ahead, aside = (swing[(abs(y + 0.2) < 0.1) & (abs(wavelengths - n) < 0.05)].mean() for n in (0.5, 0, 1))
+    assert calm < 0.25 * min(ahead, aside)
+
+
+def smoke(device):
+    """The pressure takes the divergence out of the flow, and the smoke rises."""
+
+    def divergence(flow):
+        return np.diff(flow[..., 0], axis=1, append=0) + np.diff(flow[..., 1], axis=0, append=0)
+
+    box = runner("smoke", device, before="burn.flow", after="project.flow", smoke="burn.smoke")
+    box.run(frames=60)
+    for sweeps, share_left in ((24, 0.25), (400, 0.02)):
+        box.set("project.sweeps", sweeps)
+        results = box.step()
+        assert divergence(results["after"]).std() < share_left * divergence(results["before"]).std()
+    assert not results["after"][:, 0, 0].any() and not results["after"][0, :, 1].any()
+    assert results["smoke"].min() >= 0 and 0.5 < results["smoke"][:190].max() <= 1
+
+
+def splash(device):
+    """In a still tank the water comes to rest, level, with about the volume that it had."""
+    water = runner("splash", device, {"rocking": 0, "viscosity": 60}).run(frames=180)["water"]
+    x, y, z = water["points"].T
+    assert len(x) == 3000 and abs(x).max() < 0.86 and abs(z).max() < 0.46 and y.min() > -0.01
+    assert np.linalg.norm(water["velocities"], axis=1).mean() < 0.15
+    depth = 3000 * 0.05**3 / ((1.7 + 0.05) * (0.9 + 0.05))  # the outermost have their centres on the walls
+    for part in (x < -0.3, abs(x) < 0.3, x > 0.3):
+        assert 2 * y[part].mean() + 0.05 == pytest.approx(depth, rel=0.2)
+
+
+def twist(device):
+    """Wringing moves the points, but keeps the mesh closed and its volume the same."""
+    scene = runner("twist", device, carved="carve.geometry")
+    for frames in (1, 150):
+        carved, wrung = (mesh_of(scene.run(frames=frames)[name]) for name in ("carved", "mesh"))
+        assert wrung.is_volume and wrung.volume == pytest.approx(carved.volume, rel=0.005)
+        assert abs(wrung.vertices - carved.vertices).max() > 0.5
+
+
+@every_example
 def test_it_is_true_to_its_subject(name, device):
     globals()[name](device)
 
 
-@pytest.mark.parametrize("name", examples.paths())
-def test_it_compiles_to_ptx(name, kernel_cache):
-    evaluator = Evaluator(kg.load(examples.paths()[name]), Options())
-    before = len(list(kernel_cache.rglob("*.sm90.ptx")))
-    kernels = [step for step in evaluator.plan.steps.values() if step.spec.type == "kernel"]
-    for step in kernels:
-        compile_ahead(evaluator, step, for_cuda=True)
-    assert len(list(kernel_cache.rglob("*.sm90.ptx"))) - before == len(kernels) > 0
+@every_example
+def test_every_kernel_that_it_runs_compiles_to_ptx(name, kernel_cache):
+    """Those in groups and library nodes too. One that several examples share comes from the cache."""
+    example = runner(name, "cpu")
+    example.run(frames=2)
+    builds = example._evaluator.kernels.builds
+    assert builds._known
+    for recipe, _, _ in builds._known:
+        program = builds._build(replace(recipe, threaded=False), Target(None)).program
+        assert any(".entry" in file.read_text() for file in kernel_cache.rglob(f"*{program.name}*.ptx"))
+
+
+@pytest.fixture(scope="session")
+def qapp():
+    return application.start()
+
+
+def with_its_groups(graph):
+    yield graph
+    for name, node in graph.nodes.items():
+        if node["type"] == "group":
+            yield from with_its_groups(graph.inside(name))
+
+
+@every_example
+def test_it_is_described_and_listed(name):
+    graph = kg.load(examples.paths()[name])
+    assert graph.setting("title") and graph.setting("description")
+    assert any(node["type"] == "note" and node["text"] for node in graph.nodes.values())
+    assert all(node.get("doc") for node in graph.nodes.values() if node["type"] == "input")
+    assert f"| `{name}` |" in (Path(__file__).parents[1] / "docs/gallery.md").read_text(encoding="utf-8")
+
+
+@every_example
+def test_no_two_of_its_nodes_overlap(name, qtbot):
+    qtbot.addWidget(view := View())
+    mirror = Mirror(view)
+    for graph in with_its_groups(kg.load(examples.paths()[name])):
+        assert all("position" in node for node in graph.nodes.values())
+        mirror.update(Wiring(graph, library.installed()), is_editable=True)
+        items = [item for item in mirror.nodes.values() if item.spec.type != "backdrop"]
+        for a, b in itertools.combinations(items, 2):
+            assert not a.sceneBoundingRect().intersects(b.sceneBoundingRect()), (a.name, b.name)
+        mirror.clear()
