@@ -4,9 +4,13 @@ import numpy as np
 from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QImage, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QLineEdit
+from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
 
 LEFT, NO_KEYS = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+def named(parent, name):
+    return next(child for child in parent.findChildren(QWidget) if child.accessibleName() == name and child.isVisible())
 
 
 class Driver:
@@ -75,13 +79,14 @@ class Driver:
 
         QTimer.singleShot(20, look)
 
-    def choose_file(self, path):
+    def choose_file(self, path, then=lambda dialog: None):
         def act(dialog):
             self.keys("Ctrl+A")
             field = dialog.findChild(QLineEdit, "fileNameEdit")  # the window's keys would go to its completer
             QTest.keyClicks(field, str(path))
             field.completer().popup().hide()
             QTest.keyClick(field, Qt.Key.Key_Return)
+            then(dialog)
 
         self.in_dialog(act)
 
@@ -140,6 +145,19 @@ class Driver:
 
     def header(self, name):
         return self._from_scene(self.item(name).scenePos() + QPointF(20, 12))
+
+    def corner(self, name):
+        return self._from_scene(self.item(name).sceneBoundingRect().bottomRight() - QPointF(8, 8))
+
+    def select(self, first, *others):
+        self.click(self.header(first))
+        for name in others:
+            self.click(self.header(name), Qt.KeyboardModifier.ShiftModifier)
+
+    def shown(self):
+        """What the viewer has, once it is up to date."""
+        self.settle()
+        return self.viewer.shown.data.ravel().tolist()
 
     def title(self, name):
         return self._from_scene(self.item(name).text_item.sceneBoundingRect().center())

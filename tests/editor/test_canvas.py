@@ -90,3 +90,46 @@ def test_an_unknown_node_keeps_its_wires(open_window):
     user = open_window(graph_of(clock={"type": "time"}, odd=unknown, result=output("odd.out")))
     assert user.wires() == {"odd.in": "clock.time", "result.value": "odd.out"}
     assert "node pack" in user.item("odd").state.text
+
+
+def test_a_note_is_typed_in_and_resized(open_window):
+    user = open_window(graph_of(clock={"type": "time", "position": [0, 0]}))
+    user.click(user.on_canvas(0.05, 0.05))
+    user.keys("N")
+    user.type("<b>Bn f</b>\n")
+    QApplication.clipboard().setText("more")
+    user.keys("Ctrl+V", "Esc")
+    assert user.nodes["note"]["text"] == "<b>Bn f</b>\nmore" and list(user.nodes) == ["clock", "note"]
+    place = user.nodes["note"]["position"]
+    user.drag(user.corner("note"), user.corner("note") + QPoint(-50, 40))
+    assert user.nodes["note"]["size"] == pytest.approx([170, 120], abs=2) and user.nodes["note"]["position"] == place
+    user.double_click(user.header("note"))
+    user.type("Other")
+    user.click(user.header("clock"))
+    assert user.nodes["note"]["text"] == "Other"
+    user.keys("Ctrl+Z", "Ctrl+Z")
+    assert user.item("note").text_item.toPlainText().endswith("more") and user.item("note").size == (220, 80)
+
+
+def test_a_backdrop_carries_the_nodes_on_it(user):
+    before = {name: user.item(name).xy_pos for name in user.nodes}
+    user.select("a", "b")
+    user.keys("Ctrl+B")
+    user.type("Steps\n")
+    user.drag(user.header("backdrop"), user.header("backdrop") + QPoint(0, 30))
+    moved = {name: user.item(name).xy_pos[1] - y for name, (_, y) in before.items()}
+    assert moved["a"] == moved["b"] > 0 and moved["x"] == moved["result"] == 0
+    assert user.nodes["backdrop"]["text"] == "Steps" and user.nodes["a"]["position"] == user.item("a").xy_pos
+    user.keys("Ctrl+Z")
+    assert before == {name: user.item(name).xy_pos for name in before}
+    user.drag(user.port("in", "b.x"), user.on_canvas(0.5, 0.02))
+    assert "b.x" not in user.wires()
+
+
+def test_annotations_with_bad_keys_are_drawn(open_window):
+    bad = {"text": 3, "size": [1e300, -1], "color": "red", "links": {"a": "clock.time"}, "values": {"a": 1}}
+    user = open_window(graph_of(n={"type": "note"} | bad, b={"type": "backdrop"} | bad, clock={"type": "time"}))
+    for name in "nb":
+        user.document.select([name])
+        assert user.pixels(user.canvas).std() > 0 and not user.inspector.error.isVisible()
+    assert user.item("b").width == 20_000 and not user.canvas.all_pipes()

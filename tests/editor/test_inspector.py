@@ -1,8 +1,9 @@
 import pytest
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QComboBox, QLineEdit, QPushButton, QToolButton, QWidget
+from PySide6.QtWidgets import QComboBox, QLineEdit, QPushButton, QToolButton
 
 import kernelgraph as kg
+from driver import named
 from support import graph_of, kernel, output
 
 INPUTS = {
@@ -26,10 +27,6 @@ def user(open_window):
     )
     user.click(user.header("k"))
     return user
-
-
-def named(parent, name):
-    return next(child for child in parent.findChildren(QWidget) if child.accessibleName() == name and child.isVisible())
 
 
 def test_attributes_are_renamed_reordered_and_removed_with_links_and_values_kept(user):

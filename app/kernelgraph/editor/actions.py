@@ -26,6 +26,7 @@ class Editor(Protocol):
 
     def close(self) -> bool: ...
     def new_window(self) -> object: ...
+    def enlarge_canvas(self) -> None: ...
     def reset_layout(self) -> None: ...
     def about(self) -> None: ...
 
@@ -154,6 +155,7 @@ MENUS: dict[str, list[Command | None]] = {
     ],
     "&View": [
         Command("frame", "&Frame All Nodes", "F", lambda e: e.canvas.frame_all(), icon="frame", on_canvas=True),
+        Command("enlarge", "&Enlarge Canvas", "Ctrl+M", lambda e: e.enlarge_canvas()),
         Command("reset_layout", "&Reset Layout", "", lambda e: e.reset_layout()),
         None,
     ],
@@ -161,7 +163,7 @@ MENUS: dict[str, list[Command | None]] = {
 }
 COMMANDS = {command.id: command for commands in MENUS.values() for command in commands if command}
 TOOLBAR = ["add", "frame", None, "run", "stop", "write", None, "reset", "play", "step"]
-CANVAS_MENU = ["add", "note", "backdrop", "link", None, "paste", "select_all", None, "frame", "leave"]
+CANVAS_MENU = ["add", "note", "backdrop", "link", None, "paste", "select_all", None, "frame", "enlarge", "leave"]
 NODE_MENU = [
     *("rename", "bypass", "convert", None),
     *("group", "ungroup", "enter", "embed", "backdrop", None),

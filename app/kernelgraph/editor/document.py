@@ -38,14 +38,9 @@ class Document(QObject):
         return self.wiring.graph
 
     @property
-    def selection(self) -> list[str]:
-        return [name for name in self.graph.nodes if self.graph.identity(name) in self._selection]
-
-    @property
     def node(self) -> str | None:
         """The selected node, if there is just one."""
-        selection = self.selection
-        return selection[0] if len(selection) == 1 else None
+        return self.selection[0] if len(self.selection) == 1 else None
 
     @property
     def read_only(self) -> str | None:
@@ -64,7 +59,8 @@ class Document(QObject):
         self.trusted = trusted
         self.wiring = self.root_wiring = Wiring(graph, self.library)
         self.group = self.place = ""  # the open group's path, and its identity
-        self._selection: set[str] = set()
+        self.selection: list[str] = []
+        self._selected: set[str] = set()  # as identities
         self.opened.emit()
         self.changed.emit()
 
@@ -74,9 +70,9 @@ class Document(QObject):
             self.refresh()
 
     def select(self, names: Iterable[str]) -> None:
-        if (selection := set(map(self.graph.identity, names))) != self._selection:
+        if (identities := set(map(self.graph.identity, names))) != self._selected:
             self.flushing.emit()
-            self._selection = selection
+            self._select(identities)
             self.selected.emit()
 
     def enter(self, group: str, select: Iterable[str] = ()) -> None:
@@ -145,7 +141,12 @@ class Document(QObject):
                 break
             place = place.rpartition(".")[0]
         self.wiring, self.group = wiring, group
+        self._select(self._selected if place == self.place else set())
         if place != self.place:
-            self.place, self._selection = place, set()
+            self.place = place
             self.entered.emit()
         self.changed.emit()
+
+    def _select(self, identities: set[str]) -> None:
+        self._selected = identities
+        self.selection = [name for name in self.graph.nodes if self.graph.identity(name) in identities]

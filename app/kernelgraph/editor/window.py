@@ -5,8 +5,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import ClassVar
 
-from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
-from PySide6.QtGui import QAction, QCloseEvent, QKeySequence
+from PySide6.QtCore import QByteArray, QEvent, QObject, QSize, Qt, QTimer
+from PySide6.QtGui import QAction, QCloseEvent, QKeySequence, QShowEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QMessageBox, QPushButton, QToolBar, QWidget
 
 from kernelgraph.editor import actions, storage, theme
@@ -88,11 +88,27 @@ class Window(QMainWindow):
         self.resizeDocks([code, viewer], [rest * 55 // 100, rest * 45 // 100], Qt.Orientation.Horizontal)
         self.resizeDocks([code, viewer], [self.height() * 54 // 100] * 2, Qt.Orientation.Vertical)
 
+    def enlarge_canvas(self) -> None:
+        """Hide the code and the viewer or, if both are hidden, bring them back."""
+        _, *docks = self.docks
+        were_hidden = all(dock.isHidden() for dock in docks)
+        for dock in docks:
+            dock.setVisible(were_hidden)
+
     def about(self) -> None:
         text = f"Kernelgraph {version('kernelgraph')}, a node editor for NVIDIA Warp kernels."
         QMessageBox.about(
             self, "Kernelgraph", f"{text}\n\nWarp {version('warp-lang')} on {', '.join(self.session.devices)}"
         )
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.windowHandle().installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        # With the 3-D view in it, Qt does not redraw what a menu uncovers, which shows on X11 with no compositor.
+        if event.type() == QEvent.Type.Expose:
+            self.update()
+        return False
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if not self.files.may_drop():

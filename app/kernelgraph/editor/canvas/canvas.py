@@ -103,8 +103,11 @@ class Canvas(View):
         """Start typing the selected node's name, or the text of a note or a backdrop."""
         self._update()
         if name := self.document.node:
+            item = self.mirror.nodes[self.document.graph.identity(name)]
+            if self.is_far and isinstance(item, Node):
+                self.camera = item.text_item.sceneBoundingRect().center(), 1.0
             self.setFocus()
-            self.mirror.nodes[self.document.graph.identity(name)].start_typing()
+            item.start_typing()
 
     def select_all(self) -> None:
         self.document.select(self.document.graph.nodes)
@@ -180,8 +183,9 @@ class Canvas(View):
             self.document.enter(self.document.path(item.name))
         elif self.document.read_only:
             return
-        elif isinstance(item, Annotation):
-            item.start_typing()
+        elif isinstance(item, Annotation) or (item and self.is_far):
+            self.document.select([item.name])
+            self.rename()
         elif self.items(point):
             super().mouseDoubleClickEvent(event)
         else:
@@ -269,6 +273,7 @@ class Canvas(View):
         self._cameras[self._place], self._place = self.camera, self.document.place
         self.mirror.clear()
         self.camera = self._cameras.get(self._place)
+        self.setFocus()  # or the next keys would go into the code of whichever node is shown now
         self._update()
 
     def _update(self) -> None:

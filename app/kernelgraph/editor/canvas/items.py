@@ -27,7 +27,6 @@ class Node(NodeItem):
         self.state = State("faint", "")
         self.is_bypassed = False
         self.visible = True
-        self._proxy_mode_threshold = 45  # the width on screen below which no text is drawn
         self.icon_item.setParentItem(None)
         self.text_color = theme.color("text").getRgb()
         font = self.text_item.font()
@@ -64,6 +63,7 @@ class Node(NodeItem):
             self.update()
 
     def start_typing(self) -> None:
+        self.auto_switch_mode()
         self.text_item.set_editable(True)
         self.text_item.setFocus()
         cursor = self.text_item.textCursor()
@@ -79,6 +79,10 @@ class Node(NodeItem):
     def _tooltip_disable(self, state: bool) -> None:
         lines = [self.spec.title, self.state.text, self.state.duration, self.state.detail]
         self.setToolTip(tooltip("\n".join(dict.fromkeys(filter(None, lines)))))
+
+    def auto_switch_mode(self) -> None:
+        """By the zoom, so that all nodes change together. NodeGraphQt goes by each one's width."""
+        self.set_proxy_mode(self.viewer().is_far)
 
     def calc_size(self, add_w: float = 0.0, add_h: float = 0.0) -> Any:
         return super().calc_size(add_w + 24, add_h + _FOOTER)
@@ -102,7 +106,20 @@ class Node(NodeItem):
                 ends = (self.sockets["in"][input], self.sockets["out"][output])
                 painter.setPen(QPen(theme.color("warning"), 2))
                 painter.drawLine(QLineF(*(port.pos() + port.boundingRect().center() for port in ends)))
-        self._paint_footer(painter, QRectF(22, body.bottom() - _FOOTER - 2, body.width() - 28, _FOOTER))
+        if self._proxy_mode:
+            self._paint_large_name(painter, body.adjusted(10, header.boundingRect().height(), -10, 0))
+        else:
+            self._paint_footer(painter, QRectF(22, body.bottom() - _FOOTER - 2, body.width() - 28, _FOOTER))
+
+    def _paint_large_name(self, painter: QPainter, room: QRectF) -> None:
+        """From far away, where no other text could be read."""
+        font = painter.font()
+        font.setPointSizeF(
+            font.pointSizeF() * min(3, room.width() / painter.fontMetrics().horizontalAdvance(self.name))
+        )
+        painter.setFont(font)
+        painter.setPen(theme.color("text"))
+        painter.drawText(room, Qt.AlignmentFlag.AlignCenter, self.name)
 
     def _paint_footer(self, painter: QPainter, footer: QRectF) -> None:
         state = self.state

@@ -12,6 +12,7 @@ from kernelgraph.editor.canvas.annotations import Annotation, Backdrop
 from kernelgraph.editor.canvas.items import Node, Wire
 
 _GRID = 40
+_FAR_ZOOM = 0.42
 _FRAME_MARGIN = 40
 
 
@@ -42,6 +43,11 @@ class View(NodeViewer):
         self._is_framed = True
 
     @property
+    def is_far(self) -> bool:
+        """Whether it is zoomed out so far that nodes show only their names."""
+        return bool(self.transform().m11() < _FAR_ZOOM)
+
+    @property
     def camera(self) -> tuple[QPointF, float] | None:
         """The middle of the view and its zoom, or None while it keeps all the nodes in view."""
         return None if self._is_framed else (self._scene_range.center(), self.width() / self._scene_range.width())
@@ -70,7 +76,7 @@ class View(NodeViewer):
 
     def drawBackground(self, painter: QPainter, rect: QRectF) -> None:
         painter.fillRect(rect, theme.color("canvas"))
-        if self.transform().m11() > 0.4:
+        if not self.is_far:
             painter.setPen(QPen(theme.color("raised"), 2))
             columns, rows = (
                 range(int(low) // _GRID * _GRID, int(high) + _GRID, _GRID)
