@@ -1,6 +1,7 @@
 """A graph as steps in the order they run, with all that can be known before any of them does."""
 
 import functools
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -61,13 +62,15 @@ class Step:
 
     @functools.cached_property
     def definition(self) -> str:
-        """All that decides what it computes, apart from its inputs."""
+        """A hash of all that decides what it computes, apart from its inputs."""
+        parts: object
         if self.template:
-            return self.template.definition
-        if self.group:
-            return ascii((self.group.loop, [_in_brief(step, self.group) for step in self.group.computing]))
-        ports = self.script and (self.spec.inputs, self.spec.outputs)
-        return ascii((self.spec.type, self.spec.body, self.script, ports))
+            parts = self.template.definition
+        elif self.group:
+            parts = self.group.loop, [_in_brief(step, self.group) for step in self.group.computing]
+        else:
+            parts = self.spec.type, self.spec.body, self.script and (self.script, self.spec.inputs, self.spec.outputs)
+        return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
 
     @functools.cached_property
     def needs(self) -> list[str]:

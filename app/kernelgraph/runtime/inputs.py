@@ -84,7 +84,7 @@ def about(step: Step, port: str) -> Iterator[None]:
 def _fingerprint(data: Any) -> str:
     if isinstance(data, dict):
         return digest({name: _fingerprint(array) for name, array in data.items()})
-    return digest(data) if isinstance(data, str) else digest(data.dtype, data.shape, data.tobytes())
+    return digest(data) if isinstance(data, str) else digest(data.dtype.str, data.shape, data.tobytes())
 
 
 def _on_host(value: Any) -> Any:

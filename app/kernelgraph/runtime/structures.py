@@ -1,5 +1,6 @@
 """Warp's meshes, hash grids and volumes, built from bundles and kept until their source changes."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -54,7 +55,7 @@ class Structures:
     def id(self, slot: Slot, bundle: Value, device: Device) -> int:
         is_file = slot.kind == "volume" and "nanovdb" in bundle.attributes
         kind = "nanovdb" if is_file else slot.kind
-        parts = declared_attributes(bundle, _PORTS[kind]) if bundle.attributes else _nothing(kind)
+        parts = declared_attributes(bundle, _PORTS[kind]) if bundle.attributes else dict(_nothing(kind))
         key = "".join(part.key for part in parts.values())  # so that a change of colours builds nothing
         old = self._held.pop(slot, None)
         if not old or old.key != key:
@@ -87,6 +88,7 @@ class Structures:
         return _volume(parts, device)
 
 
+@functools.cache
 def _nothing(kind: str) -> dict[str, Value]:
     """For an optional input with no link: a structure in which every query finds nothing."""
     parts = declared_attributes(

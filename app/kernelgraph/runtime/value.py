@@ -52,7 +52,7 @@ class Value:
             self.shape = data.shape[: type.rank or None] if type.rank or not type.is_numeric else ()
             self.dtype = type.element.dtype if on_device else data.dtype
             if key is None and not on_device and data.nbytes <= _SMALL:
-                key = digest(data.dtype, data.shape, data.tobytes())
+                key = digest(data.dtype.str, data.shape, data.tobytes())
         self.key: str = (key or uuid.uuid4().hex) + "w" * (self._is_written and type.name == "any")
 
     def __int__(self) -> int:
