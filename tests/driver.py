@@ -65,11 +65,11 @@ class Driver:
         self.click(menu)
         self.keys("Home", *["Down"] * menu.findText(text), "Return")
 
-    def in_dialog(self, act):
-        """Has `act(dialog)` called once the next modal dialog is up."""
+    def in_dialog(self, act, kind=QWidget):
+        """Has `act(dialog)` called once the next modal dialog of this kind is up."""
 
         def look():
-            if dialog := QApplication.activeModalWidget():
+            if isinstance(dialog := QApplication.activeModalWidget(), kind):
                 assert QTest.qWaitForWindowExposed(dialog)
                 dialog.activateWindow()
                 QTest.qWaitForWindowActive(dialog)

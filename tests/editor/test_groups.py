@@ -33,7 +33,7 @@ def test_a_group_is_made_repeated_edited_inside_and_unmade(open_window):
     user.fill(user.inspector.group.repeat, "3")
     assert user.shown() == [8] and user.item("group").state.text == "3 repeats"
 
-    user.double_click(user.header("group"))
+    user.double_click(user.title("group"))
     assert [crumb.text() for crumb in user.window.breadcrumb.crumbs] == ["Graph", "group"]
     assert user.wires() == {"k.x": "x.value", "x_out.value": "k.x"} and user.item("k").state.is_current
     user.select("k")

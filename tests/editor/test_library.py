@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPoint
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QToolButton
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox, QProgressDialog, QToolButton
 
 from driver import named
 from kernelgraph.editor.canvas import catalog
@@ -189,11 +189,17 @@ def test_an_import_opens_unsaved_and_untrusted_with_its_warnings(open_window, tm
 
     for name, text in (("bad.usda", "not a scene"), ("scene.usda", SCENE)):
         (tmp_path / name).write_text(text)
-        user.choose_file(tmp_path / name, lambda dialog: user.in_dialog(read))
+        user.choose_file(tmp_path / name, lambda dialog: user.in_dialog(read, QMessageBox))
         user.keys("Ctrl+I")
         user.activate()
     assert "could not be imported" in told[0] and "odd" in told[1] and "k" in user.nodes
     assert user.window.isWindowModified() and user.window.trust_bar.isVisible() and not user.document.root.path
+
+    imported = user.document.root
+    user.window.files.may_drop = lambda: True
+    user.choose_file(tmp_path / "scene.usda", lambda _: user.in_dialog(lambda box: box.close(), QProgressDialog))
+    user.keys("Ctrl+I")
+    assert user.document.root is imported
 
 
 def test_a_pack_that_fails_to_load_is_shown_until_it_is_dismissed(open_window, tmp_path, monkeypatch):

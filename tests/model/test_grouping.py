@@ -76,11 +76,12 @@ def test_a_library_kernels_array_enters_as_an_array():
 def test_ungrouping_keeps_values_names_and_conversions():
     nodes = {"x": typed("double"), "g": typed("float", 9), "t": typed("float", 0.5)}
     nodes |= {"n": formula("x * g + t", x="x.value", g="g.value", t="t.value"), "y": output("n.result")}
+    nodes |= {"c": {"type": "output", "values": {"value": 4}}}
     group = {"type": "group", "links": {"x": "n.value"}, "values": {"g": 2}, "nodes": nodes | {"z": output("x.value")}}
-    graph = graph_of(n=typed("int", 7), g=group, y=output("g.y"), z=output("g.z"))
+    graph = graph_of(n=typed("int", 7), g=group, y=output("g.y"), z=output("g.z"), c=output("g.c"))
     flat = grouping.ungroup(wired(graph), "g")
-    assert results(flat) == results(graph) == {"y": (14.5, np.float64), "z": (7, np.float64)}
-    assert list(flat.nodes) == ["n", "y", "z", "x", "g2", "t", "n2"]
+    assert results(flat) == results(graph) == {"y": (14.5, np.float64), "z": (7, np.float64), "c": (4, np.int64)}
+    assert list(flat.nodes) == ["n", "y", "z", "c", "x", "g2", "t", "n2", "c2"]
 
 
 def test_a_groups_links_values_and_repeats_follow_its_ports():

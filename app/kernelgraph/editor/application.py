@@ -64,12 +64,13 @@ def run(
 
 def _configure(window: Window, settings: tuple[tuple[str, Any], ...], device: str | None) -> None:
     """Plain values become edits, which the inspector shows. A file's data cannot, nor can a value in a linked
-    group, so those stay with the session.
+    or a library group, so those stay with the session.
     """
     for name, value in settings:
         path, port = window.document.root_wiring.address(name)
         group, _, node = path.rpartition(".")
-        if isinstance(value, Path) or inside.read_only_group(window.document.root, group):
+        is_in_library = "." in port  # which the editor does not have yet
+        if isinstance(value, Path) or is_in_library or inside.read_only_group(window.document.root, group):
             window.session.settings += ((name, value),)
         else:
             window.document.edit("Set Value", partial(edits.set_value, name=node, port=port, value=value), group=group)

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from kernelgraph.editor import storage
+from kernelgraph.editor import importing, storage
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session import Session
-from kernelgraph.formats import omniverse
 from kernelgraph.model import examples
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank, load
@@ -60,14 +59,14 @@ class Files:
         if not (scene := self._ask("Import an Omniverse scene", QFileDialog.AcceptMode.AcceptOpen, _SCENE_FILTER)):
             return
         try:
-            with QApplication.setOverrideCursor(Qt.CursorShape.WaitCursor):
-                graph, warnings = omniverse.import_scene(scene, None)
+            imported = importing.import_scene(self.window, scene)
         except Error as error:
             self._tell(QMessageBox.Icon.Critical, "The scene could not be imported.", str(error), Button.Ok)
             return
-        self.document.open(graph, trusted=False, saved=False)
-        if warnings:
-            lines = [f"• {warning}" for warning in warnings]
+        if not imported:
+            return
+        self.document.open(imported.graph, trusted=False, saved=False)
+        if lines := [f"• {warning}" for warning in imported.warnings]:
             details = "\n".join(lines) if lines[_MOST_WARNINGS:] else ""
             headline = f"{scene.name} was imported with {len(lines)} warning{'s' * (len(lines) > 1)}."
             self._tell(QMessageBox.Icon.Warning, headline, "\n".join(lines[:_MOST_WARNINGS]), Button.Ok, details)
@@ -120,5 +119,7 @@ class Files:
 
 
 def _is_animated(wiring: Wiring) -> bool:
-    ticks = any(spec.type in ("time", "feedback", "loop") for spec in wiring.specs.values())
+    ticks = any(spec.type in ("time", "feedback") for spec in wiring.specs.values())
+    sources = (source for links in wiring.links.values() for source in links.values())
+    ticks |= any(wiring.specs[name].type == "loop" and output == "time" for name, output in sources)
     return ticks or any(map(_is_animated, wiring.inner.values()))

@@ -54,11 +54,10 @@ def embed(document: Document) -> None:
         document.edit("Make Editable Copy", lambda graph: grouping.embed(graph, name, document.library), group=around)
 
 
-def linkable(document: Document, file: Path) -> str:
-    """How the open graph names a group's file, which must load. Like a stranger's code, it may need approval."""
+def vet_group(document: Document, file: Path) -> None:
+    """A file that is about to be linked must load and, like any code from elsewhere, be approved before it runs."""
     body = load(file)
     document.trusted &= storage.is_trusted(body.dumps(), body.path)
-    return document.graph.relative(file)
 
 
 def can_bypass(document: Document) -> bool:

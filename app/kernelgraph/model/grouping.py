@@ -101,10 +101,12 @@ def ungroup(wiring: Wiring, group: str) -> Graph:
     shortcuts: dict[str, str] = {}  # past the group's ports
     for name, table in inner.nodes.items():
         if table["type"] == "output":
-            if link := table.get("links", {}).get("value"):
-                shortcuts[f"{group}.{table.get('name', name)}"] = link
-            continue
-        if table["type"] == "input" and "value" not in table.get("links", {}):
+            link = table.get("links", {}).get("value")
+            shortcuts[f"{group}.{table.get('name', name)}"] = link or f"{names[name]}.value"
+            if link:
+                continue
+            table = edits.merged(table, {"type": "input", "name": None})  # it gives a constant
+        elif table["type"] == "input" and "value" not in table.get("links", {}):
             if (link := node.get("links", {}).get(name)) and not _converts(wiring, group, name):
                 shortcuts[f"{names[name]}.value"] = link
                 continue

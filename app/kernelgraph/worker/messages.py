@@ -61,6 +61,13 @@ class Evaluate:
 
 
 @dataclass(frozen=True)
+class Import:
+    """Answered by `Imported`."""
+
+    scene: Path
+
+
+@dataclass(frozen=True)
 class WarmUp:
     """Get ready to compile quickly. It has no answer."""
 
@@ -130,6 +137,12 @@ class Evaluated:
     compiles: int  # running totals
     launches: int
     written: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Imported:
+    graph: Graph  # untitled
+    warnings: list[str]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import warp as wp
 from kernelgraph import formats
 from kernelgraph.compiler.program import Recipe, translate
 from kernelgraph.compiler.sources import Sources
+from kernelgraph.formats.omniverse import import_scene
 from kernelgraph.model.errors import Error, describe
 from kernelgraph.model.library import installed
 from kernelgraph.runtime import checking, devices, modules
@@ -69,6 +70,8 @@ class Server:
                 return self.check(job)
             case messages.Evaluate():
                 return self.evaluate(request)
+            case messages.Import(scene):
+                return messages.Imported(*import_scene(scene, None))
             case messages.WarmUp():
                 program = translate(Recipe(Sources(_WARM_UP_CODE), (), checked=True, threaded=True))
                 modules.warm_up(program, devices.Devices(None).choose("auto"))

@@ -1,7 +1,8 @@
 """Gestures on the canvas, turned into edits."""
 
 import re
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -51,13 +52,14 @@ class Canvas(View):
         self.library_menu.aboutToShow.connect(self._fill_library_menu)
         self.finder = Search(self)
         self._drop_point = QPointF()
-        self.finder.chosen.connect(lambda spec: self.add(spec, self._drop_point))
+        self.finder.chosen.connect(self._drop)
         self._place = ""  # the identity of the group on show
         self._cameras: dict[str, tuple[QPointF, float] | None] = {}  # as each group was left
         # Items must not be removed while they are handling an event, so the scene is brought up to date just after.
         self._updater = QTimer(self, singleShot=True, interval=0)
         self._updater.timeout.connect(self._update)
         document.opened.connect(self._start_afresh)
+        document.flushing.connect(self._finish_renaming)
         document.entered.connect(self._show_group)
         document.changed.connect(self._updater.start)
         document.selected.connect(self._updater.start)
@@ -93,10 +95,12 @@ class Canvas(View):
             return
         document, node = self.document, {"type": "group", "position": self._vacant(self._pointer())}
         name = edits.free_name(re.sub(r"\W|^(?=\d)", "_", file.stem, flags=re.ASCII), document.graph.nodes)
-        if document.edit(
-            "Link Group",
-            lambda graph: edits.add_node(graph, name, node | {"file": operations.linkable(document, file)}),
-        ):
+
+        def link(graph: Graph) -> Graph:
+            operations.vet_group(document, file)
+            return edits.add_node(graph, name, node | {"file": graph.relative(file)})
+
+        if document.edit("Link Group", link):
             document.select([name])
 
     def rename(self) -> None:
@@ -175,20 +179,18 @@ class Canvas(View):
         self._updater.start()  # NodeGraphQt takes a wire out as soon as it is pressed, whatever comes of that
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        point, is_left = event.position().toPoint(), event.button() == Qt.MouseButton.LeftButton
+        under = self.items(point := event.position().toPoint())
         item = self.node_at(point)
-        if not is_left or self.scene().focusItem():
+        if event.button() != Qt.MouseButton.LeftButton or self._typing_in() in under:
             super().mouseDoubleClickEvent(event)
         elif item and item.spec.is_group:
             self.document.enter(self.document.path(item.name))
         elif self.document.read_only:
             return
-        elif isinstance(item, Annotation) or (item and self.is_far):
+        elif item and (isinstance(item, Annotation) or self.is_far or item.text_item in under):
             self.document.select([item.name])
             self.rename()
-        elif self.items(point):
-            super().mouseDoubleClickEvent(event)
-        else:
+        elif not under:
             self.search()
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
@@ -223,6 +225,9 @@ class Canvas(View):
             point = QPointF(blocking[0].right() + 50, point.y())
         return [round(point.x()), round(point.y())]
 
+    def _drop(self, spec: NodeSpec) -> None:
+        self.add(spec, self._drop_point)
+
     def _fill_library_menu(self) -> None:
         for old in self.library_menu.findChildren(QMenu):
             old.deleteLater()
@@ -232,7 +237,7 @@ class Canvas(View):
             menu.setToolTipsVisible(True)
             for spec in specs:
                 action = menu.addAction(spec.title)
-                action.triggered.connect(lambda checked, spec=spec: self.add(spec, self._drop_point))
+                action.triggered.connect(partial(self._drop, spec))
                 action.setToolTip(tooltip("".join(catalog.paragraphs(spec.doc)[:1])))
 
     def _relink(self, removed: list[Any], added: list[Any]) -> None:
@@ -247,19 +252,37 @@ class Canvas(View):
         self.document.edit("Link" if added else "Unlink", relink)
 
     def _move(self, moved: dict[Any, object]) -> None:
-        places = {item.name: item.xy_pos for item in moved if item.scene()}
-        self.document.edit("Move", lambda graph: edits.move_nodes(graph, places))
+        def move(graph: Graph) -> Graph:
+            names = {graph.identity(name): name for name in graph.nodes}
+            return edits.move_nodes(graph, {names[item.id]: item.xy_pos for item in moved if item.id in names})
 
-    def _rename(self, identity: str, name: str) -> None:
-        if old := self.document.graph.name_of(identity):
-            self.document.edit("Rename", lambda graph: edits.rename_node(graph, old, name))
+        self.document.edit("Move", move)
+
+    def _edit_node(
+        self, label: str, identity: str, change: Callable[[Graph, str], Graph], gesture: object = None
+    ) -> None:
+        self.document.flushing.emit()  # which may rename it
+        if name := self.document.graph.name_of(identity):
+            self.document.edit(label, lambda graph: change(graph, name), gesture)
+
+    def _rename(self, identity: str, new: str) -> None:
+        self._edit_node("Rename", identity, lambda graph, name: edits.rename_node(graph, name, new))
+
+    def _finish_renaming(self) -> None:
+        if isinstance(getattr(text := self._typing_in(), "node", None), Node):
+            text.clearFocus()
+
+    def _typing_in(self) -> Any:
+        """A node's name has the focus after any click on it, but is typed in only after a double-click."""
+        text = self.scene().focusItem()
+        return text if text and text.textInteractionFlags() & Qt.TextInteractionFlag.TextEditable else None
 
     def _resize(self, item: Annotation) -> None:
-        self.document.edit("Resize", lambda graph: annotations.resize(graph, item.name, item.width, item.height))
+        self._edit_node("Resize", item.id, lambda graph, name: annotations.resize(graph, name, *item.size))
 
     def _retype(self, item: Annotation) -> None:
         text, gesture = item.text_item.toPlainText(), item.text_item.gesture
-        self.document.edit("Typing", lambda graph: edits.set_keys(graph, item.name, text=text), gesture)
+        self._edit_node("Typing", item.id, lambda graph, name: edits.set_keys(graph, name, text=text), gesture)
 
     def _report_selection(self) -> None:
         self.document.select(item.name for item in self.selected_nodes())

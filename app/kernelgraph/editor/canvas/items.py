@@ -49,7 +49,16 @@ class Node(NodeItem):
         return port
 
     def stands_for(self, name: str, spec: NodeSpec) -> bool:
-        return (self.name, self.text_item.toPlainText(), self.spec) == (name, name, spec)
+        is_being_typed = bool(self.text_item.textInteractionFlags() & Qt.TextInteractionFlag.TextEditable)
+        shows_name = is_being_typed or self.text_item.toPlainText() == name
+        return shows_name and (self.name, self.spec) == (name, spec)
+
+    def delete(self) -> None:
+        self.text_item.setPlainText(self.name)  # or losing the focus would report a rename
+        for port in self.inputs + self.outputs:  # a wire that outlives its port crashes the next paint
+            for wire in list(port.connected_pipes):
+                wire.delete()
+        super().delete()
 
     def show_node(self, node: Table) -> None:
         is_bypassed = bool(node.get("bypass")) and can_bypass(self.spec)
@@ -139,9 +148,13 @@ class Node(NodeItem):
 class Wire(PipeItem):
     """Keeps the colour of its type while it is highlighted."""
 
+    color: object
+    style: int
+
     def restyle(self, color: QColor, delayed: bool) -> None:
-        self.color, self.style = color.getRgb(), int(delayed)  # 1 is dashed
-        self.reset()
+        if (self.color, self.style) != (look := (color.getRgb(), int(delayed))):  # 1 is dashed
+            self.color, self.style = look
+            self.reset()
 
     def set_pipe_styling(self, color: object, width: int = 2, style: int = 0) -> None:
         super().set_pipe_styling(self.color, 3 if self._active or self._highlight else 2, self.style)

@@ -73,12 +73,7 @@ class Mirror:
 
     def _remove(self, identity: str) -> None:
         self.view.cancel_wire()
-        item = self.nodes.pop(identity)
-        ports = item.inputs + item.outputs if isinstance(item, Node) else []
-        for port in ports:  # a wire that outlives its port crashes the next paint
-            for wire in list(port.connected_pipes):
-                wire.delete()
-        item.delete()
+        self.nodes.pop(identity).delete()
 
 
 def _links(wiring: Wiring) -> list[tuple[str, str, Socket]]:

@@ -63,6 +63,7 @@ class Section(QWidget, Bound):
 
     def edit(self, label: str, change: Callable[[Graph, str], Graph], gesture: object = None) -> None:
         """`change` takes the graph that the node is in, and the node's name."""
+        self.document.flushing.emit()  # which may rename it
         group, _, name = self.path.rpartition(".")
         self.document.edit(label, lambda graph: change(graph, name), gesture, group)
 
@@ -232,7 +233,8 @@ class GroupSection(Section):
         def change(graph: Graph, name: str) -> Graph:
             if not path:
                 return grouping.embed(graph, name, self.document.library)
-            return edits.set_keys(graph, name, file=operations.linkable(self.document, graph.locate(path)))
+            operations.vet_group(self.document, graph.locate(path))
+            return edits.set_keys(graph, name, file=path)
 
         self.edit("Change File", change)
 

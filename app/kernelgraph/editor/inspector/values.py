@@ -69,7 +69,9 @@ class Input:
         return self.graph.nodes[self.node].get("values", {}).get(self.name)
 
     def edit(self, label: str, change: Callable[[Graph], Graph], gesture: object = None) -> None:
-        self.document.edit(label, change, gesture, self.group)
+        self.document.flushing.emit()
+        if (spec := self.document.spec(self.path)) and self.name in spec.inputs:  # else that renamed it
+            self.document.edit(label, change, gesture, self.group)
 
     def get(self) -> Any:
         """In the port's form, whatever the file holds."""
