@@ -195,7 +195,7 @@ def smoke(device):
 
     box = runner("smoke", device, before="burn.flow", after="project.flow", smoke="burn.smoke")
     box.run(frames=60)
-    for sweeps, share_left in ((24, 0.25), (3000, 0.02)):
+    for sweeps, share_left in ((12, 0.25), (1500, 0.02)):
         box.set("project.sweeps", sweeps)
         results = box.step()
         assert divergence(results["after"]).std() < share_left * divergence(results["before"]).std()
