@@ -7,7 +7,7 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial import cKDTree
 
 import kernelgraph as kg
-from support import failure, graph_of, kernel, random, run, runner_for, typed
+from support import failure, graph_of, kernel, output, random, run, runner_for, typed
 
 TWICE = kernel("i = wp.tid()\noutputs.y[i] = inputs.x[i] + inputs.x[i]", inputs={"x": "any[]"}, outputs={"y": "any[]"})
 LIFT = "i = wp.tid()\noutputs.geo.points[i] = inputs.geo.points[i] + wp.vec3(0.0, inputs.geo.mass[i], 0.0)"
@@ -63,9 +63,15 @@ def test_iterations_carry_a_bundle_and_helpers_take_it():
     assert run(node, {"geo": {"points": [[0, 1, 2]]}})["geo"]["points"].tolist() == [[3, 4, 5]]
 
 
+def test_iterations_carry_an_attribute_that_the_output_adds():
+    node = geometry_kernel("outputs.geo.age[wp.tid()] += 1", {"points": "vec3[]"}, {"age": "int[]"}, iterations=3)
+    assert run(node, {"geo": {"points": [[0, 1, 2]]}})["geo"]["age"].tolist() == [3]
+
+
 def test_an_optional_attribute_arrives_empty_and_is_not_added():
     listed = {"points": "vec3[]", "mass": {"type": "float[]", "optional": True}}
-    node = geometry_kernel("outputs.geo.points[0] = wp.vec3(float(inputs.geo.mass.shape[0]))", listed)
+    body = "n = inputs.geo.mass.shape[0]\noutputs.geo.points[0] = wp.vec3(float(n))\nif n: outputs.geo.mass[0] = 1.0"
+    node = geometry_kernel(body, listed)
     np.testing.assert_equal(run(node, {"geo": {"points": [[1, 1, 1]]}})["geo"], {"points": [[0, 0, 0]]})
 
 
@@ -128,6 +134,17 @@ def test_a_mesh_is_built_once_and_refitted_when_its_points_move(device):
         np.testing.assert_allclose(runner.run()["k.y"], expected, atol=1e-5)
         counts.append((runner.stats.built, runner.stats.refitted))
     assert counts == [(1, 0), (1, 0), (1, 0), (1, 1), (2, 1)]
+
+
+def test_a_write_to_a_mesh_does_not_reach_its_source():
+    box = typed("bundle", {"points": BOX.vertices.tolist(), "triangles": BOX.faces.tolist()})
+    writer = query("mesh", "points = wp.mesh_get(inputs.s).points\npoints[0] = p") | {
+        "links": {"s": "m.value"},
+        "values": {"x": [[9, 9, 9]]},
+    }
+    runner = kg.Runner(graph_of(m=box, k=writer, y=output("k.y"), out=output("m.value")))
+    runner.set("m", {"points": BOX.vertices.astype(np.float32), "triangles": BOX.faces})
+    np.testing.assert_array_equal(runner.run()["out"]["points"], BOX.vertices)
 
 
 def test_kernels_share_the_mesh_of_one_source():

@@ -1,5 +1,6 @@
 """Nodes declared with `kg.node`, as kernels and on the host."""
 
+import importlib
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -35,7 +36,7 @@ class Polar(NamedTuple):
 
 @kg.node("test.polar", dtypes=["vec2", "vec3", "vec3d"])
 def polar(v: T) -> Polar:
-    return Polar(wp.length(v), wp.normalize(v))
+    return Polar(unit=wp.normalize(v), size=wp.length(v))
 
 
 @kg.node("test.shift", dtypes=["float", "vec3"], dim="x", passes="times")
@@ -127,6 +128,33 @@ def test_written_numbers_take_the_precision_of_what_they_meet(x, y, dtype):
     node = {"type": "test.axpy", "links": {"x": "x.value"}, "values": {"y": y}}
     result = kg.Runner(graph_of(x=typed(x, [0, 0, 0]), k=node)).run()["k.result"]
     assert (result.dtype, result.tolist()) == (dtype, y)
+
+
+def test_a_single_number_that_was_computed_keeps_its_precision():
+    less = {"type": "math.subtract", "links": {"a": "mean.result"}, "values": {"b": 1e8}}
+    runner = kg.Runner(graph_of(mean={"type": "array.mean"}, k=less))
+    runner.set("mean.x", np.array([1e8 + 1, 1e8 + 2]))
+    assert runner.run()["k.result"] == 1.5
+
+
+def test_a_declared_rank_says_where_the_elements_begin():
+    outputs, _ = typed_run("test.axpy", x=("any[]", np.zeros((3, 3)).tolist()), y=("float[]", [1, 2, 3]))
+    assert outputs["k.result"].tolist() == [[1, 1, 1], [2, 2, 2], [3, 3, 3]]
+
+
+def test_two_helpers_of_one_name_are_refused(tmp_path, monkeypatch):
+    (pack := tmp_path / "clashing").mkdir()
+    (pack / "other.py").write_text("SCALE = 2.0\ndef scaled(x: float): return x * SCALE")
+    (pack / "nodes.py").write_text(
+        "from .other import scaled\ntry:\n    from math import pi\nexcept ImportError:\n    pass\nSCALE = 3.0\n"
+        "def one(x: float) -> float: return scaled(x) + pi\ndef both(x: float) -> float: return scaled(x) + SCALE"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    nodes = importlib.import_module("clashing.nodes")
+    for function in (nodes.one, nodes.both):
+        monkeypatch.setitem(installed(), id := f"test.{function.__name__}", kg.node(id)(function)._node_spec)
+    assert run({"type": "test.one"}, {"x": 1})["result"] == pytest.approx(2 + np.pi)
+    assert "'SCALE' from clashing.other and another from clashing.nodes" in failure({"type": "test.both"}).message
 
 
 def test_an_integer_that_does_not_fit_is_refused():

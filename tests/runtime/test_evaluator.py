@@ -2,6 +2,7 @@
 
 import pytest
 
+import kernelgraph as kg
 from kernelgraph.model import attributes, edits
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
@@ -86,3 +87,22 @@ def test_earlier_results_stay_within_the_budget():
     for a in range(6):
         cost(evaluator, edits.set_value(graph, "k", "a", a))
     assert [cost(evaluator, edits.set_value(graph, "k", "a", a))[1] for a in (4, 3, 2)] == [0, 0, 1]
+
+
+def test_an_edit_from_an_integer_to_the_equal_float_takes_effect():
+    graph = graph_of(k={"type": "math.multiply", "values": {"a": 100_000, "b": 100_000}})
+    evaluator = Evaluator(graph, Options())
+    cost(evaluator, graph_of(k={"type": "math.multiply", "values": {"a": 100_000.0, "b": 100_000}}))
+    assert evaluator.results["k"].values["result"].array == 1e10
+
+
+def test_a_failed_run_keeps_the_results_that_it_did_not_reach():
+    first = kernel("assert inputs.x[0] > 0.0", values={"x": [1.0]})
+    runner = kg.Runner(graph_of(first=first, second=adder(1.0)), optimize=False)
+    runner.run()
+    runner.set("first.x", [0.0])
+    with pytest.raises(kg.Error):
+        runner.run()
+    runner.set("first.x", [2.0])
+    runner.run()
+    assert runner.stats.launches == 4

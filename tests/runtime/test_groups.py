@@ -1,5 +1,7 @@
 """Groups, their repeats, and the Python node."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -96,6 +98,16 @@ def test_what_does_not_change_in_a_loop_runs_once():
     node["nodes"]["f"]["links"]["y"] = "y.result"
     runner = runner_for(node)
     assert (runner.run()["k.x"], runner.stats.launches) == (21, 11)
+    runner.run()
+    runner.set("k.x", [2])
+    assert (runner.run()["k.x"], runner.stats.launches) == (22, 21)
+
+
+def test_a_failure_names_its_repeat():
+    bad = kernel("outputs.y[0] = inputs.x[inputs.i // 2]", inputs={"x": "float[]", "i": "int"})
+    more = {"bad": bad | {"links": {"x": "x.value", "i": "loop.index"}}, "y": output("bad.y")}
+    with pytest.raises(kg.Error, match=r"of shape \(1,\) \(on repeat 3\)"):
+        run(group("x", more, repeat=5))
 
 
 def test_a_failure_inside_names_the_inner_node_and_fails_the_group():
@@ -140,7 +152,15 @@ def test_a_python_node_runs_scipy():
     np.testing.assert_array_equal(y[1:-1], np.median([x[:-2], x[1:-1], x[2:]], axis=0))
 
 
-def test_a_python_node_follows_a_module_beside_the_graph(tmp_path):
+def test_a_python_node_cannot_change_what_it_was_given():
+    runner = runner_for(python("np.add.at(inputs.x, 0, 1); outputs.y = inputs.x"), {"x": [0.0]})
+    for _ in range(2):
+        runner.invalidate()
+        assert runner.run()["k.y"] == 1
+
+
+def test_a_python_node_follows_a_module_beside_the_graph(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "levels", np)  # the caller's own module of that name
     graph_of(k=python("import levels; outputs.y = [levels.TOP]", values={"x": []})).save(tmp_path / "g.kgraph")
     runner = kg.Runner(kg.load(tmp_path / "g.kgraph"))
     for top in (1, 22):

@@ -8,11 +8,12 @@ import sys
 import textwrap
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from kernelgraph.model.errors import NodeError
 
 _SUPPLIED = ("wp", "T", "Scalar")
+Found: TypeAlias = dict[str, list[tuple[str, str]]]  # for each piece of source, its names and their module
 
 
 @functools.cache
@@ -20,7 +21,7 @@ def borrow(function: Callable[..., Any]) -> tuple[str, str]:
     """The imports, constants and helpers that the function needs, and its own body."""
     result = typing.get_type_hints(function).get("return")
     named_tuple = getattr(result, "__name__", "") if hasattr(result, "_fields") else ""
-    found: dict[str, None] = {}
+    found: Found = {}
     try:
         source = textwrap.dedent(inspect.getsource(function))
         (tree,) = ast.parse(source).body
@@ -31,9 +32,25 @@ def borrow(function: Callable[..., Any]) -> tuple[str, str]:
         raise NodeError(
             "Warp compiles from source, and this node's pack has none; install it with its .py files"
         ) from None
-    first = tree.body[0].end_lineno if ast.get_docstring(tree) else tree.body[0].lineno - 1
-    body = "".join(source.splitlines(keepends=True)[first:]).lstrip("\n")
-    return "\n\n".join(found), body.replace(f"return {named_tuple}(", "return (")  # Warp knows only plain tuples
+    owners: dict[str, str] = {}
+    for name, module in (pair for defined in found.values() for pair in defined):
+        if owners.setdefault(name, module) != module:
+            raise NodeError(f"it uses a '{name}' from {owners[name]} and another from {module}; rename one in the pack")
+    return "\n\n".join(found), _body(tree, source, result if named_tuple else None)
+
+
+def _body(tree: ast.FunctionDef, source: str, named_tuple: Any) -> str:
+    """As it was written, comments included, unless it must be changed."""
+    lines, first = source.splitlines(keepends=True), tree.body[0]
+    is_as_written = not lines[first.lineno - 1][: first.col_offset].strip()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Return(ast.Call(ast.Name(name), values, keywords)) if named_tuple and name == named_tuple.__name__:
+                fields = named_tuple(*values, **{str(keyword.arg): keyword.value for keyword in keywords})
+                node.value, is_as_written = ast.Tuple(list(fields)), False  # Warp knows only plain tuples
+    if not is_as_written:
+        return textwrap.indent(ast.unparse(ast.Module(tree.body[bool(ast.get_docstring(tree)) :], [])), "    ") + "\n"
+    return "".join(lines[first.end_lineno if ast.get_docstring(tree) else first.lineno - 1 :]).lstrip("\n")
 
 
 def _free_names(statement: ast.AST) -> set[str]:
@@ -41,7 +58,7 @@ def _free_names(statement: ast.AST) -> set[str]:
     return mentioned - _stored(statement) - {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}
 
 
-def _collect(module: str, names: set[str], found: dict[str, None], under_way: tuple[ast.stmt, ...] = ()) -> None:
+def _collect(module: str, names: set[str], found: Found, under_way: tuple[ast.stmt, ...] = ()) -> None:
     """Add the statements that define these names, each after those that it needs."""
     lines, statements = _parsed(module)
     for statement in statements:
@@ -55,28 +72,35 @@ def _collect(module: str, names: set[str], found: dict[str, None], under_way: tu
             _collect(module, _free_names(statement), found, (*under_way, statement))
             decorators = getattr(statement, "decorator_list", [])
             text = "".join(lines[min(node.lineno for node in (statement, *decorators)) - 1 : statement.end_lineno])
-            found["@wp.func\n" * (isinstance(statement, ast.FunctionDef) and not decorators) + text] = None
+            found["@wp.func\n" * (isinstance(statement, ast.FunctionDef) and not decorators) + text] = [
+                (name, module) for name in _defines(statement) & names
+            ]
 
 
-def _follow(module: str, statement: ast.Import | ast.ImportFrom, alias: ast.alias, found: dict[str, None]) -> None:
+def _follow(module: str, statement: ast.Import | ast.ImportFrom, alias: ast.alias, found: Found) -> None:
     """A name from the same pack brings its source along, and any other import stays one."""
     if isinstance(statement, ast.Import):
-        found[f"import {ast.unparse(alias)}\n"] = None
+        found[f"import {ast.unparse(alias)}\n"] = []
         return
     origin = importlib.util.resolve_name(
         "." * statement.level + (statement.module or ""), sys.modules[module].__package__
     )
     is_module = inspect.ismodule(getattr(sys.modules[origin], alias.name))
     if origin.partition(".")[0] != module.partition(".")[0] or is_module:
-        found[f"from {origin} import {ast.unparse(alias)}\n"] = None
+        found[f"from {origin} import {ast.unparse(alias)}\n"] = []
         return
     _collect(origin, {alias.name}, found)
     if alias.asname:
-        found[f"{alias.asname} = {alias.name}\n"] = None
+        found[f"{alias.asname} = {alias.name}\n"] = []
 
 
 def _defines(statement: ast.stmt) -> set[str]:
-    return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else _stored(statement)
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    imported = {
+        node.asname or node.name for node in ast.walk(statement) if isinstance(node, ast.alias)
+    }  # as in a `try`
+    return _stored(statement) | imported
 
 
 def _stored(statement: ast.AST) -> set[str]:

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import Table
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.specs import ANNOTATIONS, Library, NodeSpec
-from kernelgraph.model.types import INT, PATH, can_link
+from kernelgraph.model.types import INT, PATH
 from kernelgraph.model.values import Data, plain
 from kernelgraph.model.wiring import Socket, Wiring
 
@@ -69,7 +69,9 @@ class Step:
         elif self.group:
             parts = self.group.loop, [_in_brief(step, self.group) for step in self.group.computing]
         else:
-            parts = self.spec.type, self.spec.body, self.script and (self.script, self.spec.inputs, self.spec.outputs)
+            # Two Python nodes are never the same, since each may draw random numbers.
+            script = self.script and (self.identity, self.script, self.spec.inputs, self.spec.outputs)
+            parts = self.spec.type, self.spec.body, script
         return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
 
     @functools.cached_property
@@ -95,6 +97,7 @@ def _in_brief(step: Step, group: Group) -> object:
     links = {port: (group.steps[source].identity, output) for port, (source, output) in step.links.items()}
     values = {port: plain(data) for port, data in step.values.items()}
     labels = [label for label, name in group.outputs.items() if name == step.node]
+    labels += [step.name] if step.spec.type == "input" else []
     faults = step.error and step.error.message, step.bad_values
     return step.identity, step.definition, step.device, step.spec.inputs, step.passes, links, values, labels, faults
 
@@ -108,7 +111,7 @@ class Plan:
         self.files: dict[Path, Stamp] = dict(self.wiring.files)  # those that were read, or looked for
         self.steps: dict[str, Step] = {}  # at every depth
         self.outermost = self._steps(self.wiring, None)
-        self.needed = self.wiring.upstream(self.wiring.roots)  # by a headless run
+        self.needed = _upstream(self.outermost, self.wiring.roots)  # by a headless run
         for step in reversed(self.steps.values()):  # each group before those in it
             if step.group and step.node in self.needed:
                 self.needed |= step.group.needed
@@ -137,14 +140,14 @@ class Plan:
             try:
                 if problem := wiring.problems.get(name):
                     raise InputError(problem)
-                step = self._completed(step, node, wiring.inner.get(name))
+                step = self._completed(step, wiring)
             except InputError as error:
                 step = replace(step, error=error.at())
             self.steps[path] = steps[path] = step
         return steps
 
-    def _completed(self, step: Step, node: Table, inner: Wiring | None) -> Step:
-        spec = step.spec
+    def _completed(self, step: Step, wiring: Wiring) -> Step:
+        spec, node, inner = step.spec, wiring.graph.nodes[step.name], wiring.inner.get(step.name)
         for port, declared in spec.inputs.items():
             written = node.get("values", {}).get(port)
             unset = written is None or (declared.type == PATH and written == "")
@@ -158,13 +161,13 @@ class Plan:
                 step.values[port] = str(home.locate(str(value))) if declared.type == PATH and value else value
         if spec.type in ("input", "output"):
             return replace(step, passes={"value": "value"})
-        if spec.type in ANNOTATIONS or (node.get("bypass") and spec.type not in ("time", "feedback", "loop")):
-            return replace(step, passes=_matching_ports(step))
+        if spec.type in ANNOTATIONS or step.name in wiring.passes:
+            return replace(step, passes=wiring.passes.get(step.name, {}))
         if inner:
             loop, prefix = _loop(node, spec), f"{step.node}."
             outputs = {label: prefix + name for label, (name, _) in inner.results.items()}
-            needed = {prefix + name for name in inner.upstream(inner.roots)}
             steps = self._steps(inner, step)
+            needed = _upstream(steps, (prefix + name for name in inner.roots))
             varies = step.varies or any(other.varies for other in steps.values())
             return replace(step, group=Group(steps, needed, outputs, loop), varies=varies)
         if spec.type == "kernel":
@@ -201,13 +204,15 @@ def _loop(node: Table, spec: NodeSpec) -> Loop | None:
     return None if repeat is None and until is None else Loop(repeat, until)
 
 
-def _matching_ports(step: Step) -> dict[str, str]:
-    """For a bypass: each output takes the input of its name, or else the first of its type, linked ones first."""
-    inputs, passes = step.spec.inputs, {}
-    for output, port in step.spec.outputs.items():
-        named = [output] if output in inputs and can_link(inputs[output].type, port.type) else []
-        alike = [name for name in inputs if inputs[name].type.stored_like(port.type)]
-        alike += [name for name in step.links if port.type.name == "any" and can_link(inputs[name].type, port.type)]
-        if matches := named + sorted(alike, key=lambda name: name not in step.links):
-            passes[output] = matches[0]
-    return passes
+def _upstream(steps: dict[str, Step], roots: Iterable[str]) -> set[str]:
+    """The roots, and the steps whose values they use on this frame or the next."""
+    found, waiting = set(), list(roots)
+    while waiting:
+        if (path := waiting.pop()) not in found:
+            found.add(path)
+            step = steps[path]
+            unused = (
+                set(step.links) - set(step.needs) if step.passes is not None and step.spec.type != "feedback" else ()
+            )
+            waiting += [source for port, (source, _) in step.links.items() if port not in unused]
+    return found

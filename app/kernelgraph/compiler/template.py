@@ -23,6 +23,12 @@ class Template:
         for side, ports in sides.items():
             for name, port in ports.items():
                 _check_port(side, name, port)
+        for name, port in spec.inputs.items():
+            if port.type.name in STRUCTURES and name in spec.outputs:
+                raise InputError(
+                    f"output '{name}' cannot start as a copy of a {port.type}; rename that input, and link the same "
+                    f"source to a bundle input called '{name}'"
+                )
         ports_in_brief = [
             sorted((name, str(p.type), p.static, p.optional, p.shape, p.fill) for name, p in ports.items())
             for ports in sides.values()

@@ -113,8 +113,7 @@ def own_type(form: Type | Loose, rank: int | None) -> Type:
     if isinstance(form, Type):
         return Type(form.name, form.rank if rank is None else rank)
     rank = len(form.shape) if rank is None else rank
-    dtype = _dtype(form) if rank else _PLAIN[_KINDS[form.dtype.kind]]
-    name = element_named(dtype, form.shape[rank:]) if len(form.shape) >= rank else None
+    name = element_named(_dtype(form), form.shape[rank:]) if len(form.shape) >= rank else None
     if not name or rank > 4:
         raise InputError(f"no {Type('any', min(rank, 4))} type has shape {form.shape} and {form.dtype} numbers")
     return Type(name, rank)
@@ -202,7 +201,7 @@ def _dtype(form: Type | Loose) -> np.dtype[Any]:
 
 
 def _is_weak(form: Type | Loose) -> bool:
-    return isinstance(form, Loose) and (form.written or not form.shape)
+    return isinstance(form, Loose) and form.written
 
 
 def _choose(allowed: list[str], shape: tuple[int, ...], operands: Mapping[str, Type | Loose]) -> str:

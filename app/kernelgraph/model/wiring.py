@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from kernelgraph.model import generics
+from kernelgraph.model import bypass, generics
 from kernelgraph.model.disk import Stamp, stamp
 from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.graph import Graph
@@ -23,6 +23,10 @@ def split_link(link: str) -> Socket:
     return node, port
 
 
+def _with_inferred(spec: NodeSpec, types: Mapping[str, Type]) -> NodeSpec:
+    return replace(spec, outputs={key: replace(port, inferred=types.get(key)) for key, port in spec.outputs.items()})
+
+
 class Wiring:
     def __init__(
         self, graph: Graph, library: Library, entering: Mapping[str, Type] = {}, around: tuple[Path | None, ...] = ()
@@ -32,12 +36,16 @@ class Wiring:
         files = filter(None, (graph.group_file(name, library) for name in graph.nodes))
         self.files: dict[Path, Stamp] = {file: stamp(file) for file in files}  # of the groups, at any depth
         self.inner: dict[str, Wiring] = {}  # of each group that can be opened
+        self.passes: dict[str, dict[str, str]] = {}  # of each bypassed node, from its outputs to its inputs
         self.specs = {name: graph.spec(name, library) for name in graph.nodes}
         self.problems = {name: spec.problem for name, spec in self.specs.items() if spec.problem}
         self.links = {name: self._resolve_links(name) for name in graph.nodes}  # only those with both ends
         self.order = self._sort()
         for name in self.order:
-            self.specs[name] = self._with_linked_types(name)
+            linked = {port: self.output_type(source) for port, source in self.links[name].items()}
+            self.specs[name] = self._with_linked_types(name, linked)
+            if graph.nodes[name].get("bypass") and self.specs[name].type not in ("time", "loop", "input", "output"):
+                self.specs[name] = self._bypassed(name, linked)
         for name, links in self.links.items():
             for port, source in links.items():
                 if mismatch := self._mismatch(source, (name, port)):
@@ -136,10 +144,9 @@ class Wiring:
                     needs[name] = []
                     self.problems[name] = f"it is in a cycle ({' -> '.join(cycle)}); close it with a Feedback node"
 
-    def _with_linked_types(self, name: str) -> NodeSpec:
+    def _with_linked_types(self, name: str, linked: dict[str, Type]) -> NodeSpec:
         """The spec with the types filled in that follow from what is linked to it."""
         node, spec = self.graph.nodes[name], self.specs[name]
-        linked = {port: self.output_type(source) for port, source in self.links[name].items()}
         if spec.type == "feedback" and "initial" in linked:
             state = linked["initial"]
             inputs = spec.inputs | {"next": replace(spec.inputs["next"], type=state)}
@@ -152,10 +159,15 @@ class Wiring:
             types = {"value": given} if given != ANY and spec.outputs["value"].type.rank in (0, given.rank) else {}
         else:
             types = generics.infer(spec, linked, node.get("values", {}))
-        if node.get("bypass") or not types:
-            return spec
-        return replace(
-            spec, outputs={key: replace(port, inferred=types.get(key)) for key, port in spec.outputs.items()}
+        return _with_inferred(spec, types) if types else spec
+
+    def _bypassed(self, name: str, linked: dict[str, Type]) -> NodeSpec:
+        spec = self.specs[name]
+        self.passes[name] = passes = bypass.passes(spec, linked)
+        generic = [output for output in passes if spec.outputs[output].type.name == "any"]
+        return _with_inferred(
+            spec,
+            {output: bypass.arriving(spec.inputs[passes[output]], linked.get(passes[output])) for output in generic},
         )
 
     def _open_group(self, name: str, linked: dict[str, Type]) -> dict[str, Type]:

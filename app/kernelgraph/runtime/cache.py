@@ -1,6 +1,8 @@
 """Nodes' results, keyed by everything that decided them."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -24,8 +26,9 @@ class Result:
     note: str = ""  # where it ran, and why
     version: str = ""  # of a generic kernel
     as_kernel: Table | None = None  # what a library node came to
-    # Of a repeated group: its last repeat, by the nodes' identities, and the files that any repeat read.
+    # Of a repeated group: its last repeat, by the nodes' identities, its keys, and the files that any repeat read.
     inner: dict[str, "Result"] = field(default_factory=dict)
+    keys: tuple[str, ...] = ()
     files: dict[Path, Stamp] = field(default_factory=dict)
 
     @property
@@ -69,17 +72,26 @@ class Cache:
         self._now += 1
         return self._now
 
+    def used_since(self, moment: int) -> list[str]:
+        return list(takewhile(lambda key: self._entries[key].used >= moment, reversed(self._entries)))
+
     def forget(self, made_since: int, unused_since: int) -> None:
-        """Drops what a loop's earlier repeats left behind, so that its memory does not grow with their number."""
-        for key, entry in list(takewhile(lambda item: item[1].used >= made_since, reversed(self._entries.items()))):
-            if entry.made >= made_since and entry.used < unused_since:
+        """Drops what earlier attempts left behind, so that memory does not grow with a loop's repeats."""
+        for key in self.used_since(made_since):
+            if self._entries[key].made >= made_since and self._entries[key].used < unused_since:
                 del self._entries[key]
 
-    def sweep(self, frame: int) -> None:
-        """Ends an evaluation: trims whatever it did not ask for."""
-        room = self.budget
+    @contextmanager
+    def sweeping(self, frame: int) -> Iterator[None]:
+        """Surrounds an evaluation, and then trims whatever it did not ask for."""
+        began, room = self.tick(), self.budget
+        try:
+            yield
+        except BaseException:  # it did not get as far as some results that are still good
+            self.forget(made_since=self._swept, unused_since=began)
+            raise
         for key, entry in reversed(list(self._entries.items())):
-            if entry.used >= self._swept:
+            if entry.used >= began:
                 continue
             if still_of_use := entry.result.ok and entry.only_frame in (None, frame):
                 room -= _ENTRY_BYTES + entry.result.nbytes

@@ -6,13 +6,16 @@ import re
 
 import numpy as np
 
+from kernelgraph.compiler.kernel import LAUNCH_KEYS
 from kernelgraph.compiler.plan import Step
-from kernelgraph.model.errors import InputError
+from kernelgraph.model.errors import InputError, NodeError
 from kernelgraph.model.generics import is_generic
 from kernelgraph.model.types import BUNDLE, GEOMETRY, Type
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.inputs import received
 from kernelgraph.runtime.value import Value
+
+_LENGTH = 32  # of each axis, so that a block_dim worked out from it is likely to be legal
 
 
 def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
@@ -32,7 +35,12 @@ def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
             logging.getLogger("kernelgraph").warning(message, step.node, unknown[0])
         return
     engine.announce(step.node)
-    engine.kernels.compile(step, inputs, None if for_cuda else engine.devices.choose(step.device))
+    try:
+        engine.kernels.compile(step, inputs, None if for_cuda else engine.devices.choose(step.device))
+    except NodeError as error:
+        if "type" in error.message and any(p.type == BUNDLE and not p.attributes for p in step.spec.inputs.values()):
+            error.message += "; this is with geometry's usual types, so list any attribute that has another"
+        raise
 
 
 def _saved(engine: Engine, step: Step, port: str) -> Value | None:
@@ -60,7 +68,9 @@ def _stand_in(engine: Engine, step: Step, port: str) -> Value | None:
     twin = step.spec.outputs.get(port)
     listed = ((twin and twin.attributes) or {}) | (declared.attributes or {})
     types = GEOMETRY | {name: attribute.type for name, attribute in listed.items()}
-    used = re.findall(rf"\b{port}\.(\w+)", step.template.sources.own)
+    node, sources = step.template.node, step.template.sources
+    texts = [sources.own, sources.shared, *(str(node.get(key)) for key in (*LAUNCH_KEYS, "outputs"))]
+    used = re.findall(rf"\b{port}\.(\w+)", "\n".join(texts))
     attributes = {name: value for name, kind in types.items() if (value := _ones(kind))}
     return Value(BUNDLE, attributes) if attributes.keys() >= {*used, *listed} else None
 
@@ -68,4 +78,4 @@ def _stand_in(engine: Engine, step: Step, port: str) -> Value | None:
 def _ones(kind: Type) -> Value | None:
     if not kind.is_numeric:
         return None
-    return Value(kind, np.ones((1,) * kind.rank + kind.element.shape, kind.element.dtype))
+    return Value(kind, np.broadcast_to(np.ones((), kind.element.dtype), (_LENGTH,) * kind.rank + kind.element.shape))

@@ -43,6 +43,8 @@ class Evaluation:
             result = replace(kept, error=error)
         if result.error:
             failure = result.error.at(result.error.node or step.node, self.engine.plan.graph.label)
+            if self._repeat[0] and not (result.error.node or step.group):
+                failure.message += f" (on repeat {self._repeat[0] + 1})"
             if self.strict:
                 raise failure
             result = replace(result, error=failure)
@@ -141,6 +143,8 @@ class Evaluation:
         result = engine.cache.get(key)
         if result and all(stamp(path) == then for path, then in result.files.items()):
             self.results |= {i.node: result.inner[i.identity] for i in inside if i.identity in result.inner}
+            for inner_key in result.keys:  # what does not change in the loop may serve its next run
+                engine.cache.get(inner_key)
         else:
             files, repeat, self.files = self.files, self._repeat, {}
             for inner in inside:  # of an earlier repeat of a loop around this one
@@ -175,7 +179,9 @@ class Evaluation:
         else:
             if count is None:
                 raise NodeError(f"'{loop.until}' is still false after {most:,} repeats; loosen it, or set repeat")
-        return Result(outputs, seconds=seconds, note=f"{done} repeat{'s' * (done != 1)}")
+        return Result(
+            outputs, seconds=seconds, note=f"{done} repeat{'s' * (done != 1)}", keys=tuple(cache.used_since(began))
+        )
 
 
 def _keys(inputs: Mapping[str, Value]) -> list[tuple[str, str, str]]:

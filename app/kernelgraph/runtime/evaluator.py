@@ -32,7 +32,9 @@ class Evaluator(Engine):
 
     def update(self, graph: Graph) -> None:
         """Take up an edited graph, and any code files that have changed."""
-        if graph != self.plan.graph or not self.plan.is_current():
+        old = self.plan.graph
+        # Equal tables can still differ: in their order, or as 1 does from 1.0.
+        if not (graph is old or (graph == old and repr(graph.data) == repr(old.data))) or not self.plan.is_current():
             self.plan = Plan(graph, installed())
             self.inputs.forget_constants()
             identities = {step.identity for step in self.plan.steps.values()}
@@ -96,11 +98,9 @@ class Evaluator(Engine):
         if strict:  # before anything slow has run
             for error in self.faults(step for name, step in self.plan.steps.items() if name in nodes):
                 raise error
-        try:
+        with self.cache.sweeping(self.frame):
             evaluation.run(self.plan.outermost.values())
-        finally:
-            self.files = self.plan.files | evaluation.files
-            self.cache.sweep(self.frame)
+        self.files = self.plan.files | evaluation.files
 
     def outputs(self) -> dict[str, Array | Bundle]:
         """The graph's results on this frame, read-only. Evaluates only what they need, and raises any failure."""

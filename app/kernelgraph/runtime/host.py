@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.inputs import about
 from kernelgraph.runtime.value import Value, digest
 
-_FRAME = re.compile(r"\{frame(?::0?([0-9])d?)?\}")
+_FRAME = re.compile(r"\{frame(?::0?([0-9]{1,2})d?)?\}")
 
 
 def on_frame(inputs: Mapping[str, Value], frame: int) -> dict[str, Value]:
@@ -48,6 +49,8 @@ def call(step: Step, inputs: Mapping[str, Value], key: str) -> Result:
     for name, value in inputs.items():
         with about(step, name):
             arguments[name] = lent.argument(value, spec.inputs[name])
+    if step.script and "at" in step.script.members:  # `np.add.at` and its like write even to a read-only array
+        arguments = deepcopy(arguments)
     results = script.run(step, arguments) if step.script else _call_function(step, binding, arguments)
     values = {}
     for name, port in spec.outputs.items():
@@ -91,6 +94,7 @@ class _Lent:
         if data is None:
             raise InputError("it was given no value")
         if isinstance(data, Mapping) and (port.type.is_bundle or port.type == ANY):
+            data = {str(name): item for name, item in data.items()}
             kept = {name: self._values[id(item)][1] for name, item in data.items() if id(item) in self._values}
             fresh = coerce({name: item for name, item in data.items() if name not in kept}, port.type)
             assert isinstance(fresh, dict)

@@ -127,7 +127,8 @@ def _reassembled(version: _Version, inputs: Mapping[str, Value], outputs: Mappin
         attributes = dict(inputs[name].attributes) if name in inputs else {}
         for key, value in outputs.items():
             bundle, _, attribute = key.partition(".")
-            if bundle == name and (value is not version.arguments.get(key) or attribute in (port.attributes or {})):
+            is_changed = attribute in attributes and value is not version.arguments.get(key)
+            if bundle == name and (is_changed or attribute in (port.attributes or {})):
                 attributes[attribute] = value
         values[name] = Value(BUNDLE, attributes)
     return values

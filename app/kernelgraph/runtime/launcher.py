@@ -43,7 +43,10 @@ class Launcher:
                     self._launch(kernel, build, target, dim, values, outputs)
             except (RuntimeError, ValueError) as error:  # Warp's, such as a CUDA device out of memory
                 raise NodeError(f"the launch failed: {describe(error)}") from None
-            values |= {name: output for name, output in outputs.items() if name in inputs}
+            carried = (
+                name for name in outputs if name in inputs or f"inputs.{name.partition('.')[0]}" in kernel.bundles
+            )
+            values |= {name: outputs[name] for name in carried}
             seconds += time.perf_counter() - began
         return Result(outputs, seconds=seconds, note=self._note(build, device))
 

@@ -1,14 +1,18 @@
 """Running the code of a Python node."""
 
-import ast
+import builtins
+import contextlib
+import sys
 import traceback
 import types
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kernelgraph.compiler.plan import Step
-from kernelgraph.compiler.sources import NODE_MODULE
+from kernelgraph.compiler.sources import NODE_MODULE, Sources
 from kernelgraph.model.errors import NodeError, describe, suggest
 from kernelgraph.runtime.modules import packages_from
 
@@ -32,16 +36,36 @@ class _Ports:
         vars(self)[name] = value
 
 
+@contextlib.contextmanager
+def _loaded(sources: Sources, folder: Path) -> Iterator[types.ModuleType]:
+    """The node's module. Those beside the graph come from `sources`, whatever else the process knows by their names."""
+    trees, modules = sources.parse(), dict[str, types.ModuleType]()
+
+    def import_(name: str, *arguments: Any, **named: Any) -> types.ModuleType:
+        if name not in trees:
+            return __import__(name, *arguments, **named)
+        if name not in modules:
+            module = modules[name] = types.ModuleType(f"python_node_{id(modules)}_{name}")
+            sys.modules[module.__name__] = module  # where dataclasses and pickle look for it
+            vars(module).update(__builtins__=vars(builtins) | {"__import__": import_}, __file__=f"{folder / name}.py")
+            vars(module).update({"np": np, "Inputs": _Ports, "Outputs": _Ports} if name == NODE_MODULE else {})
+            exec(compile(trees[name], _FILE, "exec", dont_inherit=True), vars(module))
+        return modules[name]
+
+    try:
+        with packages_from(folder):
+            yield import_(NODE_MODULE)
+    finally:
+        for module in modules.values():
+            sys.modules.pop(module.__name__, None)
+
+
 def run(step: Step, arguments: dict[str, Any]) -> dict[str, Any]:
     """What `compute(inputs, outputs)` sets. The code starts afresh each time, so its result can be cached."""
     assert step.script
-    tree: ast.Module = step.script.parse()[NODE_MODULE]
-    module = types.ModuleType("python_node")
-    vars(module).update(np=np, Inputs=_Ports, Outputs=_Ports)
     inputs, outputs = _Ports("input", list(arguments), arguments), _Ports("output", list(step.spec.outputs), {})
     try:
-        with packages_from(step.graph.folder):
-            exec(compile(tree, _FILE, "exec", dont_inherit=True), vars(module))
+        with _loaded(step.script, step.graph.folder) as module:
             if not callable(compute := vars(module).get("compute")):
                 raise NodeError("the code must define a function: def compute(inputs, outputs)")
             compute(inputs, outputs)

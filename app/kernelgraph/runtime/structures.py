@@ -41,7 +41,7 @@ class Slot(NamedTuple):
 class _Held:
     key: str
     structure: Any
-    parts: dict[str, Value]  # Warp keeps only pointers to them
+    parts: dict[str, Value]
 
 
 class Structures:
@@ -55,7 +55,7 @@ class Structures:
     def id(self, slot: Slot, bundle: Value, device: Device) -> int:
         is_file = slot.kind == "volume" and "nanovdb" in bundle.attributes
         kind = "nanovdb" if is_file else slot.kind
-        parts = declared_attributes(bundle, _PORTS[kind]) if bundle.attributes else dict(_nothing(kind))
+        parts = declared_attributes(bundle, _PORTS[kind]) if bundle.attributes else _nothing(kind)
         key = "".join(part.key for part in parts.values())  # so that a change of colours builds nothing
         old = self._held.pop(slot, None)
         if not old or old.key != key:
@@ -74,9 +74,9 @@ class Structures:
         if kind == "mesh" and old and _same_topology(parts, old.parts):
             self.stats.refitted += 1
             if parts["velocities"].shape == parts["points"].shape:
-                old.structure.velocities = parts["velocities"].argument(device)
-            old.structure.points = parts["points"].argument(device)  # which refits it
-            parts["triangles"] = old.parts["triangles"]
+                wp.copy(old.structure.velocities, parts["velocities"].argument(device))
+            wp.copy(old.structure.points, parts["points"].argument(device))
+            old.structure.refit()
             return old.structure
         self.stats.built += 1
         if kind == "mesh":
@@ -107,17 +107,15 @@ def _same_topology(new: dict[str, Value], old: dict[str, Value]) -> bool:
 def _mesh(parts: dict[str, Value], winding: bool, device: Device) -> Any:
     points, triangles, velocities = parts.values()
     if triangles.shape == (0,):  # Warp's queries crash on a mesh with no triangles
-        points = parts["far"] = Value(GEOMETRY["points"], np.full((1, 3), _FAR, np.float32))
+        points = Value(GEOMETRY["points"], np.full((1, 3), _FAR, np.float32))
         triangles = Value(GEOMETRY["triangles"], np.zeros((1, 3), np.int32))
     low, high = triangles.array.min(), triangles.array.max()
     if low < 0 or high >= points.shape[0]:
         raise InputError(f"a triangle uses point {low if low < 0 else high}, but the mesh has {points.shape[0]} points")
-    if velocities.shape != points.shape:
-        velocities = None  # type: ignore[assignment]
+    # It has copies, since a kernel can write to them through `wp.mesh_get`.
     indices = wp.array(triangles.array.ravel(), dtype=wp.int32, device=device)
-    return wp.Mesh(
-        points.argument(device), indices, velocities and velocities.argument(device), support_winding_number=winding
-    )
+    moving = wp.clone(velocities.argument(device)) if velocities.shape == points.shape else None
+    return wp.Mesh(wp.clone(points.argument(device)), indices, moving, support_winding_number=winding)
 
 
 def _hash_grid(parts: dict[str, Value], grid: Any, device: Device) -> Any:

@@ -11,7 +11,7 @@ import psutil
 import warp as wp
 
 from kernelgraph.model.errors import InputError, NodeError
-from kernelgraph.model.generics import Form, Loose
+from kernelgraph.model.generics import Form, Loose, own_type
 from kernelgraph.model.types import ANY, GEOMETRY, Type, can_link
 from kernelgraph.model.values import Array, Data, coerce
 from kernelgraph.runtime.devices import Device
@@ -76,7 +76,8 @@ class Value:
             return self._host
         if self.type.name != "any":
             return self.type
-        return Loose(self.dtype, self.shape if self._host is None else self.array.shape, self._is_written)
+        loose = Loose(self.dtype, self.shape if self._host is None else self.array.shape, self._is_written)
+        return own_type(loose, self.type.rank) if self.type.rank else loose
 
     def read_only(self) -> Data:
         if self.type.is_bundle:
