@@ -85,7 +85,7 @@ class OrbitView(GLViewWidget):
             return
         low, high = np.array([finite_range(axis) for axis in points.T]).T
         x, y, z = (low + high) / 2
-        narrowest = math.tan(math.radians(_FIELD_OF_VIEW / 2)) * min(1, 1.2 * self.height() / max(self.width(), 1))
+        narrowest = math.tan(math.radians(_FIELD_OF_VIEW / 2)) * min(0.95, 1.1 * self.height() / max(self.width(), 1))
         self.setCameraPosition(
             pos=QVector3D(x, -z, y),
             distance=float(np.linalg.norm(high - low)) / 2 / narrowest or 1,
