@@ -28,6 +28,7 @@ def bypassed(node, port, **links):
         ({"type": "math.multiply"}, "result", {"a": "number", "b": "array"}, "array"),
         ({"type": "math.multiply"}, "result", {"a": "number", "b": "loose"}, "loose"),
         ({"type": "math.add"}, "result", {"a": "array", "b": "missing"}, "array"),
+        ({"type": "math.cast", "values": {"type": "int"}}, "result", {"x": "array"}, "array"),
         ({"type": "array.gather"}, "result", {"indices": "indices", "x": "array"}, "array"),
         ({"type": "image.laplacian"}, "result", {"spacing": "number", "image": "image"}, "image"),
         ({"type": "group", "nodes": SCALE}, "result", {"gain": "number", "x": "array"}, "array"),

@@ -25,6 +25,7 @@ def passes(spec: NodeSpec, linked: Mapping[str, Type]) -> dict[str, str]:
         alike = [name for name in inputs if want != ANY and types[name].stored_like(want)]
         if port.variable == "T":
             generic = [name for name in inputs if spec.inputs[name].variable == "T"]
+            generic = generic or [name for name in inputs if spec.inputs[name].type == ANY]
         else:
             is_open = want.name == port.type.name == "any" and not port.variable
             generic = [name for name in inputs if is_open and name in linked and can_link(types[name], want)]
