@@ -126,6 +126,7 @@ class Canvas(View):
     def copy(self) -> None:
         document = self.document
         document.flushing.emit()
+        self._update()
         placed = edits.move_nodes(document.graph, {item.name: item.xy_pos for item in self.mirror.nodes.values()})
         try:
             placed = grouping.with_code_inlined(placed) if document.read_only else placed
