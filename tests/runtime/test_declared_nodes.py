@@ -190,7 +190,7 @@ def test_numbers_with_no_type_take_that_of_the_kernel_that_they_reach():
 @pytest.mark.parametrize(("way", "by"), [("left", -2), ("right", 2)])
 def test_whole_arrays_passes_and_menus(way, by, device):
     x = random(5, 3)
-    shifted = run({"type": "test.shift"}, {"x": x, "times": 2, "way": way}, device=device)["x"]
+    shifted = run({"type": "test.shift"}, {"x": x.astype(float), "times": 2, "way": way}, device=device)["x"]
     np.testing.assert_array_equal(shifted, np.roll(x, by, 0))
 
 

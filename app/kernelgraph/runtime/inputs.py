@@ -11,7 +11,7 @@ import warp as wp
 from kernelgraph.compiler.plan import Step
 from kernelgraph.model.errors import InputError, describe
 from kernelgraph.model.generics import is_generic
-from kernelgraph.model.types import PATH
+from kernelgraph.model.types import ANY, PATH, Type
 from kernelgraph.runtime.value import Value, digest
 
 
@@ -35,7 +35,7 @@ class Inputs:
             data = {name: array.copy() for name, array in data.items()}
         elif not isinstance(value, np.ndarray) or np.may_share_memory(data, value):
             data = data.copy()
-        self._given[step.identity, port] = Value(declared.type_of(data), data, written=value)
+        self._given[step.identity, port] = Value(_type_of(step, port, data), data, written=value)
 
     def given_inside(self, group: Step) -> list[tuple[tuple[str, str], str]]:
         return [(at, value.key) for at, value in self._given.items() if at[0].startswith(f"{group.identity}.")]
@@ -58,7 +58,7 @@ class Inputs:
         if socket not in self._constants:
             data = step.values[port]
             written = dict.fromkeys(data, ()) if isinstance(data, dict) else ()  # a graph file has only plain numbers
-            self._constants[socket] = Value(declared.type_of(data), data, _fingerprint(data), written)
+            self._constants[socket] = Value(_type_of(step, port, data), data, _fingerprint(data), written)
         return self._constants[socket]
 
 
@@ -79,6 +79,13 @@ def about(step: Step, port: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(error.message if step.spec.type == "input" else f"input '{port}': {error.message}") from None
+
+
+def _type_of(step: Step, port: str, data: Any) -> Type:
+    """On a library node's generic port the numbers stay loose, so that they can take the type of the other inputs."""
+    declared = step.spec.inputs[port]
+    kind = declared.type_of(data)
+    return ANY if kind.name == "any" and is_generic(step.spec, declared) else kind
 
 
 def _fingerprint(data: Any) -> str:

@@ -77,7 +77,8 @@ class Value:
         if self.type.name != "any":
             return self.type
         loose = Loose(self.dtype, self.shape if self._host is None else self.array.shape, self._is_written)
-        return own_type(loose, self.type.rank) if self.type.rank else loose
+        has_components = 0 < self.type.rank < len(loose.shape)  # as `any[]` says of shape (n, 3)
+        return own_type(loose, self.type.rank) if has_components else loose
 
     def read_only(self) -> Data:
         if self.type.is_bundle:
