@@ -9,7 +9,7 @@ import kernelgraph as kg
 from kernelgraph.model import edits
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
-from support import failure, graph_of, kernel, output, random, run, runner_for, typed
+from support import ROOT, failure, graph_of, kernel, output, random, run, runner_for, typed
 
 
 def formula(text, **links):
@@ -184,3 +184,10 @@ def test_a_python_node_follows_a_module_beside_the_graph(tmp_path, monkeypatch):
 def test_a_python_nodes_faults(body, line, expected):
     error = failure(python(body), {"x": [1.0]})
     assert error.line == line and expected in error.message
+
+
+def test_a_saved_graph_with_groups_opens_whole():
+    file = ROOT / "tests/fixtures/format1_groups.kgraph"
+    graph = kg.load(file)
+    assert graph.dumps().encode() == file.read_bytes()
+    assert kg.Runner(graph).run()["scaled.result"].tolist() == [30, 40]
