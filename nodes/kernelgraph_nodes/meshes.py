@@ -8,7 +8,7 @@ import numpy as np
 from kernelgraph import Port
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import GEOMETRY
-from kernelgraph.model.values import Array
+from kernelgraph.model.values import Array, stray_index
 
 GROUPS = Path(__file__).with_name("groups")
 
@@ -31,8 +31,7 @@ def unit(vectors: Array) -> Array:
 
 
 def check_triangles(points: Array, triangles: Array) -> None:
-    if triangles.size and not 0 <= triangles.min() <= triangles.max() < len(points):
-        wrong = triangles.min() if triangles.min() < 0 else triangles.max()
+    if (wrong := stray_index(triangles, len(points))) is not None:
         raise InputError(f"a triangle uses point {wrong}, but there are {len(points)} points, counted from 0")
 
 

@@ -4,7 +4,7 @@ import functools
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from kernelgraph.compiler.borrowing import borrow
 from kernelgraph.compiler.sources import Sources
@@ -12,7 +12,7 @@ from kernelgraph.compiler.template import Template
 from kernelgraph.model import formula
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Binding
-from kernelgraph.model.ports import RANGES, PortSpec, Table
+from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec, spec_of
 from kernelgraph.model.types import ELEMENTS, STRUCTURES, Type
 from kernelgraph.model.values import plain
@@ -78,10 +78,7 @@ def expand(spec: NodeSpec, binding: Binding, layout: Layout, menus: tuple[tuple[
 
 
 def _declaration(port: PortSpec, kind: Type) -> str | Table:
-    options = {key: value for key, value in asdict(port).items() if key in RANGES and value is not None}
-    options |= {key: value for key, value in (("doc", port.doc), ("optional", port.optional)) if value}
-    options |= {"choices": list(port.choices)} if port.choices else {}
-    return {"type": str(kind)} | options if options else str(kind)
+    return {"type": str(kind)} | port.options if port.options else str(kind)
 
 
 def _default(port: PortSpec, kind: Type) -> object:

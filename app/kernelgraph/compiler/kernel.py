@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelgraph.compiler.sources import Sources
-from kernelgraph.model.errors import InputError, suggest
-from kernelgraph.model.ports import PortSpec, Table, is_number
+from kernelgraph.model.errors import InputError, prefixed, suggest
+from kernelgraph.model.ports import PortSpec, Table, int_inputs, is_number
 from kernelgraph.model.sizes import Shape, Size, parse_shape, parse_size
-from kernelgraph.model.types import INT, Type
+from kernelgraph.model.types import Type
 from kernelgraph.model.values import Array, to_array
 
 LAUNCH_KEYS = ("dim", "block_dim", "iterations", "iteration_input")
@@ -46,7 +46,7 @@ def read_kernel(
         raise InputError("with block_dim, the launch shape can have at most 3 sizes")
 
     counter = node.get("iteration_input")
-    counters = [name for name, port in inputs.items() if port.type == INT]
+    counters = int_inputs(inputs)
     if counter is not None and counter not in counters:
         raise InputError(f"iteration_input: '{counter}' is not an int input{suggest(counter, counters)}")
     for name, port in declared.items():
@@ -80,7 +80,5 @@ def _read_output(name: str, port: PortSpec, inputs: dict[str, PortSpec], dim: Sh
         if is_number(port.fill) or isinstance(port.fill, float)
         else port.fill
     )
-    try:
+    with prefixed(f"fill of output '{name}'"):
         return Output(port.type, shape, to_array(fill, Type(port.type.name)))
-    except InputError as error:
-        raise InputError(f"fill of output '{name}': {error.message}") from None

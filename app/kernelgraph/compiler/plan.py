@@ -1,21 +1,21 @@
 """A graph as steps in the order they run, with all that can be known before any of them does."""
 
 import functools
-import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernelgraph.compiler.sources import Sources, gather
 from kernelgraph.compiler.template import Template
-from kernelgraph.model.disk import Stamp, normalised, read_text, stamp
+from kernelgraph.model.digests import digest, fingerprint
+from kernelgraph.model.disk import Stamp, changed, normalised, read_text, stamp
 from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.ports import Table
+from kernelgraph.model.ports import Table, int_inputs
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.specs import ANNOTATIONS, Library, NodeSpec
-from kernelgraph.model.types import INT, PATH
-from kernelgraph.model.values import Data, plain
+from kernelgraph.model.types import PATH
+from kernelgraph.model.values import Data
 from kernelgraph.model.wiring import Socket, Wiring
 
 MOST_REPEATS = 10_000  # of a group with `until` and no `repeat`
@@ -63,16 +63,13 @@ class Step:
     @functools.cached_property
     def definition(self) -> str:
         """A hash of all that decides what it computes, apart from its inputs."""
-        parts: object
         if self.template:
-            parts = self.template.definition
-        elif self.group:
-            parts = self.group.loop, [_in_brief(step, self.group) for step in self.group.computing]
-        else:
-            # Two Python nodes are never the same, since each may draw random numbers.
-            script = self.script and (self.identity, self.script, self.spec.inputs, self.spec.outputs)
-            parts = self.spec.type, self.spec.body, script
-        return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+            return self.template.definition
+        if self.group:
+            return digest(self.group.loop, [_in_brief(step, self.group) for step in self.group.computing])
+        # Two Python nodes are never the same, since each may draw random numbers.
+        script = self.script and (self.identity, self.script, self.spec.inputs, self.spec.outputs)
+        return digest(self.spec.type, self.spec.body, script)
 
     @functools.cached_property
     def needs(self) -> list[str]:
@@ -95,7 +92,7 @@ class Step:
 def _in_brief(step: Step, group: Group) -> object:
     """A step in a group, without its name or its place on the canvas."""
     links = {port: (group.steps[source].identity, output) for port, (source, output) in step.links.items()}
-    values = {port: plain(data) for port, data in step.values.items()}
+    values = {port: fingerprint(data) for port, data in step.values.items()}
     labels = [label for label, name in group.outputs.items() if name == step.node]
     labels += [step.name] if step.spec.type == "input" else []
     faults = step.error and step.error.message, step.bad_values
@@ -111,22 +108,20 @@ class Plan:
         self.files: dict[Path, Stamp] = dict(self.wiring.files)  # those that were read, or looked for
         self.steps: dict[str, Step] = {}  # at every depth
         self.outermost = self._steps(self.wiring, None)
-        self.needed = _upstream(self.outermost, self.wiring.roots)  # by a headless run
+        self.needed = self.wiring.needed()  # by a headless run
         for step in reversed(self.steps.values()):  # each group before those in it
             if step.group and step.node in self.needed:
                 self.needed |= step.group.needed
 
     def is_current(self) -> bool:
-        return all(stamp(path) == then for path, then in self.files.items())
+        return not changed(self.files)
 
     def _steps(self, wiring: Wiring, around: Step | None) -> dict[str, Step]:
         prefix, steps = f"{around.node}." if around else "", {}
-        used = {source for links in wiring.links.values() for source in links.values()}
         for name in wiring.order:
             node, spec, path = wiring.graph.nodes[name], wiring.specs[name], prefix + name
             sources = [self.steps.get(prefix + source) for source in wiring.sources(name)]
             sources += [around] if spec.type == "input" else []
-            ticks = spec.type in ("time", "feedback") or (spec.type == "loop" and (name, "time") in used)
             devices = [node.get("device") if spec.type == "kernel" else None, wiring.graph.setting("device")]
             step = Step(
                 path,
@@ -134,7 +129,7 @@ class Plan:
                 wiring.graph,
                 spec,
                 {port: (prefix + source, output) for port, (source, output) in wiring.links[name].items()},
-                ticks or any(source.varies for source in sources if source),
+                wiring.ticks(name) or any(source.varies for source in sources if source),
                 next((d for d in devices if d not in (None, "auto")), around.device if around else "auto"),
             )
             try:
@@ -167,7 +162,7 @@ class Plan:
             loop, prefix = _loop(node, spec), f"{step.node}."
             outputs = {label: prefix + name for label, (name, _) in inner.results.items()}
             steps = self._steps(inner, step)
-            needed = _upstream(steps, (prefix + name for name in inner.roots))
+            needed = {prefix + name for name in inner.needed()}
             varies = step.varies or any(other.varies for other in steps.values())
             return replace(step, group=Group(steps, needed, outputs, loop), varies=varies)
         if spec.type == "kernel":
@@ -194,7 +189,7 @@ class Plan:
 
 def _loop(node: Table, spec: NodeSpec) -> Loop | None:
     repeat, until = node.get("repeat"), node.get("until")
-    counters = [name for name, port in spec.inputs.items() if port.type == INT]
+    counters = int_inputs(spec.inputs)
     if isinstance(repeat, str) and repeat not in counters:
         raise InputError(f"repeat: '{repeat}' is not an int input of the group{suggest(repeat, counters)}")
     if not isinstance(repeat, str | None) and not (type(repeat) is int and 0 <= repeat <= LARGEST):
@@ -202,17 +197,3 @@ def _loop(node: Table, spec: NodeSpec) -> Loop | None:
     if until is not None and until not in spec.outputs:
         raise InputError(f"until: the group has no output '{until}'{suggest(until, spec.outputs)}")
     return None if repeat is None and until is None else Loop(repeat, until)
-
-
-def _upstream(steps: dict[str, Step], roots: Iterable[str]) -> set[str]:
-    """The roots, and the steps whose values they use on this frame or the next."""
-    found, waiting = set(), list(roots)
-    while waiting:
-        if (path := waiting.pop()) not in found:
-            found.add(path)
-            step = steps[path]
-            unused = (
-                set(step.links) - set(step.needs) if step.passes is not None and step.spec.type != "feedback" else ()
-            )
-            waiting += [source for port, (source, _) in step.links.items() if port not in unused]
-    return found

@@ -33,7 +33,7 @@ class Program:
     modules: dict[str, str]  # generated source, by module name
     origins: dict[str, dict[int, int]]  # for each module, from its lines to those of the sources
     sites: list[checks.Site]
-    written: set[str]  # attributes that the code may write to
+    written: set[str]  # attributes that the code may write to, the escaped ones included
     escaped: set[str]  # attributes that code we cannot see might write to
     obstacle: str | None  # why the launch cannot be split
 

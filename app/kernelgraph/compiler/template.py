@@ -8,6 +8,7 @@ from dataclasses import replace
 from kernelgraph.compiler.kernel import LAUNCH_KEYS, Kernel, read_kernel
 from kernelgraph.compiler.sources import Sources
 from kernelgraph.model import generics
+from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.ports import PortSpec, Table, check_name
 from kernelgraph.model.specs import NodeSpec
@@ -19,7 +20,8 @@ ID = Type("uint64")  # of a mesh, a hash grid or a volume
 class Template:
     def __init__(self, node: Table, spec: NodeSpec, sources: Sources) -> None:
         self.node, self.spec, self.sources = node, spec, sources
-        sides = {"input": _flattened(spec.inputs), "output": _flattened(spec.outputs)}
+        self._inputs = _flattened(spec.inputs)
+        sides = {"input": self._inputs, "output": _flattened(spec.outputs)}
         for side, ports in sides.items():
             for name, port in ports.items():
                 _check_port(side, name, port)
@@ -34,21 +36,21 @@ class Template:
             for ports in sides.values()
         ]
         # The order of the inputs decides the default launch shape, and the type of an `any` output.
-        self.is_generic = any(p.type.name in ("any", "bundle") for ports in sides.values() for p in ports.values())
-        order = list(sides["input"]) if self.is_generic else []
+        is_generic = any(p.type.name in ("any", "bundle") for ports in sides.values() for p in ports.values())
+        order = list(sides["input"]) if is_generic else []
         first_array = next((name for name, port in spec.inputs.items() if port.type.rank), None)
         written = [({"dim": first_array, "iterations": 1} | node).get(key) for key in LAUNCH_KEYS]
-        self.definition = ascii((sources, ports_in_brief, written, order))  # all but the inputs' values
+        self.definition = digest(sources, ports_in_brief, written, order)  # all but the inputs' values
         self.words = sources.members | set(re.findall(r"\.(\w+)", str((written, ports_in_brief))))
+        self.asks_for_winding = any("winding_number" in word for word in self.words)
         self._kernels: dict[tuple[tuple[str, Type], ...], Kernel] = {}
-        if not self.is_generic:  # so that its faults show before anything runs
+        if not is_generic:  # so that its faults show before anything runs
             self.kernel({name: ID if p.type.name in STRUCTURES else p.type for name, p in spec.inputs.items()})
 
     def kernel(self, types: Mapping[str, Type]) -> Kernel:
         """The version for inputs of these types. A bundle's attribute is named as `geo.points`."""
         if (key := tuple(types.items())) not in self._kernels:
-            declared = _flattened(self.spec.inputs)
-            inputs = {name: replace(declared.get(name, PortSpec(kind)), type=kind) for name, kind in types.items()}
+            inputs = {name: replace(self._inputs.get(name, PortSpec(kind)), type=kind) for name, kind in types.items()}
             bundles = tuple(
                 f"{side}.{name}"
                 for side, ports in (("inputs", self.spec.inputs), ("outputs", self.spec.outputs))
@@ -60,7 +62,7 @@ class Template:
 
     def version(self, types: Mapping[str, Type]) -> str:
         """Those of the types that the node leaves open, in words."""
-        declared = _flattened(self.spec.inputs)
+        declared = self._inputs
         return ", ".join(f"{n}: {t}" for n, t in types.items() if n not in declared or declared[n].type.name == "any")
 
     def _outputs(self, types: Mapping[str, Type]) -> dict[str, PortSpec]:

@@ -119,7 +119,4 @@ class Files:
 
 
 def _is_animated(wiring: Wiring) -> bool:
-    ticks = any(spec.type in ("time", "feedback") for spec in wiring.specs.values())
-    sources = (source for links in wiring.links.values() for source in links.values())
-    ticks |= any(wiring.specs[name].type == "loop" and output == "time" for name, output in sources)
-    return ticks or any(map(_is_animated, wiring.inner.values()))
+    return any(map(wiring.ticks, wiring.specs)) or any(map(_is_animated, wiring.inner.values()))

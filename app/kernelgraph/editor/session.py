@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.workers import Workers
 from kernelgraph.model import inside
-from kernelgraph.model.disk import Stamp, stamp
+from kernelgraph.model.disk import Stamp, changed, stamp
 from kernelgraph.model.errors import Error
 from kernelgraph.model.ports import Table
 from kernelgraph.model.wiring import Wiring
@@ -229,10 +229,10 @@ class Session(QObject):
         self.warned.emit(str(failure))
 
     def _poll(self) -> None:
-        if any(stamp(path) != then for path, then in self.document.root_wiring.files.items()):
+        if changed(self.document.root_wiring.files):
             self.document.refresh()  # a linked group may have other ports now
-        if changed := [path for path, then in self._files.items() if stamp(path) != then]:
-            self._files |= {path: stamp(path) for path in changed}
+        if paths := changed(self._files):
+            self._files |= {path: stamp(path) for path in paths}
             self._halted.clear()
             self._request()
         if not self._sent or self._waited() < _SLOW_SECONDS:

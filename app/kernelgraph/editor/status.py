@@ -38,7 +38,8 @@ def state_of(path: str, session: Session) -> State:
         return State("warning", f"waits for {status.waits_for.rpartition('.')[2]}")
     if status:
         detail = "It writes only on Run > Write Files." if wiring.specs[name].writes else status.note
-        return State("good", _caption(path, session), detail, _duration(status.seconds), tuple(status.passes.items()))
+        passes = tuple(wiring.passes.get(name, {}).items())
+        return State("good", _caption(path, session), detail, _duration(status.seconds), passes)
     if session.is_ready and name in wiring.problems:
         return State("error", wiring.problems[name])
     is_idle = "." in path and session.status(path.partition(".")[0])

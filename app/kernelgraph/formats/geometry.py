@@ -6,14 +6,13 @@ import numpy as np
 
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import GEOMETRY
-from kernelgraph.model.values import Array, Bundle
+from kernelgraph.model.values import Array, Bundle, stray_index
 
 _WHERE_ABSENT = {"colors": 1.0, "velocities": 0.0, "radii": 0.0}
 
 
 def check_indices(indices: Array, count: int) -> None:
-    if indices.size and not 0 <= indices.min() <= indices.max() < count:
-        wrong = indices.min() if indices.min() < 0 else indices.max()
+    if (wrong := stray_index(indices, count)) is not None:
         raise InputError(f"a face uses point {wrong}, counting from 0, but there are {count} points")
 
 

@@ -36,6 +36,8 @@ class _Importer:
     def __init__(self, stage: Any, scene: Path, empty: Graph) -> None:
         self.stage, self.scene, self.empty = stage, scene, empty
         self.prims = [prim for prim in stage.Traverse() if _kind(prim)]
+        # Each OmniGraph has a canvas of its own, so the positions of several would overlap.
+        self.keeps_positions = len({prim.GetParent() for prim in self.prims}) < 2
         self.warnings = usd.missing_parts(stage)
         self.nodes: dict[str, Table] = {}
         self.names: dict[Any, str] = {}  # by the path of the prim, or of the attribute that a node stands in for
@@ -73,10 +75,7 @@ class _Importer:
         return name
 
     def add(self, prim: Any, node: Table) -> str:
-        # Each OmniGraph has a canvas of its own, so the positions of several would overlap.
-        if (place := _value(prim, "ui:nodegraph:node:pos")) is not None and len(
-            {p.GetParent() for p in self.prims}
-        ) < 2:
+        if self.keeps_positions and (place := _value(prim, "ui:nodegraph:node:pos")) is not None:
             node = node | {"position": [place[0], place[1] * _STRETCH]}
         self.nodes[name := self.names[prim.GetPath()]] = node
         return name

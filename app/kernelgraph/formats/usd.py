@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelgraph.formats import geometry
 from kernelgraph.formats.files import reading
-from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.errors import InputError, prefixed, suggest
 from kernelgraph.model.values import Array, Bundle
 
 SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
@@ -55,10 +55,8 @@ def read(path: Path, prim: str = "", time_code: float = 0) -> Bundle:
             if item != root and shown and _is_hidden(shown, time_code):
                 walk.PruneChildren()
             elif item.IsA(UsdGeom.Mesh) or item.IsA(UsdGeom.Points):
-                try:
+                with prefixed(str(item.GetPath())):
                     parts.append(geometry.transformed(_shape(item, time_code), world_transform(item, time_code).T))
-                except InputError as error:
-                    raise InputError(f"{item.GetPath()}: {error.message}") from None
             elif item.IsA(UsdGeom.Gprim) or item.IsA(UsdGeom.PointInstancer):
                 walk.PruneChildren()
                 message = "%s: %s is left out, since it is a %s; convert it to a mesh"

@@ -7,7 +7,7 @@ import numpy as np
 from kernelgraph.model import edits, layout
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.ports import RANGES, PortSpec, Table
+from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec, spec_of
 from kernelgraph.model.types import FLOAT, INT, Type, element_named
 from kernelgraph.model.values import plain
@@ -46,12 +46,10 @@ def expose(wiring: Wiring, name: str, port: str) -> Graph:
     kind = declared.known if data is None else declared.type_of(data)
     if declared.variable == "T" and isinstance(data, np.ndarray) and not data.ndim and data.dtype.kind != "b":
         kind = number_type(spec) or (INT if data.dtype.kind in "iu" and "int" in spec.dtypes else FLOAT)
-    options = {key: getattr(declared, key) for key in RANGES} | {"choices": list(declared.choices) or None}
-    options |= {"optional": declared.optional or None, "doc": declared.doc or None}
     if value is None and data is not None and not declared.optional:
         value = plain(data)
     node = {"type": "input", "position": list(layout.free_place_before(wiring, name)), "data": str(kind)}
-    node = edits.merged(node, options | {"values": None if value is None else {"value": value}})
+    node = edits.merged(node, declared.options | {"values": None if value is None else {"value": value}})
     parameter = edits.free_name(port, graph.nodes)
     graph = edits.set_value(edits.add_node(graph, parameter, node), name, port, None)
     return edits.set_link(graph, (name, port), (parameter, "value"))

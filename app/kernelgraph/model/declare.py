@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from kernelgraph.model.errors import InputError
+from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.graph import load
 from kernelgraph.model.ports import PortSpec, parse_port
 from kernelgraph.model.specs import NodeSpec, with_group_ports
@@ -77,10 +77,8 @@ def node(
         hints = typing.get_type_hints(function, include_extras=True)
 
         def port(label: str, hint: Any) -> PortSpec:
-            try:
+            with prefixed(f"{id}, {label}"):
                 return _port(hint, elements, host, broadcasts=not (host or dim))
-            except InputError as error:
-                raise InputError(f"{id}, {label}: {error.message}") from None
 
         parameters = inspect.signature(function).parameters.values()
         inputs = {

@@ -6,7 +6,7 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -22,6 +22,10 @@ def stamp(path: Path) -> Stamp:
     except (OSError, ValueError):
         return None
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def changed(stamps: Mapping[Path, Stamp]) -> list[Path]:
+    return [path for path, then in stamps.items() if stamp(path) != then]
 
 
 def read_text(path: Path) -> str:

@@ -2,7 +2,8 @@
 
 import copy
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 GRAPH_CODE = "graph code"
@@ -56,6 +57,15 @@ class InputError(Error):
 
 class NodeError(Error):
     """A node failed to compile or to run."""
+
+
+@contextmanager
+def prefixed(subject: str) -> Iterator[None]:
+    """Says what an error about a value is about, if `subject` is not empty."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error.message}" if subject else error.message) from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernelgraph.model.errors import InputError
+from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY, ELEMENTS, Element, Type, element_named
@@ -229,15 +229,13 @@ def _choose(allowed: list[str], shape: tuple[int, ...], operands: Mapping[str, T
 def _passed(spec: NodeSpec, name: str, port: PortSpec, form: Type | Loose, binding: Binding) -> Type:
     """The type in which a generic input reaches the function."""
     element = binding.element_of(port)
-    try:
-        if element == "any":
+    if element == "any":
+        with prefixed(f"input '{name}'"):
             own = own_type(form, None if port.any_rank else port.type.rank)
             if own.element.shape and _lifts(spec) and port.any_rank and not binding.by_component:
                 raise InputError(f"it takes numbers and vectors, not {own}")
             is_finer = _is_weak(form) and (own.name, binding.scalar) == ("float", "double")
             return Type("double", own.rank) if is_finer else own
-    except InputError as error:
-        raise InputError(f"input '{name}': {error.message}") from None
     want = ELEMENTS[element]
     # One number stands for all the components of a vector.
     spreads = port.variable == "T" and element.startswith(("vec", "color")) and not port.type.rank

@@ -63,6 +63,10 @@ class Graph:
     def folder(self) -> Path:
         return self.path.parent if self.path else Path.cwd()
 
+    def has_data_of(self, other: "Graph") -> bool:
+        """Equal tables can still differ: in their order, or as 1 does from 1.0."""
+        return self.data is other.data or (self.data == other.data and repr(self.data) == repr(other.data))
+
     def setting(self, key: str) -> Any:
         return self.data.get("graph", {}).get(key, schema.DEFAULTS[key])
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.toml_values import value_text
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ class History:
 
     def push(self, graph: Graph, label: str, gesture: object = None, place: str = "") -> None:
         """Record an edit. Those of one `gesture`, such as the drag of a slider, are undone together."""
-        # As text, since tables that differ only in their order are equal.
-        if graph.data == self.graph.data and value_text(graph.data) == value_text(self.graph.data):
+        if graph.has_data_of(self.graph):
             return
         if gesture is None or gesture is not self._states[self._now].gesture:
             self._now += 1

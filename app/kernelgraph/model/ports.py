@@ -2,13 +2,14 @@
 
 import keyword
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernelgraph.model.errors import InputError
-from kernelgraph.model.types import ANY, BUNDLE, Type, parse_type
+from kernelgraph.model.errors import InputError, prefixed
+from kernelgraph.model.types import ANY, BUNDLE, INT, Type, parse_type
 from kernelgraph.model.values import Data, coerce, empty, neutral, to_array
 
 Table: TypeAlias = dict[str, Any]
@@ -38,6 +39,13 @@ class PortSpec:
     def known(self) -> Type:
         """As much as can be said of the port's values before anything runs."""
         return self.inferred or (ANY if self.any_rank else self.type)
+
+    @property
+    def options(self) -> Table:
+        """Its limits and its description, as a graph file declares them."""
+        options = {key: getattr(self, key) for key in RANGES if getattr(self, key) is not None}
+        others = {"choices": list(self.choices), "optional": self.optional, "doc": self.doc}
+        return options | {key: value for key, value in others.items() if value}
 
     def accept(self, value: Any) -> Data:
         """A value from outside in this port's type, within its limits."""
@@ -95,6 +103,11 @@ def check_name(name: str, what: str) -> None:
         )
 
 
+def int_inputs(inputs: Mapping[str, PortSpec]) -> list[str]:
+    """Those that can count repeats or iterations."""
+    return [name for name, port in inputs.items() if port.type == INT]
+
+
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= 1e308
 
@@ -131,10 +144,8 @@ def _parse_attributes(declared: object) -> dict[str, PortSpec]:
         raise InputError('attributes must be a table, as in attributes = { points = "vec3[]" }')
     attributes = {}
     for name, attribute in declared.items():
-        try:
+        with prefixed(f"attribute '{name}'"):
             attributes[name] = port = parse_port(attribute)
             if port.type.is_bundle or port.type.is_text:
                 raise InputError(f"a bundle holds numbers and arrays, not a {port.type}")
-        except InputError as error:
-            raise InputError(f"attribute '{name}': {error.message}") from None
     return attributes

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernelgraph.model.errors import InputError
+from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.types import ANY, Type
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -35,10 +35,8 @@ def _to_bundle(value: Any, target: Type) -> Bundle:
         raise InputError(f"expected a {target} (arrays by name, as a mesh file or a .npz file holds), got {got}")
     bundle = {}
     for name, item in value.items():
-        try:
+        with prefixed(f"attribute '{name}'"):
             bundle[str(name)] = to_array(item, ANY)
-        except InputError as error:
-            raise InputError(f"attribute '{name}': {error.message}") from None
     return bundle
 
 
@@ -104,6 +102,14 @@ def plain(data: Data) -> Any:
     if isinstance(data, dict):
         return {name: plain(array) for name, array in data.items()}
     return (data.astype(str).astype(float) if data.dtype.kind == "f" else data).tolist()
+
+
+def stray_index(indices: Array, count: int) -> int | None:
+    """One that is not from 0 to `count` - 1, if there is one."""
+    if not indices.size:
+        return None
+    low, high = int(indices.min()), int(indices.max())
+    return low if low < 0 else high if high >= count else None
 
 
 def finite_range(array: Array) -> tuple[float, float]:

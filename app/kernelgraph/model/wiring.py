@@ -1,7 +1,7 @@
 """A graph's links, resolved: the order of its nodes, the type of each port, and what is wrong where."""
 
 import graphlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -27,6 +27,15 @@ def _with_inferred(spec: NodeSpec, types: Mapping[str, Type]) -> NodeSpec:
     return replace(spec, outputs={key: replace(port, inferred=types.get(key)) for key, port in spec.outputs.items()})
 
 
+def _reached(nodes: Iterable[str], sources: Callable[[str], list[str]]) -> set[str]:
+    found, waiting = set(), list(nodes)
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += sources(node)
+    return found
+
+
 class Wiring:
     def __init__(
         self, graph: Graph, library: Library, entering: Mapping[str, Type] = {}, around: tuple[Path | None, ...] = ()
@@ -40,6 +49,7 @@ class Wiring:
         self.specs = {name: graph.spec(name, library) for name in graph.nodes}
         self.problems = {name: spec.problem for name, spec in self.specs.items() if spec.problem}
         self.links = {name: self._resolve_links(name) for name in graph.nodes}  # only those with both ends
+        self._used = {source for links in self.links.values() for source in links.values()}
         self.order = self._sort()
         for name in self.order:
             linked = {port: self.output_type(source) for port, source in self.links[name].items()}
@@ -90,12 +100,22 @@ class Wiring:
 
     def upstream(self, nodes: Iterable[str], delayed: bool = True) -> set[str]:
         """`nodes` and all that they depend on."""
-        found, waiting = set(), list(nodes)
-        while waiting:
-            if (node := waiting.pop()) not in found:
-                found.add(node)
-                waiting += self.sources(node, delayed)
-        return found
+        return _reached(nodes, lambda node: self.sources(node, delayed))
+
+    def needed(self) -> set[str]:
+        """The roots, and the nodes whose values they use. A bypassed node uses only those that it hands on."""
+
+        def sources(node: str) -> list[str]:
+            if node not in self.passes or node in self.problems or self.specs[node].type == "feedback":
+                return self.sources(node, delayed=True)
+            return [source for port, (source, _) in self.links[node].items() if port in self.passes[node].values()]
+
+        return _reached(self.roots, sources)
+
+    def ticks(self, node: str) -> bool:
+        """Whether a node changes from frame to frame of its own accord."""
+        kind = self.specs[node].type
+        return kind in ("time", "feedback") or (kind == "loop" and (node, "time") in self._used)
 
     def refusal(self, source: Socket, target: Socket) -> str | None:
         """Why a new link would not work, if it would not."""
@@ -107,9 +127,10 @@ class Wiring:
         have, want = self.output_type(source), self.input_type(target)
         if not can_link(have, want):
             return f"input '{target[1]}' takes {want}, but {'.'.join(source)} gives {have}"
+        spec, port = self.specs[target[0]], target[1]
         try:
-            if have.name != "any" and target[1] in self.specs[target[0]].inputs:
-                generics.resolve(self.specs[target[0]], {target[1]: have})
+            if have.name != "any" and port in spec.inputs and generics.is_generic(spec, spec.inputs[port]):
+                generics.resolve(spec, {port: have})
         except InputError as error:
             return error.message
         return None
@@ -198,11 +219,10 @@ class Wiring:
                 results[label] = name, "value"
         if self.around:
             return results
-        used = {source for links in self.links.values() for source in links.values()}
         return results or {
             f"{name}.{port}": (name, port)
             for name, spec in self.specs.items()
             if spec.type not in ("input", "time", "feedback", "loop")
             for port in spec.outputs
-            if (name, port) not in used
+            if (name, port) not in self._used
         }

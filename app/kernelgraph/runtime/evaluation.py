@@ -7,14 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from kernelgraph.compiler.plan import MOST_REPEATS, Group, Loop, Step
-from kernelgraph.model.disk import Stamp, stamp
-from kernelgraph.model.errors import Error, InputError, NodeError
+from kernelgraph.model.digests import digest
+from kernelgraph.model.disk import Stamp, changed, stamp
+from kernelgraph.model.errors import Error, InputError, NodeError, prefixed
 from kernelgraph.model.types import BOOL, FLOAT, INT, PATH, Type, can_link
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.inputs import about, received
-from kernelgraph.runtime.value import Value, digest
+from kernelgraph.runtime.value import Value
+
+_NOTHING = Result()
 
 
 class Evaluation:
@@ -30,17 +33,16 @@ class Evaluation:
         """Evaluates those that are wanted of one graph's or one group's steps."""
         steps = [step for step in steps if step.node in self.nodes]
         for step in steps:
-            self._record(step, self._evaluate)
+            self._record(step, self._evaluate, _NOTHING)
         for step in steps:
             if step.spec.type == "feedback" and self.results[step.node].ok:
-                self._record(step, self._close_loop)
+                self._record(step, self._close_loop, self.results[step.node])
 
-    def _record(self, step: Step, compute: Callable[[Step], Result]) -> None:
+    def _record(self, step: Step, compute: Callable[[Step], Result], so_far: Result) -> None:
         try:
             result = compute(step)
         except Error as error:
-            kept = self.results[step.node] if compute == self._close_loop else Result()
-            result = replace(kept, error=error)
+            result = replace(so_far, error=error)
         if result.error:
             failure = result.error.at(result.error.node or step.node, self.engine.plan.graph.label)
             if self._repeat[0] and not (result.error.node or step.group):
@@ -89,7 +91,7 @@ class Evaluation:
         if not (result := engine.cache.get(key)):
             result = engine.compute(step, inputs, key)
             engine.cache.put(key, result, engine.frame if step.varies else None)
-            earlier = self.computed.get(step.node, Result()).seconds
+            earlier = self.computed.get(step.node, _NOTHING).seconds
             self.computed[step.node] = Result(seconds=(earlier or 0) + (result.seconds or 0), note=result.note)
         return result
 
@@ -141,7 +143,7 @@ class Evaluation:
         key = digest(step.definition, len(inside), _keys(inputs), given, state, clock, halted)
 
         result = engine.cache.get(key)
-        if result and all(stamp(path) == then for path, then in result.files.items()):
+        if result and not changed(result.files):
             self.results |= {i.node: result.inner[i.identity] for i in inside if i.identity in result.inner}
             for inner_key in result.keys:  # what does not change in the loop may serve its next run
                 engine.cache.get(inner_key)
@@ -189,7 +191,5 @@ def _keys(inputs: Mapping[str, Value]) -> list[tuple[str, str, str]]:
 
 
 def _is_true(value: Value, name: str) -> bool:
-    try:
+    with prefixed(f"until: output '{name}'"):
         return bool(value.converted(BOOL).array)
-    except InputError as error:
-        raise InputError(f"until: output '{name}': {error.message}") from None

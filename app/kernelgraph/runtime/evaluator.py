@@ -32,9 +32,7 @@ class Evaluator(Engine):
 
     def update(self, graph: Graph) -> None:
         """Take up an edited graph, and any code files that have changed."""
-        old = self.plan.graph
-        # Equal tables can still differ: in their order, or as 1 does from 1.0.
-        if not (graph is old or (graph == old and repr(graph.data) == repr(old.data))) or not self.plan.is_current():
+        if graph != self.plan.graph or not graph.has_data_of(self.plan.graph) or not self.plan.is_current():
             self.plan = Plan(graph, installed())
             self.inputs.forget_constants()
             identities = {step.identity for step in self.plan.steps.values()}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kernelgraph.compiler.plan import Step
+from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import Error, InputError, NodeError, describe
 from kernelgraph.model.generics import Binding
 from kernelgraph.model.ports import PortSpec
@@ -19,7 +20,7 @@ from kernelgraph.model.values import coerce, to_array
 from kernelgraph.runtime import script, typed
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.inputs import about
-from kernelgraph.runtime.value import Value, digest
+from kernelgraph.runtime.value import Value
 
 _FRAME = re.compile(r"\{frame(?::0?([0-9]{1,2})d?)?\}")
 
@@ -98,7 +99,7 @@ class _Lent:
             kept = {name: self._values[id(item)][1] for name, item in data.items() if id(item) in self._values}
             fresh = coerce({name: item for name, item in data.items() if name not in kept}, port.type)
             assert isinstance(fresh, dict)
-            bundle = Value(port.type_of(fresh), {name: (kept | fresh)[name] for name in data}, key)
+            bundle = Value(port.type_of(fresh), data | kept | fresh, key)
             listed = {n: item for n, item in typed.declared_attributes(bundle, port).items() if n in data}
             return Value(bundle.type, bundle.attributes | listed)
         if port.type == ANY and not port.variable and id(data) in self._values:

@@ -1,7 +1,7 @@
 """The value of each input: set by the caller, saved in the graph, or arriving on a link."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 import warp as wp
 
 from kernelgraph.compiler.plan import Step
-from kernelgraph.model.errors import InputError, describe
+from kernelgraph.model.digests import fingerprint
+from kernelgraph.model.errors import InputError, describe, prefixed
 from kernelgraph.model.generics import is_generic
 from kernelgraph.model.types import ANY, PATH, Type
-from kernelgraph.runtime.value import Value, digest
+from kernelgraph.runtime.value import Value
 
 
 class Inputs:
@@ -58,7 +59,7 @@ class Inputs:
         if socket not in self._constants:
             data = step.values[port]
             written = dict.fromkeys(data, ()) if isinstance(data, dict) else ()  # a graph file has only plain numbers
-            self._constants[socket] = Value(_type_of(step, port, data), data, _fingerprint(data), written)
+            self._constants[socket] = Value(_type_of(step, port, data), data, fingerprint(data), written)
         return self._constants[socket]
 
 
@@ -72,13 +73,9 @@ def received(step: Step, port: str, value: Value) -> Value:
     return Value(PATH, str(step.graph.locate(str(value.host)))) if declared.type == PATH and value.host else value
 
 
-@contextmanager
-def about(step: Step, port: str) -> Iterator[None]:
+def about(step: Step, port: str) -> AbstractContextManager[None]:
     """Names the input in an error about its value."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(error.message if step.spec.type == "input" else f"input '{port}': {error.message}") from None
+    return prefixed("" if step.spec.type == "input" else f"input '{port}'")
 
 
 def _type_of(step: Step, port: str, data: Any) -> Type:
@@ -86,12 +83,6 @@ def _type_of(step: Step, port: str, data: Any) -> Type:
     declared = step.spec.inputs[port]
     kind = declared.type_of(data)
     return ANY if kind.name == "any" and is_generic(step.spec, declared) else kind
-
-
-def _fingerprint(data: Any) -> str:
-    if isinstance(data, dict):
-        return digest({name: _fingerprint(array) for name, array in data.items()})
-    return digest(data) if isinstance(data, str) else digest(data.dtype.str, data.shape, data.tobytes())
 
 
 def _on_host(value: Any) -> Any:

@@ -49,10 +49,10 @@ class Kernels:
         """`sources` gives the identity and the output of the node that each input is linked to."""
         version = _version(step, inputs)
         template, arguments, binding = version.template, version.arguments, version.binding
-        winding = any("winding_number" in word for word in template.words)
         for name, port in template.spec.inputs.items():
             if port.type.name in STRUCTURES:
-                slot = Slot(*sources.get(name, (step.identity, name)), port.type.name, device.alias, winding)
+                source = sources.get(name, (step.identity, name))
+                slot = Slot(*source, port.type.name, device.alias, template.asks_for_winding)
                 with about(step, name):
                     arguments[name] = Value(ID, np.asarray(self.structures.id(slot, inputs[name], device), np.uint64))
         self.builds.folder = step.graph.folder

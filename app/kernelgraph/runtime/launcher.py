@@ -9,6 +9,7 @@ import warp as wp
 
 from kernelgraph.compiler.kernel import Kernel
 from kernelgraph.compiler.program import Program
+from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import InputError, NodeError, describe
 from kernelgraph.model.types import INT
 from kernelgraph.runtime.builds import Build, Builds, Target
@@ -16,7 +17,7 @@ from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.runtime.threads import cores, launch_split
-from kernelgraph.runtime.value import Value, allocate, digest
+from kernelgraph.runtime.value import Value, allocate
 
 
 class Launcher:
@@ -121,7 +122,7 @@ def _starting_outputs(
         twin = inputs.get(name)
         agrees = twin and twin.type.stored_like(output.type) and twin.shape == shape
         start = twin if agrees and output.fill is None else output.fill
-        is_touched = f"outputs.{name}" in program.written | program.escaped
+        is_touched = f"outputs.{name}" in program.written
         if isinstance(start, Value) and start.type == output.type and not is_touched:
             outputs[name] = start
         else:

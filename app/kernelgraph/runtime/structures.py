@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ import warp as wp
 
 from kernelgraph.model.errors import InputError, NodeError, describe
 from kernelgraph.model.ports import parse_port
-from kernelgraph.model.types import GEOMETRY, Type
+from kernelgraph.model.types import BUNDLE, FLOAT, GEOMETRY
+from kernelgraph.model.values import stray_index
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.typed import declared_attributes
@@ -91,10 +92,8 @@ class Structures:
 @functools.cache
 def _nothing(kind: str) -> dict[str, Value]:
     """For an optional input with no link: a structure in which every query finds nothing."""
-    parts = declared_attributes(
-        Value(Type("bundle"), {}), parse_port({"type": "bundle", "attributes": _ATTRIBUTES[kind], "optional": True})
-    )
-    one = Value(Type("float"), np.ones((), np.float32))
+    parts = declared_attributes(Value(BUNDLE, {}), replace(_PORTS[kind], optional=True))
+    one = Value(FLOAT, np.ones((), np.float32))
     return parts | {name: one for name in ("cell_size", "voxel_size") if name in parts}
 
 
@@ -109,9 +108,8 @@ def _mesh(parts: dict[str, Value], winding: bool, device: Device) -> Any:
     if triangles.shape == (0,):  # Warp's queries crash on a mesh with no triangles
         points = Value(GEOMETRY["points"], np.full((1, 3), _FAR, np.float32))
         triangles = Value(GEOMETRY["triangles"], np.zeros((1, 3), np.int32))
-    low, high = triangles.array.min(), triangles.array.max()
-    if low < 0 or high >= points.shape[0]:
-        raise InputError(f"a triangle uses point {low if low < 0 else high}, but the mesh has {points.shape[0]} points")
+    if (wrong := stray_index(triangles.array, points.shape[0])) is not None:
+        raise InputError(f"a triangle uses point {wrong}, but the mesh has {points.shape[0]} points")
     # It has copies, since a kernel can write to them through `wp.mesh_get`.
     indices = wp.array(triangles.array.ravel(), dtype=wp.int32, device=device)
     moving = wp.clone(velocities.argument(device)) if velocities.shape == points.shape else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelgraph.compiler.plan import Step
 from kernelgraph.model import generics
-from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.errors import InputError, prefixed, suggest
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import ANY, Type
 from kernelgraph.runtime.inputs import about
@@ -49,8 +49,6 @@ def declared_attributes(bundle: Value, port: PortSpec) -> dict[str, Value]:
             raise InputError(
                 f"the bundle has no attribute '{name}'{suggest(name, bundle.attributes) or '; it is empty'}"
             )
-        try:
+        with prefixed(f"attribute '{name}'"):
             values[name] = definite(value, declared.type)
-        except InputError as error:
-            raise InputError(f"attribute '{name}': {error.message}") from None
     return values

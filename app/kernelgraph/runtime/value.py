@@ -1,7 +1,6 @@
 """What flows along a link."""
 
 import copy
-import hashlib
 import math
 import uuid
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import psutil
 import warp as wp
 
+from kernelgraph.model.digests import digest, fingerprint
 from kernelgraph.model.errors import InputError, NodeError
 from kernelgraph.model.generics import Form, Loose, own_type
 from kernelgraph.model.types import ANY, GEOMETRY, Type, can_link
@@ -18,10 +18,6 @@ from kernelgraph.runtime.devices import Device
 
 _SMALL = 1024  # bytes. Smaller values are keyed by their content, so that setting one to what it was runs nothing.
 _MEMORY = psutil.virtual_memory().total
-
-
-def digest(*parts: object) -> str:
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
 
 
 class Value:
@@ -47,12 +43,12 @@ class Value:
             }
             key = digest([(name, value.key, value.type) for name, value in self.attributes.items()])
         elif isinstance(data, str):
-            key = key or digest(data)
+            key = key or fingerprint(data)
         else:
             self.shape = data.shape[: type.rank or None] if type.rank or not type.is_numeric else ()
             self.dtype = type.element.dtype if on_device else data.dtype
             if key is None and not on_device and data.nbytes <= _SMALL:
-                key = digest(data.dtype.str, data.shape, data.tobytes())
+                key = fingerprint(data)
         self.key: str = (key or uuid.uuid4().hex) + "w" * (self._is_written and type.name == "any")
 
     def __int__(self) -> int:

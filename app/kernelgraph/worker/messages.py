@@ -106,7 +106,6 @@ class Status:
     versions: tuple[str, ...] = ()  # the types that a generic kernel has been compiled for
     version: str = ""  # the one in use
     as_kernel: Table | None = None  # a Kernel node that does what this library node last did
-    passes: dict[str, str] = field(default_factory=dict)  # of a bypassed node: the input that each output hands on
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import GEOMETRY, Type
-from kernelgraph.model.values import Array, finite_range, summarise, to_array
-from kernelgraph.runtime.value import Value, digest
+from kernelgraph.model.values import Array, finite_range, stray_index, summarise, to_array
+from kernelgraph.runtime.value import Value
 from kernelgraph.worker.messages import Preview, View
 
 _IMAGE_SIDE = 1536
@@ -40,7 +41,7 @@ def _of_bundle(bundle: Value, key: str, port: str, view: View) -> Preview:
             array = attributes[name].array
             geometry[name] = to_array(array[:, :3] if name == "colors" and array.ndim == 2 else array, usual)
     points, triangles = geometry.get("points", ()), geometry.get("triangles", np.zeros(0))
-    is_mesh = 0 < len(triangles) <= _TRIANGLES and 0 <= triangles.min() <= triangles.max() < len(points)
+    is_mesh = 0 < len(triangles) <= _TRIANGLES and stray_index(triangles, len(points)) is None
     has_field = bundle.type.name == "volume" and "values" in attributes and attributes["values"].array.ndim > 2
     kinds = (*["mesh"] * bool(is_mesh), *["points"] * (len(points) > 0), *["image"] * has_field, "table")
     kind = view.kind if view.kind and view.kind in kinds else kinds[0]

@@ -144,12 +144,9 @@ class Server:
 
 
 def _status(evaluator: Evaluator, path: str) -> messages.Status:
-    result, step = evaluator.results[path], evaluator.plan.steps[path]
+    result = evaluator.results[path]
     versions = evaluator.versions(path), result.version
-    passes = step.passes if step.passes and step.spec.type not in ("input", "output") else {}
-    return messages.Status(
-        result.error, result.waits_for, result.seconds, result.note, *versions, result.as_kernel, passes
-    )
+    return messages.Status(result.error, result.waits_for, result.seconds, result.note, *versions, result.as_kernel)
 
 
 def _layout(data: Any) -> Any:

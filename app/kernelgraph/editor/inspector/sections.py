@@ -19,9 +19,8 @@ from kernelgraph.model import annotations, attributes, edits, grouping, inside
 from kernelgraph.model.disk import normalised, read_text
 from kernelgraph.model.formula import CONSTANTS, FUNCTIONS
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.ports import Table, parse_port
+from kernelgraph.model.ports import Table, int_inputs, parse_port
 from kernelgraph.model.specs import EXPRESSION, NodeSpec
-from kernelgraph.model.types import INT
 
 _NONE = "none"
 
@@ -240,7 +239,7 @@ class GroupSection(Section):
 
 
 def _int_inputs(spec: NodeSpec | None) -> list[str]:
-    return [name for name, port in spec.inputs.items() if port.type == INT] if spec else []
+    return int_inputs(spec.inputs) if spec else []
 
 
 def _offer(field: Field, suggestions: Callable[[], list[str]]) -> None:
