@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelgraph.formats import arrays, images, meshes, tables, usd, volumes
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.types import ANY, GEOMETRY, Type
+from kernelgraph.model.types import ANY, Type
 from kernelgraph.model.values import Array, Bundle
 
 
@@ -60,19 +60,12 @@ def _image(path: Path, target: Type) -> Array:
     return images.with_channels(images.read(path), channels)
 
 
-def _geometry(path: Path, target: Type) -> Array | Bundle:
-    geometry = meshes.read(path)
-    if target.is_bundle or target == ANY:
-        return geometry
-    return geometry["triangles" if target == GEOMETRY["triangles"] else "points"]
-
-
 FORMATS = (
     Format([".npy"], "file.read_array", _array),
     Format([".npz"], "file.read_bundle", _bundle),
     Format(tables.SUFFIXES, "file.read_csv", _table),
     Format(images.SUFFIXES, "file.read_image", _image),
-    Format(meshes.PARSERS, "file.read_geometry", _geometry),
-    Format(usd.SUFFIXES, "file.read_usd", _geometry),
+    Format(meshes.PARSERS, "file.read_geometry", meshes.read_for),
+    Format(usd.SUFFIXES, "file.read_usd", meshes.read_for),
     Format([".nvdb"], "file.read_volume", lambda path, target: volumes.read(path)),
 )

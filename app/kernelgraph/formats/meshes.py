@@ -10,6 +10,7 @@ import numpy as np
 from kernelgraph.formats import geometry, gltf, obj, ply, stl, usd
 from kernelgraph.formats.files import contents, decoded, reading, writing
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.types import ANY, GEOMETRY, Type
 from kernelgraph.model.values import Array, Bundle
 
 # Each gives the parts in a file's bytes, and is told its folder.
@@ -75,3 +76,11 @@ def _export(mesh: Any, suffix: str, has_normals: bool, colors: Array | None) -> 
     if suffix == ".glb":
         return bytes(export_glb(scene, include_normals=has_normals))
     return bytes(export_gltf(scene, include_normals=has_normals, embed_buffers=True)["model.gltf"])
+
+
+def read_for(path: Path, target: Type) -> Array | Bundle:
+    """The file in the form that suits an input of that type."""
+    geometry = read(path)
+    if target.is_bundle or target == ANY:
+        return geometry
+    return geometry["triangles" if target == GEOMETRY["triangles"] else "points"]
