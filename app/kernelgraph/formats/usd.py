@@ -21,19 +21,29 @@ def opened(path: Path) -> Iterator[Any]:
     """The stage. An error inside the block names the file."""
     with reading(path, "USD"):
         try:
-            from pxr import Tf, Usd, UsdUtils
+            from pxr import Tf, Usd
         except ImportError:
             raise InputError("reading USD needs the extra 'usd'; run: pip install 'kernelgraph[usd]'") from None
         path.open("rb").close()  # for a plainer message than USD's
         if path.suffix.lower() not in SUFFIXES:
             raise InputError(f"this is not a USD scene; use {', '.join(SUFFIXES)}")
-        muffler = UsdUtils.CoalescingDiagnosticDelegate()  # while it lives, USD prints no C++ warnings
         try:
-            yield Usd.Stage.Open(str(path))
+            with muffled():
+                yield Usd.Stage.Open(str(path))
         except Tf.ErrorException as error:
             raise InputError(f"cannot read the file as USD: {' '.join(error.args[0].commentary.split())}") from None
-        finally:
-            del muffler
+
+
+@contextlib.contextmanager
+def muffled() -> Iterator[None]:
+    """Keeps USD from printing its C++ warnings."""
+    from pxr import UsdUtils
+
+    delegate = UsdUtils.CoalescingDiagnosticDelegate()
+    try:
+        yield
+    finally:
+        del delegate
 
 
 def missing_parts(stage: Any) -> list[str]:
