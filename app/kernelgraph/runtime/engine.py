@@ -1,10 +1,14 @@
 """What lasts from one frame to the next, and the computing of one node unless the cache holds its result."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from kernelgraph.compiler.planning.plan import Plan, Step
 from kernelgraph.model.errors import Error
+from kernelgraph.model.storage.dependencies import stamps_behind
+from kernelgraph.model.storage.disk import Stamp
+from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Cache, Result
 from kernelgraph.runtime.devices import Devices
@@ -27,6 +31,18 @@ class Engine:
         self.frame = 0
         self.pointer: Mapping[str, Any] = {}  # what Pointer nodes give on this frame, by output; zeros if absent
         self.state: dict[str, Value] = {}  # of the feedback nodes, by their identities
+        self.set_files: dict[str, Path] = {}  # whose data were given to inputs, by the inputs' names
+        self.command_files: FileUse | None = None  # of a command that writes: told of each file before a node reads it
+        self._folders: dict[Path, dict[Path, Stamp]] = {}
+
+    def stamps(self, inputs: Mapping[str, Value]) -> dict[Path, Stamp]:
+        """Of the files that a node with these inputs reads. A command looks through each folder only once."""
+        stamps: dict[Path, Stamp] = {}
+        for path in host.files(inputs):
+            stamps |= (found := self._folders.get(path) or stamps_behind(path))
+            if self.command_files and len(found) > 1 and path.is_dir():
+                self._folders[path] = found
+        return stamps
 
     def sources(self, step: Step) -> dict[str, tuple[str, str]]:
         """The identity and the output of the node that each input is linked to."""
@@ -41,6 +57,8 @@ class Engine:
             if device:
                 result = (kernels or self.kernels).run(step, inputs, self.sources(step), device, key)
             else:
+                if self.command_files and not step.spec.writes:
+                    self.command_files.read(host.files(inputs), f"node '{step.node}'")
                 result = host.call(step, inputs, key)
         except (Error, *FOREIGN) as error:  # a copy has no traceback, which would keep the arrays alive
             result = Result(error=explained(error, device).at())

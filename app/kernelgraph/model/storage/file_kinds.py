@@ -1,0 +1,59 @@
+"""Whether the file at a destination is of the kind that would replace it."""
+
+import os
+import re
+from pathlib import Path
+
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.storage.disk import refuse_stream
+
+GRAPH, REPORT = "a graph", "a report"
+_HEAD = 2**16  # bytes
+# How each kind of file begins, and the suffixes that it has.
+_KINDS = {
+    "a PNG picture": (rb"\x89PNG", ".png"),
+    "a JPEG picture": (rb"\xff\xd8\xff", ".jpg .jpeg"),
+    "a TIFF picture": (rb"II[*+]\0|MM\0[*+]", ".tif .tiff"),
+    "a GIF picture": (rb"GIF8[79]a", ".gif"),
+    "a movie": (rb"\0...ftyp", ".mp4"),
+    "a PDF document": (rb"%PDF-", ".pdf"),
+    "a NumPy array": (rb"\x93NUMPY", ".npy"),
+    "a package": (rb"PK\x03\x04.{26}manifest\.json", ".kgpack"),
+    "a ZIP archive": (rb"PK\x03\x04", ".npz .usdz .zip"),
+    "a USD scene": (rb"#usda|PXR-USDC", ".usd .usda .usdc"),
+    "a GLB scene": (rb"glTF", ".glb"),
+    "a PLY mesh": (rb"ply\r?\n", ".ply"),
+    GRAPH: (rb"(?:\xef\xbb\xbf)?(?:[^\n\[]*+\n|[ \t]*#[^\n]*+\n)*?[ \t]*format *= *\d", ".kgraph"),
+    REPORT: (rb'\{\s*"frames": \d+,\s*"seconds"', ".json"),
+}
+_NUMBERS = re.compile(rb"(?:[-+.,;\deE\s]|nan|inf)*+")
+
+
+def check_kind(path: Path, kind: str | None = None) -> None:
+    """Raises unless the path is free, or its file is empty or of this kind. By default, the suffix gives the kind."""
+    refuse_stream(path)
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder; name a file")
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD)
+    except (OSError, ValueError):  # writing will say what is wrong, if anything is
+        return
+    if head.strip() and (other := _other_kind(path, head, kind)):
+        raise InputError(f"{path} holds {other}, which would be lost; choose another name, or delete the file")
+
+
+def _other_kind(path: Path, head: bytes, kind: str | None) -> str | None:
+    suffix, real_suffix = path.suffix.lower(), Path(os.path.realpath(path)).suffix.lower()
+    if found := next((name for name, (start, _) in _KINDS.items() if re.match(start, head, re.DOTALL)), None):
+        # A node pack's writer may use a suffix of its own for one of these kinds.
+        is_foreign = not kind and suffix == real_suffix and not any(suffix in s.split() for _, s in _KINDS.values())
+        fits = found == kind if kind else suffix in _KINDS[found][1].split()
+        return None if fits or (is_foreign and found != GRAPH) else found
+    if kind:  # a graph with a mistake in it is still a graph
+        fits = kind == GRAPH and real_suffix == ".kgraph"
+    else:  # any text can be called .txt, and a table has only numbers below its first line
+        first, _, rest = head.strip().partition(b"\n")
+        is_prose = suffix == ".txt" and not _NUMBERS.fullmatch(rest.rpartition(b"\n")[0] or rest or first)
+        fits = real_suffix in (suffix, "") and not is_prose
+    return None if fits else "another kind of data"
