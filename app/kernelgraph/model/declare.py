@@ -8,8 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, replace
 from typing import Annotated, Any, Literal, TypeVar
 
-import numpy as np
-
+from kernelgraph.model.array_likes import as_array
 from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.graph import load
 from kernelgraph.model.ports import PortSpec, parse_port
@@ -150,7 +149,7 @@ def _default(parameter: inspect.Parameter) -> Any:
     value = parameter.default
     if value is parameter.empty or value is None:
         return None
-    return os.fspath(value) if isinstance(value, str | os.PathLike) else plain(np.asarray(value))
+    return os.fspath(value) if isinstance(value, str | os.PathLike) else plain(as_array(value))
 
 
 def _options(hint: Any) -> Port:

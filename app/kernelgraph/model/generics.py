@@ -9,7 +9,7 @@ import numpy as np
 from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec
-from kernelgraph.model.types import ANY, ELEMENTS, Element, Type, element_named
+from kernelgraph.model.types import ANY, DOUBLE, ELEMENTS, Element, Type, element_named
 from kernelgraph.model.values import Data
 
 
@@ -25,6 +25,7 @@ Form: TypeAlias = Type | Loose | str  # all that decides types: for a menu, that
 
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2}
 _PLAIN: list[np.dtype[Any]] = [np.dtype(bool), np.dtype(np.int32), np.dtype(np.float32)]  # by kind
+_WIDER = {"float": "double", "int": "int64"}
 
 
 def form_of(kind: Type, data: Data) -> Form:
@@ -41,6 +42,7 @@ class Binding:
     inputs: dict[str, Type]  # of the generic ones. A kernel casts their elements itself.
     by_component: bool  # the function is for numbers, and T is a vector
     loose: bool  # T's arrays had no element type, so the results have none
+    written: bool = False  # T is double only to keep typed numbers' digits, so the results count as typed too
 
     def __hash__(self) -> int:
         return hash((self.element, *self.inputs.values()))
@@ -70,8 +72,11 @@ def is_generic(spec: NodeSpec, port: PortSpec) -> bool:
     return own_type or port.any_rank or port.variable in ("T", "Scalar")
 
 
-def resolve(spec: NodeSpec, forms: Mapping[str, Form]) -> Binding:
-    """The types of a library node that is given these inputs, or only some of them."""
+def resolve(spec: NodeSpec, forms: Mapping[str, Form], exact: bool = False) -> Binding:
+    """The types of a library node that is given these inputs, or only some of them.
+
+    With `exact`, its results may be on their way to a double.
+    """
     ports = {name: port for name, port in spec.inputs.items() if name in forms and is_generic(spec, port)}
     given: dict[str, Type | Loose] = {}
     for name in ports:
@@ -107,10 +112,27 @@ def resolve(spec: NodeSpec, forms: Mapping[str, Form]) -> Binding:
 
     leading = _leading(operands.values())
     loose = not choice and not ELEMENTS[element].shape and any(isinstance(form, Loose) for form in leading)
-    binding = Binding(element, {}, by_component, loose)
+    wider = element_named(DOUBLE.element.dtype, ELEMENTS[element].shape)
+    if written := bool(wider in allowed and element != wider and _keeps_digits(spec, element, given, loose, exact)):
+        element, loose = str(wider), True
+    binding = Binding(element, {}, by_component, loose, written)
     for name, port in ports.items():
         binding.inputs[name] = _passed(spec, name, port, given[name], binding)
     return binding
+
+
+def _keeps_digits(spec: NodeSpec, element: str, given: Mapping[str, Type | Loose], loose: bool, exact: bool) -> bool:
+    """Whether to work in double, because float would round typed numbers or integers and no operand asks for it."""
+    dtypes = [_dtype(form) for form in given.values() if not is_weak(form)]
+    if ELEMENTS[element].dtype != np.float32 or any(dtype.kind == "f" for dtype in dtypes):
+        return False
+    variables = {port.variable for port in spec.outputs.values()}
+    if not any(variables):  # a comparison
+        return any(dtype.itemsize >= 4 for dtype in dtypes)
+    # The results will have no element type, which would lose that of vectors and of typed arrays.
+    is_single = not any(form.rank for form in given.values() if isinstance(form, Type))
+    gives_numbers = variables <= {"", "Scalar"} or (variables <= {"", "T"} and not ELEMENTS[element].shape)
+    return exact and gives_numbers and (loose or is_single)
 
 
 def own_type(form: Type | Loose, rank: int | None) -> Type:
@@ -202,10 +224,11 @@ def _leading(operands: Iterable[Type | Loose]) -> list[Type | Loose]:
 def _dtype(form: Type | Loose) -> np.dtype[Any]:
     if isinstance(form, Type):
         return form.element.dtype
-    return _PLAIN[_KINDS[form.dtype.kind]] if _is_weak(form) else form.dtype
+    return _PLAIN[_KINDS[form.dtype.kind]] if is_weak(form) else form.dtype
 
 
-def _is_weak(form: Type | Loose) -> bool:
+def is_weak(form: Form) -> bool:
+    """Whether it is that of typed numbers, which take the precision of what they meet."""
     return isinstance(form, Loose) and form.written
 
 
@@ -217,7 +240,7 @@ def _choose(allowed: list[str], shape: tuple[int, ...], operands: Mapping[str, T
     kind = max(_KINDS[_dtype(form).kind] for form in operands.values())
     # Integers do not widen floats, as they would in NumPy: an int times a float is a float, not a double.
     alike = [form for form in operands.values() if _KINDS[_dtype(form).kind] == kind]
-    deciding = _leading([form for form in alike if not _is_weak(form)] or alike)
+    deciding = _leading([form for form in alike if not is_weak(form)] or alike)
     dtype = np.result_type(*map(_dtype, deciding))
     spellings = {form.element for form in operands.values() if isinstance(form, Type)}
 
@@ -239,8 +262,9 @@ def _passed(spec: NodeSpec, name: str, port: PortSpec, form: Type | Loose, bindi
             own = own_type(form, None if port.any_rank else port.type.rank)
             if own.element.shape and _lifts(spec) and port.any_rank and not binding.by_component:
                 raise InputError(f"it takes numbers and vectors, not {own}")
-            is_finer = _is_weak(form) and (own.name, binding.scalar) == ("float", "double")
-            return Type("double", own.rank) if is_finer else own
+            is_cast = spec.type == "math.cast" and binding.scalar != "float"
+            is_finer = is_weak(form) and (is_cast or (own.name, binding.scalar) == ("float", "double"))
+            return Type(_WIDER.get(own.name, own.name), own.rank) if is_finer else own
     want = ELEMENTS[element]
     # One number stands for all the components of a vector.
     spreads = port.variable == "T" and element.startswith(("vec", "color")) and not port.type.rank

@@ -86,6 +86,7 @@ ANY = Type("any")
 BOOL = Type("bool")
 INT = Type("int")
 FLOAT = Type("float")
+DOUBLE = Type("double")
 PATH = Type("path")
 BUNDLE = Type("bundle")
 GEOMETRY = {

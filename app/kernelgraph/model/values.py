@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kernelgraph.model.array_likes import as_array
 from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.types import ANY, Type
 
@@ -42,9 +43,12 @@ def _to_bundle(value: Any, target: Type) -> Bundle:
 
 def to_array(value: Any, target: Type) -> Array:
     try:
-        array = np.asarray(value)
+        array = as_array(value)
     except (TypeError, ValueError):
         raise InputError(f"expected {target}, got rows of different lengths") from None
+    takes_floats = array.dtype == object and target.is_numeric and target.element.dtype.kind == "f"
+    if takes_floats and all(type(x) in (int, float) and abs(x) <= 1e308 for x in array.flat):
+        array = array.astype(float)  # NumPy has no type for integers beyond 64 bits
     if array.dtype.kind not in "biuf":
         got = f"an array of {array.dtype}" if isinstance(value, np.ndarray) else reprlib.repr(value)
         raise InputError(f"expected {target}, got {got}")

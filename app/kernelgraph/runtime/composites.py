@@ -68,7 +68,9 @@ def compose(step: Step, inputs: Mapping[str, Value], launch: Launch) -> tuple[Bi
     menus = {name: str(inputs[name].host) for name, port in spec.inputs.items() if port.type.is_text}
     returned = spec.function(Composer(binding.element, launch), **inputs | menus)
     results = zip(spec.outputs.items(), returned if len(spec.outputs) > 1 else [returned], strict=True)
-    return binding, {name: value.loosened() if binding.loosens(port) else value for (name, port), value in results}
+    return binding, {
+        name: value.loosened(binding.written) if binding.loosens(port) else value for (name, port), value in results
+    }
 
 
 def rehearse(step: Step, inputs: Mapping[str, Value], build: Callable[[Kernel, dict[str, Value]], None]) -> None:

@@ -9,10 +9,11 @@ import numpy as np
 import warp as wp
 
 from kernelgraph.compiler.planning.plan import Step
+from kernelgraph.model import precision
 from kernelgraph.model.digests import fingerprint
 from kernelgraph.model.errors import InputError, describe, prefixed
-from kernelgraph.model.generics import is_generic
-from kernelgraph.model.types import ANY, PATH, Type
+from kernelgraph.model.generics import is_generic, is_weak
+from kernelgraph.model.types import ANY, DOUBLE, FLOAT, PATH, Type
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.value import Value
 
@@ -22,6 +23,7 @@ class Inputs:
         # By the nodes' identities, so that they outlast a rename.
         self._given: dict[tuple[str, str], Value] = {}
         self._constants: dict[tuple[str, str], Value] = {}
+        self._doubles: set[tuple[str, str]] = set()
         self.changes = 0  # how often a value has been given
 
     def keep_constants(self, nodes: Collection[str]) -> None:
@@ -38,12 +40,22 @@ class Inputs:
             data = {name: array.copy() for name, array in data.items()}
         elif not isinstance(value, np.ndarray) or np.may_share_memory(data, value):
             data = data.copy()
-        self.put(step, port, Value(_type_of(step, port, data), data, written=value))
+        given = Value(_type_of(step, port, data), data, written=value)
+        if precision.holds_float(step.spec, declared) and isinstance(value, int | float):
+            given.unrounded = Value(ANY, np.asarray(value, float), written=value)
+        self.put(step, port, given)
 
     def put(self, step: Step, port: str, value: Value) -> None:
         """One that is known to suit the input."""
         self._given[step.identity, port] = value
         self.changes += 1
+        if value.type.name in ("any", "bundle") and _has_doubles(value) != ((step.identity, port) in self._doubles):
+            self._doubles ^= {(step.identity, port)}
+
+    @property
+    def doubles(self) -> frozenset[str]:
+        """The identities of the nodes that have been given doubles for an untyped input."""
+        return frozenset(identity for identity, _ in self._doubles)
 
     @contextmanager
     def borrowing(self, arrays: Iterable[tuple[Step, Array]]) -> Iterator[None]:
@@ -64,6 +76,7 @@ class Inputs:
     def restore(self, snapshot: Mapping[tuple[str, str], Value]) -> None:
         """Take back whatever has been given since."""
         self._given = dict(snapshot)
+        self._doubles = {at for at, v in snapshot.items() if v.type.name in ("any", "bundle") and _has_doubles(v)}
         self.changes += 1
 
     def given_inside(self, group: Step) -> list[tuple[tuple[str, str], str]]:
@@ -87,7 +100,12 @@ class Inputs:
         if socket not in self._constants:
             data = step.values[port]
             written = dict.fromkeys(data, ()) if isinstance(data, dict) else ()  # a graph file has only plain numbers
-            self._constants[socket] = Value(_type_of(step, port, data), data, fingerprint(data), written)
+            kind = (
+                ANY
+                if getattr(step, "exact", False) and precision.holds_float(step.spec, declared)
+                else _type_of(step, port, data)
+            )
+            self._constants[socket] = Value(kind, data, fingerprint(data), written)
         return self._constants[socket]
 
 
@@ -95,10 +113,31 @@ def received(step: Step, port: str, value: Value) -> Value:
     """A value in the input's type, and within its limits."""
     declared = step.spec.inputs[port]
     if not is_generic(step.spec, declared):  # those are converted together, once all of them are known
-        value = value.converted(declared.type)
+        value = in_type_of(step, port, value)
     if declared.min is not None or declared.max is not None or declared.choices:
         value.check(declared)
     return Value(PATH, str(step.graph.locate(str(value.host)))) if declared.type == PATH and value.host else value
+
+
+def in_type_of(step: Step, port: str, value: Value) -> Value:
+    """Converted for an input. A typed number that is on its way to a double passes a `float` port unrounded."""
+    declared = step.spec.inputs[port]
+    if getattr(step, "exact", False) and precision.is_result(step.node, step.spec):
+        return value.converted(FLOAT) if is_weak(value.form) and not value.shape else value
+    if getattr(step, "exact", False) and precision.holds_float(step.spec, declared):
+        value = value.unrounded or value
+        if is_weak(value.form) and value.dtype.kind == "f" and not value.shape:
+            return value
+        if is_weak(value.form) or (value.type.is_numeric and value.dtype.kind in "iu"):
+            return value.converted(DOUBLE).loosened(written=True)
+    return value.converted(declared.type)
+
+
+def reading(step: Step, number: float) -> Value:
+    """A time, as a Time or a Loop node gives it."""
+    if getattr(step, "exact", False):
+        return Value(ANY, np.asarray(number, np.float64), written=number)
+    return Value(FLOAT, np.asarray(number, np.float32))
 
 
 def about(step: Step, port: str) -> AbstractContextManager[None]:
@@ -111,6 +150,12 @@ def _type_of(step: Step, port: str, data: Any) -> Type:
     declared = step.spec.inputs[port]
     kind = declared.type_of(data)
     return ANY if kind.name == "any" and is_generic(step.spec, declared) else kind
+
+
+def _has_doubles(value: Value) -> bool:
+    if value.type.is_bundle:
+        return any(map(_has_doubles, value.attributes.values()))
+    return getattr(value, "dtype", None) == np.float64 and not is_weak(value.form)
 
 
 def on_host(value: Any) -> Any:

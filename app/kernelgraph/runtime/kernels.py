@@ -67,7 +67,10 @@ class Kernels:
         if binding and not binding.rank(step.spec):
             values = {name: value.cast(Type(value.type.name)) for name, value in values.items()}
         if binding and binding.loose:
-            values = {name: value if value.type.element.shape else value.loosened() for name, value in values.items()}
+            values = {
+                name: value.loosened(binding.written) if binding.loosens(step.spec.outputs[name]) else value
+                for name, value in values.items()
+            }
         as_kernel = template.node if binding else None
         return Result(values, seconds=result.seconds, note=result.note, version=version.label, as_kernel=as_kernel)
 
@@ -127,6 +130,8 @@ def _version(step: Step, inputs: Mapping[str, Value]) -> _Version:
         layout = Layout(spec.dim if isinstance(spec.dim, str) else tuple(spec.dim)) if spec.dim else broadcast(shapes)
         menus = tuple((name, str(inputs[name].host)) for name, port in spec.inputs.items() if port.type.is_text)
         template = expand(spec, binding, layout, menus)
+    else:
+        inputs = typed.in_common_precision(spec, inputs)
     arguments = {}
     for name, port in template.spec.inputs.items():
         with about(step, name):

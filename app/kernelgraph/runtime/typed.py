@@ -2,18 +2,23 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from kernelgraph.compiler.planning.plan import Step
 from kernelgraph.model import generics
 from kernelgraph.model.errors import InputError, prefixed, suggest
 from kernelgraph.model.ports import PortSpec
-from kernelgraph.model.types import Type
+from kernelgraph.model.specs import NodeSpec
+from kernelgraph.model.types import DOUBLE, Type
 from kernelgraph.runtime.inputs import about
 from kernelgraph.runtime.value import Value
 
 
 def bind(step: Step, inputs: Mapping[str, Value]) -> tuple[generics.Binding, dict[str, Value]]:
     """A library node's types, and its inputs in those."""
-    binding = generics.resolve(step.spec, {name: value.form for name, value in inputs.items()})
+    binding = generics.resolve(
+        step.spec, {name: value.form for name, value in inputs.items()}, getattr(step, "exact", False)
+    )
     values = dict(inputs)
     for name, kind in binding.inputs.items():
         value = values[name]
@@ -22,6 +27,16 @@ def bind(step: Step, inputs: Mapping[str, Value]) -> tuple[generics.Binding, dic
         with about(step, name):
             values[name] = value.cast(kind)
     return binding, values
+
+
+def in_common_precision(spec: NodeSpec, inputs: Mapping[str, Value]) -> Mapping[str, Value]:
+    """A Kernel node's inputs. Typed numbers on its `any` ports are doubles if the other floats on those are."""
+    generic = {name: inputs[name] for name, port in spec.inputs.items() if port.type.name == "any"}
+    floats = {name: value for name, value in generic.items() if getattr(value, "dtype", np.dtype(bool)).kind == "f"}
+    weak = {name: value for name, value in floats.items() if generics.is_weak(value.form)}
+    if not weak or {value.dtype for name, value in floats.items() if name not in weak} != {DOUBLE.element.dtype}:
+        return inputs
+    return {**inputs, **{name: value.loosened() for name, value in weak.items()}}
 
 
 def definite(value: Value, declared: Type) -> Value:

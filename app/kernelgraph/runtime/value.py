@@ -31,6 +31,7 @@ class Value:
     """
 
     _address = 0
+    unrounded: "Value | None" = None  # of a float that a caller gave as a double
 
     def __init__(self, type: Type, data: Any, key: str | None = None, written: Any = None) -> None:
         """`written` is what `data` was made from. Plain Python numbers take the precision of what they meet."""
@@ -184,10 +185,15 @@ class Value:
         """For one that nothing else holds, and whose numbers have been changed."""
         self.serial = next(_serials)
 
-    def loosened(self) -> "Value":
-        """The same numbers with no element type, so that they take the type of the input that they reach."""
+    def loosened(self, written: bool = False) -> "Value":
+        """The same numbers with no element type, so that they take the type of the input that they reach.
+
+        If they count as `written`, they also take the precision of the numbers that they meet there.
+        """
         loose = copy.copy(self)
-        loose.type, loose.shape, loose._conversions = ANY, self.shape + self.type.element.shape, {self.type: self}
+        loose._is_written, loose.key = written, self.key.removesuffix("w") + "w" * written
+        loose.type, loose.shape = ANY, self.layout
+        loose._conversions = {self.type: self} if self.type.is_numeric else {}
         return loose
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernelgraph.compiler.planning.plan import Step
+from kernelgraph.model.array_likes import as_array
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.runtime import host, typed
 from kernelgraph.runtime.gradients.tape import (
@@ -71,4 +72,4 @@ def _add(value: Value, gradient: Any) -> None:
         for name in value.attributes.keys() & gradient.keys():
             _add(value.attributes[name], gradient[name])
     elif isinstance(value, Tracked):
-        value.gradient.add(np.array(gradient, value.dtype, order="C").reshape(value.gradient.size))
+        value.gradient.add(np.array(as_array(gradient), value.dtype, order="C").reshape(value.gradient.size))

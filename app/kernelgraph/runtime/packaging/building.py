@@ -10,6 +10,7 @@ from kernelgraph.compiler.planning.fusion import ZERO, Call, Datum, Merged, Stag
 from kernelgraph.compiler.program import translate
 from kernelgraph.model.errors import InputError, NodeError
 from kernelgraph.model.ports import Table
+from kernelgraph.model.types import ANY, DOUBLE, FLOAT
 from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.launching.launcher import zero
@@ -106,7 +107,8 @@ class _Function:
         slots = [self.memory.input(self.trace.datum(a), b) for a, b in zip(leaves(given), leaves(sample), strict=True)]
         options = {key: value for key, value in declared.options.items() if value not in (math.inf, -math.inf)}
         form = dict(zip(sample.attributes, slots, strict=True)) if sample.type.is_bundle else slots[0]
-        return options | {"type": str(sample.type), "slots": form, "fixed": self.tracing.fixed.get(name)}
+        kind = DOUBLE if declared.type == FLOAT and sample.type == ANY else sample.type  # on its way to a double
+        return options | {"type": str(kind), "slots": form, "fixed": self.tracing.fixed.get(name)}
 
     def _phase(self, phase: Phase, order: list[Call | Merged]) -> Table:
         self.memory.begin_section()

@@ -9,12 +9,13 @@ from kernelgraph.compiler.planning.fusion import Datum, Work
 from kernelgraph.compiler.planning.plan import Group, Loop, Step
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.limits import MOST_REPEATS
-from kernelgraph.model.types import BUNDLE, FLOAT, INT
+from kernelgraph.model.types import BUNDLE, INT
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.evaluation import Evaluation
 from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.inputs import in_type_of
 from kernelgraph.runtime.packaging import plumbing
 from kernelgraph.runtime.packaging.kernels import KernelRecorder
 from kernelgraph.runtime.packaging.recording import (
@@ -146,7 +147,7 @@ class Tracing(Evaluation):
     def _clock(self, index: int, count: int, step: Step) -> Values:
         readings, trace = super()._clock(index, count, step), self.trace
         number = (self._index or readings["index"]) if step.spec.type == "loop" else _ZERO
-        time, fps = trace.blank(FLOAT, ()), self.engine.plan.graph.setting("fps")
+        time, fps = trace.placeholder(readings["time"]), self.engine.plan.graph.setting("fps")
         trace.operate("clock", {"frame": self._frame, "index": number}, {"target": time}, count=count, fps=fps)
         changing = {"time": time, "frame": self._frame, "index": number}
         return {name: changing.get(name, value) for name, value in readings.items()}
@@ -194,7 +195,7 @@ class Tracing(Evaluation):
             outputs = self._enter(step, group, inputs | changing).values
             self.trace.node, self.trace.about = step.node, ""
             try:
-                return outputs, {name: outputs[name].converted(step.spec.inputs[name].type) for name in carried}
+                return outputs, {name: in_type_of(step, name, outputs[name]) for name in carried}
             except InputError:  # a fault only if there is another repeat, which then reports it
                 return outputs, {name: outputs[name] for name in carried}
 

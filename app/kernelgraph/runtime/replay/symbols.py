@@ -88,9 +88,10 @@ class Symbol(Value):
             self._conversions[target] = self._derived(lambda value: value.cast(target), like)
         return self._conversions[target]
 
-    def loosened(self) -> Value:
-        loose = self._derived(Value.loosened, self.like.loosened())
-        loose._conversions[self.type] = self
+    def loosened(self, written: bool = False) -> Value:
+        loose = self._derived(lambda value: value.loosened(written), self.like.loosened(written))
+        if self.type.is_numeric:
+            loose._conversions[self.type] = self
         return loose
 
     def as_counts(self) -> Value:
