@@ -9,11 +9,12 @@ import pytest
 import kernelgraph as kg
 from kernelgraph.model import examples
 from kernelgraph.model.editing import edits
+from kernelgraph.model.pointer import Pointing
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
 from kernelgraph.worker.playing import live
 from kernelgraph.worker.playing.live import Live
-from kernelgraph.worker.protocol.messages import Evaluate, Job, Pointing
+from kernelgraph.worker.protocol.messages import Evaluate, Job
 from kernelgraph.worker.protocol.views import View
 from support import DRIFT, code, drift, drifted, graph_of, output, per_frame
 
@@ -38,6 +39,11 @@ class Player:
     @property
     def value(self):
         return next(iter(self.live.evaluator.results[self.node].values.values())).array
+
+    @property
+    def recording(self):
+        (recording,) = self.live.evaluator.pointer.values()
+        return recording
 
     def value_on(self, frame, **request):
         self.go(frame, **request)
@@ -130,12 +136,30 @@ def test_the_pointer_is_recorded_and_can_be_recorded_over():
         assert player.value_on(frame) == drifted(pushes[: frame + 1])
     player.go(4)
     player.go(5, is_playing=True, pointer=replace(press, position=(0.75, 0.25)))
-    assert player.live.evaluator.pointer["motion"] == (0.5, -0.25)
+    assert player.recording.outputs(5)["motion"] == (0.5, -0.25)
     pushes[5] = 1.75
     assert player.value_on(9) == drifted(pushes) and player.answer.position.diverged is None
-    assert player.live.evaluator.pointer == {"position": (0.25, 0.5), "origin": (0, 0, 0), "direction": (0, 0, 0)}
-    player.ask(reset=True)
+    assert player.live.timeline.take.text == "4 0.25 0.5 left\n5 0.75 0.25 left\n6-7 0.25 0.5\n"
+    player.ask(Job(drift()), reset=True)
     assert player.value_on(9) == drifted([1] * 10)
+
+
+def test_a_resting_mouse_leaves_strokes_alone_and_another_recording_rewinds():
+    graph = edits.set_keys(drift(), "mouse", recording="0-5 0.1 0.1\n6-7 0.25 0.5 left\n")
+    player, resting = Player(graph), Pointing((0.9, 0.9))
+    player.go(2, is_playing=True, pointer=resting)
+    player.go(3, is_playing=True, pointer=Pointing((0.5, 0.5), frozenset(["left"])))
+    assert player.answer.recorded.text == "3 0.5 0.5 left jump\n"  # with no motion from the older stroke's place
+    assert "motion" not in player.recording.outputs(3)
+    pushes = [1, 1, 1, 1.5, 1, 1, 1.25, 1.25, 1, 1]
+    assert player.value_on(9, is_playing=True, pointer=resting) == drifted(pushes)
+    take, launches = player.live.timeline.take, player.answer.launches
+    assert take.text == "3 0.5 0.5 left jump\n8-9 0.9 0.9\n"
+
+    kept = edits.set_keys(graph, "mouse", recording=player.recording.text)
+    assert player.ask(Job(kept)).frame == 9 and player.answer.launches - launches <= 1  # nothing is simulated again
+    assert player.ask(Job(drift())).diverged is None and player.value_on(9) == drifted([1] * 10)
+    assert player.ask(Job(graph), take=take).diverged is None and player.value_on(9) == drifted(pushes)
 
 
 def test_with_no_simulation_any_frame_is_one_step_away_and_little_is_sent():
@@ -148,7 +172,7 @@ def test_with_no_simulation_any_frame_is_one_step_away_and_little_is_sent():
     assert player.edit(edits.remove_nodes, ["clock"]).diverged is None and player.answer.statuses["clock"] is None
 
 
-def test_a_headless_pointer_is_neutral():
+def test_a_pointer_with_no_recording_is_neutral():
     ports = ("position", "motion", "left", "middle", "right", "origin", "direction")
     graph = graph_of(mouse={"type": "pointer"}, **{port: output(f"mouse.{port}") for port in ports})
     results = kg.Runner(graph).run(frames=2)
@@ -162,6 +186,6 @@ def test_the_smoke_goes_where_it_is_stirred():
         player.go(frame, is_playing=True, pointer=Pointing((0.2 + 0.03 * frame, 0.3), frozenset(["left"])))
     across, down = player.value[28:33, 42:47].mean(axis=(0, 1))
     assert 1 < across < 3.5 and abs(down) < 0.5  # the mouse went 3 cells a frame
-    player.ask(reset=True)
+    player.ask(Job(graph), reset=True)
     player.go(8)
     assert abs(player.value[28:33, 42:47]).max() < 1

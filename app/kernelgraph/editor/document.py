@@ -21,6 +21,7 @@ class Document(QObject):
     entered = Signal()  # another group is open. `changed` follows.
     changed = Signal()
     selected = Signal()
+    saving = Signal()  # the last moment for an edit
     saved = Signal()
     approved = Signal()
     flushing = Signal()  # whoever holds typed text must make it an edit now
@@ -152,6 +153,7 @@ class Document(QObject):
 
     def save(self, path: Path) -> None:
         self.flushing.emit()
+        self.saving.emit()
         graph = self.root.moved_to(path, self.library)
         graph.save(path)
         self.history.mark_saved(lambda state: state.moved_to(path, self.library))

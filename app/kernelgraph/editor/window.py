@@ -98,7 +98,7 @@ class Window(QMainWindow):
 
     @property
     def is_unsaved(self) -> bool:
-        return self.files.is_unsaved or self.code.is_pending
+        return self.files.is_unsaved or self.code.is_pending or self.session.recorder.is_work
 
     def panel(self, kind: type[Panel]) -> Panel:
         """The one in a dock."""

@@ -88,7 +88,7 @@ CORE = {
         NodeSpec(
             "pointer",
             "Pointer",
-            "The mouse in the editor's viewer. With no editor, every output is zero or false.",
+            "The mouse in the editor's viewer. What it did is saved with the graph, and every run replays it.",
             outputs={
                 "position": PortSpec(Type("vec2"), "From 0 to 1 across the picture: x to the right, and y down."),
                 "motion": PortSpec(Type("vec2"), "How far the position has moved since the previous frame."),

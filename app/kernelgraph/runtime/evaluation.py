@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
-from kernelgraph.compiler.planning.plan import Group, Loop, Step
+from kernelgraph.compiler.planning.plan import Group, Loop, Plan, Step
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import Error, InputError, NodeError, prefixed
 from kernelgraph.model.limits import MOST_REPEATS
+from kernelgraph.model.pointer import PointerRecording, recording_of
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
 from kernelgraph.model.types import BOOL, FLOAT, INT, PATH, Type, can_link
 from kernelgraph.runtime import host
@@ -70,7 +72,7 @@ class Evaluation:
         if step.spec.type in ("time", "loop"):
             return Result(self._clock(*(self._repeat if step.spec.type == "loop" else (0, 1)), step))
         if step.spec.type == "pointer":
-            return Result({name: self._pointing(name, port.type) for name, port in step.spec.outputs.items()})
+            return Result(self._pointing(step))
         if step.spec.type == "feedback":
             state = self.engine.state.get(step.identity)
             fits = state and can_link(state.type, step.spec.outputs["value"].type)
@@ -90,8 +92,15 @@ class Evaluation:
         wanted = ((name, *readings[name]) for name in step.spec.outputs)
         return {name: Value(kind, np.asarray(number, kind.element.dtype)) for name, kind, number in wanted}
 
-    def _pointing(self, output: str, kind: Type) -> Value:
-        return Value(kind, np.full(kind.element.shape, self.engine.pointer.get(output, 0), kind.element.dtype))
+    def _pointing(self, step: Step) -> dict[str, Value]:
+        outputs = self._recording(step).outputs(self.engine.frame)
+        return {
+            name: Value(port.type, np.full(port.type.element.shape, outputs.get(name, 0), port.type.element.dtype))
+            for name, port in step.spec.outputs.items()
+        }
+
+    def _recording(self, step: Step) -> PointerRecording:
+        return self.engine.pointer.get(step.identity) or saved_recording(self.engine.plan, step)
 
     def _compute(self, step: Step, inputs: dict[str, Value]) -> Result:
         engine = self.engine
@@ -153,7 +162,8 @@ class Evaluation:
         """Only a loop's last repeat stays in the cache, so the loop is cached as a whole too."""
         engine, inside = self.engine, [inner for inner in step.inside() if inner.node in self.nodes]
         reads_files = any(port.type == PATH for inner in inside for port in inner.spec.inputs.values())
-        clock = (engine.frame, engine.pointer) if step.varies or reads_files else None, engine.plan.graph.setting("fps")
+        pointers = [self._recording(inner).outputs(engine.frame) for inner in inside if inner.spec.type == "pointer"]
+        clock = (engine.frame, pointers) if step.varies or reads_files else None, engine.plan.graph.setting("fps")
         state = [value.key for inner in inside if (value := engine.state.get(inner.identity))]
         halted = [inner.identity for inner in inside if inner.node in self.halted]
         given = engine.inputs.given_inside(step)
@@ -201,6 +211,12 @@ class Evaluation:
         return Result(
             outputs, seconds=seconds, note=f"{done} repeat{'s' * (done != 1)}", keys=tuple(cache.used_since(began))
         )
+
+
+def saved_recording(plan: Plan, pointer: Step) -> PointerRecording:
+    """Raises if it is damaged."""
+    steps = (plan.steps[path] for path in accumulate(pointer.node.split("."), "{}.{}".format))
+    return recording_of([step.graph.nodes[step.name] for step in steps])
 
 
 def _keys(inputs: Mapping[str, Value]) -> list[tuple[str, str, str]]:

@@ -18,7 +18,7 @@ from kernelgraph.model.values import Array, Bundle
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.engine import Engine
-from kernelgraph.runtime.evaluation import Evaluation
+from kernelgraph.runtime.evaluation import Evaluation, saved_recording
 from kernelgraph.runtime.options import Options
 from kernelgraph.runtime.replay.frames import FrameEvaluation, FramePlan
 
@@ -67,13 +67,12 @@ class Evaluator(Engine):
 
     @contextmanager
     def excursion(self) -> Iterator[None]:
-        """For a run of its own, with no pointer, after which the simulation is where it was."""
-        before = self.frame, dict(self.state), self.results, self.pointer
-        self.pointer = {}
+        """For a run of its own, after which the simulation is where it was."""
+        before = self.frame, dict(self.state), self.results
         try:
             yield
         finally:
-            self.frame, self.state, self.results, self.pointer = before
+            self.frame, self.state, self.results = before
 
     def advance(self) -> bool:
         """Go on to the next frame, unless a feedback's `next` failed: a simulation waits rather than skips."""
@@ -173,6 +172,8 @@ class Evaluator(Engine):
             try:
                 if step.error:
                     raise step.error
+                if step.spec.type == "pointer":
+                    saved_recording(self.plan, step)
                 if step.spec.type == "input" and ("." in step.node or not (unset_inputs or step.bad_values)):
                     continue  # its group, or a later --set, gives it a value
                 for port in step.needs:

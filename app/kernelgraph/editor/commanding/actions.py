@@ -21,7 +21,7 @@ _PANELS = {"Code": "Ctrl+2", "Viewer": "Ctrl+3", "Inspector": "Ctrl+4"} | {dock.
 
 
 def _can_undo(window: "Window") -> object:
-    return window.code.is_pending or window.document.history.undo_label
+    return window.code.is_pending or window.session.recorder.is_work or window.document.history.undo_label
 
 
 def _switch(title: str) -> Command:
@@ -91,4 +91,11 @@ _LAST: Menus = {
 MENUS = _merged(_FIRST, canvas.MENUS, code.MENUS, running.MENUS, fit.MENUS, sweep.MENUS, previews.MENUS, _LAST)
 COMMANDS = {command.id: command for commands in MENUS.values() for command in commands if command}
 TOOLBAR = ["add", "frame", None, "live", "run", "stop", "write", None, "palette"]
-SHORT_TITLES = {"add": "Add Node", "frame": "Frame All", "live": "Live", "write": "Write", "palette": "Commands"}
+SHORT_TITLES = {
+    "clear_recording": "Clear Recording",
+    "add": "Add Node",
+    "frame": "Frame All",
+    "live": "Live",
+    "write": "Write",
+    "palette": "Commands",
+}

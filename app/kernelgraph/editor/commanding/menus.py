@@ -61,9 +61,8 @@ class Commands(dict[str, QAction]):
             self[id].setEnabled(bool(command.enabled(window)) and (is_editable or not command.edits))
             if command.checked:
                 self[id].setChecked(bool(command.checked(window)))
-        self["undo"].setText(
-            f"&Undo {'Typing' if window.code.is_pending else menu_text(history.undo_label or '')}".strip()
-        )
+        pending = "Record Pointer" if window.session.recorder.is_work else "Typing" if window.code.is_pending else ""
+        self["undo"].setText(f"&Undo {pending or menu_text(history.undo_label or '')}".strip())
         self["redo"].setText(f"&Redo {menu_text(history.redo_label or '')}".strip())
         if self["play"].text() != (title := "&Pause" if window.session.playing else "&Play"):
             self["play"].setText(title)

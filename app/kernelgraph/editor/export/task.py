@@ -1,15 +1,12 @@
-"""A render beside the window, with what the mouse did in the editor's own run."""
-
-from dataclasses import replace
+"""A render beside the window."""
 
 from PySide6.QtCore import QObject, Signal
 
 from kernelgraph.editor.errand import Errand
 from kernelgraph.editor.running.session import Session
 from kernelgraph.model.errors import Error
-from kernelgraph.worker.playing.recording import Recording
 from kernelgraph.worker.protocol import messages
-from kernelgraph.worker.protocol.renders import Recorded, Render, Rendered, Rendering
+from kernelgraph.worker.protocol.renders import Render, Rendered, Rendering
 
 
 class Task(QObject):
@@ -28,10 +25,7 @@ class Task(QObject):
         if not self.session.document.trusted:
             raise Error("the graph does not run until you trust it")
         self.request, self._warnings = request, []
-        if self.session.has_pointer:
-            self.session.ask(Recorded(), lambda answer: self._hear(answer) if request is self.request else None)
-        else:
-            self._hear(Recording())
+        self.errand.start(request)
 
     def cancel(self) -> None:
         self.request = None
@@ -39,8 +33,6 @@ class Task(QObject):
 
     def _hear(self, message: object) -> None:
         match message:
-            case Recording() as recording if self.request:
-                self.errand.start(replace(self.request, recording=recording))
             case Rendering():
                 self.progressed.emit(message)
             case messages.Warned(text):

@@ -36,6 +36,13 @@ MENUS: Menus = {
         ),
         None,
         Command("reset", "R&eset to Frame 0", "Ctrl+R", lambda w: w.session.reset(), is_trusted, "reset"),
+        Command(
+            "clear_recording",
+            "Cle&ar Pointer Recording",
+            "",
+            lambda w: w.session.clear_recording(),
+            lambda w: w.session.recorder.has_recording or w.session.recorder.take,
+        ),
         Command("back", "Step &Back", "Ctrl+Left", lambda w: w.session.step(-1), is_trusted, "back"),
         Command("play", "&Play", "Space F5", lambda w: w.session.play(not w.session.playing), is_trusted, "play"),
         Command("step", "S&tep One Frame", "Ctrl+Right", lambda w: w.session.step(), is_trusted, "step"),

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt
 
-from kernelgraph.worker.protocol.messages import Pointing, Vector
+from kernelgraph.model.pointer import Pointing, Vector
 
 _BUTTONS = {
     "left": Qt.MouseButton.LeftButton,
@@ -24,10 +24,22 @@ class Mouse:
         self, position: tuple[float, float] | None, held: Qt.MouseButton, ray: tuple[Vector, Vector] | None
     ) -> None:
         buttons = frozenset(name for name, button in _BUTTONS.items() if held & button)
-        self.now = position and Pointing(position, buttons, *(ray or ()))
+        # Rounded before any kernel sees them, so that the recording is short and yet replays exactly.
+        ray = ray and (_rounded(ray[0]), _rounded(ray[1]))
+        self.now = position and Pointing((round(position[0], 5), round(position[1], 5)), buttons, *(ray or ()))
         if self.now and buttons:
             self._press = self.now
+
+    def rest(self) -> None:
+        """Unless a button is down, it counts as away until it moves again."""
+        if not self.is_pressed:
+            self.now = None
 
     def read(self) -> Pointing | None:
         press, self._press = self._press, None
         return press or self.now
+
+
+def _rounded(vector: Vector) -> Vector:
+    x, y, z = (float(f"{number:.7g}") for number in vector)
+    return x, y, z

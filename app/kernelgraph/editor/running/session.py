@@ -12,19 +12,21 @@ from kernelgraph.editor.running import makeup
 from kernelgraph.editor.running.holdups import Delay, Halts
 from kernelgraph.editor.running.mouse import Mouse
 from kernelgraph.editor.running.playback import Playback
+from kernelgraph.editor.running.recorder import Recorder
 from kernelgraph.editor.running.results import Results
 from kernelgraph.editor.running.surveys import Surveys
 from kernelgraph.editor.running.workers import Workers
 from kernelgraph.model.editing import inside
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.pointer import PointerRecording, Vector
 from kernelgraph.model.ports import Table
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
 from kernelgraph.model.values import Array
 from kernelgraph.model.wiring import Socket, Wiring
 from kernelgraph.worker.prints import Printed
 from kernelgraph.worker.protocol import messages
-from kernelgraph.worker.protocol.messages import Status, Vector
+from kernelgraph.worker.protocol.messages import Status
 from kernelgraph.worker.protocol.views import Glance, Preview, View
 
 _POLL_MILLISECONDS = 150
@@ -64,6 +66,9 @@ class Session(QObject):
         document.opened.connect(self._start_afresh)
         document.changed.connect(self._follow)
         document.approved.connect(self._command)  # even with live evaluation off
+        document.flushing.connect(self._keep_take)
+        document.saving.connect(lambda: self._keep_take(always=True))
+        document.saved.connect(lambda: self.recorder.note_saved())
 
     def _start_afresh(self) -> None:
         self.settings: tuple[tuple[str, Any], ...] = ()  # from the command line, as is the device
@@ -74,6 +79,7 @@ class Session(QObject):
         self.playback.rewind()
         self.playback.start = 0
         self._results, self._mouse, self._delay, self._halts = Results(), Mouse(), Delay(self.workers), Halts()
+        self.recorder = Recorder(self.document)
         self._applied: Wiring | None = None  # what the worker is to evaluate
         self._job = self.job  # of that
         self._outdated: set[str] = set()
@@ -84,7 +90,8 @@ class Session(QObject):
 
     @property
     def job(self) -> messages.Job:
-        return messages.Job(self.document.root, self.settings, self.device)
+        """With all that the mouse has done."""
+        return messages.Job(self.recorder.put_in(self.document.root), self.settings, self.device)
 
     @property
     def evaluated(self) -> Wiring:
@@ -171,6 +178,7 @@ class Session(QObject):
         if position and self.has_pointer and not self.playing and self._follows_mouse():
             self._wanted = True
             self._pump()
+        self._keep_finished_take()
 
     def ask(self, request: object, hear: Callable[[object], None]) -> None:
         """Have the worker do one thing, in its turn. `hear` gets each notice, and then the answer or an `Error`."""
@@ -228,6 +236,7 @@ class Session(QObject):
             self._command()
         else:
             self.playback.pause()
+            self._keep_finished_take()
             self._pump()
             self.updated.emit()
 
@@ -243,9 +252,16 @@ class Session(QObject):
         self.previewed.emit()
 
     def reset(self) -> None:
-        """Go to frame 0, and forget the checkpoints and what the mouse did."""
+        """Go to frame 0, and forget the checkpoints and what the mouse has done since the last save."""
+        if self.recorder.revert():
+            self.warned.emit("Reset took back what the mouse did since the last save. Undo restores it.")
         self._reset, self._is_job_sent = True, False  # the settings may have changed too
         self.playback.seek(0)
+        self._command()
+
+    def clear_recording(self) -> None:
+        self.recorder.clear()
+        self._is_job_sent = False
         self._command()
 
     def stop(self) -> None:
@@ -262,12 +278,26 @@ class Session(QObject):
         self.workers.heard.disconnect(self._hear)
         self.workers.close()
 
+    def _keep_take(self, always: bool = False) -> None:
+        before, is_applied = self.document.root, self._job.graph is self.document.root
+        self.recorder.keep(always)
+        if self.document.root is not before:
+            if self.playing:
+                self._mouse.rest()  # or each Undo would only take back what it had recorded since the last
+            if is_applied and not self.live:  # the worker has it already, so it does not wait for Run
+                self._apply()
+
+    def _keep_finished_take(self) -> None:
+        if not (self.playing or self._mouse.is_pressed or isinstance(self.workers.request, messages.Evaluate)):
+            self._keep_take()
+
     def _command(self) -> None:
         """Every command applies the edits that are waiting."""
         self._apply()
         self.updated.emit()
 
     def _follow(self) -> None:
+        self.recorder.follow()
         if self.live:
             self._apply()
         else:
@@ -279,7 +309,10 @@ class Session(QObject):
             self._write = False
             return
         self._is_job_sent &= self._job.graph is self.document.root
-        self._job, self._applied, self._wanted = self.job, self.document.root_wiring, True
+        self._job = messages.Job(self.document.root, self.settings, self.device)
+        self._applied, self._wanted = self.document.root_wiring, True
+        if self.has_pointer and not self.playing:
+            self.playback.seek(self.playback.playhead)  # with another recording, a simulation has to get there again
         self._pump()
         if self._outdated:
             self._outdated = set()
@@ -294,7 +327,7 @@ class Session(QObject):
             return
         has_work = self._wanted or self.playback.wants_a_move
         if self._surveys.is_due(has_work or self.playing):
-            self.workers.ask(messages.Survey(self._watched), partial(self._take, None, []))
+            self.workers.ask(messages.Survey(self._watched), partial(self._take, None, [], self.recorder.take))
         elif has_work:
             frame, is_playing = (None, False) if self._write else self.playback.next_move()
             reads_mouse = frame is not None if self.playing else self._follows_mouse()
@@ -311,13 +344,20 @@ class Session(QObject):
                 reset=self._reset,
                 retry=self._retry,
                 write=self._write,
+                take=PointerRecording(() if self._is_job_sent else self.recorder.take.spans),
             )
             self._is_job_sent, self._is_trial_sent, self._sent = True, True, wiring
             self._wanted = request.pointer not in (None, self._mouse.now)  # a click whose release is still to be told
             self._afresh = self._reset = self._retry = self._write = False
-            self.workers.ask(request, partial(self._take, request, list(views)))
+            self.workers.ask(request, partial(self._take, request, list(views), self.recorder.take))
 
-    def _take(self, request: messages.Evaluate | None, subjects: list[tuple[Hashable, str]], answer: object) -> None:
+    def _take(
+        self,
+        request: messages.Evaluate | None,
+        subjects: list[tuple[Hashable, str]],
+        take: PointerRecording,
+        answer: object,
+    ) -> None:
         """The answer to a request or, with none, to a survey."""
         if self._afresh:
             return
@@ -326,7 +366,9 @@ class Session(QObject):
         if not isinstance(answer, messages.Evaluated):
             return
         glanced, was_playing = self._results.take(answer, subjects), self.playing
+        had_work = self.recorder.is_work
         if request:
+            self.recorder.add(take, answer.recorded, request.is_playing)
             self.playback.arrive(
                 answer.position, request.frame, request.is_playing, answer.is_stuck or answer.is_retyped
             )
@@ -341,7 +383,7 @@ class Session(QObject):
         self.previewed.emit()
         if glanced:
             self.glanced.emit(glanced)
-        if is_news:
+        if is_news or had_work != self.recorder.is_work:
             self.updated.emit()
         if answer.is_retyped:
             self.warned.emit("the simulation's state has another type now, so it starts again from frame 0")
@@ -349,6 +391,7 @@ class Session(QObject):
             self.wrote.emit(list(answer.written))
 
     def _carry_on(self) -> None:
+        self._keep_finished_take()
         self._pump()
         self._delay.note(None)
         self._show_delay()

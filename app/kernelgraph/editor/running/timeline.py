@@ -30,11 +30,11 @@ class Timeline(QWidget):
         self.clock.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.diverged = QToolButton(text="Diverged", focusPolicy=Qt.FocusPolicy.TabFocus)
         self.diverged.setProperty("role", "diverged")
-        reset, back, play, step, uncapped = (
-            _button(commands[id]) for id in ("reset", "back", "play", "step", "uncapped")
+        reset, back, play, step, uncapped, self.clear = (
+            _button(commands[id]) for id in ("reset", "back", "play", "step", "uncapped", "clear_recording")
         )
         settings = (self.start, self.end, self.at_end, uncapped, self.clock)
-        parts = (reset, back, play, step, self.frame, self.ruler, self.diverged, *settings)
+        parts = (reset, back, play, step, self.frame, self.ruler, self.diverged, self.clear, *settings)
         box(*parts, across=True, grow=self.ruler, into=self)
 
         self.frame.valueChanged.connect(session.seek)
@@ -73,6 +73,7 @@ class Timeline(QWidget):
             )
         if not self.ruler.is_held:  # or it would change its length under the mouse
             self.diverged.setVisible(frame is not None)
+            self.clear.setVisible(self.session.recorder.has_recording)
         for widget in (self.frame, self.ruler):
             widget.setEnabled(document.trusted)
         self.ruler.refresh()

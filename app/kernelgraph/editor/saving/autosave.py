@@ -50,10 +50,12 @@ class Autosave(QObject):
         focus = window.inspector.focusWidget()
         field = focus if isinstance(focus, Field) and focus.isModified() else None
         typing = field and field.text(), window.code.is_pending and window.code.editor.code()
-        sources = document.root_wiring, document.trusted, on_disk, window.is_unsaved, typing
+        recorder = window.session.recorder
+        sources = document.root_wiring, document.trusted, on_disk, window.is_unsaved, typing, recorder.changes
         if sources == self._kept and not self._is_failing:
             return
         self._kept, graph, trusted = sources, window.code.with_typing(), document.trusted
+        graph = recorder.put_in(graph) if window.is_unsaved else graph
         if field:
             graph, trusted = document.rehearse(graph, lambda: field.write(field.text().strip()))
         if window.remember and (window.is_unsaved or graph is not document.root):

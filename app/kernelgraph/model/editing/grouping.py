@@ -90,6 +90,10 @@ def ungroup(wiring: Wiring, group: str) -> Graph:
         raise InputError(f"'{group}' is bypassed, and its nodes would not be; turn that off first")
     graph = embed(wiring.graph, group, wiring.library)
     inner, places = graph.inside(group), layout.positions(wiring.inner[group])
+    if "recording" in node:  # which stood for that of each Pointer node in it
+        groups = (name for name, nested in wiring.inner[group].inner.items() if "pointer" in nested.node_types)
+        pointers = (name for name, table in inner.nodes.items() if table["type"] == "pointer")
+        inner = edits.set_keys_of(inner, {name: {"recording": node["recording"]} for name in (*groups, *pointers)})
     inner = edits.move_nodes(inner, places)
     working = [table for table in inner.nodes.values() if table["type"] not in _INTERFACE]
     (x, y), (left, top) = layout.positions(wiring)[group], _middle(working)

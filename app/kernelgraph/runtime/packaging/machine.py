@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import warp as wp
 
+from kernelgraph.model import pointer
 from kernelgraph.model.errors import Error, NodeError, prefixed
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.storage.package_file import PackageFile
@@ -66,7 +67,8 @@ class Machine:
     def prepared(self, operations: list[Table]) -> Action:
         """Loads the code that they launch."""
         makers = {"launch": self._launch, "repeat": self._repeat}
-        simple = {f.__name__[1:]: f for f in (self._check, self._clock, self._convert, self._copy, self._structure)}
+        functions = self._check, self._clock, self._convert, self._copy, self._pointer, self._structure
+        simple = {function.__name__[1:]: function for function in functions}
         actions = [
             (o["node"], makers[o["kind"]](o) if o["kind"] in makers else functools.partial(simple[o["kind"]], o))
             for o in operations
@@ -157,6 +159,12 @@ class Machine:
     def _clock(self, operation: Table) -> None:
         time, frame, index = self._arrays(operation, "target", "frame", "index")
         time[...] = (int(frame) + int(index) / operation["count"]) / operation["fps"]
+
+    def _pointer(self, operation: Table) -> None:
+        slots = dict(operation["slots"])
+        outputs = pointer.parse(operation["recording"]).outputs(int(self.array(slots.pop("frame"))))
+        for name, number in slots.items():
+            self.array(number)[...] = outputs.get(name, 0)
 
     def _structure(self, operation: Table) -> None:
         """Its attributes are the slots whose names start with a dot."""

@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 
 from kernelgraph.model.errors import Error
+from kernelgraph.model.pointer import PointerRecording
 from kernelgraph.model.storage.disk import changed
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.compiling.drafts import Drafts
@@ -56,7 +57,10 @@ class Live:
             self._preview_seconds = time.perf_counter() - began
         statuses = self._compare_statuses(with_timings=False) if self._has_news and self.timeline.is_whole else {}
         answer = self._answer(statuses, {})
-        return replace(answer, previews=previews, written=written, is_stuck=is_stuck, is_retyped=is_retyped)
+        recorded, self.timeline.recorded = self.timeline.recorded, PointerRecording()
+        return replace(
+            answer, previews=previews, written=written, is_stuck=is_stuck, is_retyped=is_retyped, recorded=recorded
+        )
 
     def survey(self, watched: frozenset[str]) -> Evaluated:
         self.timeline.evaluate()
@@ -86,11 +90,14 @@ class Live:
         """Whether the state has changed type, and whether a failure bars the way."""
         evaluator, timeline = self.evaluator, self.timeline
         deadline = time.perf_counter() + _TURN_SECONDS - self._preview_seconds
+        if request.job:
+            timeline.take = PointerRecording(request.take.spans)
         if request.reset:
             timeline.reset()
         if request.retry:
             evaluator.retry()
-        target = evaluator.frame if request.frame is None else request.frame
+        began = evaluator.frame
+        target = began if request.frame is None else request.frame
         if (
             request.job
             or request.retry
@@ -107,7 +114,9 @@ class Live:
             timeline.reset()  # they act from frame 0, and the frames on the way are not worth showing
             deadline = time.perf_counter() + _REPLAY_SECONDS
         if request.is_playing:
-            return False, not timeline.run_to(target, self._viewed(), deadline, request.pointer)
+            # After a rewind, the mouse must not paint all the frames on the way back.
+            pointer = request.pointer if evaluator.frame >= began else None
+            return False, not timeline.run_to(target, self._viewed(), deadline, pointer)
         if request.pointer:
             timeline.point(target, request.pointer)
         timeline.jump_towards(target)

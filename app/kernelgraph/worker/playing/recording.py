@@ -3,7 +3,7 @@
 import bisect
 from typing import Any
 
-from kernelgraph.worker.protocol.messages import Pointing
+from kernelgraph.model.pointer import Pointing
 
 
 class Recording:

@@ -1,5 +1,6 @@
 """Moving an evaluator through time: playing, seeking from checkpoints, and taking up edits on the way."""
 
+import contextlib
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -8,13 +9,15 @@ from typing import Any
 
 import psutil
 
+from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.pointer import PointerRecording, Pointing, Span
 from kernelgraph.model.storage.disk import Stamp, changed
+from kernelgraph.runtime.evaluation import saved_recording
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.worker.playing.checkpoints import Checkpoints, State
-from kernelgraph.worker.playing.recording import Recording
 from kernelgraph.worker.playing.simulation import Simulation
-from kernelgraph.worker.protocol.messages import Pointing, Position
+from kernelgraph.worker.protocol.messages import Position
 
 _CHECKPOINT_BYTES = min(2**30, psutil.virtual_memory().total // 8)
 
@@ -36,6 +39,11 @@ class Timeline:
         self.shows_every_frame = True  # as a history does
         self._frame_seconds = 0.0
         self._kept: frozenset[str] | None = None  # the nodes whose values the last evaluation kept, if not all
+        self.take = PointerRecording()  # what the mouse did that the graph does not have yet
+        self.recorded = PointerRecording()  # the part of that which the editor has not been told of
+        self._recordings: dict[str, PointerRecording] = {}  # the graph's and the take together, by Pointer node
+        self._last_press = -1
+        self._passed: int | None = None  # the last frame that the mouse was over, but was not recorded on
         self.reset()
 
     @property
@@ -50,8 +58,10 @@ class Timeline:
         return self._is_evaluated and self._kept is None
 
     def reset(self) -> None:
-        self.recording = Recording()
-        self._start_again()
+        self.evaluator.reset()
+        self.checkpoints.clear()
+        self._diverged = None
+        self._is_evaluated = False
 
     def edit(self, graph: Graph) -> bool:
         """Take up a graph and its files as they are now. True if a new type of state starts the run again."""
@@ -63,6 +73,7 @@ class Timeline:
             self.checkpoints.clear()
             self._diverged = (self._diverged or evaluator.frame or None) if simulation.feedbacks else None
             self._save()
+        self._take_up_recordings()
         self._is_evaluated = False
         self.evaluate()
         types = simulation.state_types(evaluator)
@@ -71,12 +82,16 @@ class Timeline:
         )
         self._state_types |= types
         if is_retyped:
-            self._start_again()
+            self.reset()
             self.evaluate()
         return is_retyped
 
     def point(self, frame: int, reading: Pointing) -> None:
-        if self.recording.put(frame, reading):
+        span = Span(frame, frame, reading)
+        if sum(recording.put(span) for recording in self._recordings.values()):
+            self.take.put(span)
+            self.recorded.put(span)
+            self._last_press = max(self._last_press, frame if reading.buttons else -1)
             self.checkpoints.drop_after(frame)
             self._is_evaluated &= frame != self.evaluator.frame
 
@@ -85,7 +100,6 @@ class Timeline:
         if self.is_whole or (self._is_evaluated and keep is not None and keep <= (self._kept or frozenset())):
             return
         evaluator = self.evaluator
-        evaluator.pointer = self.recording.outputs(evaluator.frame)
         evaluator.evaluate(evaluator.plan.steps, self.halted, keep=keep)
         self._is_evaluated, self._kept = True, keep
         self.files = evaluator.files
@@ -95,9 +109,12 @@ class Timeline:
         """Leave the evaluated frame for the next, unless the simulation has failed."""
         if not (self._is_evaluated and self.evaluator.advance()):
             return False
-        self._is_evaluated = False
-        if reading:
-            self.point(self.evaluator.frame, reading)
+        self._is_evaluated, frame = False, self.evaluator.frame
+        if reading and not reading.buttons and frame <= self._last_press:
+            self._passed = frame  # a mouse that merely rests over the viewer must not wipe out what was painted
+        elif reading:
+            self.point(frame, replace(reading, jumps=True) if self._passed == frame - 1 else reading)
+            self._passed = None
         return True
 
     def jump_towards(self, target: int) -> None:
@@ -107,7 +124,7 @@ class Timeline:
         if frame <= evaluator.frame <= target:
             return
         if self._diverged and not frame:  # which makes it a true run of the graph again
-            self._start_again()
+            self.reset()
         self.visit(frame, state)
 
     def visit(self, frame: int, state: State) -> None:
@@ -136,20 +153,31 @@ class Timeline:
 
     def _skim(self) -> None:
         """Evaluate only the simulation, on a frame that nobody will see."""
-        evaluator = self.evaluator
-        evaluator.pointer = self.recording.outputs(evaluator.frame)
-        evaluator.evaluate(self._simulation.nodes, self.halted, keep=())
+        self.evaluator.evaluate(self._simulation.nodes, self.halted, keep=())
         self._is_evaluated, self._kept = True, frozenset()
 
     def _save(self) -> None:
         if self._simulation.feedbacks and self.evaluator.frame:
             self.checkpoints.add(self.evaluator.frame, self.evaluator.state)
 
-    def _start_again(self) -> None:
-        self.evaluator.reset()
-        self.checkpoints.clear()
-        self._diverged = None
-        self._is_evaluated = False
+    def _take_up_recordings(self) -> None:
+        """If one has changed before this frame, as after Undo, the simulation goes back to where it still holds."""
+        evaluator, before, self._recordings, frames = self.evaluator, self._recordings, {}, []
+        for step in evaluator.plan.steps.values() if "pointer" in evaluator.plan.wiring.node_types else ():
+            with contextlib.suppress(InputError):  # the node says so itself
+                if step.spec.type == "pointer":
+                    now = self._recordings[step.identity] = saved_recording(evaluator.plan, step).under(self.take)
+                    if step.identity in before and step.node in self._simulation.nodes:
+                        frames.append(now.first_difference(before[step.identity]))
+        evaluator.pointer = self._recordings
+        self._last_press = max((recording.last_press for recording in self._recordings.values()), default=-1)
+        if (first := min((frame for frame in frames if frame is not None), default=None)) is None:
+            return
+        self.checkpoints.drop_after(first)
+        if evaluator.frame > first and (checkpoint := self.checkpoints.nearest(first)):
+            self.visit(*checkpoint)
+        elif evaluator.frame > first:
+            self.reset()
 
 
 def _shared(new: Any, old: Any) -> Any:

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.pointer import PointerRecording, Pointing
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.storage.disk import Stamp
 from kernelgraph.model.values import Array, Bundle
 from kernelgraph.worker.protocol.views import Glance, Preview, View
-
-Vector: TypeAlias = tuple[float, float, float]
 
 
 class Notice:
@@ -56,16 +55,6 @@ class CheckGradients:
 
 
 @dataclass(frozen=True)
-class Pointing:
-    """The mouse, while it is over a viewer."""
-
-    position: tuple[float, float]
-    buttons: frozenset[str] = frozenset()  # those that are down, by the names of a Pointer node's outputs
-    origin: Vector = (0, 0, 0)
-    direction: Vector = (0, 0, 0)
-
-
-@dataclass(frozen=True)
 class Evaluate:
     """Answered by `Evaluated`. Results and simulation state are kept from one of these to the next."""
 
@@ -80,6 +69,7 @@ class Evaluate:
     reset: bool = False
     retry: bool = False
     write: bool = False  # have the writer nodes write this frame's files
+    take: PointerRecording = field(default_factory=PointerRecording)  # with a job: what its graph does not have yet
 
 
 @dataclass(frozen=True)
@@ -164,6 +154,7 @@ class Evaluated:
     written: tuple[Path, ...] = ()
     is_stuck: bool = False  # the simulation has failed, and cannot leave this frame
     is_retyped: bool = False  # its state changed type, so it went back to frame 0
+    recorded: PointerRecording = field(default_factory=PointerRecording)  # in this turn
 
 
 @dataclass(frozen=True)

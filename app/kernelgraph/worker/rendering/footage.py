@@ -69,7 +69,6 @@ class Footage:
         if time.perf_counter() > self._reported + _PROGRESS_SECONDS:
             self.send(Rendering(frame - 1, text=f"{doing}: frame {frame}"))
             self._reported = time.perf_counter()
-        evaluator.pointer = self.request.recording.outputs(frame)
         evaluator.evaluate(self._nodes, strict=True, keep=self._keep)
         evaluator.announce(None)
         if self.history and "history" in (subject := self.subject).kinds():

@@ -1,0 +1,120 @@
+"""What the mouse has done that is not yet in the graph. An edit on each frame would slow playback."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from kernelgraph.editor.document import Document
+from kernelgraph.model.editing import edits, inside
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.graph import Graph, is_embedded_group
+from kernelgraph.model.pointer import BUTTONS, PointerRecording, recording_of
+from kernelgraph.model.ports import Table
+from kernelgraph.model.wiring import Wiring
+
+
+class Recorder:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self._saved: dict[str, str | None] = {}  # what each recording made since the last save was made over
+        self._texts: list[str] = []  # the graph's recordings
+        self._drop()
+
+    @property
+    def has_recording(self) -> bool:
+        return bool(self.is_work or self._texts)
+
+    def follow(self) -> None:
+        """A recording that Undo or Paste brings must not be hidden by what an idle mouse did meanwhile."""
+        texts = [nodes[0]["recording"] for _, nodes in _holders(self.document.root_wiring) if "recording" in nodes[0]]
+        if texts != self._texts and not self.is_work:
+            self.take.spans.clear()
+        self._texts = texts
+
+    def add(self, take: PointerRecording, recorded: PointerRecording, is_playing: bool) -> None:
+        """`take` is the one that there was when the worker was asked. If that was dropped, so is this."""
+        if recorded and take is self.take:
+            take.update(recorded)
+            self.changes += 1
+            self.is_work = self.is_work or recorded.last_press >= 0 or (is_playing and self._is_steered())
+
+    def put_in(self, graph: Graph) -> Graph:
+        """The document's graph, with the take recorded over its recordings."""
+        return self._changed(graph, lambda nodes: recording_of(nodes).under(self.take).text) if self.take else graph
+
+    def keep(self, always: bool = False) -> None:
+        """Make the take an edit, unless the mouse has only passed over the viewer."""
+        if not (self.is_work or (always and self.take)):
+            return
+        take, self.is_work = PointerRecording(self.take.spans), False
+        self.take.spans.clear()  # in place, so that a turn which is under way is still added to it
+
+        def record(nodes: list[Table]) -> str:
+            text, before = recording_of(nodes).under(take).text, nodes[0].get("recording")
+            if text != before:
+                self._saved[text] = self._saved.get(before or "", before)
+            return text
+
+        self._edit("Record Pointer", record)
+
+    def clear(self) -> None:
+        self._drop()
+        self._edit("Clear Recording", lambda nodes: None)
+
+    def revert(self) -> bool:
+        """Take back what was recorded since the graph was opened or saved. Whether that made an edit."""
+        self.keep()
+        self._drop()
+        before = self.document.root
+        if self._saved:
+            self._edit("Reset", lambda nodes: self._saved.get(text := nodes[0].get("recording", ""), text or None))
+        return self.document.root is not before
+
+    def note_saved(self) -> None:
+        self._saved = {}
+
+    def _drop(self) -> None:
+        self.take = PointerRecording()
+        self.changes = 0  # to the take
+        self.is_work = False  # that the user would be sorry to lose
+
+    def _is_steered(self) -> bool:
+        """Whether the graph reads the mouse but none of its buttons, so that moving it is all that the user can do."""
+        ports = set(_used_outputs(self.document.root_wiring))
+        return bool(ports) and ports.isdisjoint(BUTTONS)
+
+    def _edit(self, label: str, recording: Callable[[list[Table]], str | None]) -> None:
+        self.document.edit(label, partial(self._changed, recording=recording), group="")
+
+    def _changed(self, graph: Graph, recording: Callable[[list[Table]], str | None]) -> Graph:
+        for path, nodes in _holders(self.document.root_wiring):
+            group, _, name = path.rpartition(".")
+            with contextlib.suppress(InputError):  # a damaged recording is left for the user to mend
+                graph = inside.edit(graph, group, partial(_with_recording, name=name, text=recording(nodes)))
+        return graph
+
+
+def _with_recording(graph: Graph, name: str, text: str | None) -> Graph:
+    return edits.set_keys(graph, name, recording=text)
+
+
+def _holders(wiring: Wiring) -> Iterator[tuple[str, list[Table]]]:
+    """The path of each node that keeps a recording, and the nodes from it down to its first Pointer node.
+
+    A linked group keeps that of the Pointer nodes in it, since its own file is not ours to change.
+    """
+    for name, node in wiring.graph.nodes.items() if "pointer" in wiring.node_types else ():
+        if node["type"] == "pointer":
+            yield name, [node]
+        for path, nodes in _holders(wiring.inner[name]) if name in wiring.inner else ():
+            if "recording" in node or not is_embedded_group(node):
+                yield name, [node, *nodes]
+                break
+            yield f"{name}.{path}", nodes
+
+
+def _used_outputs(wiring: Wiring) -> Iterator[str]:
+    for links in wiring.links.values():
+        yield from (port for source, port in links.values() if wiring.specs[source].type == "pointer")
+    for inner in wiring.inner.values():
+        yield from _used_outputs(inner)
