@@ -12,7 +12,7 @@ from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import Error, InputError, NodeError, prefixed
 from kernelgraph.model.limits import MOST_REPEATS
 from kernelgraph.model.pointer import PointerRecording, recording_of
-from kernelgraph.model.storage.disk import Stamp, changed, stamp
+from kernelgraph.model.storage.disk import Stamp, changed
 from kernelgraph.model.types import BOOL, FLOAT, INT, PATH, Type, can_link
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
@@ -31,6 +31,7 @@ class Evaluation:
         self.results: dict[str, Result] = {}
         self.seconds: dict[str, float] = {}  # of those that were not cached, over all their repeats
         self.files: dict[Path, Stamp] = {}  # that nodes read
+        self._destinations: dict[tuple[str, int], list[Path]] = {}  # of the writers, on their first repeat
         self._entering: dict[str, Value] = {}  # for the input nodes of groups
         self._repeat = 0, 1  # the index and the count in the nearest loop
 
@@ -80,7 +81,16 @@ class Evaluation:
         if step.group:
             loop = step.group.loop
             return self._loop(step, step.group, loop, inputs) if loop else self._enter(step, step.group, inputs)
-        return Result(inputs) if step.spec.writes else self._compute(step, inputs)
+        return self._to_write(step, inputs) if step.spec.writes else self._compute(step, inputs)
+
+    def _to_write(self, step: Step, inputs: dict[str, Value]) -> Result:
+        files = host.files(inputs)
+        if self._destinations.setdefault((step.node, self.engine.frame), files) != files:
+            raise InputError(
+                "its path changes from repeat to repeat, and only the last repeat is written; "
+                "use frames in place of repeats, or collect the results and write them outside the group"
+            )
+        return Result(inputs)
 
     def _clock(self, index: int, count: int, step: Step) -> dict[str, Value]:
         frame, fps = self.engine.frame, self.engine.plan.graph.setting("fps")
@@ -105,7 +115,7 @@ class Evaluation:
     def _compute(self, step: Step, inputs: dict[str, Value]) -> Result:
         engine = self.engine
         inputs = host.on_frame(inputs, engine.frame)
-        files = {path: stamp(path) for path in host.files(inputs)}
+        files = engine.stamps(inputs)
         self.files |= files
         key = digest(step.definition, step.is_kernel and str(engine.devices.choose(step.device)), files, _keys(inputs))
         if not (result := engine.cache.get(key)):

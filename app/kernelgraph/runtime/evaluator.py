@@ -19,6 +19,7 @@ from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.evaluation import Evaluation, saved_recording
+from kernelgraph.runtime.file_checks import Writers
 from kernelgraph.runtime.options import Options
 from kernelgraph.runtime.replay.frames import FrameEvaluation, FramePlan
 
@@ -31,6 +32,7 @@ class Evaluator(Engine):
         self.results: dict[str, Result] = {}
         self.seconds: dict[str, float] = {}  # of the nodes that it computed
         self.files: dict[Path, Stamp] = {}  # that it depended on
+        self.writers = Writers()
         self._frames: list[FramePlan] = []  # the latest two, since playback alternates between them
         self._sound: tuple[Plan, Collection[str]] | None = None  # known to have no faults
 
@@ -150,18 +152,28 @@ class Evaluator(Engine):
 
     def write(self, only_sequences: bool = False, strict: bool = True) -> tuple[Path, ...]:
         """Have the writer nodes write what they got in the last evaluation. Gives the files."""
-        written = []
+        firing, written = {}, []
         for name, result in self.results.items():
             step = self.plan.steps[name]
             if not (step.spec.writes and step.passes is None and result.ok):
                 continue
-            if only_sequences and not host.is_sequence(result.values):
-                continue
-            inputs = host.on_frame(result.values, self.frame)
-            if error := self.compute(step, inputs, "").error:
-                self.results[name] = replace(result, error=(error := error.at(name, self.plan.graph.label)))
-                if strict:
-                    raise error
+            if not only_sequences or host.is_sequence(result.values):
+                firing[name] = host.on_frame(result.values, self.frame)
+
+        def fail(name: str, error: Error) -> None:
+            self.results[name] = replace(self.results[name], error=(error := error.at(name, self.plan.graph.label)))
+            if strict:
+                raise error
+
+        try:
+            self.writers.check(self, self.files, firing, is_one_frame=not strict)
+        except InputError as conflict:
+            blamed = next(name for name in (conflict.node, *self.plan.wiring.writers) if name in self.results)
+            fail(str(blamed), conflict)
+            return ()
+        for name, inputs in firing.items():
+            if error := self.compute(self.plan.steps[name], inputs, "").error:
+                fail(name, error)
             else:
                 written += host.files(inputs)
         return tuple(written)
