@@ -114,7 +114,7 @@ class _Lent:
         port = replace(port, type=Type(binding.element_of(port), port.type.rank))
         kind = port.type_of(to_array(data, ANY)) if port.any_rank else port.type
         value = Value(kind, coerce(data, kind), key)
-        return value.loosened() if binding.loosens(port) else value
+        return value.loosened(binding.written) if binding.loosens(port) else value
 
     def _view(self, value: Value) -> Any:
         view = value.read_only()
