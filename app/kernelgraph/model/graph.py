@@ -1,5 +1,6 @@
 """A graph, and its way from and to a file."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import Library, NodeSpec, spec_of, with_group_ports
 from kernelgraph.model.storage import schema
 from kernelgraph.model.storage.disk import Stamp, normalised, read_text, refuse_stream, replacing, stamp
+from kernelgraph.model.storage.file_kinds import GRAPH
+from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.storage.names import from_system, to_system
 from kernelgraph.model.storage.toml_patch import patch
 from kernelgraph.model.types import PATH
@@ -48,8 +51,22 @@ class Graph:
         with prefixed(f"{os.fspath(path)} was not saved, since it would not open again"):
             _check_size(self.nodes)
             _check_length(len(data))
+        use = FileUse()
+        if _absolute(path) != self.path:  # a graph that includes itself by mistake can still be saved
+            use.read(filter(os.path.isfile, self._linked_files()), "a group in it")
+        use.write(Path(path), "the graph", GRAPH)
         with replacing(Path(path)) as file:
             file.write(data)
+
+    def _linked_files(self) -> set[Path]:
+        files, graphs = set[Path](), [self]
+        for graph in graphs:
+            for name in (name for name, node in graph.nodes.items() if node["type"] == "group"):
+                if (file := graph.group_file(name, {})) not in files:
+                    files |= {file} if file else set()
+                    with contextlib.suppress(Error):
+                        graphs.append(graph.body(name, {}))
+        return files
 
     def __repr__(self) -> str:
         return f"<Graph {self.label or 'untitled'}: {len(self.nodes)} nodes>"
