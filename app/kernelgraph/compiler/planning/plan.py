@@ -2,12 +2,13 @@
 
 import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernelgraph.compiler.planning.template import Template
 from kernelgraph.compiler.reading.sources import Sources, gather
+from kernelgraph.model import precision
 from kernelgraph.model.digests import digest, fingerprint
 from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.graph import Graph
@@ -54,6 +55,7 @@ class Step:
     script: Sources | None = None  # of a Python node
     group: Group | None = None
     error: Error | None = None
+    exact: bool = False  # its numbers may be on their way to a double
 
     @property
     def name(self) -> str:
@@ -68,7 +70,7 @@ class Step:
             return digest(self.group.loop, [_in_brief(step, self.group) for step in self.group.computing])
         # Two Python nodes are never the same, since each may draw random numbers.
         script = self.script and (self.identity, self.script, self.spec.inputs, self.spec.outputs)
-        return digest(self.spec.type, self.spec.body, script)
+        return digest(self.spec.type, self.spec.body, script, self.exact)
 
     @functools.cached_property
     def needs(self) -> list[str]:
@@ -102,8 +104,13 @@ def _in_brief(step: Step, group: Group) -> object:
 class Plan:
     """A fault in one node is kept in its step, so that the others can run."""
 
-    def __init__(self, graph: Graph, library: Library, before: "Plan | None" = None) -> None:
-        """After an edit that changes no link and no type, such as a slider's, most steps are those of `before`."""
+    def __init__(
+        self, graph: Graph, library: Library, before: "Plan | None" = None, doubles: Set[str] = frozenset()
+    ) -> None:
+        """After an edit that changes no link and no type, such as a slider's, most steps are those of `before`.
+
+        `doubles` are the identities of the nodes to whose untyped inputs a caller has given doubles.
+        """
         warned = before.warnings if before else {}
         before = before if before and before.is_current() else None
         self.graph = graph
@@ -114,7 +121,8 @@ class Plan:
         for node in sorted(self.warnings.keys() - warned.keys()):
             logging.getLogger("kernelgraph").warning("node '%s': %s", node, self.warnings[node])
         self.unchanged: dict[str, Step] = {}
-        if before and is_wired_alike:
+        self.doubles, self.exact = doubles, precision.exact_nodes(self.wiring, doubles)
+        if before and is_wired_alike and before.exact == self.exact:
             self.files |= before.files
             alike = (name for name in before.outermost if graph.nodes[name] is before.graph.nodes[name])
             self.unchanged = {name: before.steps[name] for name in alike if not before.steps[name].group}
@@ -151,6 +159,7 @@ class Plan:
                 {port: (prefix + source, output) for port, (source, output) in wiring.links[name].items()},
                 wiring.ticks(name) or any(source.varies for source in sources if source),
                 next((d for d in devices if d not in (None, "auto")), around.device if around else "auto"),
+                exact=path in self.exact,
             )
             try:
                 if problem := wiring.problems.get(name):
@@ -164,6 +173,7 @@ class Plan:
     def _completed(self, step: Step, wiring: Wiring) -> Step:
         spec, node, inner = step.spec, wiring.graph.nodes[step.name], wiring.inner.get(step.name)
         for port, declared in spec.inputs.items():
+            declared = precision.widened(spec, declared) if step.exact else declared
             written = node.get("values", {}).get(port)
             unset = written is None or (declared.type == PATH and written == "")
             home = inner.graph if inner and unset else step.graph

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelgraph.model.array_likes import as_array
 from kernelgraph.model.editing import edits, inside, joining
 from kernelgraph.model.errors import Error, InputError, prefixed, suggest
 from kernelgraph.model.graph import Graph, blank
@@ -141,7 +142,7 @@ def _written(value: Any) -> Any:
     """A copy, in the types that a file holds."""
     match value:
         case np.ndarray() | np.generic() if value.dtype.kind in "biufU":
-            return plain(np.asarray(value))
+            return plain(as_array(value))
         case Mapping():
             return {str(key): _written(item) for key, item in value.items()}
         case list() | tuple():
