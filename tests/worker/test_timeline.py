@@ -154,7 +154,7 @@ def test_a_resting_mouse_leaves_strokes_alone_and_another_recording_rewinds():
     pushes = [1, 1, 1, 1.5, 1, 1, 1.25, 1.25, 1, 1]
     assert player.value_on(9, is_playing=True, pointer=resting) == drifted(pushes)
     take, launches = player.live.timeline.take, player.answer.launches
-    assert take.text == "3 0.5 0.5 left jump\n8-9 0.9 0.9\n"
+    assert take.text == "3 0.5 0.5 left jump\n8 0.9 0.9 jump\n9 0.9 0.9\n"
 
     kept = edits.set_keys(graph, "mouse", recording=player.recording.text)
     assert player.ask(Job(kept)).frame == 9 and player.answer.launches - launches <= 1  # nothing is simulated again
