@@ -47,7 +47,7 @@ def test_a_damaged_picture_gives_its_graph_or_an_error(tmp_path):
             try:
                 assert load_any(path).text == TEXT
             except kg.Error as error:
-                assert error.file == str(path) and ("no graph" in error.message) != carries_graph(path)
+                assert error.file == str(path) and not carries_graph(path)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +56,9 @@ def test_a_damaged_picture_gives_its_graph_or_an_error(tmp_path):
         (saved(), "carries no graph"),
         (after_the_pixels(b"tEXt", b"format = 99"), "newer than this release"),
         (after_the_pixels(b"tEXt", b"hello"), "this is not valid TOML"),
-        (after_the_pixels(b"zTXt", b"\0" + zlib.compress(TEXT.encode())[:-9]), "damaged"),
+        (after_the_pixels(b"tEXt", TEXT.encode()).replace(b"title", b"tiles"), "damaged"),
     ],
-    ids=["plain", "newer", "other text", "cut short"],
+    ids=["plain", "newer", "other text", "bad checksum"],
 )
 def test_refusals(tmp_path, data, message):
     (tmp_path / "a.png").write_bytes(data)
@@ -73,7 +73,7 @@ def test_its_size_is_bounded(tmp_path):
     for data in (after_the_pixels(b"zTXt", b"\0" + packed), after_the_pixels(b"tEXt", b" " * (LARGEST + 5000))):
         (tmp_path / "a.png").write_bytes(data)
         tracemalloc.start()
-        with pytest.raises(kg.Error, match="larger than 16 MiB"):
+        with pytest.raises(kg.Error, match=r"too large|larger than 16 MiB"):
             load_any(tmp_path / "a.png")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

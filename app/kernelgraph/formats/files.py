@@ -1,6 +1,5 @@
 """What every reader and writer does with its file."""
 
-import codecs
 import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 
 from kernelgraph.model.errors import Error, InputError, describe
 from kernelgraph.model.limits import check_memory
-from kernelgraph.model.storage.disk import normalised, refuse_stream, replacing
+from kernelgraph.model.storage.disk import as_text, normalised, refuse_stream, replacing
 
 
 @contextlib.contextmanager
@@ -56,18 +55,7 @@ def make_folder(folder: Path) -> None:
 
 def decoded(data: bytes) -> str:
     """Text with plain line ends, from any of the encodings that editors and spreadsheets save."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        text = data.decode("utf-32")
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16")
-    elif data[:2].count(0) == 1 and not len(data) % 2:
-        text = data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
-    else:
-        try:
-            text = data.decode()
-        except UnicodeDecodeError:  # digits are the same in every Windows code page
-            text = data.decode("cp1252", "replace")
-    text = normalised(text).removesuffix("\x1a")  # the end-of-file mark of DOS
+    text = normalised(as_text(data)).removesuffix("\x1a")  # the end-of-file mark of DOS
     if "\0" in text:
         raise InputError("this is not text; the file is damaged, or of another kind than its name says")
     return text

@@ -1,9 +1,9 @@
 """Reading text as people save it, and writing files all at once or not at all."""
 
-import codecs
 import contextlib
 import errno
 import functools
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
@@ -48,12 +48,19 @@ def read_text(path: Path, may_stream: bool = False) -> str:
                 data += chunk
                 if len(data) > LARGEST_FILE:
                     raise InputError(TOO_LONG, file=str(path))
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+        return data.decode(json.detect_encoding(data).removesuffix("-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError("this is not UTF-8 text; save the file as UTF-8", file=str(path), line=line) from None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the file: {describe(error)}", file=str(path)) from None
+
+
+def as_text(data: bytes) -> str:
+    """In the first of these encodings that fits. Statistical detectors misread short tables, even in valid UTF-8."""
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def normalised(text: str) -> str:
