@@ -18,6 +18,9 @@ from kernelgraph.model.storage import kernel_cache
 
 Device: TypeAlias = Any
 
+_DRIVER_FAULT = re.compile(r"Warp CUDA error(?! 100\b)")  # 100 means that there is no GPU, or that it was hidden
+_start_up_output: list[str] = []
+
 
 @functools.cache
 def start_warp() -> None:
@@ -25,7 +28,7 @@ def start_warp() -> None:
         wp.config.log_level = wp.LOG_WARNING
     try:
         wp.config.kernel_cache_dir = wp.config.kernel_cache_dir or _warps_cache()
-        with _standard_error_closed():
+        with _standard_error_kept(_start_up_output):
             wp.init()
     except OSError as error:
         raise InputError(f"cannot start Warp: {describe(error)}; set WARP_CACHE_PATH to a folder with room") from None
@@ -42,20 +45,24 @@ def _warps_cache() -> str:
 
 
 @contextlib.contextmanager
-def _standard_error_closed() -> Iterator[None]:
+def _standard_error_kept(lines: list[str]) -> Iterator[None]:
     """Warp's native library warns of a missing CUDA driver there, and no setting stops it."""
     with contextlib.ExitStack() as restore:
-        with contextlib.suppress(OSError), open(os.devnull, "wb") as nowhere:
+        with contextlib.suppress(OSError):
             original = os.dup(2)
             restore.callback(os.close, original)
+            file = restore.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+            restore.callback(lines.extend, file)
+            restore.callback(file.seek, 0)
             restore.callback(os.dup2, original, 2)
-            os.dup2(nowhere.fileno(), 2)
+            os.dup2(file.fileno(), 2)
         yield
 
 
 def available() -> list[str]:
+    """The devices that can run a kernel. Warp also lists GPUs that it cannot compile for."""
     start_warp()
-    return [device.alias for device in wp.get_devices()]
+    return [device.alias for device in wp.get_devices() if not _is_too_old(device)]
 
 
 def is_cuda(name: object) -> bool:
@@ -71,18 +78,41 @@ class Devices:
         self._found: dict[str, Device] = {}
         if override not in (None, "auto", "cpu") and not is_cuda(override):
             raise InputError(f"{override!r} is not a device; use auto, cpu, cuda or cuda:N")
-        if override and not _find(override):
+        if override and override != "auto" and not _find(override):
+            if obstacle := _obstacle(override):
+                raise InputError(f"cannot use the device '{override}': {obstacle}; choose the device 'cpu'")
             raise InputError(f"there is no device '{override}' on this machine; it has {', '.join(available())}")
 
     def choose(self, saved: str) -> Device:
         name = self._override or saved
         if name not in self._found:
-            if not _find(name):
-                logging.getLogger("kernelgraph").warning("there is no device '%s' on this machine; using the CPU", name)
-            self._found[name] = wp.get_device(_find(name) or "cpu")
+            if not (alias := _find(name)):
+                absent = "" if name == "auto" else f"there is no device '{name}' on this machine"
+                if why := _obstacle(name) or absent:
+                    logging.getLogger("kernelgraph").warning("%s; using the CPU", why)
+            self._found[name] = wp.get_device(alias or "cpu")
         return self._found[name]
 
 
 def _find(name: str) -> str | None:
-    wanted = {"auto": ["cuda:0", "cpu"], "cuda": ["cuda:0"]}.get(name, [name])
-    return next((alias for alias in wanted if alias in available()), None)
+    return next((alias for alias in available() if _means(name, alias)), None)
+
+
+def _means(name: str, alias: str) -> bool:
+    return is_cuda(alias) if name in ("auto", "cuda") else alias == name
+
+
+def _is_too_old(device: Device) -> bool:
+    return bool(device.arch and device.arch < min(wp.get_cuda_supported_archs(), default=0))
+
+
+def _obstacle(name: str) -> str | None:
+    """Why Warp cannot use the GPU that `name` asks for. None if the machine has no such GPU."""
+    for device in wp.get_devices():
+        if _means(name, device.alias) and _is_too_old(device):
+            needed = min(wp.get_cuda_supported_archs())
+            return f"the GPU {device.alias} ({device.name}) is sm_{device.arch}, and Warp needs sm_{needed} or later"
+    driver, toolkit = wp.get_cuda_driver_version(), wp.get_cuda_toolkit_version()
+    if driver and toolkit and driver[0] < toolkit[0]:
+        return f"the NVIDIA driver supports CUDA {driver[0]}.{driver[1]}, and Warp needs a driver for CUDA {toolkit[0]}"
+    return next((line.strip() for line in _start_up_output if _DRIVER_FAULT.match(line)), None)
