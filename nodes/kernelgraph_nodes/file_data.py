@@ -27,9 +27,23 @@ def read_image(path: Annotated[Path, Port("A PNG, JPEG, TIFF, WebP, BMP or GIF f
     """A photo or picture as floats from 0 to 1, with row 0 at the top.
 
     It is turned upright as its EXIF data says. PNG and TIFF keep 16 bits, and a TIFF of floats keeps its values.
+    A file of several pages or frames needs Read Image Stack.
     """
     rgba = images.read(path)
     return Picture(rgba, images.with_channels(rgba, 3), images.with_channels(rgba, 1))
+
+
+@node("file.read_image_stack", host=True, synonyms=["load", "open", "import", "tiff", "pages", "frames", "slices"])
+def read_image_stack(
+    path: Annotated[Path, Port("A TIFF stack, or an animated GIF, PNG or WebP file.")],
+    channels: Annotated[str, Port("What to take from each pixel.", choices=["gray", "rgb", "rgba"])] = "gray",
+) -> Annotated[Array, Port("Links to float[,,], color3[,,] or color4[,,].", type="any", name="stack")]:
+    """Every page or frame of a picture, as [page, row, column], with the values that Read Image gives.
+
+    An ImageJ or OME hyperstack keeps its axes in the file's order, such as [time, depth, row, column].
+    """
+    stack = images.read_stack(path, bands_are_pages=channels == "gray")
+    return images.with_channels(stack, {"gray": 1, "rgb": 3, "rgba": 4}[channels])
 
 
 @node("file.write_image", host=True, writes=True, synonyms=["save", "export"])
@@ -87,13 +101,16 @@ def read_csv(
         str,
         Port("The decimal mark, for a file in which 1,234 could mean two things.", choices=["auto", "point", "comma"]),
     ] = "auto",
+    header: Annotated[
+        str, Port("Whether the first row is headings, where it could also be data.", choices=["auto", "yes", "no"])
+    ] = "auto",
 ) -> Table:
     """The numbers in a CSV file, as a program or a spreadsheet saves it.
 
-    Titles, blank rows and columns of text are left out, and an empty cell is NaN. A heading becomes an identifier:
-    "Depth (m)" is Depth_m.
+    Titles, units, blank rows and columns of text are left out, and an empty cell is NaN. A heading becomes an
+    identifier: "Depth (m)" is Depth_m.
     """
-    columns = tables.read(path, decimal)
+    columns = tables.read(path, decimal, header)
     return Table(columns, tables.as_array(columns))
 
 

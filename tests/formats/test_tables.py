@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import kernelgraph as kg
 from kernelgraph.formats import tables
+from kernelgraph.formats.files import decoded
 from support import run
 
 CLEAN = {"x": [1.5, -1234.25], "y": [2, 30000]}
@@ -34,7 +35,7 @@ def read(tmp_path):
         "Survey of 2024,\n,\nx,y\n\n1.5,2\n,\n-1234.25,30000\n,\n\n",
         "Survey, first part\nSamples;2\nPlace;Zürich\n\nx;y\n1,5;2\n-1234,25;30000\n",
         "x,y\n[m],(kg)\n1.5,2\n-1234.25,30000\n",
-        "x,y\n-,-\n1.5,2\n-1234.25,30000\n",
+        "x,y\n---,---\n1.5,2\n-1234.25,30000\n",
         'name,x,note,y\nA,1.5,"a; b,\nc",2\nB,-1234.25,"5"" pipe",30000\n',
         "x,y,\n 1.5 , 2 ,\n(1234.25),3E+04,\n",
         "x|y\n150%|$2\n\u22121234.25|$30,000\n",
@@ -49,6 +50,16 @@ def test_spellings_of_one_table(read, text):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_encodings(read, encoding):
     assert read("Höhe (m);2 x;in;in\n1,5;2;3;4\n", encoding) == {"Höhe_m": [1.5], "_2_x": [2], "_in": [3], "_in2": [4]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_a_short_text_full_of_symbols_is_decoded_exactly(encoding):
+    for text in ("", "°C;µm;€\n1;2;3\n", "£,¥\n£1,¥2\n", "ÄÖÜ;ÀÉÈÊ\n1\u00a0234;2\n", "€\n" + "1.5\n" * 30):
+        assert decoded(text.encode(encoding)) == text
+
+
+def test_a_remark_in_another_encoding_does_not_hide_the_numbers(read):
+    assert read("# 測定、二回\nx,y\n1,2\n", "shift-jis") == {"x": [1], "y": [2]}
 
 
 @pytest.mark.parametrize(
@@ -111,7 +122,8 @@ def test_a_column_that_looks_like_numbers_is_not_left_out_in_silence(read, caplo
 @given(arrays(st.sampled_from(["f4", "f8", "i4"]), array_shapes(max_dims=2)), st.sampled_from([".csv", ".tsv"]))
 def test_what_is_written_is_read_back_exactly(tmp_path, array, suffix):
     tables.write(path := tmp_path / f"t{suffix}", array)
-    np.testing.assert_array_equal(tables.as_array(tables.read(path)).astype(array.dtype).reshape(array.shape), array)
+    table = tables.as_array(tables.read(path, header="no"))
+    np.testing.assert_array_equal(table.astype(array.dtype).reshape(array.shape), array)
 
 
 @pytest.mark.parametrize(

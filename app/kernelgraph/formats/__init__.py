@@ -55,9 +55,21 @@ def _table(path: Path, target: Type) -> Array | Bundle:
     return np.ravel(table) if axes == 1 and 1 in table.shape else table
 
 
-def _image(path: Path, target: Type) -> Array:
-    channels = math.prod(target.element.shape) if target.is_numeric and target.rank == 2 else 4
-    return images.with_channels(images.read(path), channels)
+def _image(path: Path, target: Type) -> Array | Bundle:
+    is_volume = target.name == "volume"
+    channels = math.prod(target.element.shape) if target.is_numeric else 0
+    if target.rank == 2:
+        return images.with_channels(images.read(path), channels or 4)
+    stack = images.read_stack(path, bands_are_pages=channels == 1 or is_volume)
+    if len(stack) == 1 and channels <= 1 and not is_volume:
+        return images.with_channels(stack[0], 4)  # float[,,] takes one picture as [row, column, channel]
+    axes = 3 if is_volume else target.rank
+    if axes == 3 and stack.ndim > 4:
+        raise images.stack_refused(path, stack, "the input has one axis for them")
+    if is_volume:
+        return volumes.dense(images.with_channels(stack, 1))
+    is_gray = stack.shape[-1] == 1 or axes == stack.ndim - 1
+    return images.with_channels(stack, channels or (1 if is_gray else 4))
 
 
 FORMATS = (

@@ -1,6 +1,8 @@
 """Pictures, as floats from 0 to 1 with no colour conversion."""
 
+import math
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,30 +19,62 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF")
 _MOST_BITS = {".png": 16, ".jpg": 8, ".jpeg": 8, ".tif": 32, ".tiff": 32}  # of those that can be written
 _LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
 _LONGEST_JPEG_SIDE = 65500
-_BYTES_A_PIXEL = 40  # at the peak of reading: two copies as floats, and two as the file has it
+_BYTES_A_SAMPLE = 10  # at the peak of reading: two copies as floats, and two as the file has it
 
 
 def read(path: Path) -> Array:
     """Shape (rows, columns, 4), turned upright as the camera's EXIF data says."""
+    stack = read_stack(path, bands_are_pages=False)
+    if len(stack) > 1:
+        raise stack_refused(path, stack, "one picture is needed")
+    return with_channels(stack[0], 4)
+
+
+def read_stack(path: Path, bands_are_pages: bool) -> Array:
+    """Shape (pages, rows, columns, samples), with more axes in front for a hyperstack.
+
+    The samples are grey or RGB, with or without alpha. A TIFF of several bands can be read as one page for each.
+    """
     with reading(path, "a picture"), warnings.catch_warnings(action="ignore"):
         with path.open("rb") as file:
             start = file.read(26)
         # Pillow reads colour at 8 bits, whatever the file holds, and misses the transparent grey at 2 and 4 bits.
         if start.startswith(b"\x89PNG") and start[24:].startswith((b"\x10", b"\2\0", b"\4\0")):
             return _read_png(path)
-        if start.startswith((b"II*", b"II+", b"MM\0")) and (rgba := _read_tiff(path)) is not None:
-            return rgba
-        try:
-            # Given a path, Pillow maps the file into memory, and then scrambles a TIFF that lies on its side.
-            with path.open("rb") as file, Image.open(file, formats=_FORMATS) as picture:
-                _check_size(*picture.size)
-                image = ImageOps.exif_transpose(picture)
-        except UnidentifiedImageError:
-            raise InputError(f"this is not a picture in any of {', '.join(_FORMATS)}") from None
-        if not image.mode.startswith(("I", "F")):
-            return _as_floats(np.asarray(image.convert("RGBA")))
-        # Grey of more than 8 bits, which `convert` would clip.
-        return _as_rgba(np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535))
+        if not start.startswith((b"II*", b"II+", b"MM\0")):
+            return _read_with_pillow(path)
+        from kernelgraph.formats import tiff
+
+        with tiff.opened(path) as stack:
+            _check_size(*stack.size, math.prod(stack.shape), stack.samples)
+            if stack.is_plain:
+                return _upright(stack.pixels(bands_are_pages), stack.orientation)
+            pixels = _read_with_pillow(path, stack.page_numbers)
+            return pixels.reshape(*stack.shape, *pixels.shape[1:])
+
+
+def stack_refused(path: Path, stack: Array, need: str) -> InputError:
+    pages, kind = " × ".join(map(str, stack.shape[:-3])), f"float[{',' * (stack.ndim - 2)}]"
+    advice = f"read them with a Read Image Stack node, or give the file to an input of type {kind}"
+    return InputError(f"the file holds {pages} pages or frames, but {need}; {advice}", file=str(path))
+
+
+def _read_with_pillow(path: Path, numbers: Sequence[int] = ()) -> Array:
+    """Those frames, or else all."""
+    try:
+        # Given a path, Pillow maps the file into memory, and then scrambles a TIFF that lies on its side.
+        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as picture:
+            # A camera's JPEG has further pictures, which are previews and depth maps.
+            count = 1 if picture.format == "MPO" or numbers else getattr(picture, "n_frames", 1)
+            numbers = numbers or range(bool(picture.info.get("default_image")), count)  # a still is no frame
+            _check_size(*picture.size, len(numbers))
+            frames = []
+            for number in numbers:
+                picture.seek(number)
+                frames.append(np.asarray(ImageOps.exif_transpose(picture).convert("RGBA")))
+    except UnidentifiedImageError:
+        raise InputError(f"this is not a picture in any of {', '.join(_FORMATS)}") from None
+    return _as_floats(np.stack(frames))
 
 
 def _read_png(path: Path) -> Array:
@@ -48,72 +82,45 @@ def _read_png(path: Path) -> Array:
 
     with Image.open(path) as picture:  # which refuses a size that would fill the memory
         _check_size(*picture.size)
+        if getattr(picture, "is_animated", False):
+            raise InputError("an animated PNG must have 8 bits a channel; save its frames as a TIFF stack")
         orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
-    return _upright(_as_rgba(_as_floats(imagecodecs.png_decode(path.read_bytes()))), orientation)
+    return _upright(_as_floats(np.atleast_3d(imagecodecs.png_decode(path.read_bytes())))[None], orientation)
 
 
-def _read_tiff(path: Path) -> Array | None:
-    """None for one that Pillow reads in full."""
-    import tifffile
-
-    with tifffile.TiffFile(path) as tiff:
-        page = tiff.pages.first
-        is_plain = page.photometric in (tifffile.PHOTOMETRIC[name] for name in ("MINISBLACK", "MINISWHITE", "RGB"))
-        if page.dtype.itemsize == 1 and not (is_plain and page.bitspersample == 8):
-            return None
-        if not is_plain:
-            raise InputError("a TIFF file of more than 8 bits must be grey or RGB; convert it")
-        if page.imagewidth * page.imagelength > 2 * (Image.MAX_IMAGE_PIXELS or np.inf):
-            raise InputError(f"the picture is too large, at {page.imagewidth} × {page.imagelength}; make it smaller")
-        _check_size(page.imagewidth, page.imagelength)
-        pixels = page.asarray()
-        pixels = np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels
-        white = 1 if pixels.dtype.kind == "f" else min(2**page.bitspersample - 1, np.iinfo(pixels.dtype).max)
-        rgba = _as_rgba(_shown(np.atleast_3d(pixels), page.extrasamples).astype(np.float32) / np.float32(white))
-        if page.photometric.name == "MINISWHITE" and pixels.dtype.kind != "f":
-            rgba[..., :3] = 1 - rgba[..., :3]
-        if tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
-            np.divide(rgba[..., :3], rgba[..., 3:], out=rgba[..., :3], where=rgba[..., 3:] > 0)
-        return _upright(rgba, page.tags.valueof("Orientation", 1))
-
-
-def _shown(samples: Array, extras: tuple[int, ...]) -> Array:
-    """A TIFF's grey or RGB, and its alpha. An extra sample of kind 0 is other data, such as infrared or a mask."""
-    if not extras:
-        return samples
-    alphas = [at for at, kind in enumerate(extras, samples.shape[2] - len(extras)) if kind]
-    colors = [at for at in range(samples.shape[2]) if at not in alphas]
-    return samples[..., colors[: 3 if len(colors) >= 3 else 1] + alphas[:1]]
-
-
-def _check_size(width: int, height: int) -> None:
-    check_memory(width * height * _BYTES_A_PIXEL, f"a picture of {width} × {height}")
+def _check_size(width: int, height: int, pages: int = 1, samples: int = 4) -> None:
+    if width * height > 2 * (Image.MAX_IMAGE_PIXELS or np.inf):
+        raise InputError(f"the picture is too large, at {width} × {height}; make it smaller")
+    if pages == 1:
+        check_memory(width * height * max(samples, 4) * _BYTES_A_SAMPLE, f"a picture of {width} × {height}")
+    else:
+        check_memory(pages * width * height * samples * _BYTES_A_SAMPLE, f"a stack of {pages} × {height} × {width}")
 
 
 def _as_floats(pixels: Array) -> Array:
     return pixels.astype(np.float32) / np.float32(np.iinfo(pixels.dtype).max)
 
 
-def _as_rgba(pixels: Array) -> Array:
-    """From grey or RGB, with or without alpha."""
-    pixels = np.atleast_3d(pixels)[..., :4]
-    if pixels.shape[2] % 2:
-        pixels = np.dstack([pixels, np.ones_like(pixels[..., 0])])
-    return pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels
+def _upright(stack: Array, orientation: int) -> Array:
+    stack = stack.swapaxes(-3, -2) if orientation in (5, 6, 7, 8) else stack
+    return stack[..., :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1, :]
 
 
-def _upright(pixels: Array, orientation: int) -> Array:
-    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
-
-
-def with_channels(rgba: Array, channels: int) -> Array:
-    if channels != 1:
-        return rgba[..., :3] if channels == 3 else rgba
-    # Measured from green, so that a grey picture keeps its values exactly.
-    green = rgba[..., 1]
-    gray: Array = green + _LUMA[0] * (rgba[..., 0] - green) + _LUMA[2] * (rgba[..., 2] - green)
-    return gray
+def with_channels(pixels: Array, channels: int) -> Array:
+    """Grey (1), RGB (3) or RGBA, from pixels whose last axis is grey or RGB, with or without alpha."""
+    samples = pixels.shape[-1]
+    if channels == 1:
+        if samples < 3:
+            return pixels[..., 0]
+        # Measured from green, so that a grey picture keeps its values exactly.
+        green = pixels[..., 1]
+        gray: Array = green + _LUMA[0] * (pixels[..., 0] - green) + _LUMA[2] * (pixels[..., 2] - green)
+        return gray
+    if channels != 3 and samples == 4:
+        return pixels
+    rgb = pixels[..., :3] if samples > 2 else pixels[..., [0, 0, 0]]
+    alpha = np.ones_like(pixels[..., :1]) if samples % 2 else pixels[..., -1:]
+    return rgb if channels == 3 else np.concatenate([rgb, alpha], -1)
 
 
 def write(path: Path, image: Array, bits: int, quality: int) -> None:

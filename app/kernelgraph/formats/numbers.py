@@ -47,6 +47,11 @@ def is_number(cell: str) -> bool:
     return cell.lower() not in MISSING and any(plain(cell, mark) for mark in MARKS.values())
 
 
+def value(cell: str) -> float:
+    """With a decimal point if it can be read so, else with a comma. Text is NaN."""
+    return float(plain(cell, ".") or plain(cell, ",") or "nan")
+
+
 def column(cells: Sequence[str], mark: str) -> Array | int:
     """The numbers, as integers if all are written so, or else the index of the first cell that is not one."""
     texts = []

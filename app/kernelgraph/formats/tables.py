@@ -10,71 +10,59 @@ import statistics
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from kernelgraph.formats import numbers
 from kernelgraph.formats.files import contents, decoded, reading, writing
+from kernelgraph.formats.headings import SAMPLE, SPOILT, Row, divide
 from kernelgraph.model.editing.edits import free_name
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array, Bundle
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-_SAMPLE = 200  # rows that decide the separator, and cells that decide whether a column holds numbers
 _CHOOSE = "set 'decimal' to point or comma on a Read CSV node"
-_UNIT = re.compile(r"-*|\[.*\]|\(\D.*\)")
-_SPOILT = re.compile(r"^#|(?<![\w.])\d")  # more like a number gone wrong than like a heading
 _FORMULA = re.compile(
     r"(?:^|(?<=[;\t\r\n]))(?=\s*[-=+@\uff0b\uff0d\uff1d\uff20])"
 )  # where a spreadsheet might see one start
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|average|mean", re.IGNORECASE)
 
 
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    def cell(self, k: int) -> str:
-        return self.cells[k] if k < len(self.cells) else ""
-
-    @property
-    def width(self) -> int:
-        """Up to its last cell with something in it."""
-        return max(k + 1 for k, cell in enumerate(self.cells) if cell)
-
-
-def read(path: Path, decimal: str = "auto") -> Bundle:
+def read(path: Path, decimal: str = "auto", header: str = "auto") -> Bundle:
     """The columns of numbers, by their headings made into identifiers."""
     with reading(path, "CSV"):
         text = decoded(contents(path))
         if hint := re.match(r'"?sep=(.)"?[,;]*$', text, re.MULTILINE):  # for Excel
             text = text[hint.end() :]
-        text = _without_comments(text)
+        text = _without_comments(text, header != "no")
         separator = hint[1] if hint else _separator(text, decimal)
+        if separator not in text:  # pandas writes a lone column's missing value so, to tell it from a blank row
+            text = re.sub(r'(?m)^""$', "n/a", text)
         rows = list(_rows(text, separator))
         if not rows:
             raise InputError("the file is empty")
         if text.count('"') % 2 and (runaway := next((row for row in rows if "\n" in "".join(row.cells)), None)):
             raise InputError("a quote on this line is never closed; close it or remove it", line=runaway.line)
         numeric = _numeric_columns(rows)
-        if not numeric and len(rows) == 1:
+        if len(rows) == 1 and (header == "yes" or (header == "auto" and not numeric)):
             return dict.fromkeys(_names(rows[0], range(rows[0].width)), np.zeros(0))
         if not numeric:
             raise InputError("no column holds numbers", line=rows[-1].line, source=separator.join(rows[-1].cells)[:200])
 
-        header, body = _divide(rows, numeric)
-        _check_shape(header, body, numeric)
-        for remark in _left_out(header, body, numeric):
+        headings, body = divide(rows, numeric, header)
+        if not body:
+            return dict.fromkeys(_names(headings, numeric), np.zeros(0))
+        _check_shape(headings, body, numeric)
+        for remark in _left_out(headings, body, numeric):
             logging.getLogger("kernelgraph").warning("%s: %s", path.name, remark)
-        return dict(zip(_names(header, numeric), _convert(body, numeric, separator, decimal), strict=True))
+        return dict(zip(_names(headings, numeric), _convert(body, numeric, separator, decimal), strict=True))
 
 
 def as_array(columns: Bundle) -> Array:
     return np.column_stack(list(columns.values()))
 
 
-def _rows(text: str, separator: str) -> Iterator[_Row]:
+def _rows(text: str, separator: str) -> Iterator[Row]:
     """Those with something in them."""
     lines = io.StringIO(text.replace("\t", " ") if separator == " " else text)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -82,16 +70,16 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
     try:
         for cells in reader:
             if any(cells := [cell.strip() for cell in cells]):
-                yield _Row(line, cells)
+                yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{error}; look for a quote that is not closed", line=line) from None
 
 
-def _without_comments(text: str) -> str:
+def _without_comments(text: str, may_have_header: bool) -> str:
     """One that is just above the first row may be its header, as NumPy writes it. Lines keep their numbers."""
     top = re.match(r"(?P<above>(?:(?:#.*)?\n)*)#(?P<header>.*)\n(?P<row>[ \t]*[-+.\d].*)", text)
-    if top and not _SPOILT.search(top["header"]):
+    if may_have_header and top and not SPOILT.search(top["header"]):
         separator = next((mark for mark in ",;\t" if mark in top["row"]), None)
         if len(top["header"].split(separator)) == len(top["row"].split(separator)):
             text = top["above"] + text[top.start("header") :]
@@ -103,7 +91,7 @@ def _separator(text: str, decimal: str) -> str:
     scores = {}
     for separator in "\t;|, ":
         try:
-            rows = list(itertools.islice(_rows(text, separator), _SAMPLE))
+            rows = list(itertools.islice(_rows(text, separator), SAMPLE))
         except InputError:
             continue
         rows = [row for row in rows if any(map(numbers.is_number, row.cells))] or rows
@@ -116,7 +104,7 @@ def _separator(text: str, decimal: str) -> str:
 
 def _is_one_column(text: str, separator: str, decimal: str) -> bool:
     """Whether the commas or spaces are all inside numbers, as in 1,5 or 1 000."""
-    rows = list(itertools.islice(_rows(text, "\t"), _SAMPLE))
+    rows = list(itertools.islice(_rows(text, "\t"), SAMPLE))
     body = list(itertools.dropwhile(lambda row: not numbers.is_number(row.cell(0)), rows))
     above = rows[: len(rows) - len(body)]
     if not body or not all(numbers.plain(row.cell(0), ",") or numbers.plain(row.cell(0), ".") for row in body):
@@ -133,41 +121,21 @@ def _is_one_column(text: str, separator: str, decimal: str) -> bool:
     return False
 
 
-def _numeric_columns(rows: list[_Row]) -> list[int]:
+def _numeric_columns(rows: list[Row]) -> list[int]:
     """Those in which at least half of what there is below the titles is numbers."""
-    counts = [sum(map(numbers.is_number, row.cells)) for row in rows[:_SAMPLE]]
+    counts = [sum(map(numbers.is_number, row.cells)) for row in rows[:SAMPLE]]
     usual = statistics.median_low([count for count in counts if count] or [0])
     start = next(k for k, count in enumerate(counts) if count >= usual)
 
     def holds_numbers(k: int) -> bool:
         filled = (row.cell(k) for row in rows[start:] if row.cell(k).lower() not in numbers.MISSING)
-        found = list(map(numbers.is_number, itertools.islice(filled, _SAMPLE)))
+        found = list(map(numbers.is_number, itertools.islice(filled, SAMPLE)))
         return any(found) and 2 * sum(found) >= len(found)
 
     return list(filter(holds_numbers, range(max(len(row.cells) for row in rows))))
 
 
-def _divide(rows: list[_Row], numeric: list[int]) -> tuple[_Row, list[_Row]]:
-    """The header, which may be empty, and the rows of data. What comes before both is a title."""
-    counts = [sum(numbers.is_number(row.cell(k)) for k in numeric) for row in rows[:_SAMPLE]]
-    fullest = counts.index(max(counts))
-
-    def is_header(at: int) -> bool:
-        words = {k for k, cell in enumerate(rows[at].cells) if cell.lower() not in numbers.MISSING}
-        return not counts[at] and bool(words & {*numeric}) and (words != {0} or rows[fullest].width == 1)
-
-    headers = list(filter(is_header, range(fullest)))
-    if not headers:
-        return _Row(0, []), rows[next(at for at, count in enumerate(counts) if count or at == fullest) :]
-    at = headers[-1]
-    if at - 1 in headers and rows[at - 1].line + 1 == rows[at].line:
-        cells = [rows[at].cell(k) for k in numeric]
-        at -= all(map(_UNIT.fullmatch, cells)) or any(map(_SPOILT.search, cells))
-    has_units = all(_UNIT.fullmatch(rows[at + 1].cell(k)) for k in numeric) and any(map(rows[at + 1].cell, numeric))
-    return rows[at], rows[at + 1 + has_units :]
-
-
-def _check_shape(header: _Row, body: list[_Row], numeric: list[int]) -> None:
+def _check_shape(header: Row, body: list[Row], numeric: list[int]) -> None:
     width = len((header if header.cells else body[0]).cells)
     for row in body:
         if any(row.cells[width:]):
@@ -180,17 +148,17 @@ def _check_shape(header: _Row, body: list[_Row], numeric: list[int]) -> None:
         raise InputError(f"the row {label!r} would be read as data; remove it", line=body[-1].line)
 
 
-def _left_out(header: _Row, body: list[_Row], numeric: list[int]) -> Iterator[str]:
+def _left_out(header: Row, body: list[Row], numeric: list[int]) -> Iterator[str]:
     """About the columns that someone may have taken for numbers."""
     for k in sorted({*range(len(body[0].cells))} - {*numeric}):
         label = f"column {header.cell(k)!r}" if header.cell(k) else f"column {k + 1}"
-        if row := next((row for row in body[:_SAMPLE] if re.search(r"\d|^#", row.cell(k))), None):
+        if row := next((row for row in body[:SAMPLE] if re.search(r"\d|^#", row.cell(k))), None):
             yield f"{label} is left out, since it holds text, such as {row.cell(k)[:40]!r} on line {row.line}"
         elif (header.cell(k) or k < numeric[-1]) and all(row.cell(k).lower() in numbers.MISSING for row in body):
             yield f"{label} is left out, since it is empty"
 
 
-def _convert(body: list[_Row], numeric: list[int], separator: str, decimal: str) -> list[Array]:
+def _convert(body: list[Row], numeric: list[int], separator: str, decimal: str) -> list[Array]:
     cells = [[row.cells[k] for row in body] for k in numeric]
     readings: list[list[Array]] = []
     faults = []
@@ -217,7 +185,7 @@ def _convert(body: list[_Row], numeric: list[int], separator: str, decimal: str)
     return readings[0]
 
 
-def _names(header: _Row, columns: Sequence[int]) -> list[str]:
+def _names(header: Row, columns: Sequence[int]) -> list[str]:
     """Kernels read a column as `inputs.table.name`."""
     names: list[str] = []
     for k in columns:
