@@ -13,12 +13,12 @@ from kernelgraph.model.errors import Error, InputError, NodeError, prefixed
 from kernelgraph.model.limits import MOST_REPEATS
 from kernelgraph.model.pointer import PointerRecording, recording_of
 from kernelgraph.model.storage.disk import Stamp, changed
-from kernelgraph.model.types import BOOL, FLOAT, INT, PATH, Type, can_link
+from kernelgraph.model.types import BOOL, INT, PATH, can_link
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.failures import explained, refuse_capture
-from kernelgraph.runtime.inputs import about, received
+from kernelgraph.runtime.inputs import about, reading, received
 from kernelgraph.runtime.value import Value
 
 _NOTHING = Result()
@@ -94,13 +94,12 @@ class Evaluation:
 
     def _clock(self, index: int, count: int, step: Step) -> dict[str, Value]:
         frame, fps = self.engine.frame, self.engine.plan.graph.setting("fps")
-        readings: dict[str, tuple[Type, float]] = {
-            "time": (FLOAT, (frame + index / count) / fps),
-            "dt": (FLOAT, 1 / (fps * count)),
-            **{"frame": (INT, frame), "index": (INT, index), "count": (INT, count)},
+        times = {"time": (frame + index / count) / fps, "dt": 1 / (fps * count)}
+        counts = {"frame": frame, "index": index, "count": count}
+        return {
+            name: reading(step, times[name]) if name in times else Value(INT, np.asarray(counts[name], np.int32))
+            for name in step.spec.outputs
         }
-        wanted = ((name, *readings[name]) for name in step.spec.outputs)
-        return {name: Value(kind, np.asarray(number, kind.element.dtype)) for name, kind, number in wanted}
 
     def _pointing(self, step: Step) -> dict[str, Value]:
         outputs = self._recording(step).outputs(self.engine.frame)

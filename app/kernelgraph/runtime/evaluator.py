@@ -38,8 +38,9 @@ class Evaluator(Engine):
 
     def update(self, graph: Graph) -> None:
         """Take up an edited graph, and any code files that have changed."""
-        if graph != self.plan.graph or not graph.has_data_of(self.plan.graph) or not self.plan.is_current():
-            self.plan = Plan(graph, installed(), self.plan)
+        is_edited = graph != self.plan.graph or not graph.has_data_of(self.plan.graph)
+        if is_edited or not self.plan.is_current() or self.plan.doubles != self.inputs.doubles:
+            self.plan = Plan(graph, installed(), self.plan, self.inputs.doubles)
             self.inputs.keep_constants({step.identity for step in self.plan.unchanged.values()})
             identities = {step.identity for step in self.plan.steps.values()}
             self.kernels.structures.keep_only(identities)
@@ -57,6 +58,8 @@ class Evaluator(Engine):
             self.inputs.give(step, port, value)
         except InputError as error:
             raise error.at(step.node, self.plan.graph.label) from None
+        if self.plan.doubles != self.inputs.doubles:
+            self.update(self.plan.graph)
 
     def versions(self, node: str) -> tuple[str, ...]:
         """The types for which a generic kernel has run."""
