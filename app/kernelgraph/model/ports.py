@@ -108,6 +108,21 @@ def int_inputs(inputs: Mapping[str, PortSpec]) -> list[str]:
     return [name for name, port in inputs.items() if port.type == INT]
 
 
+def repeats(node: Table) -> bool:
+    """Whether a Kernel node's `iterations` can be above 1."""
+    return node.get("iterations", 1) not in (0, 1)
+
+
+def carry_of(node: Table) -> dict[str, str]:
+    """A Kernel node's `carry`. TOML reads `geo.points = "y"` as a table in a table, unless the key is in quotes."""
+    written, pairs = node.get("carry", {}), {}
+    for name, item in written.items() if isinstance(written, dict) else [("", None)]:
+        pairs |= {f"{name}.{key}": part for key, part in item.items()} if isinstance(item, dict) else {name: item}
+    if not all(isinstance(output, str) for output in pairs.values()):
+        raise InputError(f'carry must be a table such as {{ input = "output" }}, not {written!r:.80}')
+    return pairs
+
+
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= 1e308
 

@@ -1,17 +1,21 @@
 """One version of a Kernel node, validated and ready for launching."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from kernelgraph.compiler.planning.carry import has_effect, nothing_carried, read_carry
+from kernelgraph.compiler.planning.launch_shape import check_thread_indices
+from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.model.errors import InputError, prefixed, suggest
-from kernelgraph.model.ports import PortSpec, Table, int_inputs, is_number
-from kernelgraph.model.sizes import Shape, Size, parse_shape, parse_size
+from kernelgraph.model.ports import PortSpec, Table, int_inputs, is_number, repeats
+from kernelgraph.model.sizes import Measurable, Shape, Size, parse_shape, parse_size
 from kernelgraph.model.types import Type
 from kernelgraph.model.values import Array, to_array
 
-LAUNCH_KEYS = ("dim", "block_dim", "iterations", "iteration_input")
+LAUNCH_KEYS = ("dim", "block_dim", "iterations", "iteration_input", "carry")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,17 @@ class Kernel:
     block_dim: Size | None
     iterations: Size
     iteration_input: str | None
+    carry: dict[str, str]  # for each input that changes between iterations, the output that it becomes
+    default_dim: str | None  # the array that gives the launch shape, if the node does not say
+    repeats: bool  # whether `iterations` can be above 1
+
+    def check_iterations(self, facts: Facts, values: Mapping[str, Measurable]) -> None:
+        if not self.repeats or self.iteration_input:
+            return
+        copied = [name for name, output in self.outputs.items() if output.fill is None]
+        if not has_effect(self.carry, facts, copied) and self.iterations(values) > 1:
+            written = {name: port.type for name, port in self.outputs.items() if f"outputs.{name}" in facts.written}
+            raise nothing_carried({name: port.type for name, port in self.inputs.items()}, written)
 
 
 def read_kernel(
@@ -49,16 +64,18 @@ def read_kernel(
     counters = int_inputs(inputs)
     if counter is not None and counter not in counters:
         raise InputError(f"iteration_input: '{counter}' is not an int input{suggest(counter, counters)}")
-    for name, port in declared.items():
-        if node.get("iterations", 1) not in (0, 1) and name in inputs and not port.type.stored_like(inputs[name].type):
-            raise InputError(
-                f"with iterations, output '{name}' ({port.type}) becomes input '{name}' ({inputs[name].type}); "
-                "give them one type, or different names"
-            )
+    if counter in node.get("links", {}):
+        raise InputError(f"iteration_input: '{counter}' receives the iteration's number; remove its link")
 
     outputs = {name: _read_output(name, port, inputs, dim) for name, port in declared.items()}
     iterations = parse_size(node.get("iterations", 1), inputs, "iterations")
-    return Kernel(sources, inputs, outputs, bundles, dim, block_dim, iterations, counter)
+    if isinstance(written, str):
+        check_thread_indices(sources, written, len(dim), "dim" in node, bool(block_dim))
+    default_dim = None if "dim" in node or block_dim else written
+    carry = read_carry(node, inputs, declared, bundles)
+    return Kernel(
+        sources, inputs, outputs, bundles, dim, block_dim, iterations, counter, carry, default_dim, repeats(node)
+    )
 
 
 def _read_output(name: str, port: PortSpec, inputs: dict[str, PortSpec], dim: Shape) -> Output:

@@ -5,12 +5,13 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
 
+from kernelgraph.compiler.planning.carry import check_carry
 from kernelgraph.compiler.planning.kernel import LAUNCH_KEYS, Kernel, read_kernel
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.model import generics
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.ports import PortSpec, Table, check_name
+from kernelgraph.model.ports import PortSpec, Table, carry_of, check_name
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import BUNDLE, STRUCTURES, Type
 
@@ -31,6 +32,7 @@ class Template:
                     f"output '{name}' cannot start as a copy of a {port.type}; rename that input, and link the same "
                     f"source to a bundle input called '{name}'"
                 )
+        check_carry(node, spec)
         ports_in_brief = [
             sorted((name, str(p.type), p.static, p.optional, p.shape, p.fill) for name, p in ports.items())
             for ports in sides.values()
@@ -38,8 +40,12 @@ class Template:
         # The order of the inputs decides the default launch shape, and the type of an `any` output.
         is_generic = any(p.type.name in ("any", "bundle") for ports in sides.values() for p in ports.values())
         order = list(sides["input"]) if is_generic else []
-        first_array = next((name for name, port in spec.inputs.items() if port.type.rank), None)
-        written = [({"dim": first_array, "iterations": 1} | node).get(key) for key in LAUNCH_KEYS]
+        arrays = [name for name, port in spec.inputs.items() if port.type.rank]
+        # A default launch shape is checked against the other arrays, and one that is written is not.
+        is_checked = len(arrays) > 1 or is_generic or any(port.shape for port in sides["output"].values())
+        default = (*arrays[:1], "default") if is_checked or not arrays else arrays[0]
+        launch = {"dim": default, "iterations": 1} | node | {"carry": carry_of(node)}
+        written = [launch.get(key) for key in LAUNCH_KEYS]
         self.definition = digest(sources, ports_in_brief, written, order)  # all but the inputs' values
         self.words = sources.members | set(re.findall(r"\.(\w+)", str((written, ports_in_brief))))
         self.asks_for_winding = any("winding_number" in word for word in self.words)

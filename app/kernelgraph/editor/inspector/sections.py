@@ -11,7 +11,15 @@ from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector.fields import Bound, Choice, Field, form, refresh_children
 from kernelgraph.editor.inspector.ports import EVERY_TYPE, AttributeList, array_inputs, option_rows, type_menus
 from kernelgraph.editor.inspector.swatch import Swatch
-from kernelgraph.editor.inspector.typed import read_shape, read_size, read_value, show_shape, show_value
+from kernelgraph.editor.inspector.typed import (
+    read_carry,
+    read_shape,
+    read_size,
+    read_value,
+    show_carry,
+    show_shape,
+    show_value,
+)
 from kernelgraph.editor.inspector.values import path_control
 from kernelgraph.editor.running.session import Session
 from kernelgraph.editor.saving import storage
@@ -142,16 +150,34 @@ class KernelSection(_CodeSection):
         super().__init__(document, "kernel")
         self.dim = self.field("dim", lambda text: read_shape(text, array_inputs(document)) or self.node.get("dim"))
         _offer(self.dim, lambda: [*array_inputs(document), "1024", "256, 256"])
+        self.carry = self.field("carry", read_carry, "equal names", show_carry)
+        _offer(self.carry, self._carries)
         counter = self.menu("iteration_input", lambda: _int_inputs(self.spec))
         rows: list[tuple[str, QWidget, str]] = [
             ("Shape", self.dim, "One thread runs for each element: of an array, of geo.points, or of '256, n // 2'."),
-            ("Iterations", self.field("iterations", read_size, "1"), "Each output feeds the input of its name."),
+            ("Iterations", self.field("iterations", read_size, "1"), "How many times to launch."),
+            (
+                "Carry",
+                self.carry,
+                "input = output, for the next iteration. Otherwise an output feeds the input of its name.",
+            ),
             ("Counter", counter, "An int input that receives the number of the iteration."),
             ("Block size", self.field("block_dim", read_size, "no tiles"), "Threads in a block, for tile kernels."),
             ("Device", self.device_menu(session, lambda: self.node.get("device", "auto")), "auto is the graph's."),
             self.file_row,
         ]
         box(self.inputs, self.outputs, label("Launch", "heading"), form(rows), into=self)
+
+    def _carries(self) -> list[str]:
+        """What is carried now, with each pair of one type that could be added."""
+        inputs, outputs = (self.spec.inputs, self.spec.outputs) if self.spec else ({}, {})
+        carried = self.node["carry"] if isinstance(self.node.get("carry"), dict) else {}
+        return [
+            show_carry(carried | {name: output})
+            for name, port in inputs.items()
+            for output, other in outputs.items()
+            if name != output and name not in carried and port.type.stored_like(other.type)
+        ]
 
 
 class PythonSection(_CodeSection):

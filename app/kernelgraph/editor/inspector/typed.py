@@ -6,6 +6,7 @@ import tomllib
 from typing import Any
 
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.ports import carry_of
 from kernelgraph.model.storage.toml_values import value_text
 
 
@@ -43,6 +44,21 @@ def read_shape(text: str, names: list[str]) -> Any:
         else:
             sizes[-1] += character
     return [read_size(size.strip()) for size in sizes if size.strip()]
+
+
+def read_carry(text: str) -> dict[str, str]:
+    """Pairs such as `p0 = p1`, with commas between them. The braces and quotes of a file may be there too."""
+    pairs = [[name.strip() for name in pair.split("=")] for pair in re.sub(r"""[{}"']""", "", text).split(",")]
+    if not all(pair == [""] or (len(pair) == 2 and all(pair)) for pair in pairs):
+        raise InputError(f"'{text}' does not say what to carry; write input = output, as in p0 = p1, v0 = v1")
+    return {pair[0]: pair[1] for pair in pairs if pair != [""]}
+
+
+def show_carry(carry: Any) -> str:
+    try:
+        return ", ".join(f"{name} = {output}" for name, output in carry_of({"carry": carry or {}}).items())
+    except InputError:
+        return show_value(carry)
 
 
 def show_shape(shape: Any) -> str:

@@ -3,6 +3,7 @@
 An attribute that a bundle lists is named as `geo.points`.
 """
 
+import contextlib
 import keyword
 import re
 from typing import Any, Literal, TypeAlias
@@ -12,7 +13,7 @@ import numpy as np
 from kernelgraph.model.editing.edits import free_name, merged, redirect, set_keys, set_link, set_value
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.ports import PortSpec, Table, check_name, parse_port, port_table
+from kernelgraph.model.ports import PortSpec, Table, carry_of, check_name, parse_port, port_table, repeats
 from kernelgraph.model.specs import NodeSpec, spec_of
 from kernelgraph.model.types import ANY, BUNDLE, Type
 from kernelgraph.model.values import neutral, plain
@@ -103,6 +104,7 @@ def add_attribute(graph: Graph, node: str, side: Side, name: str, declared: obje
 
 def remove_attribute(graph: Graph, node: str, side: Side, name: str) -> Graph:
     bundle, key, ports = _find(graph, node, side, name)
+    graph = set_keys(graph, node, **_references(graph.nodes[node], side, name, None))
     if side == "outputs":
         graph = redirect(graph, {}, {(node, name): None})
     else:
@@ -124,7 +126,7 @@ def change_attribute(graph: Graph, node: str, side: Side, name: str, /, **option
     bundle, key, ports = _find(graph, node, side, name)
     table = merged(port_table(ports[key]), options)
     port = parse_port(table)
-    table = table if port.type == BUNDLE else merged(table, {"attributes": None})
+    table = merged(table, dict.fromkeys(["shape", "fill"] if port.type == BUNDLE else ["attributes"]))
     graph = _set_ports(graph, node, side, bundle, ports | {key: _briefly(table)})
     return refit_value(graph, node, name, port) if side == "inputs" else graph
 
@@ -179,6 +181,7 @@ def rename_attribute(graph: Graph, node: str, side: Side, old: str, new: str) ->
 
     table = graph.nodes[node]
     changes: Table = {side: _with_ports(table, side, bundle, rekeyed(ports, old_key, new_key))}
+    changes |= _references(table, side, old, new)
     if "code" in table:
         # An output bundle that lists nothing has the attributes of the input with its name.
         inherits = bundle in ports_of(table, "outputs") and not ports_of(table, "outputs", bundle)
@@ -193,6 +196,28 @@ def rename_attribute(graph: Graph, node: str, side: Side, old: str, new: str) ->
     }
     changes["outputs"] = {name: reshaped(port) for name, port in table.get("outputs", {}).items()}
     return set_keys(graph, node, **changes)
+
+
+def _references(node: Table, side: Side, old: str, new: str | None) -> Table:
+    """The node's `carry` and `fit` once a port has been renamed or, with None, removed."""
+
+    def follow(name: Any) -> Any:
+        return new and new + name[len(old) :] if f"{name}.".startswith(f"{old}.") else name
+
+    changes: Table = {}
+    if side == "inputs" and isinstance(ticks := node.get("fit"), list):
+        changes["fit"] = list(filter(None, map(follow, ticks))) or None
+    if node["type"] != "kernel":
+        return changes
+    with contextlib.suppress(InputError):  # a carry that cannot be read stays as it is
+        carry = carry_of(node)
+        if repeats(node) and all(old in ports_of(node, each) for each in SIDES):  # its name made it carry
+            carry.setdefault(old, old)
+        pairs = (
+            (follow(name), output) if side == "inputs" else (name, follow(output)) for name, output in carry.items()
+        )
+        changes["carry"] = {name: output for name, output in pairs if name and output and name != output}
+    return changes
 
 
 def _find(graph: Graph, node: str, side: Side, name: str) -> tuple[str, str, Table]:

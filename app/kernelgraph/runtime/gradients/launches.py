@@ -116,13 +116,15 @@ class _Run:
             if self.kernel.inputs[name].static:
                 raise no_gradient(f"input '{name}' is static, and so a constant of the code; make it an ordinary input")
         for iteration in self._reversed(structures):
-            carried = {
-                name: Gradient(math.prod(value.layout), self.journal)
-                for name, value in iteration.inputs.items()
-                if name in self.kernel.outputs and value is not self.inputs.get(name) and is_float(value)
+            given = iteration.inputs
+            carry = {
+                name: output
+                for name, output in self.kernel.carry.items()
+                if name in given and given[name] is not self.inputs.get(name) and is_float(given[name])
             }
-            self._go_back(iteration, structures, own | carried, gradients)
-            gradients = carried
+            earlier = {output: Gradient(math.prod(given[name].layout), self.journal) for name, output in carry.items()}
+            self._go_back(iteration, structures, own | {n: earlier[output] for n, output in carry.items()}, gradients)
+            gradients = earlier
 
     def _structures(self) -> dict[str, Value]:
         identifiers = {name: value for name, value in self.inputs.items() if isinstance(value, _Id)}
@@ -188,19 +190,20 @@ class _Run:
     def _adjoint(self, iteration: Iteration, inputs: Collection[str]) -> AdjointKernel:
         """So that every iteration uses one module, an input that any of them gets from an output is wanted."""
         program, is_alone = iteration.program, math.prod(iteration.dim) == 1
+        carry = tuple(self.kernel.carry.items()) if self.count > 1 else ()
 
         def build() -> AdjointKernel:
             if self.kernel.block_dim and not program.facts[0].uses_tiles:
                 raise no_gradient("gradients do not flow through a launch in blocks; remove block_dim")
             floats = [name for name, blank in iteration.outputs.items() if blank.type.element.dtype.kind == "f"]
-            carried = floats * (self.count > 1)
+            carried = [name for name, output in carry if output in floats]
             wanted = frozenset([f"outputs.{n}" for n in floats] + [f"inputs.{n}" for n in (*inputs, *carried)])
             adjoint = AdjointKernel(program, wanted, is_alone, self.device, self.folder)
             self.launcher.stats.compiles += 1
             return adjoint
 
-        own = [name for name in inputs if self.count == 1 or name not in iteration.outputs]
-        key = program.name, len(iteration.dim), self.count > 1, is_alone, self.device.alias, *own
+        own = [name for name in inputs if self.count == 1 or name not in self.kernel.carry]
+        key = program.name, len(iteration.dim), carry, is_alone, self.device.alias, *own
         return self.kernels.keep(key, build)
 
     def _scratch(self, like: Blank | Value, content: Value | None) -> Value:

@@ -3,12 +3,13 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelgraph.compiler.planning.kernel import Kernel
+from kernelgraph.compiler.planning.launch_shape import check_default_dim
 from kernelgraph.compiler.program import Program
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.model.errors import InputError
@@ -84,13 +85,11 @@ class Launcher:
                 launch = self._launch(kernel, build, target, dim, ports, starts, launches)
                 # From the second iteration on, the arrays that it read are its own, and may be written again.
                 if number > numbers.start + 1 and not (observe or starts or kernel.iteration_input or facts.escaped):
-                    number += self._alternate(
-                        launch, program, ports, carried(kernel, inputs, outputs), numbers.stop - number
-                    )
+                    number += self._alternate(launch, program, ports, kernel.carry, numbers.stop - number)
                     outputs = {name: ports[f"outputs.{name}"] for name in outputs}
                 del ports
             del blanks, starts
-            values |= carried(kernel, inputs, outputs)
+            values |= carried(kernel, outputs)
             seconds += time.perf_counter() - began
         if self.drafts:
             self.drafts.note(build, seconds)
@@ -140,12 +139,13 @@ class Launcher:
         return launch
 
     def _alternate(
-        self, launch: Launch, program: Program, ports: dict[str, Value], names: Iterable[str], count: int
+        self, launch: Launch, program: Program, ports: dict[str, Value], carry: Mapping[str, str], count: int
     ) -> int:
         """More iterations, in which inputs and outputs only change places. Gives how many ran without a fault."""
-        twins = {f"inputs.{name}": f"outputs.{name}" for name in names}
+        twins = {f"inputs.{name}": f"outputs.{output}" for name, output in carry.items()}
         twins |= {after: before for before, after in twins.items()}
-        if any(ports[port].shape != ports[twin].shape for port, twin in twins.items()):
+        is_shared = len(twins) < 2 * len(carry)  # one output feeds two inputs
+        if is_shared or any(ports[port].shape != ports[twin].shape for port, twin in twins.items()):
             return 0
         for done in range(count):
             swapped = {port: ports[twins.get(port, port)] for port in ports}
@@ -186,19 +186,16 @@ def counter(kernel: Kernel, number: int) -> dict[str, Value]:
     return {kernel.iteration_input: Value(INT, np.asarray(number, np.int32))} if kernel.iteration_input else {}
 
 
-def carried(kernel: Kernel, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> dict[str, Value]:
-    """The outputs that the next iteration takes as inputs."""
-    return {
-        name: value
-        for name, value in outputs.items()
-        if name in inputs or f"inputs.{name.partition('.')[0]}" in kernel.bundles
-    }
+def carried(kernel: Kernel, outputs: Mapping[str, Value]) -> dict[str, Value]:
+    """The inputs that the next iteration takes from these outputs."""
+    return {name: outputs[output] for name, output in kernel.carry.items()}
 
 
 def outputs_of(
     kernel: Kernel, facts: Facts, inputs: Mapping[str, Value], dim: tuple[int, ...] | None
 ) -> dict[str, Blank | Value]:
     """One that the code leaves alone is its input. Without the launch shape, every other gets its start."""
+    kernel.check_iterations(facts, inputs)
     outputs: dict[str, Blank | Value] = {}
     for name, output in kernel.outputs.items():
         shape, port = tuple(size(inputs) for size in output.shape), f"outputs.{name}"
@@ -207,11 +204,14 @@ def outputs_of(
             first = Value(Type(output.type.name), output.fill)
         else:
             first = twin if twin and twin.type.stored_like(output.type) and twin.shape == shape else zero(output.type)
-        if first.type == output.type and port not in facts.written:
+        # An input that is carried from elsewhere is copied, so that no output is ever the memory of another port.
+        if first.type == output.type and port not in facts.written and kernel.carry.get(name, name) == name:
             outputs[name] = first
         else:
             is_overwritten = port in facts.overwritten and shape == dim and not kernel.block_dim
             outputs[name] = Blank(output.type, shape, None if is_overwritten else first)
+    if kernel.default_dim:
+        check_default_dim(kernel.default_dim, facts, inputs, outputs)
     return outputs
 
 

@@ -42,9 +42,9 @@ class KernelRecorder(Kernels):
             outputs = self._once(
                 kernel, {**inputs, **changing, **({counter: number} if counter else {})}, device, count
             )
-            return outputs, carried(kernel, inputs, outputs)
+            return outputs, carried(kernel, outputs)
 
-        twins = {name: inputs[name] for name in kernel.outputs if name in inputs}
+        twins = {name: inputs[name] for name in kernel.carry if name in inputs}
         return Result(self.trace.repeat(max(count, 1), twins, iteration))
 
     def _once(self, kernel: Kernel, inputs: Values, device: Device, count: int) -> Values:

@@ -68,16 +68,17 @@ class _Recorder(Kernels):
 
     def launch(self, kernel: Kernel, inputs: Mapping[str, Value], device: Device, key: str) -> Result:
         trace, values, count = self.trace, dict(inputs), kernel.iterations(inputs)
-        outputs: dict[str, Value] = {}
         for number in range(max(count, 1)):  # the shapes may change with each iteration
             values |= counter(kernel, number)
             recipe = self.builds.recipe(kernel, values, target_for(kernel, values, device))
             facts, dim = examine(recipe), tuple(size(values) for size in kernel.dim)
-            blanks, before = outputs_of(kernel, facts, values, dim), [value.shape for value in outputs.values()]
+            blanks = outputs_of(kernel, facts, values, dim)
             outputs = {name: self._symbol(blank, device) for name, blank in blanks.items()}
-            if number >= count - 1 or (not kernel.iteration_input and before == [v.shape for v in outputs.values()]):
+            following = carried(kernel, outputs)
+            is_settled = all(name in values and values[name].shape == v.shape for name, v in following.items())
+            if number >= count - 1 or (is_settled and not kernel.iteration_input):
                 break
-            values |= carried(kernel, inputs, outputs)
+            values |= following
 
         made = {name: value for name, value in outputs.items() if value is not inputs.get(name)}
         if count == 1 and all(dim) and not (kernel.block_dim or facts.escaped):
