@@ -222,20 +222,6 @@ def test_a_launch_may_have_more_threads_than_an_int_can_count_but_not_any_number
     assert "65,536,000,000,000 threads" in failure(node | {"dim": [65536, 10**9]}).message
 
 
-def test_a_key_of_another_kind_of_node_is_kept_with_a_warning(caplog):
-    python = {"type": "python", "outputs": {"y": "int"}, "code": "def compute(i, o):\n    o.y = 1", "iterations": 2}
-    group = {"type": "group", "repeat": 2, "iterations": 3, "nodes": {"p": python, "y": output("p.y")}}
-    graph = kg.loads(graph_of(g=group, y=output("g.y") | {"repeat": 4}).dumps())
-    runner = kg.Runner(graph)
-    assert runner.run() == runner.run() == {"y": 1}
-    assert [message.split(" is ignored")[0] for message in caplog.messages] == [
-        "node 'g': iterations",
-        "node 'g.p': iterations",
-        "node 'y': repeat",
-    ]
-    assert "repeat = 4" in edits.rename_node(graph, "y", "z").dumps()
-
-
 @pytest.mark.parametrize("source", ["int", "double", "any"])
 @pytest.mark.parametrize("depth", [0, 1, 2])
 def test_ungrouping_keeps_a_conversion_at_any_depth(source, depth):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kernelgraph.cli.options import GraphOrPackage
 from kernelgraph.cli.package_info import print_package
 from kernelgraph.cli.printing import print_table, printable
+from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import load
 from kernelgraph.model.library import installed
 from kernelgraph.model.specs import ANNOTATIONS, NodeSpec
@@ -40,10 +41,13 @@ def info(file: GraphOrPackage) -> None:
     print(", ".join(f"{key} = {graph.setting(key)}" for key in ("frames", "fps", "device")))
     for heading, rows in (("Inputs", inputs), ("Outputs", outputs), ("Nodes", nodes)):
         print_table(heading, rows)
+    faults = [(path, key.message) for path, key in wiring.bad_keys()]
     for prefix, inner in _levels(wiring):
         for name in inner.specs:
-            for problem in [inner.problems[name]] if name in inner.problems else _missing_files(inner, name):
-                print(printable(f"{graph.label}: warning: node '{prefix}{name}': {problem}"), file=sys.stderr)
+            problems = [inner.problems[name]] if name in inner.problems else _missing_files(inner, name)
+            faults += [(prefix + name, problem) for problem in problems]
+    for path, fault in dict.fromkeys(faults):
+        print(printable(f"{graph.label}: warning: {InputError(fault, node=path)}"), file=sys.stderr)
 
 
 def _missing_files(wiring: Wiring, name: str) -> Iterator[str]:

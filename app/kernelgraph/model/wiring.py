@@ -3,26 +3,25 @@
 import copy
 import functools
 import graphlib
+import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from kernelgraph.model import bypass, census, generics
+from kernelgraph.model import bypass, census, generics, keys
 from kernelgraph.model.cycles import cycles
 from kernelgraph.model.errors import InputError, suggest
-from kernelgraph.model.graph import Graph, blank
+from kernelgraph.model.graph import Graph, blank, is_embedded_group
 from kernelgraph.model.limits import DEEPEST
 from kernelgraph.model.ports import PortSpec, Table
-from kernelgraph.model.specs import ANNOTATIONS, Library, NodeSpec
+from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
 from kernelgraph.model.types import ANY, Type, can_link
 
 Socket: TypeAlias = tuple[str, str]  # a node and one of its ports
 _GIVEN = ("input", "time", "loop", "pointer")  # the nodes whose values come from outside the graph
 _MOST_HINTS = 10  # each searches all the nodes
-_GROUP_KEYS = ("repeat", "until")
-_KERNEL_KEYS = ("iterations", "iteration_input", "dim", "block_dim", "device")
 
 
 def split_link(link: str) -> Socket:
@@ -32,16 +31,6 @@ def split_link(link: str) -> Socket:
 
 def _with_inferred(spec: NodeSpec, types: Mapping[str, Type]) -> NodeSpec:
     return replace(spec, outputs={key: replace(port, inferred=types.get(key)) for key, port in spec.outputs.items()})
-
-
-def _ignored_key(node: Table, spec: NodeSpec) -> str | None:
-    for key in () if spec.problem else node:
-        if key in _GROUP_KEYS and not spec.is_group:
-            return f"{key} is ignored, since only a group has it; put this node in a group"
-        if key in _KERNEL_KEYS and spec.type != "kernel":
-            advice = "set repeat on a group" if key == "iterations" else "remove it"
-            return f"{key} is ignored, since only a Kernel node has it; {advice}"
-    return None
 
 
 def _reached(nodes: Iterable[str], sources: Callable[[str], list[str]]) -> set[str]:
@@ -71,6 +60,7 @@ class Wiring:
         self.passes: dict[str, dict[str, str]] = {}  # of each bypassed node, from its outputs to its inputs
         self.specs: dict[str, NodeSpec] = {}
         self.problems: dict[str, str] = {}
+        self._bad_keys: dict[str, list[keys.BadKey]] = {}
         self.links: dict[str, dict[str, Socket]] = {}  # only those with both ends
         self.order: list[str] = []
         self._oversized: set[Path] = census.oversized(graph, library) if oversized is None else oversized
@@ -82,6 +72,11 @@ class Wiring:
         self.files |= {file: stamp(file) for name in names if (file := graph.group_file(name, library))}
         self.specs |= {name: graph.spec(name, library) for name in names}
         self.problems |= {name: problem for name in names if (problem := self.specs[name].problem)}
+        for name in names:
+            if bad := keys.of_node(name, graph.nodes[name], self.specs[name], library):
+                self._bad_keys[name] = bad
+                if errors := [key.message for key in bad if key.is_error]:
+                    self.problems[name] = errors[0]
         self.links |= {name: self._resolve_links(name) for name in names}
         self._used = {source for links in self.links.values() for source in links.values()}
         self.order += (order := self._sort(names))
@@ -109,16 +104,28 @@ class Wiring:
         """Those that the graph uses, at any depth."""
         return {spec.type for spec in self.specs.values()}.union(*(inner.node_types for inner in self.inner.values()))
 
-    def warnings(self) -> dict[str, str]:
-        """Of keys that look as if they did something, by the nodes' paths, at any depth."""
-        found = {
-            name: warning
-            for name, node in self.graph.nodes.items()
-            if (warning := _ignored_key(node, self.specs[name]))
-        }
+    def bad_keys(self) -> list[tuple[str, keys.BadKey]]:
+        """Each with the path of its node, which is empty for the outermost file's own. At any depth."""
+        return [("", key) for key in keys.of_file(self.graph.data)] + self._bad_keys_of_nodes()
+
+    def _bad_keys_of_nodes(self) -> list[tuple[str, keys.BadKey]]:
+        found = [(name, key) for name, bad in self._bad_keys.items() for key in bad]
         for name, inner in self.inner.items():
-            found |= {f"{name}.{path}": warning for path, warning in inner.warnings().items()}
+            for key in () if is_embedded_group(self.graph.nodes[name]) else keys.of_file(inner.graph.data):
+                found.append((name, replace(key, message=f"in {inner.graph.label}, {key.message}")))
+            found += [(f"{name}.{path}", key) for path, key in inner._bad_keys_of_nodes()]
         return found
+
+    def check_keys(self, warn: bool = True) -> None:
+        """Raises for a key that is mistyped or misplaced, even on a node that no result needs. Warns of the rest."""
+        found = {
+            InputError(key.message, node=path or None, file=self.graph.label): key for path, key in self.bad_keys()
+        }
+        if errors := [error for error, key in found.items() if key.is_error]:
+            errors[0].message += "".join(f"\n{error}" for error in errors[1:_MOST_HINTS])
+            raise errors[0]
+        for warning in list(found)[:_MOST_HINTS] if warn else ():
+            logging.getLogger("kernelgraph").warning("%s", warning.in_file)
 
     def rewired(self, graph: Graph, library: Library) -> "Wiring":
         """That of an edited graph. An edit that changes no link and no type, such as a slider's, costs little."""
@@ -142,6 +149,7 @@ class Wiring:
         names = dict.fromkeys(name for name, node in graph.nodes.items() if node is not old.get(name))
         if (
             self.problems  # which a new node may solve
+            or not self._bad_keys.keys().isdisjoint(names)
             or not sources.isdisjoint(names)
             or any(name in self.inner or name in self.passes for name in names)
             or list(graph.nodes)[: len(old)] != list(old)
@@ -152,7 +160,7 @@ class Wiring:
             return self.rewired(graph, self.library)
         wiring = Wiring(blank(), self.library)
         wiring.graph, wiring.order = graph, [name for name in self.order if name not in names]
-        for table in ("files", "inner", "passes", "specs", "links"):
+        for table in ("files", "inner", "passes", "specs", "links", "_bad_keys"):
             getattr(wiring, table).update(getattr(self, table))
         wiring._wire(names)
         return wiring
@@ -214,6 +222,10 @@ class Wiring:
         """Whether what was worked out from a node's old table holds for its new one."""
         new, spec = self.graph.nodes[name], self.specs[name]
         edited = {key for key in {*old, *new} if old.get(key) is not new.get(key)}
+        if "type" in edited:
+            return False
+        if edited - {"position"} and keys.of_node(name, new, spec, self.library) != self._bad_keys.get(name, []):
+            return False
         if edited <= {"position", "code", "text", "size"}:
             return True
         if not edited <= {"values", "nodes", "links"} or old.get("links") != new.get("links"):
@@ -225,8 +237,7 @@ class Wiring:
         typed = self._with_linked_types(name, self.graph.spec(name, self.library), linked)
         if inner and self.inner[name].specs is not inner.specs:  # its inside had to be wired afresh
             return False
-        is_alike = typed == spec and list(typed.inputs) == list(spec.inputs)
-        return is_alike and new.get("values", {}).keys() <= spec.inputs.keys()
+        return typed == spec and list(typed.inputs) == list(spec.inputs)
 
     def _mismatch(self, source: Socket, target: Socket) -> str | None:
         have, want = self.output_type(source), self.input_type(target)
@@ -241,11 +252,7 @@ class Wiring:
         return None
 
     def _resolve_links(self, name: str) -> dict[str, Socket]:
-        node, spec = self.graph.nodes[name], self.specs[name]
-        for port in (*node.get("links", {}), *node.get("values", {})):
-            if port not in spec.inputs and spec.type not in ANNOTATIONS:
-                message = f"it has a link or value for '{port}', but no such input{suggest(port, spec.inputs)}"
-                self.problems.setdefault(name, message)
+        node = self.graph.nodes[name]
         links = {}
         for port, link in node.get("links", {}).items():
             source, output = split_link(link)

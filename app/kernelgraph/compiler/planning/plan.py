@@ -1,7 +1,6 @@
 """A graph as steps in the order they run, with all that can be known before any of them does."""
 
 import functools
-import logging
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -111,18 +110,13 @@ class Plan:
 
         `doubles` are the identities of the nodes to whose untyped inputs a caller has given doubles.
         """
-        warned = before.warnings if before else {}
         before = before if before and before.is_current() else None
         self.graph = graph
         self.wiring: Wiring = before.wiring.rewired(graph, library) if before else Wiring(graph, library)
         self.files: dict[Path, Stamp] = dict(self.wiring.files)  # those that were read, or looked for
-        is_wired_alike = before and self.wiring.links is before.wiring.links
-        self.warnings: dict[str, str] = warned if is_wired_alike else self.wiring.warnings()
-        for node in sorted(self.warnings.keys() - warned.keys()):
-            logging.getLogger("kernelgraph").warning("node '%s': %s", node, self.warnings[node])
         self.unchanged: dict[str, Step] = {}
         self.doubles, self.exact = doubles, precision.exact_nodes(self.wiring, doubles)
-        if before and is_wired_alike and before.exact == self.exact:
+        if before and self.wiring.links is before.wiring.links and before.exact == self.exact:
             self.files |= before.files
             alike = (name for name in before.outermost if graph.nodes[name] is before.graph.nodes[name])
             self.unchanged = {name: before.steps[name] for name in alike if not before.steps[name].group}
@@ -165,7 +159,7 @@ class Plan:
                 if problem := wiring.problems.get(name):
                     raise InputError(problem)
                 step = self._completed(step, wiring)
-            except InputError as error:
+            except Error as error:
                 step = replace(step, error=error.at())
             self.steps[path] = steps[path] = step
         return steps
@@ -189,7 +183,7 @@ class Plan:
         if spec.type in ANNOTATIONS or step.name in wiring.passes:
             return replace(step, passes=wiring.passes.get(step.name, {}))
         if inner:
-            loop, prefix = _loop(node, spec), f"{step.node}."
+            loop, prefix = _loop(node, spec, inner), f"{step.node}."
             outputs = {label: prefix + name for label, (name, _) in inner.results.items()}
             steps = self._steps(inner, step)
             needed = {prefix + name for name in inner.needed()}
@@ -217,7 +211,7 @@ class Plan:
             raise InputError(str(error)) from None
 
 
-def _loop(node: Table, spec: NodeSpec) -> Loop | None:
+def _loop(node: Table, spec: NodeSpec, inner: Wiring) -> Loop | None:
     repeat, until = node.get("repeat"), node.get("until")
     counters = int_inputs(spec.inputs)
     if isinstance(repeat, str) and repeat not in counters:
@@ -226,4 +220,29 @@ def _loop(node: Table, spec: NodeSpec) -> Loop | None:
         raise InputError(f"repeat must be a whole number, 0 or more, or the name of an int input, not {repeat!r:.80}")
     if until is not None and until not in spec.outputs:
         raise InputError(f"until: the group has no output '{until}'{suggest(until, spec.outputs)}")
-    return None if repeat is None and until is None else Loop(repeat, until)
+    if repeat is None and until is None:
+        return None
+    if repeat not in (0, 1) and not (_carries(inner) or _has_loop_node(inner)):
+        raise InputError(
+            "every repeat would give the same result, since no output feeds an input that the group uses; "
+            "give an output the name of the input that it should carry, or use a Loop node inside"
+        )
+    return Loop(repeat, until)
+
+
+def _carries(inner: Wiring) -> bool:
+    """Whether a repeat hands anything new to the next. A group that only passes its inputs on loses nothing."""
+    needed = inner.needed()
+    inputs = {name for name in needed if inner.specs[name].type == "input" and not inner.links[name]}
+    made = {name for name, (node, _) in inner.results.items() if inner.links[node].get("value") != (name, "value")}
+    return bool(made & inputs or not made)
+
+
+def _has_loop_node(inner: Wiring) -> bool:
+    """One in a repeated group further in tells of that group."""
+    nodes = inner.graph.nodes
+    return any(
+        nodes[name]["type"] == "loop"
+        or (name in inner.inner and not nodes[name].keys() & {"repeat", "until"} and _has_loop_node(inner.inner[name]))
+        for name in inner.needed()
+    )

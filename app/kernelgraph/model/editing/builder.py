@@ -119,6 +119,10 @@ class Builder:
                 raise InputError(new[0])
         except Error as error:
             raise error.at(check and inside.join(group, check), self.graph.label) from None
+        known = _key_errors(self._wiring)
+        for message, path in _key_errors(wiring).items():
+            if message not in known:
+                raise InputError(message, node=path or None, file=self.graph.label)
         self._wiring = wiring
 
 
@@ -132,6 +136,11 @@ def _faults(wiring: Wiring, name: str) -> list[str]:
         except InputError as error:
             found.append(error.message)
     return found
+
+
+def _key_errors(wiring: Wiring) -> dict[str, str]:
+    """The node's path for each message. A node that is renamed keeps its messages."""
+    return {key.message: path for path, key in wiring.bad_keys() if key.is_error}
 
 
 def _keys(keys: Mapping[str, Any]) -> Table:

@@ -52,9 +52,10 @@ _RULES_BY_TYPE: dict[str, dict[str, Rule]] = {
         **dict.fromkeys(["code", "code_file", "iteration_input"], _TEXT),
         "device": _DEVICE,
     },
+    "pointer": {"recording": _TEXT},
     "python": {**dict.fromkeys(["inputs", "outputs"], _TABLE), **dict.fromkeys(["code", "code_file"], _TEXT)},
     "math.expression": {"formula": _TEXT},
-    "group": {"nodes": _TABLE, "file": _TEXT, "until": _TEXT},
+    "group": {"nodes": _TABLE, "file": _TEXT, "until": _TEXT, "recording": _TEXT},
 }
 
 
@@ -83,11 +84,15 @@ def parse(text: str) -> Table:
         )
     for migrate in MIGRATIONS[version - 1 :]:
         data = migrate(data) | {"format": data["format"] + 1}
+    check(data)
+    return data
+
+
+def check(data: Table) -> None:
     _check(data, {"graph": _TABLE, "nodes": _TABLE})
     check_settings(data.get("graph", {}))
     for name, node in data.get("nodes", {}).items():
         check_node(name, node)
-    return data
 
 
 def check_settings(settings: Table) -> None:
@@ -101,7 +106,10 @@ def check_node(name: str, node: object, around: tuple[str, ...] = ()) -> None:
     name = ".".join(path)
     if len(around) > DEEPEST:
         raise InputError(f"groups are nested more than {DEEPEST} deep; ungroup some", node=path[0])
-    if not isinstance(node, dict) or "type" not in node:
+    if not isinstance(node, dict):
+        header = "".join(f"nodes.{group}." for group in around) + "nodes"
+        raise InputError(f"'{path[-1]}' is under [{header}], where only nodes go; move it above that line")
+    if "type" not in node:
         raise InputError('it has no type; add one, such as type = "kernel"', node=name)
     _check(node, _NODE_RULES, name)
     _check(node, _RULES_BY_TYPE.get(node["type"], {}), name)

@@ -1,0 +1,264 @@
+"""The keys that a graph file may have, and what was probably meant by any other.
+
+A near miss of a real key, or a real key in the wrong place, is an error, since its setting would be dropped. Any other
+unknown key gives a warning.
+"""
+
+import difflib
+import functools
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from kernelgraph.model import formula
+from kernelgraph.model.errors import suggest
+from kernelgraph.model.optimizer import OPTIONS, OWN_OPTIONS
+from kernelgraph.model.ports import RANGES, Table
+from kernelgraph.model.specs import ANNOTATIONS, CORE, EXPRESSION, Library, NodeSpec
+from kernelgraph.model.storage.schema import DEFAULTS
+
+Place: TypeAlias = tuple[str, ...]  # the keys that lead to a value, from the top of a file
+
+
+@dataclass(frozen=True)
+class BadKey:
+    place: Place
+    message: str
+    meant: Place | None = None  # where its value belongs, if that is known
+    value: Any = None  # what it should hold, if the fault is in that
+    is_error: bool = True
+
+
+_TOP = ("format", "graph", "fit", "nodes")
+_SETTINGS = {"graph": tuple(DEFAULTS), "fit": ("loss", "steps", *OPTIONS)}
+_ALL_SETTINGS: dict[str, Place] = {key: (table, key) for table, keys in _SETTINGS.items() for key in keys}
+_CODE = ("inputs", "outputs", "code", "code_file")
+_LIMITS = (*RANGES, "choices")
+_COMPUTING = ("type", "position", "values", "links", "fit", "bypass")
+_GROUP = (*_COMPUTING, "repeat", "until", "recording")
+_NODES = {
+    "kernel": (*_COMPUTING, *_CODE, "dim", "block_dim", "iterations", "iteration_input", "carry", "device"),
+    "python": (*_COMPUTING, *_CODE),
+    "input": (*_COMPUTING[:-1], "data", "doc", *_LIMITS, "optional", "sample", "shape"),
+    "output": (*_COMPUTING[:-1], "name", "doc"),
+    "group": (*_GROUP, "nodes", "file"),
+    EXPRESSION: (*_COMPUTING, "formula"),
+    "time": _COMPUTING[:-1],
+    "loop": _COMPUTING[:-1],
+    "pointer": (*_COMPUTING[:-1], "recording"),
+    "note": ("type", "position", "text", "size"),
+    "backdrop": ("type", "position", "text", "size", "color"),
+}
+_PORTS = {
+    ("kernel", "inputs"): (*_LIMITS, "optional", "static"),
+    ("kernel", "outputs"): ("shape", "fill"),
+    ("python", "inputs"): (*_LIMITS, "optional"),
+    ("python", "outputs"): (),
+}
+
+
+def _homes() -> dict[str, str]:
+    """Where each real key goes, in words."""
+    homes: dict[str, list[str]] = {key: ["at the top of the file"] for key in _TOP}
+    for table, keys in _SETTINGS.items():
+        for key in keys:
+            homes.setdefault(key, []).append(f"in [{table}]")
+    for key in dict.fromkeys(key for keys in _NODES.values() for key in keys):
+        titles = [CORE[kind].title for kind, keys in _NODES.items() if key in keys]
+        where = "on a node that computes" if key == "bypass" else "on a node"
+        homes.setdefault(key, []).append(where if key in _COMPUTING else f"on {' or '.join(titles)} nodes")
+    for (kind, side), keys in _PORTS.items():
+        for key in keys if kind == "kernel" else ():
+            homes.setdefault(key, []).append(f"among the options of a kernel's {side[:-1]}")
+    return {key: ", or ".join(places) for key, places in homes.items()} | {"attributes": "on a port of type bundle"}
+
+
+_HOMES = _homes()
+_LONG_KEYS = tuple(key for key in _HOMES if len(key) > 4)  # far from its place, too many words are like a short one
+# What other programs, or other places in a file, call a key. The first that is real in that place was meant.
+_SYNONYMS = {
+    word: meant.split()
+    for words, meant in {
+        "repeat repeats iterations iters steps substeps": "iterations repeat steps",
+        "dim shape size dimensions launchdim": "dim shape",
+        "dtype datatype": "data type",
+        "description": "doc",
+        "file": "code_file",
+        "name": "title",
+        "expression expr": "formula",
+        "minimum": "min",
+        "maximum": "max",
+        "pos": "position",
+        "vals": "values",
+        "blocksize": "block_dim",
+        "framerate": "fps",
+        "numframes nframes framecount": "frames",
+        "learningrate": "lr",
+        "epochs": "steps",
+    }.items()
+    for word in words.split()
+}
+
+
+def of_file(data: Table) -> list[BadKey]:
+    """Those outside its nodes."""
+    found = list(_strays(data, (), _TOP, _ALL_SETTINGS))
+    for name, known in _SETTINGS.items():
+        if isinstance(table := data.get(name, {}), dict):
+            found += _strays(table, (name,), known, _ALL_SETTINGS | {key: (key,) for key in _TOP})
+        else:
+            found.append(BadKey((name,), f"'{name}' must be a table here; the list of inputs to fit goes on a node"))
+    if isinstance(fit := data.get("fit"), dict) and "optimizer" not in fit:
+        for key in (key for key in OWN_OPTIONS["sgd"] if fit.get(key)):
+            message = f"'{key}' in [fit] is an option of sgd, and the default is adam; add optimizer = \"sgd\""
+            found.append(BadKey(("fit", key), message))
+    return found
+
+
+def of_node(name: str, node: Table, spec: NodeSpec, library: Library) -> list[BadKey]:
+    """Not those of the nodes inside it. Nothing is known of the keys of a type that is not installed."""
+    place: Place = ("nodes", name)
+    kind = node["type"]
+    if kind not in CORE and kind not in library:
+        meant, place = _nearest(kind, (*CORE, *library)), (*place, "type")
+        return [BadKey(place, f"unknown node type '{kind}'; did you mean '{meant}'?", place, meant)] if meant else []
+    known = _NODES.get(kind) or (_GROUP if spec.is_group else _COMPUTING)
+    found: list[BadKey] = []
+    if node.keys() - known:
+        ports: dict[str, Place] = {port: (*place, "values", port) for port in spec.inputs}
+        ports |= {"default": ports["value"]} if kind == "input" else {}
+        found += _strays(node, place, known, _ALL_SETTINGS, ports)
+    if kind in ("kernel", "python"):
+        for side in ("inputs", "outputs"):
+            found += _of_ports(node.get(side, {}), (*place, side), _PORTS[kind, side], known)
+    if not spec.problem and kind not in ANNOTATIONS:
+        found += _of_inputs(node, place, spec, known)
+    return found
+
+
+def _of_ports(ports: object, place: Place, options: tuple[str, ...], node_keys: Collection[str]) -> Iterator[BadKey]:
+    """A side of a node, or the attributes of a bundle."""
+    for name, port in ports.items() if isinstance(ports, dict) else ():
+        if not isinstance(port, dict):
+            continue
+        here, is_bundle = (*place, name), port.get("type") == "bundle"
+        own = ("attributes", *(key for key in options if key not in ("shape", "fill"))) if is_bundle else options
+        if port.keys() - (known := ("type", "doc", *own)):
+            # What follows a [nodes.N.inputs.X] header lands in that table.
+            slid = _ALL_SETTINGS | {key: (*place[:2], key) for key in node_keys}
+            value = (*place[:2], "values", name)
+            yield from _strays(
+                port, here, known, slid, {"value": value, "default": value} if place[2:] == ("inputs",) else {}
+            )
+        if is_bundle:
+            inner = tuple(key for key in options if key not in _LIMITS) or ("optional",)
+            yield from _of_ports(port.get("attributes"), (*here, "attributes"), inner, node_keys)
+
+
+def _of_inputs(node: Table, place: Place, spec: NodeSpec, node_keys: Collection[str]) -> Iterator[BadKey]:
+    """The tables and the list that name a node's inputs."""
+    is_formula = spec.type == EXPRESSION  # whose spec has an input for whatever is linked or set
+    inputs = formula.translate(node["formula"])[0] if is_formula and "formula" in node else spec.inputs
+    for table in ("links", "values"):
+        for port, value in node.get(table, {}).items():
+            if port in inputs or (port == "meta" and isinstance(value, dict)):
+                continue
+            here, message = (*place, table, port), f"it has a link or value for '{port}', but no such input"
+            unset = [name for name in inputs if name not in node.get("links", {}) | node.get("values", {})]
+            if meant := _nearest(port, tuple(unset if is_formula else inputs)):
+                yield BadKey(here, f"{message}; did you mean '{meant}'?", (*place, table, meant))
+            elif is_formula:  # the editor keeps a link while the formula is being retyped
+                if table == "values":
+                    yield BadKey(here, f"its formula has no '{port}'{suggest(port, unset)}", is_error=bool(unset))
+            elif home := ((*place, port) if port in node_keys else _ALL_SETTINGS.get(port)):
+                yield BadKey(here, f"{message}; '{port}' belongs {_HOMES[port]}", home)
+            else:
+                yield BadKey(here, message + suggest(port, inputs))
+    ticks = node.get("fit", [])
+    if not isinstance(ticks, list) or not all(isinstance(port, str) for port in ticks):
+        yield BadKey((*place, "fit"), f'fit must be a list of inputs, such as ["{next(iter(spec.inputs), "value")}"]')
+        return
+    for port in (port for port in ticks if port not in spec.inputs):
+        here, message = (*place, "fit"), f"fit names '{port}', but it has no such input"
+        if meant := _nearest(port, tuple(spec.inputs)):
+            yield BadKey(here, f"{message}; did you mean '{meant}'?", here, [meant if p == port else p for p in ticks])
+        else:
+            yield BadKey(here, message + suggest(port, spec.inputs), is_error=False)
+
+
+def _strays(
+    table: Table, place: Place, known: Collection[str], elsewhere: Mapping[str, Place], ports: Mapping[str, Place] = {}
+) -> Iterator[BadKey]:
+    """`elsewhere` has the keys that may have slid here from another table, and `ports` the values that could."""
+    for key, value in table.items():
+        if key in known or (key == "meta" and isinstance(value, dict)):
+            continue
+        subject, bad = f"'{key}'{_within(place)}", functools.partial(BadKey, (*place, key))
+        fault = f"{subject} belongs {_HOMES[key]}" if key in _HOMES else f"{subject} is not a key"
+        synonym = next((meant for meant in _SYNONYMS.get(_plain(key), ()) if meant in known), None)
+        if key in ports:
+            yield _as_value(bad(subject), value, ports[key])
+        elif meant := _table_meant(key, value, place, known, ports):
+            yield bad(f"{fault}; did you mean '{'.'.join(meant[len(place) :])}'?", meant)
+        elif key in elsewhere and not synonym:
+            yield bad(fault, elsewhere[key])
+        elif near := synonym or _nearest(key, tuple(known), tuple(table)):
+            yield bad(f"{fault}; did you mean '{near}'?", (*place, near))
+        elif key in _HOMES:
+            yield bad(fault)
+        elif near := _nearest(key, tuple(ports), tuple(ports)):
+            yield _as_value(bad(subject), value, ports[near])
+        elif near := _nearest(key, _LONG_KEYS, _LONG_KEYS):
+            yield bad(f"{fault}; did you mean '{near}', which belongs {_HOMES[near]}?", elsewhere.get(near))
+        else:
+            yield bad(f"{fault}, and has no effect; keep your own in a table called meta", is_error=False)
+
+
+def _as_value(key: BadKey, value: Any, meant: Place) -> BadKey:
+    """An input's value or link that was written as a key of its own."""
+    is_link = isinstance(value, str) and value.endswith((".value", ".result"))
+    *node, table, port = (*meant[:-2], "links", meant[-1]) if is_link else meant
+    message = f"{key.message} belongs in the node's {table}; write {table} = {{ {port} = ... }}"
+    return replace(key, message=message, meant=(*node, table, port))
+
+
+def _table_meant(key: str, value: Any, place: Place, known: Collection[str], ports: Collection[str]) -> Place | None:
+    """A table under a wrong name is known by what it holds."""
+    if not (isinstance(value, dict) and value):
+        return None
+    if "nodes" in known and isinstance(value.get("type"), str) and key.isidentifier():
+        return (*place, "nodes", key)
+    if "nodes" in known and all(isinstance(item, dict) and "type" in item for item in value.values()):
+        return (*place, "nodes")
+    if "values" in known and all(name in ports for name in value) and not _nearest(key, ("links", "values")):
+        return (*place, "links" if all(isinstance(item, str) and "." in item for item in value.values()) else "values")
+    telling = {"graph": {"frames", "fps", "device"}, "fit": set(_SETTINGS["fit"])}
+    return next(((name,) for name, keys in telling.items() if not place and keys & value.keys()), None)
+
+
+def _within(table: Place) -> str:
+    """Which table a key is in. A message about a node names that already."""
+    if table[:1] != ("nodes",):
+        return f" in [{table[0]}]" if table else " at the top of the file"
+    return f" in {'.'.join(table[2:])}" if table[2:] else ""
+
+
+def _plain(key: str) -> str:
+    return "".join(filter(str.isalnum, key.casefold()))
+
+
+@functools.lru_cache(maxsize=1024)
+def _nearest(key: str, known: tuple[str, ...], present: tuple[str, ...] = ()) -> str | None:
+    """One letter changed in a short key often makes another word, so that counts only if the key is not `present`."""
+    word, scores = _plain(key), {}
+    for name in known:
+        other = _plain(name)
+        score = difflib.SequenceMatcher(None, word, other).ratio() if abs(len(word) - len(other)) < 5 else 0
+        if sorted(word) == sorted(other):
+            scores[name] = 1 + score
+        elif len(word) == len(other) < 6:
+            if len(word) > 2 and name not in present and sum(a != b for a, b in zip(word, other, strict=True)) == 1:
+                scores[name] = score
+        elif score >= 0.8:
+            scores[name] = score
+    return max(scores, key=scores.__getitem__, default=None)
