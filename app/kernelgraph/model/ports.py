@@ -115,7 +115,7 @@ def repeats(node: Table) -> bool:
 
 def carry_of(node: Table) -> dict[str, str]:
     """A Kernel node's `carry`. TOML reads `geo.points = "y"` as a table in a table, unless the key is in quotes."""
-    written, pairs = node.get("carry", {}), {}
+    written, pairs = node.get("carry", {}), dict[str, Any]()
     for name, item in written.items() if isinstance(written, dict) else [("", None)]:
         pairs |= {f"{name}.{key}": part for key, part in item.items()} if isinstance(item, dict) else {name: item}
     if not all(isinstance(output, str) for output in pairs.values()):

@@ -41,7 +41,7 @@ def read_carry(
     # An attribute that an output bundle adds is not an input, but the next iteration starts from it.
     namesakes = [name for name in given if name in taken or taken.get(name.partition(".")[0]) == BUNDLE]
     pairs = {name: name for name in namesakes if repeats(node) and not written.keys() & {name, name.partition(".")[0]}}
-    carry = {}
+    carry: dict[str, str] = {}
     for name, output in (pairs | dict(sorted(written.items()))).items():  # an attribute's own pair after its bundle's
         for side, port, ports in (("input", name, taken), ("output", output, given)):
             if name in written and port not in ports:
