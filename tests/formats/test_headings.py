@@ -23,11 +23,13 @@ def read(tmp_path):
     [
         ("x,true,pred|0,1.5,2|1,2.5,3", {"x": [0, 1], "true": [1.5, 2.5], "pred": [2, 3]}),
         ("sus,inf,nan,None|9,1,0,4", {"sus": [9], "inf": [1], "nan": [0], "_None": [4]}),
+        ("x,true", {"x": [], "true": []}),
         ("Na,K|1,2", {"Na": [1], "K": [2]}),
         ("time,depth|s,m|1,2|3,4", {"time": [1, 3], "depth": [2, 4]}),
         ("Dive 7||v,a,T,share|km/h,m/s^2,°C,%|1,2,3,4", {"v": [1], "a": [2], "T": [3], "share": [4]}),
         ("day,n,rho|yyyy-mm-dd,-,kg m-3|2024-01-02,1,2", {"n": [1], "rho": [2]}),
         ("time,count|Seconds,|1,2", {"time": [1], "count": [2]}),
+        ("# time depth|# s m|1 2", {"time": [1], "depth": [2]}),
         ("depth|m|1|2", {"depth": [1, 2]}),
         ("time,depth||s,m||1,2", {"time": [1], "depth": [2]}),
         ("Dive,north||t,h|1,2", {"t": [1], "h": [2]}),
@@ -104,7 +106,8 @@ def test_years_beside_a_word_or_under_a_title(read, above):
     [
         ("time,depth|moons,fathoms|1,2", "auto", 2, "the header could be this row or the one above"),
         ("x,y|error,error|1,2", "auto", 2, "the header could be this row or the one above"),
-        ("x,y|-,-|1,2", "auto", 2, "units or missing values"),
+        ("Dive||time,depth|moons,fathoms|1,2", "auto", 4, "the header could be this row or the one above"),
+        ("name,x,y|,-,-|A,1,2", "auto", 2, "units or missing values"),
         ("day,high,low|2024-01-01,M,M|2024-01-02,3,1", "auto", 2, "'M' in column 2 is not a number"),
         ("x,y|1,|bad,worse|3,4|5,6", "auto", 3, "'bad' in column 1 is not a number"),
         ("x,y|1,2", "no", 1, "'x' in column 1 is not a number"),

@@ -47,7 +47,7 @@ def divide(rows: list[Row], numeric: list[int], header: str) -> tuple[Row, list[
     top = _Top(rows[:SAMPLE], numeric)
     at = None if header == "no" else top.row_of_words()
     if at is None:
-        at = next(at for at in range(len(top.rows)) if not top.is_title(at, header))
+        at = next((at for at in range(len(top.rows)) if not top.is_title(at, header)), 0)
         if header == "auto" and top.could_be_headings(at):
             raise _undecided(rows[at])
         if header != "yes":
@@ -58,10 +58,19 @@ def divide(rows: list[Row], numeric: list[int], header: str) -> tuple[Row, list[
         at += 1
     if at + 1 < len(top.rows) and top.is_units(at + 1):
         return rows[at], rows[at + 2 :]
-    if at + 1 < len(rows) and {*rows[at + 1].cells} == {"-"}:
+    if at + 1 < len(rows) and {*rows[at + 1].cells} <= {"", "-"}:
         message = "under the header, these dashes could be units or missing values; remove them, or write nan"
         raise InputError(message, line=rows[at + 1].line)
     return rows[at], rows[at + 1 :]
+
+
+def is_names(cells: list[str]) -> bool:
+    """Whether there is text, and no figure. Beside text, true and inf are words too."""
+    return any(map(_is_text, cells)) and not any(map(_is_figure, cells))
+
+
+def is_unit(cell: str) -> bool:
+    return bool(cell == "-" or _MARKED_UNIT.fullmatch(cell) or _BARE_UNIT.fullmatch(cell))
 
 
 def _undecided(row: Row) -> InputError:
@@ -106,9 +115,8 @@ class _Top:
         return any(_pattern(row.cell(k)) == _pattern(other.cell(k)) for k in columns for other in self.rows[at + 1 :])
 
     def is_words(self, at: int) -> bool:
-        """Whether it has text and no figures over the numbers. One cell over several columns is a title."""
-        cells, is_alone = self.cells(at), self.rows[at].width == 1 and self.numeric != [0]
-        return any(map(_is_text, cells)) and not any(map(_is_figure, cells)) and not is_alone
+        """Whether it has names over the numbers. One cell over several columns is a title."""
+        return is_names(self.cells(at)) and (self.rows[at].width > 1 or self.numeric == [0])
 
     def names_every_column(self, at: int) -> bool:
         """The first may have no name, as when it is an index."""
@@ -125,9 +133,8 @@ class _Top:
 
     def is_units(self, at: int) -> bool:
         cells = [cell for cell in self.cells(at) if cell not in ("", "-")]
-        is_unit = (_MARKED_UNIT.fullmatch(cell) or _BARE_UNIT.fullmatch(cell) for cell in cells)
         labels = [k for k in self.labels(at) if self.rows[at].cell(k) != "-"]
-        return bool(cells) and all(is_unit) and not self.recurs(at, labels)
+        return bool(cells) and all(map(is_unit, cells)) and not self.recurs(at, labels)
 
     def row_of_words(self) -> int | None:
         """The headings, if they are words. Titles and settings may come before them, and units after."""
@@ -151,7 +158,8 @@ class _Top:
         is_full = all(above.cell(k) for k in self.numeric if k)
         if self.is_units(at):
             return is_full or all(_MARKED_UNIT.fullmatch(cell) for cell in self.cells(at) if cell)
-        is_setting = above.width <= 2 and (at > 1 or above.cell(0).endswith((":", "=")))
+        is_listed = at > 1 and self.rows[at - 2].width == 2 and self.rows[at - 2].line + 1 == above.line
+        is_setting = above.width == 2 and (is_listed or above.cell(0).endswith((":", "=")))  # a name and its value
         if not self.names_every_column(at - 1) or is_setting:
             return False
         if any(map(SPOILT.search, self.cells(at))) or self.recurs(at, self.labels(at)):

@@ -15,7 +15,7 @@ import numpy as np
 
 from kernelgraph.formats import numbers
 from kernelgraph.formats.files import contents, decoded, reading, writing
-from kernelgraph.formats.headings import SAMPLE, SPOILT, Row, divide
+from kernelgraph.formats.headings import SAMPLE, SPOILT, Row, divide, is_names, is_unit
 from kernelgraph.model.editing.edits import free_name
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array, Bundle
@@ -44,7 +44,7 @@ def read(path: Path, decimal: str = "auto", header: str = "auto") -> Bundle:
         if text.count('"') % 2 and (runaway := next((row for row in rows if "\n" in "".join(row.cells)), None)):
             raise InputError("a quote on this line is never closed; close it or remove it", line=runaway.line)
         numeric = _numeric_columns(rows)
-        if len(rows) == 1 and (header == "yes" or (header == "auto" and not numeric)):
+        if len(rows) == 1 and (header == "yes" or (header == "auto" and is_names(rows[0].cells))):
             return dict.fromkeys(_names(rows[0], range(rows[0].width)), np.zeros(0))
         if not numeric:
             raise InputError("no column holds numbers", line=rows[-1].line, source=separator.join(rows[-1].cells)[:200])
@@ -77,12 +77,15 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
 
 
 def _without_comments(text: str, may_have_header: bool) -> str:
-    """One that is just above the first row may be its header, as NumPy writes it. Lines keep their numbers."""
-    top = re.match(r"(?P<above>(?:(?:#.*)?\n)*)#(?P<header>.*)\n(?P<row>[ \t]*[-+.\d].*)", text)
-    if may_have_header and top and not SPOILT.search(top["header"]):
-        separator = next((mark for mark in ",;\t" if mark in top["row"]), None)
-        if len(top["header"].split(separator)) == len(top["row"].split(separator)):
-            text = top["above"] + text[top.start("header") :]
+    """Those just above the first row may be its header and units, as NumPy writes them. Lines keep their numbers."""
+    top = re.match(r"((?:(?:#.*)?\n)*#.*)\n([ \t]*[-+.\d].*)", text)
+    if may_have_header and top:
+        lines, separator = top[1].split("\n"), next((mark for mark in ",;\t" if mark in top[2]), None)
+        fits = [len(line[1:].split(separator)) == len(top[2].split(separator)) for line in ["", *lines]]
+        has_units = fits[-1] and fits[-2] and all(is_unit(cell.strip()) for cell in lines[-1][1:].split(separator))
+        at = len(lines) - 1 - (has_units and len(lines) > 1)
+        if fits[-1] and not SPOILT.search(lines[at][1:]):
+            text = "\n".join([*lines[:at], *(line[1:] for line in lines[at:])]) + text[top.end(1) :]
     return re.sub(r"(?m)^(#( .*|#.*|)|//.*)$", "", text)
 
 
