@@ -56,6 +56,9 @@ def test_an_old_driver(machine, caplog):
         remove_gpus(patch)
         patch.setattr(wp, "get_cuda_driver_version", lambda: (12, 4))
         falls_back(caplog, "supports CUDA 12.4, and Warp needs a driver for CUDA 13")
+        patch.setattr(wp, "get_cuda_driver_version", lambda: None)
+        devices._start_up_output.append("Warp CUDA error: needs 12.0, but the current driver only supports CUDA 11.8")
+        falls_back(caplog, "supports CUDA 11.8, and Warp needs a driver for CUDA 13")
 
 
 def test_only_a_drivers_fault_is_kept_from_warps_start(machine, caplog, capfd):

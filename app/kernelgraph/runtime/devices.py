@@ -18,7 +18,8 @@ from kernelgraph.model.storage import kernel_cache
 
 Device: TypeAlias = Any
 
-_DRIVER_FAULT = re.compile(r"Warp CUDA error(?! 100\b)")  # 100 means that there is no GPU, or that it was hidden
+_DRIVER_FAULT = re.compile(r"Warp CUDA error(?! 100\b).*")  # 100 means that there is no GPU, or that it was hidden
+_OLDEST_DRIVERS = re.compile(r"driver only supports CUDA (\d+)\.(\d+)")  # Warp does not load these, so has no version
 _start_up_output: list[str] = []
 
 
@@ -112,7 +113,9 @@ def _obstacle(name: str) -> str | None:
         if _means(name, device.alias) and _is_too_old(device):
             needed = min(wp.get_cuda_supported_archs())
             return f"the GPU {device.alias} ({device.name}) is sm_{device.arch}, and Warp needs sm_{needed} or later"
-    driver, toolkit = wp.get_cuda_driver_version(), wp.get_cuda_toolkit_version()
+    output, toolkit = "".join(_start_up_output), wp.get_cuda_toolkit_version()
+    oldest = _OLDEST_DRIVERS.search(output)
+    driver = (int(oldest[1]), int(oldest[2])) if oldest else wp.get_cuda_driver_version()
     if driver and toolkit and driver[0] < toolkit[0]:
         return f"the NVIDIA driver supports CUDA {driver[0]}.{driver[1]}, and Warp needs a driver for CUDA {toolkit[0]}"
-    return next((line.strip() for line in _start_up_output if _DRIVER_FAULT.match(line)), None)
+    return fault[0].partition(" (in function")[0] if (fault := _DRIVER_FAULT.search(output)) else None
