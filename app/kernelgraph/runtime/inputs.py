@@ -13,6 +13,7 @@ from kernelgraph.model import precision
 from kernelgraph.model.digests import fingerprint
 from kernelgraph.model.errors import InputError, describe, prefixed
 from kernelgraph.model.generics import is_generic, is_weak
+from kernelgraph.model.lengths import check_lengths
 from kernelgraph.model.types import ANY, DOUBLE, FLOAT, PATH, Type
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.value import Value
@@ -41,6 +42,7 @@ class Inputs:
         elif not isinstance(value, np.ndarray) or np.may_share_memory(data, value):
             data = data.copy()
         given = Value(_type_of(step, port, data), data, written=value)
+        _check_shape(step, given)
         if precision.holds_float(step.spec, declared) and isinstance(value, int | float):
             given.unrounded = Value(ANY, np.asarray(value, float), written=value)
         self.put(step, port, given)
@@ -100,12 +102,9 @@ class Inputs:
         if socket not in self._constants:
             data = step.values[port]
             written = dict.fromkeys(data, ()) if isinstance(data, dict) else ()  # a graph file has only plain numbers
-            kind = (
-                ANY
-                if getattr(step, "exact", False) and precision.holds_float(step.spec, declared)
-                else _type_of(step, port, data)
-            )
-            self._constants[socket] = Value(kind, data, fingerprint(data), written)
+            kind = ANY if step.exact and precision.holds_float(step.spec, declared) else _type_of(step, port, data)
+            _check_shape(step, value := Value(kind, data, fingerprint(data), written))
+            self._constants[socket] = value
         return self._constants[socket]
 
 
@@ -114,6 +113,8 @@ def received(step: Step, port: str, value: Value) -> Value:
     declared = step.spec.inputs[port]
     if not is_generic(step.spec, declared):  # those are converted together, once all of them are known
         value = in_type_of(step, port, value)
+    if declared.shape is not None:
+        _check_shape(step, value)
     if declared.min is not None or declared.max is not None or declared.choices:
         value.check(declared)
     return Value(PATH, str(step.graph.locate(str(value.host)))) if declared.type == PATH and value.host else value
@@ -122,9 +123,9 @@ def received(step: Step, port: str, value: Value) -> Value:
 def in_type_of(step: Step, port: str, value: Value) -> Value:
     """Converted for an input. A typed number that is on its way to a double passes a `float` port unrounded."""
     declared = step.spec.inputs[port]
-    if getattr(step, "exact", False) and precision.is_result(step.node, step.spec):
+    if step.exact and precision.is_result(step.node, step.spec):
         return value.converted(FLOAT) if is_weak(value.form) and not value.shape else value
-    if getattr(step, "exact", False) and precision.holds_float(step.spec, declared):
+    if step.exact and precision.holds_float(step.spec, declared):
         value = value.unrounded or value
         if is_weak(value.form) and value.dtype.kind == "f" and not value.shape:
             return value
@@ -135,7 +136,7 @@ def in_type_of(step: Step, port: str, value: Value) -> Value:
 
 def reading(step: Step, number: float) -> Value:
     """A time, as a Time or a Loop node gives it."""
-    if getattr(step, "exact", False):
+    if step.exact:
         return Value(ANY, np.asarray(number, np.float64), written=number)
     return Value(FLOAT, np.asarray(number, np.float32))
 
@@ -150,6 +151,11 @@ def _type_of(step: Step, port: str, data: Any) -> Type:
     declared = step.spec.inputs[port]
     kind = declared.type_of(data)
     return ANY if kind.name == "any" and is_generic(step.spec, declared) else kind
+
+
+def _check_shape(step: Step, value: Value) -> None:
+    if step.spec.type == "input":
+        check_lengths(step.spec.inputs["value"], value.shape)
 
 
 def _has_doubles(value: Value) -> bool:

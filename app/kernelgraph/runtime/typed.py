@@ -16,9 +16,7 @@ from kernelgraph.runtime.value import Value
 
 def bind(step: Step, inputs: Mapping[str, Value]) -> tuple[generics.Binding, dict[str, Value]]:
     """A library node's types, and its inputs in those."""
-    binding = generics.resolve(
-        step.spec, {name: value.form for name, value in inputs.items()}, getattr(step, "exact", False)
-    )
+    binding = generics.resolve(step.spec, {name: value.form for name, value in inputs.items()}, step.exact)
     values = dict(inputs)
     for name, kind in binding.inputs.items():
         value = values[name]

@@ -9,9 +9,10 @@ import numpy as np
 
 from kernelgraph.model.values import plain
 from kernelgraph.tracing.recording import broadcast
-from kernelgraph.tracing.tracer import RULES, DType, Tracer, node, rule, traced
+from kernelgraph.tracing.tracer import RULES, DType, Same, Tracer, node, rule, traced
 
 _BOOL = np.dtype(bool)
+_INTEGERS = np.arange(2)
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _LOGIC = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor", np.logical_not: "not"}
 _ON_BOOLS = dict(zip((np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert), _LOGIC, strict=True))
@@ -181,7 +182,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 @rule(np.round, np.around)
 def round_(a: Any, decimals: int = 0) -> Any:
     if a.dtype.kind in "iu" and decimals >= 0:
-        return a
+        return Same(a) if np.round(_INTEGERS) is _INTEGERS else a  # NumPy copies them only from version 2.4
     if not decimals:
         return np.rint(a)
     scale = 10.0 ** abs(decimals)
@@ -198,13 +199,16 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 
 
 @rule(np.astype)
-def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
-    return traced(x, np.dtype(dtype))
+def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer | Same:
+    return Same(x) if not copy and x.dtype == np.dtype(dtype) else traced(x, np.dtype(dtype))
 
 
-@rule(np.copy, np.real)
+@rule(np.copy)
 def copy(a: Tracer) -> Tracer:
     return a
+
+
+RULES[np.real] = lambda val: Same(val)
 
 
 @rule(np.full_like)

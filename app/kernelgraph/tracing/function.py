@@ -19,8 +19,11 @@ from kernelgraph.runtime.inputs import on_host
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.tracing import eager as eagerly
+from kernelgraph.tracing import exact_types
+from kernelgraph.tracing.guards import Guards
 from kernelgraph.tracing.recording import UNDER_WAY, refusal
-from kernelgraph.tracing.trees import mapped
+from kernelgraph.tracing.tracer import check_ordinary
+from kernelgraph.tracing.trees import mapped, outline, writing_back
 from kernelgraph.tracing.version import Version
 
 if TYPE_CHECKING:
@@ -43,7 +46,7 @@ class Function:
             self._signature = inspect.signature(function)
         except ValueError:  # one that is written in C
             self._signature = inspect.signature(lambda *x, **options: None)
-        self._versions: dict[Hashable, list[Version]] = {}
+        self._versions: dict[Hashable, dict[Version, Guards]] = {}
         self._kernels = Kernels(Options(), Stats())
         self._lock = threading.RLock()
 
@@ -56,8 +59,7 @@ class Function:
         if UNDER_WAY.get():  # it becomes part of the function that calls it
             return self._function(*args, **kwargs)
         if self._is_eager:
-            named = {name: _for_eager(name, value) for name, value in kwargs.items()}
-            return eagerly.ordinary(self._function(*(_for_eager(str(k), x) for k, x in enumerate(args, 1)), **named))
+            return self._run_eagerly(args, kwargs)
         with self._lock:
             version, arrays = self._version(args, kwargs)
             return version.run(arrays, self._kernels)
@@ -72,16 +74,31 @@ class Function:
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """The graph that a call with these arguments runs."""
-        with self._lock:
-            version, arrays = self._version(args, kwargs)
+        version, arrays = self._lasting_version(args, kwargs)
         return version.whole_graph(self._name, arrays)
 
     def to_onnx(self, /, *args: Any, opset: int = onnx.OPSET, **kwargs: Any) -> "ModelProto":
         """That graph as an ONNX model, whose inputs are the array arguments."""
-        with self._lock:
-            version, _ = self._version(args, kwargs)
+        version, arrays = self._lasting_version(args, kwargs)
         with version.placing_errors():
-            return onnx.model(version.graph, opset, self._name, version.constants)
+            return onnx.model(version.guarded_graph(arrays), opset, self._name, version.constants)
+
+    def _run_eagerly(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        passed = [_for_eager(str(position), value) for position, value in enumerate(args, 1)]
+        named = {name: _for_eager(name, value) for name, value in kwargs.items()}
+        with writing_back((args, kwargs), (passed, named), eagerly.ordinary):
+            return eagerly.ordinary(self._function(*passed, **named))
+
+    def _lasting_version(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Version, list[Array]]:
+        with self._lock:
+            version, arrays = self._version(args, kwargs)
+            again, _ = self._version(args, kwargs)
+        if again is not version and not again.is_like(version):
+            raise refusal(
+                f"{self._name} uses other numbers on each call, such as random ones, and a graph would keep one "
+                "call's for good; pass those numbers as an argument"
+            )
+        return version, arrays
 
     def _version(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Version, list[Array]]:
         bound = self._signature.bind(*args, **kwargs)
@@ -91,6 +108,7 @@ class Function:
         named: list[tuple[str, Array]] = []
         words: list[str] = []
         constants: list[object] = []
+        objects: list[object] = []
 
         def note(name: str, leaf: Any) -> None:
             if isinstance(leaf, np.ndarray):
@@ -99,22 +117,35 @@ class Function:
                 words.append(f"{name}: {leaf.dtype.name}" + f"[{', '.join(':' * leaf.ndim)}]" * bool(leaf.ndim))
             else:
                 constants.append(_key_of(name, leaf))
+                objects.append(leaf)
                 words.append(f"{name}={reprlib.repr(leaf)}")
 
         def call(tracers: list[Any]) -> Any:
             rest = iter(tracers)
             bound.arguments |= mapped(lambda _, leaf: next(rest) if isinstance(leaf, np.ndarray) else leaf, arguments)
-            return self._function(*bound.args, **bound.kwargs)
+            before = {name: outline(value) for name, value in bound.arguments.items()}
+            with exact_types.seen_by(guards.calling_type):
+                results = self._function(*bound.args, **bound.kwargs)
+            for name, value in bound.arguments.items():
+                if outline(value) != before[name]:
+                    raise refusal(f"a traced function cannot change its argument '{name}'; return the new values")
+            return results
 
         key = repr(mapped(note, arguments)), *constants
         arrays = [array for _, array in named]
-        if version := next((version for version in self._versions.get(key, ()) if version.serves(arrays)), None):
-            _log.debug("cache hit: %r", version)
-            return version, arrays
+        known = self._versions.get(key, {})
+        older = next((version for version in known if version.serves(arrays)), None)
+        if older and known[older].hold():
+            _log.debug("cache hit: %r", older)
+            return older, arrays
+        guards = Guards(self._function, objects)  # first, so that a change that the function makes counts too
         version = Version(f"{self._name}({', '.join(words)})", call, named)
-        self._versions.setdefault(key, []).append(version)
+        self._versions.setdefault(key, known)[version] = guards
+        if older:
+            version.take_over(older)
+            del known[older]
         _log.info("tracing %r gave %d nodes", version, len(version.graph.nodes))
-        if sum(map(len, self._versions.values())) == _MANY_VERSIONS:
+        if not older and sum(map(len, self._versions.values())) == _MANY_VERSIONS:
             advice = "pass a number that keeps changing as np.asarray(number), and avoid reading lengths"
             _log.warning("%s has been traced %d times; %s", self._name, _MANY_VERSIONS, advice)
         return version, arrays
@@ -134,8 +165,10 @@ def jit(function: Callable[..., Any] | None = None, *, eager: bool = False) -> A
 
 def _as_array(name: str, leaf: Any) -> Any:
     """Any kind of array as NumPy's, and anything else as it is."""
-    if isinstance(leaf, np.ma.MaskedArray | np.matrix):
-        raise refusal(f"argument '{name}' is a {type(leaf).__name__}, which has rules of its own; pass a plain array")
+    if type(leaf) is np.ndarray:
+        return leaf
+    if isinstance(leaf, np.ndarray):
+        check_ordinary(leaf, f"argument '{name}'")
     try:
         return on_host(leaf) if hasattr(leaf, "__dlpack__") else leaf
     except Error as error:

@@ -68,7 +68,10 @@ def users_place() -> Place:
 
 
 def refusal(message: str) -> InputError:
-    return users_place().error(message)
+    error = users_place().error(message)
+    if under_way := UNDER_WAY.get():
+        under_way.refused = error
+    return error
 
 
 class Recording:
@@ -77,6 +80,7 @@ class Recording:
         self.places: dict[str, Place] = {}
         self.constants: dict[str, Array] = {}  # by their input nodes
         self.read: set[Axis] = set()  # the graph holds only for the lengths that these have now
+        self.refused: InputError | None = None  # a function that caught it went another way than on real arrays
         self._known: dict[object, str] = {}
         self._counts: Counter[str] = Counter()
 

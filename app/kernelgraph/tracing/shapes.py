@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.tracing.elementwise import common_type
 from kernelgraph.tracing.recording import Length, derived, product
-from kernelgraph.tracing.tracer import RULES, Tracer, node, rule, traced
+from kernelgraph.tracing.tracer import RULES, Same, Tracer, is_integer, node, rule, traced
 
 RULES[np.shape], RULES[np.ndim] = operator.attrgetter("shape"), operator.attrgetter("ndim")
 RULES[np.size] = lambda a, axis=None: a.size if axis is None else a.shape[axis]
@@ -117,7 +117,7 @@ def sliced(x: Tracer, axis: int, part: slice) -> Tracer:
 def take(a: Any, indices: Any, axis: int | None = None) -> Tracer:
     x = ravel(traced(a)) if axis is None else traced(a)
     axis = normalize_axis_index(axis or 0, x.ndim)
-    if isinstance(indices, int | np.integer):
+    if is_integer(indices):
         if (size := x.lengths[axis].value) is not None and not -size <= indices < size:
             raise IndexError(f"index {indices} is outside axis {axis}, of length {size}")
         return node("array.take", x.dtype, _with_axis(x, axis), x=x, indices=int(indices), axis=axis)
@@ -184,6 +184,8 @@ def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     axis = normalize_axis_index(axis, a.ndim)
     if n < 0:
         raise ValueError(f"n must be 0 or more, not {n}")
+    if not n:
+        return Same(a)
     for _ in range(n):
         later, earlier = sliced(a, axis, slice(1, None)), sliced(a, axis, slice(-1))
         a = later != earlier if a.dtype == bool else later - earlier

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from kernelgraph.model.array_likes import unusual_parts
 from kernelgraph.model.digests import fingerprint
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import Type, element_named
@@ -18,10 +19,12 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[object, Callable[..., Any]] = {}  # by NumPy's function, its ufunc, or (ufunc, method)
 _VIEWS: set[object] = set()  # those whose result may share memory with their first argument
+_NEVER_SCALAR = (np.where, np.copy, np.zeros_like, np.ones_like, np.empty_like, np.full_like, np.broadcast_to)
+REPR = "<traced "
 _EAGER = "or use kg.jit(f, eager=True)"
 # Methods that take what NumPy's function of the same name takes.
 _METHODS = (
-    "all any argmax argmin argsort astype clip copy cumsum dot max mean min prod ravel round squeeze std sum swapaxes "
+    "all any argmax argmin argsort astype clip cumsum dot max mean min prod ravel round squeeze std sum swapaxes "
     "take var"
 )
 
@@ -41,11 +44,21 @@ class _Viewed(NamedTuple):
     key: Any  # the index that made it, if one did
 
 
+class Same(NamedTuple):
+    """What a rule gives where NumPy hands back the very array that it was given."""
+
+    array: "Tracer"
+
+
 class Shape(Sequence[int]):
     """Notes which lengths are read. C code could read a real tuple unnoticed."""
 
     def __init__(self, lengths: tuple[Length, ...]) -> None:
         self.lengths = lengths
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return tuple
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -71,10 +84,18 @@ class Shape(Sequence[int]):
 
 
 class Tracer(NDArrayOperatorsMixin):
+    dtype: DType
+
     def __init__(self, link: str, dtype: DType, lengths: tuple[Length, ...], is_argument: bool = False) -> None:
-        self.dtype, self.lengths, self.type = dtype, lengths, type_of(dtype, len(lengths))
+        vars(self)["dtype"] = dtype
+        self.lengths, self._type = lengths, type_of(dtype, len(lengths))
         self._link, self._is_argument, self._recording = link, is_argument, recording()
         self._viewed: _Viewed | None = None
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """What `isinstance` takes it for. NumPy's C code is not misled, since it reads the real type."""
+        return np.ndarray
 
     @property
     def link(self) -> str:
@@ -112,14 +133,32 @@ class Tracer(NDArrayOperatorsMixin):
         return np.transpose(self, (axes, *more) if more else axes)
 
     def flatten(self, order: Any = "C") -> Any:
-        return np.copy(np.ravel(self, order))
+        return np.ravel(self, order).copy()
+
+    def copy(self, order: Any = "C") -> Any:
+        return np.astype(self, self.dtype)  # type: ignore[call-overload]
+
+    def __copy__(self, memo: object = None) -> Any:
+        return self.copy()
+
+    __deepcopy__ = __copy__
+
+    def __array_namespace__(self, api_version: object = None) -> Any:
+        return np
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(np.ndarray, name):
+            raise _unsupported(f"setting ndarray.{name}")
+        vars(self)[name] = value
 
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS.split():
             return lambda *args, **kwargs: _apply(getattr(np, name), f"the method {name}", (self, *args), kwargs)
         if name in ("item", "tolist"):
             self._needs_data(f"the method {name}")
-        if hasattr(np.ndarray, name) and not name.startswith("_"):
+        if name in ("__array_interface__", "__dlpack__"):
+            self.__array__()
+        if hasattr(self.__class__, name) and not name.startswith("_"):
             raise _unsupported(f"ndarray.{name}")
         raise AttributeError(f"an array has no attribute {name!r}")
 
@@ -134,7 +173,7 @@ class Tracer(NDArrayOperatorsMixin):
                 f"np.{name} cannot write traced values into an ordinary array; "
                 f"write a = a + b in place of a += b, start from np.zeros_like of an argument, {_EAGER}"
             )
-        if not target.ndim and target is inputs[0]:  # NumPy's single values never change, so `a += b` is `a = a + b`
+        if isinstance(target, Scalar) and target is inputs[0]:  # it never changes, so `a += b` is `a = a + b`
             return result
         if not (np.can_cast(result.dtype, target.dtype, "same_kind") and fits(result.lengths, target.lengths)):
             raise refusal(f"np.{name}: the result does not fit in place, by its type or shape; write a = a + b")
@@ -149,7 +188,10 @@ class Tracer(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         result = _apply(np.ndarray.__getitem__, "indexing", (self, key), {})
-        if result.ndim and all(map(is_basic, key if isinstance(key, tuple) else (key,))):
+        items = key if isinstance(key, tuple) else (key,)
+        if any(index is ... for index in items):
+            result = Tracer(result.link, result.dtype, result.lengths)
+        if not isinstance(result, Scalar) and all(is_basic(index) or isinstance(index, Scalar) for index in items):
             result._viewed = _Viewed(self, self.link, key if key is not None else (None,))
         return result
 
@@ -181,7 +223,7 @@ class Tracer(NDArrayOperatorsMixin):
         return self._needs_data("round()") if decimals is None else np.round(self, decimals)
 
     def __repr__(self) -> str:
-        return f"<traced {self.type}>"
+        return f"{REPR}{self._type}>"
 
     def __format__(self, spec: str) -> str:
         return repr(self)
@@ -207,6 +249,21 @@ class Tracer(NDArrayOperatorsMixin):
         raise refusal(f"{what} needs an array's values, which are not known while tracing; leave it out, {_EAGER}")
 
 
+class Scalar(Tracer):
+    """One of NumPy's scalars, such as a sum. Unlike an array with no axes, it cannot be changed."""
+
+    __len__ = __iter__ = __setitem__ = None  # type: ignore[assignment]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return self.dtype.type
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("__len__", "__iter__", "__setitem__"):  # so that `hasattr` does not find them
+            raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+
 def recording() -> Recording:
     if not (under_way := UNDER_WAY.get()):
         raise _leaked()
@@ -221,9 +278,24 @@ def type_of(dtype: DType, rank: int) -> Type:
     return Type(element, rank)
 
 
+def is_integer(index: object) -> bool:
+    """Whether it is one that is known while tracing."""
+    return isinstance(index, int | np.integer) and not isinstance(index, bool | Tracer)
+
+
 def is_basic(index: object) -> bool:
-    is_integer = isinstance(index, int | np.integer) and not isinstance(index, bool)
-    return is_integer or index is None or index is ... or isinstance(index, slice)
+    return is_integer(index) or index is None or index is ... or isinstance(index, slice)
+
+
+def check_ordinary(value: Any, what: str) -> None:
+    """Refuses an array for which NumPy's functions mean something else, as one with a mask or a unit."""
+    for item in unusual_parts(value):
+        kind = type(item)
+        overrides = getattr(kind, "__array_ufunc__", None) not in (None, np.ndarray.__array_ufunc__)
+        is_ours = kind.__module__.startswith("kernelgraph.")
+        if issubclass(kind, np.ma.MaskedArray | np.matrix) or (overrides and not is_ours):
+            advice = ", as .filled(np.nan) gives" if issubclass(kind, np.ma.MaskedArray) else ""
+            raise refusal(f"{what} is a {kind.__name__}, which has rules of its own; use a plain array{advice}")
 
 
 def node(type: str, dtype: Any, lengths: Sequence[Length], output: str = "result", /, **inputs: Any) -> Tracer:
@@ -255,6 +327,7 @@ def traced(x: Any, dtype: Any = None) -> Tracer:
 def _apply(function: object, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if function not in RULES:
         raise _unsupported(name)
+    check_ordinary([*args, *kwargs.values()], f"{name}: an operand")
     try:
         with np.errstate(all="ignore"):
             result = RULES[function](*args, **{k: v for k, v in kwargs.items() if k != "out" or v is not None})
@@ -262,10 +335,17 @@ def _apply(function: object, name: str, args: Sequence[Any], kwargs: Mapping[str
         if option := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
             raise _unsupported(f"{name} with {option[1]}=") from None
         raise refusal(f"{name}: {re.sub(r'^[^ ]+[(][)] ', 'under tracing it ', str(error))}") from None
-    if isinstance(result, Tracer):  # another object, so that a change in place reaches only the one that it should
-        result = Tracer(result.link, result.dtype, result.lengths)
-        if function in _VIEWS and args and isinstance(args[0], Tracer):
-            result._viewed = _Viewed(args[0], args[0].link, None)
+    if isinstance(result, Same):
+        return result.array
+    if not isinstance(result, Tracer):
+        return result
+    first = next((x for x in (*args[:1], *kwargs.values()) if isinstance(x, Tracer)), None)
+    keeps_form = (function in _VIEWS or function is np.astype) and not isinstance(first, Scalar)
+    kind = Tracer if result.ndim or keeps_form or function in _NEVER_SCALAR else Scalar
+    # Another object, so that a change in place reaches only the one that it should.
+    result = kind(result.link, result.dtype, result.lengths)
+    if function in _VIEWS and first is not None:
+        result._viewed = _Viewed(first, first.link, None)
     return result
 
 

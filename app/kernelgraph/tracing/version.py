@@ -19,7 +19,7 @@ from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.options import Options
 from kernelgraph.tracing import indexing, reductions  # noqa: F401 (importing a rule is what registers it)
 from kernelgraph.tracing.recording import UNDER_WAY, Length, Recording, refusal
-from kernelgraph.tracing.tracer import Shape, Tracer, traced, type_of
+from kernelgraph.tracing.tracer import REPR, Shape, Tracer, check_ordinary, traced, type_of
 from kernelgraph.tracing.trees import mapped
 
 _LARGEST_SAMPLE = 4096  # elements of an argument that its graph keeps
@@ -40,6 +40,8 @@ class Version:
             tracers = [_argument(recording, name, array) for name, array in arrays]
             self._inputs = list(recording.nodes)
             self._results = mapped(lambda name, leaf: _result(recording, name, leaf), call(tracers))
+            if recording.refused:
+                raise recording.refused
         finally:
             UNDER_WAY.reset(token)
         used = {*self._inputs, *(name for name, node in recording.nodes.items() if node["type"] == "output")}
@@ -63,14 +65,36 @@ class Version:
     def serves(self, arrays: list[Array]) -> bool:
         return all(arrays[position].shape[axis] == length for (position, axis), length in self._lengths.items())
 
+    def is_like(self, other: "Version") -> bool:
+        """Whether they have the same nodes and the same constants."""
+        return self._has_nodes_of(other) and all(
+            (array.shape, array.tobytes()) == (other.constants[name].shape, other.constants[name].tobytes())
+            for name, array in self.constants.items()
+        )
+
+    def take_over(self, older: "Version") -> None:
+        """Uses its plan, if that is the same."""
+        self._evaluator = older._evaluator if self._has_nodes_of(older) else None
+
+    def _has_nodes_of(self, other: "Version") -> bool:
+        return repr(self.graph.nodes) == repr(other.graph.nodes)  # which tells 0.0 from -0.0
+
+    def guarded_graph(self, arrays: list[Array]) -> Graph:
+        """Each input node whose lengths were read refuses any others."""
+        graph = self.graph
+        for position in dict.fromkeys(position for position, _ in self._lengths):
+            shape = [self._lengths.get((position, axis), "any") for axis in range(arrays[position].ndim)]
+            graph = edits.set_keys(graph, self._inputs[position], shape=shape)
+        return graph
+
     def whole_graph(self, title: str, arrays: list[Array]) -> Graph:
         """Laid out, and with its constants. Small arguments are kept as samples, so that it runs as it opens."""
-        graph = edits.set_settings(self.graph, title=title)
+        graph = edits.set_settings(self.guarded_graph(arrays), title=title)
         for name, array in self.constants.items():
-            graph = edits.set_value(graph, name, "value", plain(array))
+            graph = edits.set_value(graph, name, "value", _written(array))
         for name, array in zip(self._inputs, arrays, strict=True):
             if 0 < array.size <= _LARGEST_SAMPLE:
-                graph = edits.set_keys(graph, name, sample=True, values={"value": plain(array)})
+                graph = edits.set_keys(graph, name, sample=True, values={"value": _written(array)})
         return edits.move_nodes(graph, layout.positions(Wiring(graph, installed())))
 
     def run(self, arrays: list[Array], kernels: Kernels) -> Any:
@@ -113,6 +137,11 @@ class Version:
             ) from None
 
 
+def _written(array: Array) -> Any:
+    """A single float is written in full, since a typed number reaches a double with the digits that it has."""
+    return plain(array) if array.ndim else array.item()
+
+
 def _argument(recording: Recording, wanted: str, array: Array) -> Tracer:
     name = recording.add(wanted, {"type": "input", "data": str(type_of(array.dtype, array.ndim))})
     lengths = tuple(Length(size, frozenset({(name, axis)})) for axis, size in enumerate(array.shape))
@@ -120,11 +149,14 @@ def _argument(recording: Recording, wanted: str, array: Array) -> Tracer:
 
 
 def _result(recording: Recording, wanted: str, leaf: Any) -> Any:
+    check_ordinary(leaf, "its result")
     if isinstance(leaf, Tracer | np.ndarray | np.generic):
         name = recording.add(wanted, {"type": "output", "links": {"value": traced(leaf).link}})
         return _Output(name, isinstance(leaf, np.ndarray))
     if isinstance(leaf, Shape):
         return leaf[:]
+    if isinstance(leaf, str) and REPR in leaf:
+        raise refusal("this text needs an array's values, which are not known while tracing; return the array")
     if not isinstance(leaf, int | float | str | np.dtype | None):
         raise refusal(
             f"a traced function cannot return a {type(leaf).__name__}; "

@@ -1,7 +1,7 @@
 """The ONNX forms of the `array.` nodes. Each takes the shape of one element, and then its node's inputs by name."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,6 +47,17 @@ def _row(x: Tensor) -> Tensor:
 
 def lengths(x: Tensor, axes: Any) -> Tensor:
     return x.apply("Shape", dtype=INT64).apply("Gather", axes, rank=np.ndim(axes))
+
+
+def with_lengths(x: Tensor, wanted: Sequence[int | None]) -> Tensor:
+    """The same tensor, but the model fails unless it has these lengths. ONNX has no assertion, so Reshape checks."""
+    for axis, length in enumerate(wanted):
+        if length is not None:
+            # One element fits the shape [1] only, and any other length makes that 2.
+            size = differs(lengths(x, [axis]), length).cast(INT64) + 1
+            one = _list(x, 1).apply("Reshape", size)
+            x = x.apply("Expand", one) if x.rank else x
+    return x
 
 
 def reduced(kind: str, x: Tensor, axes: list[int]) -> Tensor:

@@ -1,6 +1,6 @@
 """A walk over a graph that settles each node's types as the runtime would, and writes its ONNX form."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -9,14 +9,15 @@ import onnx
 from onnx import helper
 
 from kernelgraph.formats.onnx import arrays, layers, maths
-from kernelgraph.formats.onnx.tensors import DType, Tensor, Writer
-from kernelgraph.model import generics
+from kernelgraph.formats.onnx.tensors import DOUBLE, DType, Tensor, Writer
+from kernelgraph.model import generics, precision
 from kernelgraph.model.errors import Error, InputError, prefixed
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.lengths import check_lengths, fixed_lengths
 from kernelgraph.model.library import installed
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.specs import ANNOTATIONS, EXPRESSION, PARAMETER, NodeSpec
-from kernelgraph.model.types import ELEMENTS, Type
+from kernelgraph.model.types import ELEMENTS, FLOAT, Type
 from kernelgraph.model.values import Array, to_array
 from kernelgraph.model.wiring import Wiring
 
@@ -42,6 +43,8 @@ class Export:
             raise InputError(f"opset must be a whole number from {_FIRST_OPSET} to {newest}, not {opset!r}")
         self.graph, self.constants, self.defaults = graph, constants, defaults
         self.wiring = Wiring(graph, installed())
+        given = {graph.identity(name) for name, array in defaults.items() if getattr(array, "dtype", None) == DOUBLE}
+        self.exact = precision.exact_nodes(self.wiring, given)
         self.writer = Writer(opset, [*graph.nodes, *self.wiring.results])
         self.inputs: list[onnx.ValueInfoProto] = []
         self.optional: list[onnx.TensorProto] = []
@@ -106,8 +109,10 @@ class Export:
 
     def _input(self, wiring: Wiring, name: str, entering: Mapping[str, _Value] | None) -> _Value:
         node, port = wiring.graph.nodes[name], wiring.specs[name].inputs["value"]
+        lengths = fixed_lengths(port)
         if entering is not None:
-            return _received(entering[name], port)
+            value = self._received(wiring.specs[name], entering[name], port)
+            return value._replace(tensor=arrays.with_lengths(value.tensor, lengths))
         if name in self.constants:
             return _Value(self.writer.constant(self.constants[name]), port.type)
         written = self.defaults.get(name, node.get("values", {}).get("value"))
@@ -115,17 +120,23 @@ class Export:
             raise InputError(f"an ONNX model takes numbers and arrays, not a {port.type}")
         if written is None and not port.type.is_numeric:
             raise InputError(f'ONNX needs its type, which {port.type} leaves open; set one, such as data = "float[]"')
+        is_typed = self._is_exact and port.type == FLOAT and not node.get("sample") and written is not None
+        port = precision.widened(wiring.specs[name], port) if is_typed else port
         kind = port.type
         if written is not None:
             data = np.asarray(port.accept(written))
             if not kind.is_numeric:
                 loose = generics.Loose(data.dtype, data.shape, not isinstance(written, np.ndarray))
-                data = to_array(data, kind := generics.own_type(loose, kind.rank or None))
+                kind = generics.own_type(loose, kind.rank or None)
+                is_typed = self._is_exact and loose.written and kind.name == "float"
+                kind = Type("double", kind.rank) if is_typed else kind
+                data = to_array(data, kind)
+            check_lengths(port, data.shape)
             if not node.get("sample"):
                 self.optional.append(onnx.numpy_helper.from_array(data, name))
         value = _Value(Tensor(self.writer, name, kind.element.dtype, kind.rank + len(kind.element.shape)), kind)
-        self.inputs.append(_described(name, value))
-        return value
+        self.inputs.append(_described(name, value, lengths))
+        return _typed_number(value.tensor) if is_typed and not kind.rank else value
 
     def _outputs(
         self, wiring: Wiring, name: str, values: Mapping[str, Mapping[str, _Value]], prefix: str
@@ -135,12 +146,16 @@ class Export:
         def given(port: str) -> _Value:
             with prefixed(f"input '{port}'"):
                 if port not in wiring.links[name]:
-                    return self._unlinked(spec.inputs[port], node.get("values", {}).get(port))
+                    return self._unlinked(spec, spec.inputs[port], node.get("values", {}).get(port))
                 source, output = wiring.links[name][port]
                 if output not in values[source]:
                     raise InputError(f"'{source}' is bypassed, and has no input to pass on")
                 value = values[source][output]
-                return value if generics.is_generic(spec, spec.inputs[port]) else _received(value, spec.inputs[port])
+                return (
+                    value
+                    if generics.is_generic(spec, spec.inputs[port])
+                    else self._received(spec, value, spec.inputs[port])
+                )
 
         if name in wiring.passes or spec.type == "output":
             return {output: given(port) for output, port in wiring.passes.get(name, {"value": "value"}).items()}
@@ -149,7 +164,22 @@ class Export:
             return self._results(wiring.inner[name], inputs, f"{prefix}{name}.")
         return {} if spec.type in ANNOTATIONS else self._computed(spec, node.get("formula", ""), inputs)
 
-    def _unlinked(self, port: PortSpec, written: object) -> _Value:
+    @property
+    def _is_exact(self) -> bool:
+        """Whether the numbers of the node that is being written may be on their way to a double."""
+        return self.writer.subject in self.exact
+
+    def _received(self, spec: NodeSpec, value: _Value, port: PortSpec) -> _Value:
+        if self._is_exact and generics.is_weak(value.form) and not value.tensor.rank:
+            if precision.holds_float(spec, port):
+                return _typed_number(value.tensor)
+            if precision.is_result(self.writer.subject, spec):
+                return _received(value, PortSpec(FLOAT))
+        return _received(value, port)
+
+    def _unlinked(self, spec: NodeSpec, port: PortSpec, written: object) -> _Value:
+        if self._is_exact and precision.holds_float(spec, port):
+            return _typed_number(self._unlinked(spec, precision.widened(spec, port), written).tensor)
         data = port.fallback() if written is None else port.accept(written)
         if data is None or isinstance(data, dict):
             raise InputError("it has no numbers yet; link it to another node's output")
@@ -157,7 +187,7 @@ class Export:
         return _Value(tensor, generics.form_of(port.type_of(data), data))
 
     def _computed(self, spec: NodeSpec, formula: str, inputs: Mapping[str, _Value]) -> dict[str, _Value]:
-        binding = generics.resolve(spec, {port: value.form for port, value in inputs.items()})
+        binding = generics.resolve(spec, {port: value.form for port, value in inputs.items()}, self._is_exact)
         element, family, name = ELEMENTS[binding.element], *spec.type.split(".")
         tensors = {}
         for port, (tensor, form) in inputs.items():
@@ -182,6 +212,8 @@ class Export:
         for (port, declared), tensor in zip(spec.outputs.items(), several, strict=True):
             stored = ELEMENTS[kind := binding.element_of(declared)]
             outputs[port] = _Value(tensor.cast(stored.dtype), Type(kind, tensor.rank - len(stored.shape)))
+            if binding.written and binding.loosens(declared) and not tensor.rank:
+                outputs[port] = _typed_number(tensor)
         return outputs
 
     def _parameter(self, spec: NodeSpec, element: DType, inputs: Mapping[str, _Value]) -> Tensor:
@@ -192,6 +224,11 @@ class Export:
             for port, (tensor, form) in inputs.items()
         }
         return self.writer.constant(spec.function(element, **arguments), element.base)
+
+
+def _typed_number(tensor: Tensor) -> _Value:
+    """One in 64 bits, which takes the precision of what it meets."""
+    return _Value(tensor.cast(DOUBLE), generics.Loose(DOUBLE, (), written=True))
 
 
 def _needed(wiring: Wiring) -> set[str]:
@@ -222,9 +259,10 @@ def _received(value: _Value, port: PortSpec) -> _Value:
     return _Value(tensor, port.type)
 
 
-def _described(name: str, value: _Value) -> onnx.ValueInfoProto:
-    """Lengths stay open."""
-    axes = [f"{name}_{axis}" for axis in range(value.tensor.rank - len(value.components))]
+def _described(name: str, value: _Value, lengths: Sequence[int | None] = ()) -> onnx.ValueInfoProto:
+    """Any other lengths stay open."""
+    fixed = {axis: length for axis, length in enumerate(lengths) if length is not None}
+    axes = [fixed.get(axis, f"{name}_{axis}") for axis in range(value.tensor.rank - len(value.components))]
     return helper.make_tensor_value_info(
         name, helper.np_dtype_to_tensor_dtype(value.tensor.dtype), [*axes, *value.components]
     )

@@ -1,0 +1,216 @@
+"""What a function reads besides its arguments' values, so that a trace is not used again once that has changed."""
+
+import builtins
+import dis
+import functools
+import inspect
+import operator
+import sys
+import sysconfig
+import types
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_MISSING = object()
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_PLAIN = {bool, int, float, complex, str, bytes, type(None)}
+_ADDING = ("append", "extend", "add")
+# These give another answer each time, or may, with nothing to show it beforehand.
+_UNREPEATABLE_MODULES = (
+    "numpy.random",
+    "scipy.stats",
+    "random",
+    "secrets",
+    "uuid",
+    "time",
+    "datetime",
+    "os",
+    "pathlib",
+)
+_UNREPEATABLE = (open, input, np.load, np.loadtxt, np.genfromtxt, np.fromfile)
+
+
+class _Reads(NamedTuple):
+    variables: frozenset[str]
+    attributes: frozenset[str]
+    imports: frozenset[str]
+
+
+@functools.lru_cache(maxsize=1024)
+def _reads(code: types.CodeType) -> _Reads:
+    """The names in some code. One that is only written to, as in `calls += 1` or `log.append(x)`, is left out."""
+    instructions = list(dis.get_instructions(code))
+
+    def start(instruction: dis.Instruction) -> object:
+        place = instruction.positions
+        return (place.lineno, place.col_offset) if place and place.col_offset is not None else instruction.offset
+
+    def is_attribute(instruction: dis.Instruction) -> bool:
+        return instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
+
+    stores = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR")
+    targets = {start(i) for i in instructions if i.opname in stores or (is_attribute(i) and i.argval in _ADDING)}
+    # `np.add(x, y)` adds to nothing, so a call counts only if its result is dropped.
+    dropped = {start(i) for i in instructions if i.opname == "POP_TOP" or i.opname in stores}
+    read = [i for i in instructions if start(i) not in targets & dropped]
+    inner = [_reads(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    variables = {i.argval for i in read if i.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME")}
+    return _Reads(
+        frozenset(variables.union(*(part.variables for part in inner))),
+        frozenset({i.argval for i in read if is_attribute(i)}.union(*(part.attributes for part in inner))),
+        frozenset({i.argval for i in read if i.opname == "IMPORT_NAME"}.union(*(part.imports for part in inner))),
+    )
+
+
+class Guards:
+    """The globals, closures and attributes that a function and its helpers name, as they are now."""
+
+    def __init__(self, function: Callable[..., Any], arguments: Iterable[Any]) -> None:
+        self.is_repeatable = True  # it draws no random numbers, and reads no clock, file or iterator
+        self.calling_type: list[dict[str, Any]] = []  # the globals of the code that names `type`
+        self._package = str(getattr(function, "__module__", "")).partition(".")[0]
+        self._checks: list[Callable[[], bool]] = []
+        self._attributes: set[str] = set()
+        self._waiting = [function, *arguments]
+        seen: dict[int, Any] = {}
+        owners: list[tuple[Any, set[str]]] = []  # each with the attributes that have been looked up on it
+        while self._waiting:
+            while self._waiting:
+                if type(value := self._waiting.pop()) not in _PLAIN and id(value) not in seen:
+                    seen[id(value)] = value
+                    owners += [(value, set())] if self._visit(value) else []
+            for owner, done in owners:
+                for name in self._names_on(owner) - done:
+                    done.add(name)
+                    self._watch_attribute(owner, name)
+
+    def hold(self) -> bool:
+        return self.is_repeatable and all(check() for check in self._checks)
+
+    def _visit(self, value: Any) -> bool:
+        """Whether its attributes are to be followed too."""
+        kind = type(value)
+        if _is_unrepeatable(value):
+            self.is_repeatable = False
+        elif kind is types.FunctionType:
+            self._visit_function(value)
+        elif kind is types.MethodType:
+            self._waiting += [value.__func__, value.__self__]
+        elif kind is functools.partial:
+            self._waiting += [value.func, value.args, value.keywords]
+        elif kind is property or kind is functools.cached_property:
+            self._waiting.append(value.fget if kind is property else value.func)
+        elif issubclass(kind, np.ndarray | bytearray):
+            self._watch_bytes(value)
+        elif issubclass(kind, tuple | list | set | frozenset | deque | dict):
+            self._watch_items(value)
+            return self._is_users(kind)
+        else:
+            self._waiting += [getattr(value, "__wrapped__", None)] if kind in (staticmethod, classmethod) else []
+            self._waiting += [getattr(value, "__self__", None)] if kind is types.BuiltinMethodType else []
+            return True
+        return False
+
+    def _visit_function(self, function: types.FunctionType) -> None:
+        if not self._is_users(function):
+            self._waiting.append(vars(function).get("__wrapped__"))
+            return
+        code, namespace = function.__code__, function.__globals__
+        reads = _reads(code)
+        self._attributes |= reads.attributes | (reads.variables & {"getattr", "vars"})
+        self._waiting += [function.__defaults__, function.__kwdefaults__, *vars(function).values()]
+        self._waiting += [sys.modules.get(name) for name in reads.imports]
+        self.is_repeatable &= not any(map(_is_unrepeatable_module, reads.imports))
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        for name in reads.variables:
+            if name in cells:
+                self._watch(functools.partial(_contents, cells[name]))
+            elif name in namespace or not hasattr(builtins, name):
+                self._watch(functools.partial(namespace.get, name, _MISSING))
+            else:
+                self.is_repeatable &= not _is_unrepeatable(getattr(builtins, name))
+                self.calling_type += [namespace] if name == "type" else []
+
+    def _names_on(self, owner: Any) -> set[str]:
+        """Python calls special methods unnamed, and `getattr` may read anything."""
+        if isinstance(owner, types.ModuleType):
+            return self._attributes
+        own = {name for kind in type(owner).__mro__ if self._is_users(kind) for name in vars(kind)}
+        is_open = not self._attributes.isdisjoint(("getattr", "vars", "__dict__"))
+        unnamed = {*own, *getattr(owner, "__dict__", ())} if is_open else {n for n in own if n.startswith("__")}
+        return self._attributes | unnamed | {"__wrapped__"}
+
+    def _watch_attribute(self, owner: Any, name: str) -> None:
+        if isinstance(owner, types.ModuleType) and not self._is_users(owner):
+            # A library stays as it is. NumPy imports `random` only when that is first asked for.
+            self.is_repeatable &= (owner, name) != (np, "random")
+            self._waiting.append(vars(owner).get(name))
+        elif (found := inspect.getattr_static(owner, name, _MISSING)) is not _MISSING:
+            if isinstance(
+                found, property | functools.cached_property | types.FunctionType | staticmethod | classmethod
+            ):
+                self._waiting.append(found)
+            elif type(found) is types.MemberDescriptorType or not hasattr(type(found), "__get__"):
+                self._watch(functools.partial(getattr, owner, name, _MISSING))
+            else:
+                self._waiting.append(found)
+
+    def _watch(self, read: Callable[[], Any]) -> None:
+        self._waiting.append(before := read())
+        self._checks.append(lambda: (now := read()) is before or _is_same_number(now, before))
+
+    def _watch_items(self, container: Any) -> None:
+        def items() -> list[Any]:
+            return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+        self._waiting += (before := items())
+        if not isinstance(container, tuple | frozenset):
+            self._checks.append(lambda: len(now := items()) == len(before) and all(map(operator.is_, now, before)))
+
+    def _watch_bytes(self, array: Any) -> None:
+        def contents() -> object:
+            return np.shape(array), np.asarray(array).tobytes(), np.ma.getmask(array).tobytes()
+
+        if not (isinstance(array, np.memmap) and array.mode == "r"):  # which may be far larger than memory
+            before = contents()
+            self._checks.append(lambda: contents() == before)
+
+    def _is_users(self, thing: Any) -> bool:
+        """Whether a function, a class or a module is not of an installed library, other than the traced one's."""
+        if isinstance(thing, types.FunctionType):
+            name = thing.__globals__.get("__name__") or ""
+        else:
+            name = thing.__name__ if isinstance(thing, types.ModuleType) else str(thing.__module__)
+        package = name.partition(".")[0]
+        if package in ("kernelgraph", "numpy", *sys.stdlib_module_names):
+            return False
+        return package == self._package or not str(getattr(sys.modules.get(name), "__file__", "")).startswith(
+            _INSTALLED
+        )
+
+
+def _contents(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # it has not been set yet
+        return _MISSING
+
+
+def _is_same_number(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and (type(a) in _PLAIN or isinstance(a, np.number)) and repr(a) == repr(b)
+
+
+def _is_unrepeatable(value: Any) -> bool:
+    if isinstance(value, types.ModuleType):
+        return False
+    if issubclass(type(value), Iterator) or any(value is other for other in _UNREPEATABLE):
+        return True
+    is_definition = isinstance(value, type) or inspect.isroutine(value)
+    return _is_unrepeatable_module(str(getattr(value if is_definition else type(value), "__module__", "")))
+
+
+def _is_unrepeatable_module(name: str) -> bool:
+    return any(f"{name}.".startswith(f"{module}.") for module in _UNREPEATABLE_MODULES)
