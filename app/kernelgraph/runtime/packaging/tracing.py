@@ -152,6 +152,13 @@ class Tracing(Evaluation):
         changing = {"time": time, "frame": self._frame, "index": number}
         return {name: changing.get(name, value) for name, value in readings.items()}
 
+    def _pointing(self, step: Step) -> Values:
+        if not (recording := self._recording(step)):
+            return super()._pointing(step)
+        outputs = {name: self.trace.blank(port.type, ()) for name, port in step.spec.outputs.items()}
+        self.trace.operate("pointer", {"frame": self._frame}, outputs, recording=recording.text)
+        return dict(outputs)
+
     def _compute(self, step: Step, inputs: Values) -> Result:
         if host.is_sequence(inputs):
             raise refusal("it reads another file on each frame; make that an input of the graph")
