@@ -55,6 +55,8 @@ class Runner:
         frames = self._evaluator.plan.graph.setting("frames") if frames is None else frames
         check_count("frames", frames, LARGEST)
         self._evaluator.reset()
+        self._evaluator.update(self._evaluator.plan.graph)
+        self._evaluator.writers.begin(self._evaluator, frames)
         self._frame_is_done = False
         for _ in range(frames - 1):
             self._next_frame(is_last=False)
