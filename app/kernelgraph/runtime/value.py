@@ -200,6 +200,8 @@ class Value:
 def _attribute(name: str, item: Value | Array, key: str | None, written: Any) -> Value:
     if isinstance(item, Value):
         return item
+    if name == "points" and item.dtype == np.float64 and item.shape[1:] == (3,):
+        return Value(Type("any", 1), item, key, written)  # vectors still, which a `vec3[]` input rounds
     usual = GEOMETRY.get(name)
     fits = usual and item.ndim and (item.dtype, item.shape[1:]) == (usual.element.dtype, usual.element.shape)
     return Value(usual, np.ascontiguousarray(item), key) if usual and fits else Value(ANY, item, key, written)
