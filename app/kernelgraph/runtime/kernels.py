@@ -83,7 +83,8 @@ class Kernels:
     def compile(self, step: Step, inputs: Mapping[str, Value], device: Device | None) -> None:
         def build(kernel: Kernel, arguments: dict[str, Value]) -> None:
             target = target_for(kernel, arguments, device)
-            self.builds.get(self.builds.recipe(kernel, arguments, target), target)
+            program = self.builds.get(self.builds.recipe(kernel, arguments, target), target).program
+            kernel.check_iterations(program.facts[0], arguments)
 
         self.builds.folder = step.graph.folder
         if step.spec.runs_as == "composite":

@@ -31,6 +31,7 @@ class Runner:
         if not isinstance(graph, Graph):
             raise InputError(f"Runner takes a graph, not {type(graph).__name__}; use Runner(kg.load(path))")
         self._evaluator = Evaluator(graph, Options(device, checked, optimize, threads))
+        self._evaluator.plan.wiring.check_keys()
         self._frame_is_done = False
 
     @property

@@ -45,6 +45,7 @@ class Export:
         self.wiring = Wiring(graph, installed())
         given = {graph.identity(name) for name, array in defaults.items() if getattr(array, "dtype", None) == DOUBLE}
         self.exact = precision.exact_nodes(self.wiring, given)
+        self.wiring.check_keys()
         self.writer = Writer(opset, [*graph.nodes, *self.wiring.results])
         self.inputs: list[onnx.ValueInfoProto] = []
         self.optional: list[onnx.TensorProto] = []
