@@ -53,7 +53,9 @@ def render(
     background: Annotated[
         str | None, typer.Option(metavar="COLOUR", help="A name, #rrggbb or, for a .png, transparent.")
     ] = None,
-    no_graph: Annotated[bool, typer.Option("--no-graph", help="Leave the graph and its code out of a .png.")] = False,
+    with_graph: Annotated[
+        bool, typer.Option("--graph/--no-graph", help="Put the graph and its code in a .png, for anyone to open.")
+    ] = False,
 ) -> None:
     """Write an output as pictures, a movie or animated USD, as the viewer shows it. It needs no display."""
     graph = load(file)
@@ -77,7 +79,7 @@ def render(
         ground=not no_ground,
     )
     angles, span = _pair("--camera", camera, "30,25"), range(start, frames, every)
-    request = Render(shared.job(graph), output, span, view, _size(size), angles, zoom, background, fps, not no_graph)
+    request = Render(shared.job(graph), output, span, view, _size(size), angles, zoom, background, fps, with_graph)
     rendered: Rendered = supervise(request, shared.timeout, lambda notice: getattr(notice, "text", None), frames)
     for warning in rendered.warnings:
         print(f"{graph.label}: warning: {warning}", file=sys.stderr)

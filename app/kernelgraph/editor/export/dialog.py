@@ -85,8 +85,7 @@ class ExportDialog(QDialog):
             QCheckBox("Transparent background"),
             QCheckBox("Include the graph and its code"),
         )
-        self.with_graph.setChecked(True)
-        self.with_graph.setToolTip("Dropping the picture on the editor then opens the graph")
+        self.with_graph.setToolTip("Anyone who has the picture can then open the graph, and read its code")
         self.fields = QWidget()
         self._form = form = QFormLayout(self.fields, verticalSpacing=8, horizontalSpacing=12)
         form.setContentsMargins(0, 0, 0, 0)
@@ -126,6 +125,7 @@ class ExportDialog(QDialog):
 
     def _forget(self) -> None:
         self._is_named, self._subject = False, None
+        self.with_graph.setChecked(False)  # it was asked for another graph
         if not self.task.request:
             self.close()
 

@@ -31,7 +31,7 @@ class Render:
     zoom: float = 1
     background: str | None = None
     fps: float | None = None
-    with_graph: bool = True
+    with_graph: bool = False
     recording: Recording = field(default_factory=Recording)
 
     def __post_init__(self) -> None:
