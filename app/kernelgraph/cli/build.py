@@ -11,7 +11,9 @@ from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.graph import Graph, load
 from kernelgraph.model.library import installed
 from kernelgraph.model.storage import package_file
+from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.wiring import Wiring
+from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.messages import Job
 from kernelgraph.worker.protocol.packages import BuildPackage
 
@@ -41,8 +43,9 @@ def build(
         graphs[file.stem] = load(file)
     samples = _samples(parse_settings(shared.settings), graphs)
     jobs = {name: Job(graph, tuple(samples[name]), "cpu", not shared.unchecked) for name, graph in graphs.items()}
+    (use := FileUse()).write(output, "-o")
     make_folder(output.parent)
-    manifest, members = supervise(BuildPackage(jobs, shared.frames, portable), shared.timeout)
+    manifest, members = supervise(BuildPackage(jobs, shared.frames, portable), shared.timeout, to=Destinations(use, 1))
     package_file.write(output, manifest, members)
     for name, function in manifest["functions"].items():
         for label, port in function["inputs"].items():

@@ -9,6 +9,7 @@ from kernelgraph.formats.files import writing
 from kernelgraph.model.editing.builder import Builder
 from kernelgraph.model.graph import load
 from kernelgraph.model.library import installed
+from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.wiring import Wiring
 
 
@@ -21,7 +22,10 @@ def export(
     """Write a graph of math and array nodes as an ONNX model. None of its code is executed."""
     graph = load(file)
     builder, wiring, defaults = Builder(graph), Wiring(graph, installed()), {}
-    for name, value in parse_settings(settings):
+    use, given = FileUse(), parse_settings(settings)
+    use.read([file, *wiring.files, *(value for _, value in given if isinstance(value, Path))], "the export")
+    use.write(output, "-o")
+    for name, value in given:
         node, _ = wiring.address(name)
         if isinstance(value, Path) and graph.nodes.get(node, {}).get("type") == "input":
             defaults[node] = arrays.read(value)  # in the graph, it would lose its element type

@@ -1,3 +1,5 @@
+import itertools
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,13 +10,17 @@ from kernelgraph.cli.supervise import supervise
 from kernelgraph.formats import arrays
 from kernelgraph.formats.files import make_folder
 from kernelgraph.model import fitting, optimizer
-from kernelgraph.model.errors import InputError
+from kernelgraph.model.editing import inside
+from kernelgraph.model.errors import Error, InputError, prefixed
 from kernelgraph.model.graph import load
 from kernelgraph.model.library import installed
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.storage.disk import replacing
-from kernelgraph.model.values import summarise
+from kernelgraph.model.storage.file_kinds import GRAPH
+from kernelgraph.model.storage.file_use import FileUse
+from kernelgraph.model.values import Array, summarise
 from kernelgraph.model.wiring import Wiring
+from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.fits import Fitted, RunFit, Stepped, Task
 from kernelgraph.worker.protocol.messages import Progress
 
@@ -53,8 +59,15 @@ def fit(
     optimizer.choose(fitting.settings(graph), options)  # a mistake should not wait for the worker
     if not (steps := steps or fitting.steps(graph)):
         raise InputError("say how many steps to take, with --steps N", file=graph.label)
+    use, is_in_place = FileUse(), bool(save and os.path.exists(save) and save.samefile(graph.path or file))
+    if out:
+        use.write(out / "loss.csv", "--out")
+    if save and not is_in_place:
+        use.write(save, "--save", GRAPH)
     for folder in filter(None, [out, save and save.parent]):
         make_folder(folder)
+    if save and not os.access(os.path.dirname(os.path.realpath(save)), os.W_OK):
+        raise InputError("the folder is read-only; save the graph somewhere else", file=str(save))
     wiring = Wiring(graph, installed()) if save else None
     losses: list[float] = []
     last: Fitted | None = None
@@ -73,14 +86,43 @@ def fit(
 
     task = Task(shared.job(graph), loss, wrt or None, shared.frames, options)
     try:
-        take(supervise(RunFit(task, steps), shared.timeout, hear, steps))
+        take(
+            supervise(RunFit(task, steps), shared.timeout, hear, steps, Destinations(use, shared.frames_of(graph), out))
+        )
     finally:  # what a long fit has reached is worth having, however it ends
         if last and losses:
-            _write(last, losses, out)
-            if wiring and save:
-                fitting.with_values(wiring, last.values).save(save)
+            try:
+                _write(last, losses, out)
+            finally:
+                if wiring and save:
+                    _save(last.values, wiring, save, is_in_place)
     if last and last.failure:
         raise last.failure
+
+
+def _save(values: dict[str, Array], wiring: Wiring, path: Path, is_in_place: bool) -> None:
+    """The graph's own file may have been edited during the fit, so the values go into it as it now is."""
+    try:
+        fitting.with_values(_taking(values, path) if is_in_place else wiring, values).save(path)
+    except Error as error:
+        names = (f"{path.stem}.fitted{number if number > 1 else ''}.kgraph" for number in itertools.count(1))
+        spare = next(file for file in map(path.with_name, names) if not os.path.lexists(file))
+        fitting.with_values(wiring, values).save(spare)
+        problem = f"the fitted values could not be saved here ({error.in_file})"
+        raise InputError(f"{problem}; they are in {spare}, with the graph that was fitted", file=str(path)) from None
+
+
+def _taking(values: dict[str, Array], path: Path) -> Wiring:
+    """The graph in a file, if it still has an unlinked input that suits each value."""
+    wiring = Wiring(load(path), installed())
+    for name, value in values.items():
+        node, port = fitting.address(wiring, name)
+        around, inner = inside.find(wiring, node) or (wiring, node)
+        if inner not in around.specs or port not in around.specs[inner].inputs or port in around.links[inner]:
+            raise InputError(f"'{name}' has been removed or linked")
+        with prefixed(f"'{name}'"):
+            around.specs[inner].inputs[port].accept(value)
+    return wiring
 
 
 def _write(fitted: Fitted, losses: list[float], out: Path | None) -> None:

@@ -9,6 +9,8 @@ from kernelgraph.formats import usd
 from kernelgraph.formats.files import make_folder
 from kernelgraph.formats.omniverse import import_scene
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.storage.file_kinds import GRAPH
+from kernelgraph.model.storage.file_use import FileUse
 
 
 def import_(
@@ -18,6 +20,8 @@ def import_(
     """Turn the omni.warp Kernel nodes of a USD scene into a graph. None of their code is executed."""
     if output.suffix.lower() in usd.SUFFIXES:
         raise InputError("a graph would take the place of this scene; end its name with .kgraph", file=str(output))
+    (use := FileUse()).read([scene], "the import")
+    use.write(output, "-o", GRAPH)
     graph, warnings = import_scene(scene, output)
     make_folder(output.parent)
     graph.save(output)

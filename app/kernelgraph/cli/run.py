@@ -12,9 +12,12 @@ from kernelgraph.formats.files import make_folder
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import load
 from kernelgraph.model.storage.disk import replacing
+from kernelgraph.model.storage.file_kinds import REPORT
+from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.storage.package_file import PackageFile, is_package
 from kernelgraph.model.values import summarise
 from kernelgraph.worker.protocol import messages
+from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.packages import RunPackage
 
 
@@ -53,14 +56,19 @@ def run(
         request = messages.Run(job, shared.frames_of(graph), every)
     if every and not out:
         raise InputError("--every writes files, so it needs --out DIR")
+    use = FileUse()
+    use.read([file], "this run")
+    if report:
+        use.write(report, "--report", REPORT)
     for folder in filter(None, [out, report and report.parent]):
         make_folder(folder)
 
     def write_frame(notice: messages.Progress) -> None:
         if out and notice.outputs:
-            arrays.write_all(out, notice.outputs, f".{notice.frame:04}")
+            arrays.write_all(out, notice.outputs, notice.frame)
 
-    finished: messages.Finished = supervise(request, shared.timeout, write_frame)
+    to = Destinations(use, request.frames, out) if out or report else None
+    finished: messages.Finished = supervise(request, shared.timeout, write_frame, to=to)
     if report:
         with replacing(report) as stream:
             stream.write(json.dumps(finished.report, indent=2).encode() + b"\n")

@@ -13,6 +13,7 @@ from rich.console import Console
 from kernelgraph.model.errors import Error, NodeError
 from kernelgraph.worker.client import Worker
 from kernelgraph.worker.protocol import messages
+from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
 
 _QUIET_SECONDS = 1.0  # a shorter run shows no progress bar
@@ -32,8 +33,12 @@ def supervise(
     timeout: float | None,
     on_progress: Callable[[messages.Progress], str | None] = lambda notice: None,
     total: int | None = None,
+    to: Destinations | None = None,
 ) -> Any:
-    """The worker's answer. `total` is the progress bar's length, and what `on_progress` gives is written beside it."""
+    """The worker's answer. `total` is the progress bar's length, and what `on_progress` gives is written beside it.
+
+    `to` has the files that the command is going to write.
+    """
     file = request.label if isinstance(request, BuildPackage | RunPackage) else request.job.graph.label
     began = time.monotonic()
     inbox: queue.Queue[object] = queue.Queue(maxsize=4)  # a slow disk holds the worker back, rather than filling memory
@@ -42,6 +47,8 @@ def supervise(
     with contextlib.closing(Worker(inbox.put)) as worker, _bar() as bar:
         task = bar.add_task("", total=total or frames, visible=False)
         try:
+            if to:
+                worker.send(to)
             worker.send(request)
             while timeout is None or time.monotonic() - began < timeout:
                 is_slow = time.monotonic() - began > _QUIET_SECONDS

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,8 +13,13 @@ from kernelgraph.cli.supervise import Interrupted, supervise
 from kernelgraph.model import variations
 from kernelgraph.model.errors import Error, InputError, NodeError
 from kernelgraph.model.graph import load
+from kernelgraph.model.storage.file_use import FileUse
+from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.messages import Progress
 from kernelgraph.worker.protocol.sweeps import Begun, Sweep, Swept
+
+if TYPE_CHECKING:
+    from kernelgraph.cli.sweep_folder import SweepFolder
 
 _MOST_FAILURES_TOLD = 5
 
@@ -53,9 +58,13 @@ def sweep(
         raise InputError("--scheduler needs an address" if scheduler == "" else "--timeout needs a number of seconds")
     graph, grid, folder = load(file), variations.Grid([variations.parse(text) for text in vary]), SweepFolder(out)
     job = replace(shared.job(graph), threads=threads)
-    request = Sweep(job, grid, shared.frames_of(graph), timeout, workers, scheduler, _files(include, out))
+    request = Sweep(job, grid, shared.frames_of(graph), timeout, workers, scheduler, _files(include, folder))
     if not restart:
         request = replace(request, earlier_key=folder.key, done=folder.cases(ok=True), failed=folder.cases(ok=False))
+
+    use = FileUse()
+    for entry in folder.entries():
+        use.reserve(entry, "the sweep")
 
     def hear(notice: Progress) -> str:
         if isinstance(notice, Begun):
@@ -68,7 +77,7 @@ def sweep(
         return f"{notice.frame + 1:,} of {len(grid):,} cases"
 
     try:
-        supervise(request, None, hear, len(grid))
+        supervise(request, None, hear, len(grid), Destinations(use, request.frames))
     except BaseException as error:
         if folder.grid:
             with contextlib.suppress(Error):  # the first error says more
@@ -85,9 +94,10 @@ def sweep(
         raise NodeError(f"{len(failures):,} of {len(grid):,} cases failed", file=graph.label)
 
 
-def _files(paths: list[Path] | None, out: Path) -> tuple[Path, ...]:
-    found = (file for path in paths or () for file in (path, *sorted(path.rglob("*"))))
-    return tuple(file for file in found if file.is_file() and not file.resolve().is_relative_to(out.resolve()))
+def _files(paths: list[Path] | None, folder: "SweepFolder") -> tuple[Path, ...]:
+    """Without the sweep's own results, where those are in an included folder."""
+    found = [*(paths or ()), *(f for path in paths or () for f in sorted(path.rglob("*")) if not folder.has_made(f))]
+    return tuple(file for file in found if file.is_file())
 
 
 def _tell(failures: dict[int, str], file: str | None) -> None:

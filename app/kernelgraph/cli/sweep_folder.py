@@ -48,11 +48,25 @@ class SweepFolder:
     def cases(self, ok: bool) -> frozenset[int]:
         return frozenset(case for case, record in self.records.items() if (record["status"] == "ok") == ok)
 
+    def entries(self) -> list[Path]:
+        """The files and folders that a sweep here replaces or deletes."""
+        return [self._journal, self.path / "results.csv", *self._made()]
+
+    def has_made(self, file: Path) -> bool:
+        real, folder = file.resolve(), self.path.resolve()
+        name = real.relative_to(folder).parts[0] if folder in real.parents else ""
+        return bool(self.key and (name == _JOURNAL or _MADE.fullmatch(name)))
+
+    def _made(self) -> list[Path]:
+        names = sorted(os.listdir(self.path)) if os.access(self.path, os.R_OK) and self.path.is_dir() else []
+        return [self.path / name for name in names if _MADE.fullmatch(name)]
+
     def begin(self, key: str, grid: Grid, restart: bool) -> None:
         make_folder(self.path)
-        made = [entry for entry in self.path.iterdir() if _MADE.fullmatch(entry.name)]
-        if made and not self.key:
-            problem = f"it has '{made[0].name}' already, but no record of a sweep; choose another folder"
+        made = self._made()
+        in_the_way = [entry for entry in made if entry.name.isdigit() and self._count <= int(entry.name) < len(grid)]
+        if foreign := in_the_way if self.key else made:
+            problem = f"it has '{foreign[0].name}' already, but no record of a sweep that made it; choose another"
             raise InputError(problem, file=str(self.path))
         if self.cases(ok=True) and key != self.key and not restart:
             raise InputError(

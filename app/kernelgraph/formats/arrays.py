@@ -39,21 +39,25 @@ def _load(file: IO[bytes], label: str) -> Array:
 
 
 def write(path: Path, data: Array | Bundle) -> None:
-    with writing(path, [_suffix(data)]) as file:
+    with writing(path, [_suffix(isinstance(data, dict))]) as file:
         _save(file, data)
 
 
-def write_all(folder: Path, arrays: Mapping[str, Array | Bundle], tag: str = "") -> None:
+def write_all(folder: Path, arrays: Mapping[str, Array | Bundle], frame: int | None = None) -> None:
     """Write each array as NAME.npy, and each bundle as NAME.npz. None takes its place until all of them are on disk."""
     with contextlib.ExitStack() as files:
         for name, data in arrays.items():
-            file = files.enter_context(replacing(folder / f"{name}{tag}{_suffix(data)}"))
+            file = files.enter_context(replacing(file_for(folder, name, isinstance(data, dict), frame)))
             _save(file, data)
             file.flush()
 
 
-def _suffix(data: Array | Bundle) -> str:
-    return ".npz" if isinstance(data, dict) else ".npy"
+def file_for(folder: Path, name: str, is_bundle: bool, frame: int | None) -> Path:
+    return folder / f"{name}{'' if frame is None else f'.{frame:04}'}{_suffix(is_bundle)}"
+
+
+def _suffix(is_bundle: bool) -> str:
+    return ".npz" if is_bundle else ".npy"
 
 
 def _save(file: IO[bytes], data: Array | Bundle) -> None:

@@ -8,6 +8,8 @@ from kernelgraph.model.values import Array
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.gradients.fitting import Fit
 from kernelgraph.runtime.gradients.unknowns import Unknown
+from kernelgraph.worker import destinations
+from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.fits import Fitted, RunFit, Stepped, Task, Turn
 from kernelgraph.worker.protocol.messages import Job
 
@@ -20,8 +22,9 @@ class Fitter:
         self._evaluator_for = evaluator_for
         self._fit: Fit | None = None  # the editor's
 
-    def run(self, request: RunFit, send: Callable[[object], None]) -> Fitted:
+    def run(self, request: RunFit, to: Destinations | None, send: Callable[[object], None]) -> Fitted:
         fit = self._begin(request.task, {})
+        destinations.declare_outputs(to, destinations.bundles_in(fit.values), [None])
         fitted = Fitted([], fit.values, fit.loss)
         while len(fit.losses) < request.steps and not fitted.failure:
             send(Stepped(len(fit.losses) - 1, fitted=fitted))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 
 import warp as wp
 
@@ -12,8 +13,9 @@ from kernelgraph.model.types import parse_type
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.packaging.building import Builder
 from kernelgraph.runtime.packaging.package import Package
-from kernelgraph.worker import settings
+from kernelgraph.worker import destinations, settings
 from kernelgraph.worker.protocol import messages
+from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
 
 _PROGRESS_SECONDS = 0.1
@@ -29,16 +31,23 @@ def build(request: BuildPackage, evaluator_for: Callable[[messages.Job], Evaluat
 
 
 def run(
-    request: RunPackage, send: Callable[[object], None], announce: Callable[[str | None], None]
+    request: RunPackage, to: Destinations | None, send: Callable[[object], None], announce: Callable[[str | None], None]
 ) -> messages.Finished:
     package = Package(file := PackageFile(request.path), request.function, request.threads, announce)
     types = {name: parse_type(port["type"]) for name, port in file.function(request.function)["inputs"].items()}
+    if to:
+        to.use.read([request.path], "this run")
+        to.use.read([value for _, value in request.settings if isinstance(value, Path)], "--set")
+    bundles = destinations.bundles_in(file.function(request.function)["outputs"])
+    destinations.declare_outputs(to, bundles, destinations.frames_written(request.frames, request.every))
     for name, value in request.settings:
         package.set(name, settings.meant_by(value, types[name]) if name in types else value)
     began = reported = time.perf_counter()
     for frame in range(request.frames):
         outputs = package.step(copy=False)
         wanted = request.every and frame % request.every == 0
+        if wanted:
+            destinations.declare_outputs(to, bundles, [frame])
         if wanted or time.perf_counter() > reported + _PROGRESS_SECONDS:
             send(messages.Progress(frame, outputs if wanted else None))
             reported = time.perf_counter()

@@ -12,17 +12,19 @@ from typing import Any
 from kernelgraph.formats.omniverse import import_scene
 from kernelgraph.model.errors import Error, describe
 from kernelgraph.model.library import installed
-from kernelgraph.runtime import checking, devices, failures
+from kernelgraph.model.storage.file_use import FileUse
+from kernelgraph.runtime import checking, devices, failures, file_checks
 from kernelgraph.runtime.compiling import modules
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.gradients import comparison
 from kernelgraph.runtime.options import Options
-from kernelgraph.worker import packaging, settings
+from kernelgraph.worker import destinations, packaging, settings
 from kernelgraph.worker.explaining import explain
 from kernelgraph.worker.fitting import Fitter
 from kernelgraph.worker.playing.live import Live
 from kernelgraph.worker.playing.recording import Recording
 from kernelgraph.worker.protocol import messages, sweeps
+from kernelgraph.worker.protocol.destinations import CheckDestinations, Destinations
 from kernelgraph.worker.protocol.explanations import Explain, ExplainNode
 from kernelgraph.worker.protocol.fits import RunFit, Turn
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
@@ -49,6 +51,7 @@ class Server:
     def __init__(self, send: Callable[[object], None], scratch: Scratch) -> None:
         self.send, self.scratch = send, scratch
         self.live: Live | None = None  # the editor's
+        self.to: Destinations | None = None  # a command's
         self.fitter = Fitter(self.evaluator)
         failures.watchers.append(lambda: os._exit(messages.Died.GPU_CRASHED))
         logging.captureWarnings(True)
@@ -73,6 +76,11 @@ class Server:
 
     def handle(self, request: object) -> object:
         match request:
+            case Destinations():
+                self.to = request
+            case CheckDestinations(job) if self.to:
+                destinations.check(self.evaluator(job), self.to)
+                return True
             case messages.Run():
                 return self.run(request)
             case messages.Check(job):
@@ -92,13 +100,13 @@ class Server:
                 (live := self.live_for(None, False)).timeline.evaluate()
                 return explain(live.evaluator, path)
             case RunFit():
-                return self.fitter.run(request, self.send)
+                return self.fitter.run(request, self.to, self.send)
             case Turn():
                 return self.fitter.turn(request)
             case BuildPackage():
                 return packaging.build(request, self.evaluator)
             case RunPackage():
-                return packaging.run(request, self.send, self.scratch.announce)
+                return packaging.run(request, self.to, self.send, self.scratch.announce)
             case Render(job):
                 return Renderer(self.evaluator(job), request, self.scratch, self.send).render()
             case Recorded():
@@ -106,7 +114,7 @@ class Server:
             case messages.Import(scene):
                 return messages.Imported(*import_scene(scene, None))
             case sweeps.Sweep():
-                return conduct(request, self.send)
+                return conduct(request, self.to, self.send)
             case sweeps.Prepare():
                 self.cases = Cases(request, self)
                 return True
@@ -121,21 +129,30 @@ class Server:
         evaluator = Evaluator(job.graph, Options(job.device, job.checked, job.optimize, job.threads), budget)
         evaluator.announce = self.scratch.announce
         settings.apply(evaluator, job.settings)
+        if self.to:
+            file_checks.guard(evaluator, self.to.use, evaluator.plan.needed, range(self.to.frames))
         return evaluator
 
     def run(self, request: messages.Run) -> messages.Finished:
         evaluator = self.evaluator(request.job)
+        numbers = destinations.frames_written(request.frames, request.every)
+        destinations.declare_outputs(self.to, destinations.known_bundles(evaluator.plan.wiring), numbers)
+        evaluator.command_files = evaluator.command_files or FileUse()
+        evaluator.writers.begin(evaluator, request.frames, evaluator.command_files)
         nodes: dict[str, dict[str, Any]] = {}
         written = 0
         began = reported = time.perf_counter()
         for frame in range(request.frames):
             outputs = evaluator.outputs()
+            wanted = request.every and frame % request.every == 0
+            if wanted or frame in (0, request.frames - 1):  # for the outputs whose types were not known
+                now = numbers if frame == 0 else [None, frame] if wanted else [None]
+                destinations.declare_outputs(self.to, destinations.bundles_in(outputs), now)
             written += len(evaluator.write(only_sequences=frame < request.frames - 1))
             for name, seconds in evaluator.seconds.items():
                 ran = nodes.setdefault(name, {"seconds": 0.0})
                 ran["seconds"] += seconds
                 ran["ran_on"] = evaluator.results[name].note if name in evaluator.results else ""
-            wanted = request.every and frame % request.every == 0
             if wanted or time.perf_counter() > reported + _PROGRESS_SECONDS:
                 self.send(messages.Progress(frame, outputs if wanted else None))
                 reported = time.perf_counter()

@@ -12,7 +12,9 @@ from kernelgraph.runtime.evaluator import Evaluator
 
 def apply(evaluator: Evaluator, settings: Iterable[tuple[str, Any]]) -> None:
     for name, value in settings:
-        evaluator.set(name, meant_by(value, evaluator.port(name).type))
+        evaluator.set(name, meant_by(value, kind := evaluator.port(name).type))
+        if isinstance(value, Path) and not kind.is_text:
+            evaluator.set_files[name] = value
 
 
 def meant_by(value: Any, kind: Type) -> Any:

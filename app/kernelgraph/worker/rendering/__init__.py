@@ -17,9 +17,11 @@ from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.library import installed
 from kernelgraph.model.storage import picture_file
 from kernelgraph.model.storage.disk import drafting
-from kernelgraph.model.storage.sequences import numbered
+from kernelgraph.model.storage.file_use import FileUse
+from kernelgraph.model.storage.sequences import each_numbered, numbered
 from kernelgraph.model.types import PATH
 from kernelgraph.model.values import Bundle
+from kernelgraph.runtime import file_checks
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.worker.previews import siblings_of
 from kernelgraph.worker.protocol.renders import MOVIES, USD, Render, Rendered
@@ -27,12 +29,18 @@ from kernelgraph.worker.rendering.footage import Footage, is_empty
 from kernelgraph.worker.rendering.shots import Shots
 from kernelgraph.worker.scratch import Scratch
 
+_WRITER = "the render"
+
 
 class Renderer:
     """A format's writer draws the frames from it, so a missing extra shows before anything slow has run."""
 
     def __init__(self, evaluator: Evaluator, request: Render, scratch: Scratch, send: Callable[[object], None]) -> None:
         self.evaluator, self.request, self.send, self.graph = evaluator, request, send, request.job.graph
+        self._use = FileUse()
+        file_checks.guard(evaluator, self._use, evaluator.plan.steps, range(request.frames.stop))
+        for file in each_numbered(request.path, request.written_frames):
+            self._use.write(file, _WRITER)
         make_folder(folder := Path(os.path.realpath(request.path)).parent)
         self._drafts = scratch.annex(folder)
         self._details: list[str] = []  # for the summary
@@ -57,7 +65,8 @@ class Renderer:
     def _write_pictures(self) -> None:
         graph = self._carried_graph() if self.request.with_graph else None
         for frame, image in self._shots():
-            with drafting(Path(numbered(self.request.path, frame)), self._drafts) as draft:
+            self._use.write(file := Path(numbered(self.request.path, frame)), _WRITER)
+            with drafting(file, self._drafts) as draft:
                 movies.write_png(draft, image, graph)
 
     def _write_movie(self) -> None:

@@ -1,27 +1,22 @@
 """The files that a graph needs: found, hashed, and packed for another machine."""
 
-import contextlib
 import hashlib
-import json
 import os
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import unquote
 
 from kernelgraph.compiler.planning.plan import Plan
-from kernelgraph.formats import usd
-from kernelgraph.formats.files import decoded, reading
+from kernelgraph.formats.files import reading
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import Table
+from kernelgraph.model.storage.dependencies import files_behind
 from kernelgraph.model.storage.disk import changed, stamp
-from kernelgraph.model.types import PATH
+from kernelgraph.model.storage.sequences import is_numbered, numbered
 from kernelgraph.model.wiring import Wiring
-from kernelgraph.runtime import host
-from kernelgraph.runtime.value import Value
 from kernelgraph.worker.protocol.sweeps import Parcel
 
 _MOST_PACKED_BYTES = 2**30
@@ -30,10 +25,12 @@ _MOST_PACKED_BYTES = 2**30
 class Belongings:
     def __init__(self, plan: Plan, frames: int, given: Iterable[Path]) -> None:
         self.plan = plan
-        data = {file for path in (*_named(plan), *given) for file in _sequence(path, frames)}
-        others = {*data, *(part for file in data for part in _parts(file))}
-        self._stamps = {file: stamp(file) for file in others} | plan.files
-        self.files = sorted(filter(os.path.isfile, self._stamps))
+        # An input node's text that happens to name a folder is not taken for a path.
+        paths = {*given, *(path for path in _texts(plan) if not os.path.isdir(path))}
+        data = {file for path in paths for file in _sequence(path, frames)}
+        self._stamps = {part: stamp(part) for file in data for part in files_behind(file)} | plan.files
+        self.paths = sorted(self._stamps)  # with folders, and with files that are missing
+        self.files = list(filter(os.path.isfile, self.paths))
 
     def key(self, *options: object) -> str:
         """The same for as long as the results would be, wherever the nodes are on the canvas."""
@@ -70,36 +67,21 @@ def packed_name(file: Path) -> PurePosixPath:
     return PurePosixPath(*filter(None, [file.anchor.strip("\\/:").replace("\\", "/"), *file.parts[1:]]))
 
 
-def _named(plan: Plan) -> Iterator[Path]:
-    """By the nodes that a run needs. An input node's text may be linked to a path."""
+def _texts(plan: Plan) -> Iterator[Path]:
+    """Of the input nodes that a run needs, from which a node may compute a path."""
     for name in plan.needed:
         step = plan.steps[name]
-        for port, value in () if step.spec.writes else step.values.items():
-            if isinstance(value, str) and value and (step.spec.inputs[port].type == PATH or step.spec.type == "input"):
+        for value in step.values.values() if step.spec.type == "input" else ():
+            if isinstance(value, str) and value:
                 yield step.graph.locate(value)
 
 
 def _sequence(path: Path, frames: int) -> Iterator[Path]:
     """The file on each frame, up to the first that is missing."""
-    pattern = {"path": Value(PATH, str(path))}
-    for frame in range(frames if host.is_sequence(pattern) else 1):
-        (file,) = host.files(host.on_frame(pattern, frame))
-        yield file
-        if not os.path.isfile(file):
+    for frame in range(frames if is_numbered(path) else 1):
+        yield (file := Path(numbered(path, frame)))
+        if not os.path.exists(file):
             return
-
-
-def _parts(file: Path) -> list[Path]:
-    """The other files that a scene is made of. One that cannot be read is left for its node to report."""
-    names: list[str] = []
-    with contextlib.suppress(Exception):
-        if file.suffix.lower() == ".gltf":
-            addresses = (buffer.get("uri", "") for buffer in json.loads(decoded(file.read_bytes()))["buffers"])
-            names = [unquote(address) for address in addresses if not address.startswith("data:")]
-        elif file.suffix.lower() in usd.SUFFIXES:
-            with usd.opened(file) as stage:
-                names = [layer.realPath for layer in stage.GetUsedLayers()]
-    return [Path(os.path.normpath(file.parent / name)) for name in names if name]
 
 
 def _linked(wiring: Wiring) -> Iterator[Graph]:

@@ -1,7 +1,8 @@
 """A sweep from its start to its end. None of the graph's code runs in this process."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,17 @@ from kernelgraph.model.graph import blank
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import PATH
 from kernelgraph.model.variations import Grid
+from kernelgraph.runtime import file_checks
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
 from kernelgraph.worker import settings
+from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.messages import Warned
 from kernelgraph.worker.protocol.sweeps import Begun, Case, Prepare, Sweep, Swept
 from kernelgraph.worker.sweeping.belongings import Belongings, packed_name
 
 
-def conduct(sweep: Sweep, send: Callable[[object], None]) -> bool:
+def conduct(sweep: Sweep, to: Destinations | None, send: Callable[[object], None]) -> bool:
     try:
         from kernelgraph.worker.sweeping import cluster
     except ImportError:
@@ -38,7 +41,9 @@ def conduct(sweep: Sweep, send: Callable[[object], None]) -> bool:
 
     given = [*fixed, *((name, value) for name, values in varied.items() for value in values)]
     files = [*(value for _, value in given if isinstance(value, Path)), *map(_absolute, sweep.included)]
-    belongings = Belongings(evaluator.plan, sweep.frames, files)
+    belongings = Belongings(evaluator.plan, sweep.frames, [*files, *_paths_read(evaluator, varied)])
+    if to:
+        to.use.read(filter(None, [graph.path, *belongings.paths]), "it")
     values = [(name, graph.relative(value) if isinstance(value, Path) else value) for name, value in given]
     key = belongings.key(values, sweep.frames, job.device, job.checked)
     done, failed = (sweep.done, sweep.failed) if key == sweep.earlier_key else (frozenset[int](), frozenset[int]())
@@ -64,6 +69,16 @@ def conduct(sweep: Sweep, send: Callable[[object], None]) -> bool:
             count += len(outcomes)
             send(Swept(count - 1, outcomes=outcomes))
     return True
+
+
+def _paths_read(evaluator: Evaluator, varied: dict[str, list[Any]]) -> Iterator[Path]:
+    """Those on the nodes' path inputs. A varied text may be linked to one."""
+    texts = [(name, value) for name, values in varied.items() for value in values if isinstance(value, str)]
+    for setting in [[], *([text] for text in texts)]:
+        with contextlib.suppress(Error):  # a value that fails only its own cases
+            settings.apply(evaluator, setting)
+        named = file_checks.named_paths(evaluator, evaluator.plan.needed)
+        yield from (path for step, path in named if path and not step.spec.writes)
 
 
 def _absolute(path: str | Path) -> Path:
