@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from kernelgraph.compiler.planning.plan import Plan, Step
 from kernelgraph.model.errors import Error
+from kernelgraph.model.pointer import PointerRecording
 from kernelgraph.model.storage.dependencies import stamps_behind
 from kernelgraph.model.storage.disk import Stamp
 from kernelgraph.model.storage.file_use import FileUse
@@ -29,7 +29,7 @@ class Engine:
         self.inputs = Inputs()
         self.announce: Callable[[str | None], None] = lambda node: None  # told of each node before it runs, and after
         self.frame = 0
-        self.pointer: Mapping[str, Any] = {}  # what Pointer nodes give on this frame, by output; zeros if absent
+        self.pointer: Mapping[str, PointerRecording] = {}  # the editor's, in place of the graph's, by identity
         self.state: dict[str, Value] = {}  # of the feedback nodes, by their identities
         self.set_files: dict[str, Path] = {}  # whose data were given to inputs, by the inputs' names
         self.command_files: FileUse | None = None  # of a command that writes: told of each file before a node reads it

@@ -22,13 +22,12 @@ from kernelgraph.worker import destinations, packaging, settings
 from kernelgraph.worker.explaining import explain
 from kernelgraph.worker.fitting import Fitter
 from kernelgraph.worker.playing.live import Live
-from kernelgraph.worker.playing.recording import Recording
 from kernelgraph.worker.protocol import messages, sweeps
 from kernelgraph.worker.protocol.destinations import CheckDestinations, Destinations
 from kernelgraph.worker.protocol.explanations import Explain, ExplainNode
 from kernelgraph.worker.protocol.fits import RunFit, Turn
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
-from kernelgraph.worker.protocol.renders import Recorded, Render
+from kernelgraph.worker.protocol.renders import Render
 from kernelgraph.worker.rendering import Renderer
 from kernelgraph.worker.scratch import Scratch
 from kernelgraph.worker.sweeping.cases import Cases
@@ -109,8 +108,6 @@ class Server:
                 return packaging.run(request, self.to, self.send, self.scratch.announce)
             case Render(job):
                 return Renderer(self.evaluator(job), request, self.scratch, self.send).render()
-            case Recorded():
-                return self.live.timeline.recording if self.live else Recording()
             case messages.Import(scene):
                 return messages.Imported(*import_scene(scene, None))
             case sweeps.Sweep():
@@ -127,6 +124,8 @@ class Server:
 
     def evaluator(self, job: messages.Job, budget: int = 0) -> Evaluator:
         evaluator = Evaluator(job.graph, Options(job.device, job.checked, job.optimize, job.threads), budget)
+        if not budget:  # the editor, which has one, marks such keys and goes on
+            evaluator.plan.wiring.check_keys()
         evaluator.announce = self.scratch.announce
         settings.apply(evaluator, job.settings)
         if self.to:

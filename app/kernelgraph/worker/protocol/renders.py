@@ -5,7 +5,6 @@ from pathlib import Path
 
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.storage.sequences import is_numbered
-from kernelgraph.worker.playing.recording import Recording
 from kernelgraph.worker.protocol.messages import Job, Progress
 from kernelgraph.worker.protocol.views import View
 
@@ -32,7 +31,6 @@ class Render:
     background: str | None = None
     fps: float | None = None
     with_graph: bool = False
-    recording: Recording = field(default_factory=Recording)
 
     def __post_init__(self) -> None:
         if self.suffix not in (".png", *MOVIES, *USD):
@@ -58,11 +56,6 @@ class Render:
     @property
     def written_frames(self) -> range:
         return self.frames[-1:] if self.suffix == ".png" and not self.is_sequence else self.frames
-
-
-@dataclass(frozen=True)
-class Recorded:
-    """Answered by the editor's `Recording` of the pointer."""
 
 
 @dataclass(frozen=True)

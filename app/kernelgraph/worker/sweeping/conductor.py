@@ -29,6 +29,7 @@ def conduct(sweep: Sweep, to: Destinations | None, send: Callable[[object], None
         raise InputError("a sweep needs the extra 'sweep'; run: pip install 'kernelgraph[sweep]'") from None
     job, graph = sweep.job, sweep.job.graph
     evaluator = Evaluator(graph, Options(None if sweep.scheduler else job.device, threads=job.threads))
+    evaluator.plan.wiring.check_keys(warn=False)  # the cases' workers do that
     ports = {name: evaluator.port(name) for name in (*dict(job.settings), *sweep.grid[0])}
     grid = Grid(
         [replace(v, choices=tuple(c.suited_to(ports[v.name].type) for c in v.choices)) for v in sweep.grid.variations]
