@@ -126,8 +126,21 @@ def test_two_graphs_may_use_the_same_names(imported):
 
 
 def test_a_scene_with_no_kernel_is_refused(imported):
-    with pytest.raises(kg.Error, match=r"scene\.usda: the scene has no omni\.warp Kernel node"):
+    with pytest.raises(
+        kg.Error, match=r"scene\.usda: the scene has no omni\.warp Kernel node.* omni\.warp\.WarpClothSimulate"
+    ):
         imported(*[("WarpKernel", "WarpClothSimulate")] * 3)
+
+
+def test_an_attribute_that_is_written_on_every_tick_is_carried_over(imported):
+    written = 'def OmniGraphNode "lifted"\n    {'
+    target = 'custom token inputs:name = "points"\ncustom rel inputs:prim = </Crane/Load>'
+    back = (written, f"{written}\n{target}\nuint inputs:execIn.connect = </Graph/lift.outputs:execOut>")
+    graph, warnings = imported(back)
+    assert "writes /Crane/Load.points on an event" in warnings
+    assert kg.Runner(graph).run(frames=3)["lifted"][0, 1] == 12
+    graph, warnings = imported(back, ("</Graph/start.outputs:execOut>", "</Graph/tick.outputs:tick>"))
+    assert "event" not in warnings and kg.Runner(graph).run(frames=3)["lifted"][0, 1] == 10 + 11 + 12
 
 
 def test_importing_executes_nothing_and_needs_no_warp(tmp_path):

@@ -43,18 +43,27 @@ class _Importer:
         self.nodes: dict[str, Table] = {}
         self.names: dict[Any, str] = {}  # by the path of the prim, or of the attribute that a node stands in for
         self.taken: set[str] = set()
+        self.carried: dict[str, Any] = {}  # for each Feedback node, the prim of the node that writes its attribute
         for prim in sorted(self.prims, key=lambda prim: _kind(prim) not in _WRITERS):  # results have first choice
             self.names[prim.GetPath()] = self.reserve(prim.GetName())
 
     def run(self) -> Graph:
         if _KERNEL not in map(_kind, self.prims):
-            raise InputError("; ".join(["the scene has no omni.warp Kernel node to import", *self.warnings[:1]]))
+            types = {str(_value(prim, "node:type")) for prim in self.prims}
+            others = ", ".join(sorted(name for name in types if name.startswith("omni.warp.")))
+            found = [f"its omni.warp nodes are {others}, whose code is not in the scene"] * bool(others)
+            raise InputError(
+                "; ".join(["the scene has no omni.warp Kernel node to import", *found, *self.warnings[:1]])
+            )
         for prim in self.prims:
             if _kind(prim) == _KERNEL:
                 self.add(prim, self.kernel(prim))
             elif _kind(prim) in _WRITERS:
                 link = self.source(prim.GetAttribute(_WRITERS[_kind(prim)]), ANY)
                 self.add(prim, {"type": "output", "links": {"value": link or self.unconnected(prim)}})
+        for name, writer in list(self.carried.items()):
+            written = self.nodes[self.names[writer.GetPath()]]["links"]["value"]
+            self.nodes[name]["links"]["next"] = self.flattened(written, Type("any", 1))
         for prim in self.prims:
             if not (_kind(prim) in (_KERNEL, _READ, _TRANSFORM, "OnLoaded", *_CLOCKS, *_WRITERS) or _is_constant(prim)):
                 self.leave_out(prim)
@@ -62,7 +71,7 @@ class _Importer:
 
     def finished(self) -> Graph:
         fps = self.stage.GetTimeCodesPerSecond()
-        settings = {"title": self.scene.stem, "description": self.overwritten(), "fps": fps if fps % 1 else int(fps)}
+        settings = {"title": self.scene.stem, "fps": fps if fps % 1 else int(fps)}
         graph = edits.set_settings(self.empty, **{key: value for key, value in settings.items() if value})
         wiring = Wiring(graph := replace(graph, data=graph.data | {"nodes": self.nodes}), {})
         for name, problem in wiring.problems.items():
@@ -154,7 +163,7 @@ class _Importer:
             value = math.pi * _setting(prim, "factor", 1) if kind == "ConstantPi" else _saved(origin)
             return self.constant(prim, _input(_type_of(origin), value), wanted)
         if kind in (_READ, _TRANSFORM) and side == "outputs":
-            return self.reader(prim, wanted)
+            return self.carry(prim, self.reader(prim, wanted))
         if path not in self.names:
             name = self.names[path] = self.reserve(f"{path.GetPrimPath().name}_{port}")
             saved = [value for value in map(_saved, (origin, attribute)) if value is not None]
@@ -196,6 +205,26 @@ class _Importer:
         timing = {"links": {"time_code": when}} if when else {"values": values | {"time_code": time_code}}
         return f"{self.add(prim, {'type': node, 'values': values} | timing)}.value"
 
+    def carry(self, reader: Any, link: str) -> str:
+        """An attribute that the scene writes on every tick is read back on the next."""
+        writers = [prim for prim in self.prims if _kind(prim) == "WritePrimAttribute"]
+        if _kind(reader) == _TRANSFORM:
+            moved = (_target(prim) for prim in writers if _setting(prim, "name", "").startswith("xformOp"))
+            if prim := next((path for path in moved if f"{_target(reader)}/".startswith(f"{path}/")), None):
+                self.warn(reader, f"the scene's nodes move {prim}, but here it stays where the scene was saved with it")
+            return link
+        writers = [prim for prim in writers if _describe(prim) == _describe(reader)]
+        has_samples = "time_code" in self.nodes[split_link(link)[0]].get("links", {})  # which win over what is written
+        if has_samples or not writers:
+            return link
+        if not (writer := next(filter(_runs_every_tick, reversed(writers)), None)):
+            self.warn(reader, f"the scene writes {_describe(reader)} on an event, but here it keeps its saved value")
+            return link
+        if (key := reader.GetPath().AppendProperty("carried")) not in self.names:
+            name = self.names[key] = self.reserve(f"{reader.GetName()}_state")
+            self.nodes[name], self.carried[name] = {"type": "feedback", "links": {"initial": link}}, writer
+        return f"{self.names[key]}.value"
+
     def clock(self) -> str:
         if tick := next((prim for prim in self.prims if _kind(prim) in _CLOCKS), None):
             return f"{self.add(tick, {'type': 'time'})}.frame"
@@ -230,12 +259,6 @@ class _Importer:
                 self.nodes[name] = {"type": "output", "links": {"value": self.source(attribute, ANY)}}
                 self.warn(prim, f"what it was given as {attribute.GetName()} becomes the output '{name}'")
 
-    def overwritten(self) -> str:
-        read, written = ({_describe(p) for p in self.prims if _kind(p) == k} for k in (_READ, "WritePrimAttribute"))
-        if not (both := ", ".join(sorted(read & written))):
-            return ""
-        return f"The scene wrote back to {both}. Here every frame starts afresh; add a Feedback node to carry it over."
-
 
 def _value(prim: Any, name: str) -> Any:
     attribute = prim.GetAttribute(name)
@@ -254,6 +277,16 @@ def _is_constant(prim: Any) -> bool:
 
 def _upstream(attribute: Any) -> Any:
     return next(iter(attribute.GetConnections()), None) if attribute else None
+
+
+def _runs_every_tick(prim: Any) -> bool:
+    """Its execution links start at a clock, or it has none, as in a push graph."""
+    chain = [prim]
+    while (path := _upstream(chain[-1].GetAttribute("inputs:execIn"))) and len(chain) < 1000:
+        if not (before := prim.GetStage().GetPrimAtPath(path.GetPrimPath())):
+            return False
+        chain.append(before)
+    return _kind(chain[-1]) in (*_CLOCKS, _KERNEL) or len(chain) == 1
 
 
 def _setting(prim: Any, name: str, default: Any = None) -> Any:
