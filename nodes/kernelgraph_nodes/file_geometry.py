@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 from kernelgraph import Port, node
-from kernelgraph.formats import meshes, nanovdb, usd, volumes
+from kernelgraph.formats import meshes, nanovdb, usd, usd_geometry, volumes
 from kernelgraph.model.values import Array, Bundle
+from kernelgraph_nodes import meshes as ports
 
 Geometry = Annotated[Bundle, Port("Points, triangles and whatever else the file has.", type="bundle", name="geometry")]
 Scene = Annotated[Path, Port("A .usd, .usda, .usdc or .usdz file.")]
@@ -22,10 +23,11 @@ TimeCode = Annotated[
     "file.read_geometry", host=True, synonyms=["load", "open", "import", "mesh", "model", "obj", "ply", "stl", "gltf"]
 )
 def read_geometry(path: Annotated[Path, Port("An OBJ, PLY, STL, glTF, GLB or USD file.")]) -> Geometry:
-    """A mesh or point cloud, with the normals and colours that its points have.
+    """A mesh or point cloud, with its normals, colours, `uvs` and the other properties of its points.
 
     Polygons become triangles, and the parts of a scene are merged where its transforms put them. Units and axes are the
-    file's own. Points keep their order, except that STL's repeated ones are joined.
+    file's own. Points keep their order, except that STL's repeated ones are joined. They are doubles where the file
+    needs that.
     """
     return meshes.read(path)
 
@@ -37,36 +39,26 @@ def read_geometry(path: Annotated[Path, Port("An OBJ, PLY, STL, glTF, GLB or USD
     synonyms=["save", "export", "mesh", "model", "obj", "ply", "stl", "gltf"],
 )
 def write_geometry(
-    geometry: Annotated[
-        Bundle,
-        Port(
-            "A mesh or point cloud.",
-            type="bundle",
-            attributes={
-                "points": "vec3[]",
-                "triangles": {"type": "vec3i[]", "optional": True},
-                "normals": {"type": "vec3[]", "optional": True},
-                "colors": {"type": "color3[]", "optional": True},
-            },
-        ),
-    ],
-    path: Annotated[Path, Port("An .obj, .ply, .stl, .gltf or .glb file.")],
+    geometry: Annotated[Bundle, ports.geometry_port("A mesh or point cloud.")],
+    path: Annotated[Path, Port("An .obj, .ply, .stl, .gltf, .glb, .usd, .usda or .usdc file.")],
 ) -> None:
-    """Save a mesh or point cloud, with its normals and its colours at 8 bits.
+    """Save a mesh or point cloud with its attributes.
 
-    STL holds only triangles, and a glTF point cloud has no normals. Write Bundle keeps every attribute.
+    A warning names any that the format cannot hold. PLY holds the most, and STL only triangles. Write Bundle keeps
+    everything.
     """
-    meshes.write(path, geometry)
+    meshes.write(path, geometry | {"points": ports.points_of(geometry)})
 
 
 @node("file.read_usd", host=True, title="Read USD", synonyms=["load", "open", "import", "scene"])
 def read_usd(path: Scene, prim: Prim = "/", time_code: TimeCode = 0.0) -> Geometry:
-    """The visible meshes and points at or below a prim of a USD scene, merged in world space.
+    """The visible geometry at or below a prim of a USD scene, merged in world space.
 
-    Polygons become triangles. Normals, display colours, velocities and widths come too. Units and axes are the scene's
-    own. Needs the extra `usd`.
+    Meshes and shapes become triangles, curves become lines, and instances become copies. Instanced spheres become
+    points with radii. Normals, display colours, velocities, widths, `uvs` and other primvars come too. Units and axes
+    are the scene's own. Needs the extra `usd`.
     """
-    return usd.read(path, prim, time_code)
+    return usd_geometry.read(path, prim, time_code)
 
 
 @node("file.read_usd_attribute", host=True, title="Read USD Attribute")

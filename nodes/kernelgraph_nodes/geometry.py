@@ -13,22 +13,24 @@ from kernelgraph_nodes.geometry_attributes import *  # noqa: F403
 from kernelgraph_nodes.geometry_transform import *  # noqa: F403
 from kernelgraph_nodes.meshes import (
     GROUPS,
+    PER_POINT,
     Bundle,
     Made,
     Mesh,
     check_triangles,
     point_normals,
     point_normals_back,
+    points_of,
 )
 from kernelgraph_nodes.shapes import *  # noqa: F403
 
 AnyBundle = Annotated[Bundle, Port("Geometry, or any other bundle.")]
-Name = Annotated[str, Port("points, triangles, normals, colors, velocities, radii, or a name of your own.")]
+Name = Annotated[str, Port("points, triangles, normals, colors, velocities, radii, uvs, or a name of your own.")]
 
 
-def _fitted(name: str, values: Any, count: int | None) -> Array:
+def _fitted(name: str, values: Any, count: int | None, is_double: bool = False) -> Array:
     """One of the usual attributes, as a list of its usual type. With a `count`, it has one value for each point."""
-    kind, shape = GEOMETRY[name], np.shape(values)
+    kind, shape = Type("vec3d", 1) if is_double else GEOMETRY[name], np.shape(values)
     try:
         array = to_array(values, Type(kind.name, max(len(shape) - len(kind.element.shape), 0)))
     except InputError:
@@ -103,20 +105,21 @@ def set_attribute(
 
     Normals, colors, velocities and radii take one value for each point, or one for all. For these, and for points and
     triangles, an array with more axes is read row by row, so that an image can colour a grid of its size. Under any
-    other name the values are kept as they are.
+    other name the values are kept as they are. Points stay doubles if the old and the new ones both are.
     """
     if not name.isidentifier():
         raise InputError(f"input 'name': a kernel could not read {name!r}; use letters, digits and _")
     if isinstance(values, dict | str):
         raise InputError("input 'values' takes numbers; take an array out of a bundle with Get Attribute")
-    if name in GEOMETRY:
-        is_per_point = "points" in geometry and name not in ("points", "triangles")
-        values = _fitted(name, values, len(geometry["points"]) if is_per_point else None)
+    if name in ("points", "triangles", *PER_POINT):
+        is_per_point = "points" in geometry and name in PER_POINT
+        is_double = name == "points" and name in geometry and geometry[name].dtype == np.asarray(values).dtype == float
+        values = _fitted(name, values, len(geometry["points"]) if is_per_point else None, is_double)
     return geometry | {name: values}
 
 
 def _normals_back(gradient: Bundle, result: Bundle, /, geometry: Bundle) -> Gradients:
-    return {"geometry": {"points": point_normals_back(gradient["normals"], geometry["points"], geometry["triangles"])}}
+    return {"geometry": {"points": point_normals_back(gradient["normals"], points_of(geometry), geometry["triangles"])}}
 
 
 @node("geometry.normals", host=True, synonyms=["shade smooth"], backward=_normals_back)
@@ -125,7 +128,7 @@ def normals(geometry: Mesh) -> Made:
 
     A point's normal is the mean of its triangles' normals, weighted by area. It is up for a point with no triangle.
     """
-    return geometry | {"normals": point_normals(geometry["points"], geometry["triangles"])}
+    return geometry | {"normals": point_normals(points_of(geometry), geometry["triangles"])}
 
 
 noise_deform = group("geometry.noise_deform", GROUPS / "noise_deform.kgraph", synonyms=["mountain", "displace"])

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import numpy as np
 
 from kernelgraph import Port, node
+from kernelgraph.formats.parts import by_triangle, corner_list, domain, plain_value
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.types import GEOMETRY
 from kernelgraph.model.values import Array
 from kernelgraph_nodes.array_axes import Gradients, check_room
 from kernelgraph_nodes.meshes import (
+    PER_POINT,
     Bundle,
     Geometry,
     Made,
@@ -20,6 +21,7 @@ from kernelgraph_nodes.meshes import (
     check_triangles,
     point_normals,
     point_normals_back,
+    points_of,
     unit,
     unit_back,
 )
@@ -28,41 +30,63 @@ _NO_TRIANGLES = np.zeros((0, 3), np.int32)
 _GREY = 0.8
 
 
-def _check(geometry: Bundle) -> None:
+def _checked(geometry: Bundle, port: str = "geometry") -> Bundle:
     """Before its attributes are rearranged, which would hide a wrong length."""
-    count = len(geometry["points"])
-    check_triangles(geometry["points"], geometry.get("triangles", _NO_TRIANGLES))
-    for name in GEOMETRY:
-        if name in geometry and name != "triangles" and len(geometry[name]) != count:
-            raise InputError(f"there are {count} points but {len(geometry[name])} {name}; set {name} again")
+    points = points_of(geometry, port)
+    check_triangles(points, geometry.get("triangles", _NO_TRIANGLES))
+    for name in PER_POINT:
+        if name in geometry and len(geometry[name]) != len(points):
+            raise InputError(f"there are {len(points)} points but {len(geometry[name])} {name}; set {name} again")
+    return geometry | {"points": points}
 
 
-def _owner(name: str, geometry: Bundle) -> str | None:
-    """Whether an attribute has one value for each of the "points", for each of the "triangles", or neither."""
-    owners = ["triangles"] if name == "triangles" else ["points", "triangles"]
-    return next((key for key in owners if key in geometry and geometry[name].shape[:1] == (len(geometry[key]),)), None)
+def _merged_domain(name: str, a: Bundle, b: Bundle) -> str | None:
+    """If one part has values at corners, the other's are copied to its corners."""
+    domains = [domain(name, part) for part in (a, b) if name in part]
+    return "corners" if "corners" in domains and None not in domains else domains[0]
+
+
+def _shape(part: Bundle, owner: str) -> tuple[int, ...]:
+    return part.get("triangles", _NO_TRIANGLES).shape if owner == "corners" else (len(part.get(owner, ())),)
+
+
+def _corner_rows(name: str, part: Bundle) -> Array:
+    """By [triangle, corner], where its value is among those of the points, the triangles or the corners."""
+    triangles = part.get("triangles", _NO_TRIANGLES)
+    corners = np.arange(triangles.size).reshape(-1, 3)
+    return {"points": triangles, "triangles": corners // 3}.get(str(domain(name, part)), corners)
+
+
+def _listed(name: str, part: Bundle) -> Array:
+    """With one row for each value, even if those at corners are kept by triangle."""
+    values = part[name]
+    is_by_triangle = domain(name, part) == "corners" and len(values) == len(part["triangles"])
+    return values.reshape(-1, *values.shape[2:]) if is_by_triangle else values
 
 
 def _stand_in(name: str, part: Bundle, like: Array, owner: str) -> Array:
     """For an attribute that one part of a merge lacks."""
     if name == "normals":
         return point_normals(part["points"], part.get("triangles", _NO_TRIANGLES))
-    is_particles = name == "radii" and like.size and "triangles" not in part
-    value = _GREY if name == "colors" else like.mean() if is_particles else 0
-    return np.full((len(part.get(owner, ())), *like.shape[1:]), value, like.dtype)
+    is_particles = name == "radii" and like.size and not len(part.get("triangles", ()))
+    value = _GREY if name == "colors" else like.mean() if is_particles else plain_value(name, like.dtype)
+    return np.full((*_shape(part, owner), *like.shape[1:]), value, like.dtype)
 
 
-def _merge_back(gradient: Bundle, _: Bundle, /, a: Bundle, b: Bundle) -> Gradients:
+def _merge_back(gradient: Bundle, result: Bundle, /, a: Bundle, b: Bundle) -> Gradients:
     parts, sums = {"a": a, "b": b}, {port: defaultdict[str, Any](float) for port in "ab"}
     for name, whole in gradient.items():
-        holder = "a" if name in a else "b"
-        pieces = np.split(whole, [len(a.get(str(_owner(name, parts[holder])), ()))])
-        for (port, part), piece in zip(parts.items(), pieces, strict=True):
-            if name in part:
+        holder, owner = "a" if name in a else "b", str(_merged_domain(name, a, b))
+        whole = by_triangle(whole, result["triangles"]) if owner == "corners" else whole
+        for (port, part), piece in zip(parts.items(), np.split(whole, _shape(a, owner)[:1]), strict=True):
+            if name in part and owner == "corners":
+                np.add.at(total := np.zeros(_listed(name, part).shape), _corner_rows(name, part), piece)
+                sums[port][name] += total.reshape(part[name].shape)
+            elif name in part:
                 sums[port][name] += piece.astype(float)
             elif name == "normals":
                 sums[port]["points"] += point_normals_back(piece, part["points"], part.get("triangles", _NO_TRIANGLES))
-            elif name == "radii" and "triangles" not in part and (radii := parts[holder][name]).size:
+            elif name == "radii" and not len(part.get("triangles", ())) and (radii := parts[holder][name]).size:
                 sums[holder][name] += np.full(radii.shape, piece.sum() / radii.size)
     return {port: dict(attributes) for port, attributes in sums.items()}
 
@@ -72,23 +96,30 @@ def merge(a: Geometry, b: Geometry) -> Made:
     """Two pieces of geometry as one, with the points of `a` first.
 
     Where one lacks an attribute, normals are worked out, colours are light grey, particles get the other's mean radius,
-    and the rest is zero. An attribute that is not one value for each point or triangle is taken from `a`, or else `b`.
+    `alpha` is opaque, and the rest is zero. If one has `uvs` at corners, so has the result. An attribute that is not
+    one value for each point, triangle or corner is taken from `a`, or else `b`.
     """
-    _check(a)
-    _check(b)
-    merged = {}
-    for name in a | b:
+    a, b, merged = _checked(a, "a"), _checked(b, "b"), {}
+    for name in dict.fromkeys(["points", *a, *b]):
         holder = a if name in a else b
-        merged[name] = like = holder[name]
-        if owner := _owner(name, holder):
-            first, second = (part[name] if name in part else _stand_in(name, part, like, owner) for part in (a, b))
-            if second.shape != (len(b.get(owner, ())), *first.shape[1:]):
-                raise InputError(
-                    f"'{name}' has shape {first.shape} in a, one value for each of its {owner}, but {second.shape} in "
-                    "b; make them alike, or give one another name"
-                )
-            merged[name] = np.concatenate([first, second + len(a["points"]) if name == "triangles" else second])
+        if not (owner := _merged_domain(name, a, b)):
+            merged[name] = holder[name]
+            continue
+        first, second = (_piece(name, part, owner, _listed(name, holder)) for part in (a, b))
+        if second.shape != (*_shape(b, owner), *first.shape[len(_shape(a, owner)) :]):
+            raise InputError(
+                f"'{name}' has shape {first.shape} in a, one value for each of its {owner}, but {second.shape} in "
+                "b; make them alike, or give one another name"
+            )
+        whole = np.concatenate([first, second + len(a["points"]) if name in ("triangles", "lines") else second])
+        merged[name] = corner_list(whole, merged["points"]) if owner == "corners" else whole
     return merged
+
+
+def _piece(name: str, part: Bundle, owner: str, like: Array) -> Array:
+    if name not in part:
+        return _stand_in(name, part, like, owner)
+    return _listed(name, part)[_corner_rows(name, part)] if owner == "corners" else part[name]
 
 
 def _places(geometry: Bundle, count: int, seed: int) -> tuple[Array, Array, Array]:
@@ -100,11 +131,12 @@ def _places(geometry: Bundle, count: int, seed: int) -> tuple[Array, Array, Arra
         raise InputError("some points of the mesh are NaN or infinite; mend the node that gives them")
     along, u, v = np.random.default_rng(seed).random((count if total else 0, 3)).T
     chosen = ends.searchsorted(along * total, side="right")
-    weights = np.stack([1 - np.sqrt(u), np.sqrt(u) * (1 - v), np.sqrt(u) * v], axis=1).astype(np.float32)
+    weights = np.stack([1 - np.sqrt(u), np.sqrt(u) * (1 - v), np.sqrt(u) * v], axis=1)
     return chosen, faces[chosen], weights
 
 
 def _blended(weights: Array, at_corners: Array) -> Array:
+    weights = weights.astype(np.result_type(at_corners.dtype, np.float32), copy=False)
     return np.asarray(np.einsum("ij,ij...->i...", weights, at_corners))
 
 
@@ -118,12 +150,12 @@ def _scatter_back(gradient: Bundle, _: Bundle, /, geometry: Bundle, count: int, 
             continue
         if name == "normals":
             pulls = unit_back(pulls, _blended(weights, geometry[name][corners]))
-        places = (
-            (corners, np.einsum("ij,i...->ij...", weights, pulls))
-            if _owner(name, geometry) == "points"
-            else (chosen, pulls)
-        )
-        np.add.at(sums.setdefault(name, np.zeros(geometry[name].shape)), *places)
+        if domain(name, geometry) == "triangles":
+            places = chosen, pulls
+        else:
+            places = _corner_rows(name, geometry)[chosen], np.einsum("ij,i...->ij...", weights, pulls)
+        np.add.at(total := np.zeros(_listed(name, geometry).shape), *places)
+        sums[name] = sums.get(name, 0) + total.reshape(geometry[name].shape)
     return {"geometry": sums}
 
 
@@ -138,19 +170,17 @@ def scatter(
     They carry its normals, colours and other attributes, blended across each triangle. Integers come from the nearest
     corner. A mesh with no area gives no points.
     """
-    _check(geometry)
+    geometry = _checked(geometry)
     check_room((count,), 200, "count")
     chosen, faces, weights = _places(geometry, count, seed)
-    corners = geometry["triangles"][chosen]
-    nearest = corners[np.arange(len(corners)), weights.argmax(axis=1)]
+    nearest = np.arange(len(chosen)), weights.argmax(axis=1)
 
     carried = {}
     for name, values in geometry.items():
-        if (owner := _owner(name, geometry)) != "points":
+        if (owner := domain(name, geometry)) in ("points", "corners"):
+            rows = geometry["triangles"] if owner == "points" else _corner_rows(name, geometry)
+            at_corners = _listed(name, geometry)[rows[chosen]]
+            carried[name] = _blended(weights, at_corners) if values.dtype.kind == "f" else at_corners[nearest]
+        elif name not in ("triangles", "lines"):
             carried[name] = values[chosen] if owner else values
-        elif values.dtype.kind == "f":
-            carried[name] = _blended(weights, values[corners])
-        else:
-            carried[name] = values[nearest]
-    del carried["triangles"]
     return carried | {"normals": unit(carried.get("normals", faces))}

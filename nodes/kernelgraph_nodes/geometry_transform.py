@@ -7,6 +7,7 @@ import numpy as np
 import warp as wp
 
 from kernelgraph import Port, node
+from kernelgraph.formats.parts import by_triangle, domain
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array
 from kernelgraph_nodes.array_axes import Gradients
@@ -14,6 +15,7 @@ from kernelgraph_nodes.meshes import (
     Bundle,
     Geometry,
     Made,
+    points_of,
     unit,
     unit_back,
 )
@@ -40,6 +42,12 @@ def _cofactors(axes: Array) -> Array:
     return np.cross(axes[[1, 2, 0]], axes[[2, 0, 1]])
 
 
+def _turned_over(geometry: Bundle, arrays: Bundle) -> Bundle:
+    """Those of the arrays that have a value for each corner, with each triangle's corners in reverse."""
+    at_corners = {name: array for name, array in arrays.items() if domain(name, geometry) == "corners"}
+    return {name: by_triangle(a, geometry["triangles"])[:, ::-1].reshape(a.shape) for name, a in at_corners.items()}
+
+
 def _transform_back(
     gradient: Bundle, _: Bundle, /, geometry: Bundle, translation: Array, rotation: Array, scale: Array, matrix: Array
 ) -> Gradients:
@@ -54,6 +62,8 @@ def _transform_back(
         attributes["normals"] = of_turned @ _cofactors(axes).T
         of_cofactors, following, previous = geometry["normals"].T @ of_turned, [1, 2, 0], [2, 0, 1]
         of_axes += np.cross(axes[following], of_cofactors[previous]) + np.cross(of_cofactors[following], axes[previous])
+    if np.linalg.det(axes) < 0:
+        attributes |= _turned_over(geometry, gradient)
     of_shift = gradient["points"].sum(axis=0, dtype=float) if "points" in gradient else np.zeros(3)
     of_linear, of_matrix = last.T @ of_axes.T, np.zeros((4, 4))
     of_matrix[:3] = np.column_stack([of_axes.T @ linear.T + np.outer(of_shift, translation), of_shift])
@@ -77,20 +87,23 @@ def transform(
     """Scale, rotate and then move geometry, about the origin.
 
     Points, normals and velocities change. A mirror image also has its triangles turned over, so that they face out.
+    Points that are doubles stay so.
     """
     if matrix[3].tolist() != [0, 0, 0, 1]:
         raise InputError(
             f"input 'matrix': its last row must be 0, 0, 0, 1, not {matrix[3].tolist()}; "
             "transpose a matrix that has its translation there, as USD's do"
         )
-    axes = (matrix[:3, :3] @ _linear(_turns(rotation), scale)).T.astype(np.float32)  # where X, Y and Z end up
+    points = points_of(geometry)
+    exact = (matrix[:3, :3] @ _linear(_turns(rotation), scale)).T  # where X, Y and Z end up
+    axes, shift = exact.astype(np.float32), matrix[:3, :3] @ translation.astype(points.dtype) + matrix[:3, 3]
     mirrors = np.linalg.det(axes) < 0
 
-    changed = {"points": geometry["points"] @ axes + (matrix[:3, :3] @ translation + matrix[:3, 3])}
+    changed = {"points": points @ exact.astype(points.dtype) + shift}
     if "velocities" in geometry:
         changed["velocities"] = geometry["velocities"] @ axes
     if "normals" in geometry:
         changed["normals"] = unit(geometry["normals"] @ (-_cofactors(axes) if mirrors else _cofactors(axes)))
     if mirrors and "triangles" in geometry:
-        changed["triangles"] = geometry["triangles"][:, ::-1]
+        changed |= {"triangles": geometry["triangles"][:, ::-1]} | _turned_over(geometry, geometry)
     return geometry | changed

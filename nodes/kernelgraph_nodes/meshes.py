@@ -6,24 +6,39 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from kernelgraph import Port
-from kernelgraph.model.errors import InputError
-from kernelgraph.model.types import GEOMETRY
-from kernelgraph.model.values import Array, stray_index
+from kernelgraph.model.errors import InputError, prefixed, suggest
+from kernelgraph.model.types import GEOMETRY, Type
+from kernelgraph.model.values import Array, stray_index, to_array
 
 GROUPS = Path(__file__).with_name("groups")
+PER_POINT = ("normals", "velocities", "colors", "radii")
 
 Bundle: TypeAlias = dict[str, Any]
 Made = Annotated[Bundle, Port(name="geometry")]
 
 
 def geometry_port(doc: str, *needed: str) -> Port:
-    """Its usual attributes arrive in their usual types, and those that are not `needed` may be missing."""
-    usual = {name: {"type": str(kind), "optional": name not in needed} for name, kind in GEOMETRY.items()}
-    return Port(doc, attributes=usual)
+    """Its usual attributes arrive in their usual types, and those that are not `needed` may be missing.
+
+    The points are not listed, since that would round doubles. `points_of` checks them.
+    """
+    listed = ("triangles", *PER_POINT)
+    return Port(
+        doc, attributes={name: {"type": str(GEOMETRY[name]), "optional": name not in needed} for name in listed}
+    )
 
 
-Geometry = Annotated[Bundle, geometry_port("A mesh or particles.", "points")]
-Mesh = Annotated[Bundle, geometry_port("A triangle mesh.", "points", "triangles")]
+Geometry = Annotated[Bundle, geometry_port("A mesh or particles.")]
+Mesh = Annotated[Bundle, geometry_port("A triangle mesh.", "triangles")]
+
+
+def points_of(geometry: Bundle, port: str = "geometry") -> Array:
+    """As `vec3[]`, or as `vec3d[]` if they are doubles."""
+    with prefixed(f"input '{port}'"):
+        if "points" not in geometry:
+            raise InputError(f"the bundle has no attribute 'points'{suggest('points', geometry) or '; it is empty'}")
+        with prefixed("attribute 'points'"):
+            return to_array(geometry["points"], Type("vec3d" if geometry["points"].dtype == float else "vec3", 1))
 
 
 def unit(vectors: Array) -> Array:

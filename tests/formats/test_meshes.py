@@ -7,7 +7,7 @@ import pytest
 import trimesh
 
 import kernelgraph as kg
-from kernelgraph.formats import geometry, meshes, usd
+from kernelgraph.formats import geometry, meshes, usd_geometry
 from support import random
 
 BALL = trimesh.creation.icosphere(1)
@@ -58,8 +58,6 @@ def test_what_is_written_is_read_back(tmp_path, suffix, form):
     emptied = {"cloud": ["triangles"], "bare cloud": ["triangles"], "empty": bundle}.get(form, ())
     bundle = bundle | {name: bundle[name][:0] for name in emptied}
     meshes.write(path := tmp_path / f"a{suffix}", bundle)
-    if form == "cloud" and "gl" in suffix:
-        del bundle["normals"]
     assert_same(meshes.read(path), bundle)
 
 
@@ -91,7 +89,8 @@ def test_the_triangles_of_an_stl_file_are_joined(read, kind):
     ids=["obj", "ascii", "little", "big"],
 )
 def test_mixed_polygons_keep_their_points(read, name, content):
-    assert_same(read(name, content), {"points": HOUSE, "triangles": [[0, 1, 2], [0, 2, 3], [3, 2, 4]]})
+    uvs = {"uvs": [[0, 0]] * 6 + [[1, 1]] * 3} if name == "a.obj" else {}
+    assert_same(read(name, content), {"points": HOUSE, "triangles": [[0, 1, 2], [0, 2, 3], [3, 2, 4]]} | uvs)
 
 
 @pytest.mark.parametrize("start", range(8))
@@ -202,7 +201,7 @@ def Points "Dust" {
     float[] widths = [0.5]
     vector3f[] velocities = [(0, -1, 0)]
 }
-def Cube "Crate" (payload = @gone.usda@) {}
+def Volume "Crate" (payload = @gone.usda@) {}
 """
 
 
@@ -219,9 +218,9 @@ def test_a_usd_scene(read, tmp_path, caplog, capfd):
     }
     assert_same(found, expected)
     assert "gone.usda" in caplog.text and "/Crate is left out" in caplog.text and not capfd.readouterr().err
-    assert len(usd.read(tmp_path / "a.usda", "/Spare")["points"]) == 4
+    assert len(usd_geometry.read(tmp_path / "a.usda", "/Spare")["points"]) == 4
     with pytest.raises(kg.Error, match="did you mean '/Dust'"):
-        usd.read(tmp_path / "a.usda", "Dust")
+        usd_geometry.read(tmp_path / "a.usda", "Dust")
     assert read("a.usda", STAGE.replace("5, 5, 5", "6, 6, 6"))["points"].max() == 6
 
 

@@ -1,7 +1,5 @@
 """Sound files in the corners of their formats, which the libraries that read them get wrong."""
 
-import base64
-import json
 import struct
 import zlib
 
@@ -11,8 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-import kernelgraph as kg
-from kernelgraph.formats import images, meshes, movies, usd
+from kernelgraph.formats import images, meshes, movies, usd_geometry
 
 SQUARE = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]]
 FORMS = ["ascii", "binary_little_endian", "binary_big_endian"]
@@ -109,29 +106,6 @@ def test_an_obj_face_may_come_before_its_points(tmp_path):
     assert found["triangles"].tolist() == [[0, 1, 2]] and found["normals"].tolist() == [[1, 0, 0]] * 3
 
 
-def read_gltf(folder, mode, **attributes):
-    accessor = {"bufferView": 0, "componentType": 5126, "count": 4, "type": "VEC3"}
-    data = base64.b64encode(np.array(SQUARE, "<f4").tobytes()).decode()
-    tree = {
-        "asset": {"version": "2.0"},
-        "meshes": [{"primitives": [{"mode": mode, "attributes": {"POSITION": 0, **attributes}}]}],
-        "accessors": [accessor, accessor | {"sparse": {}}],
-        "bufferViews": [{"buffer": 0, "byteLength": 48}],
-        "buffers": [{"byteLength": 48, "uri": f"data:application/octet-stream;base64,{data}"}],
-    }
-    (folder / "a.gltf").write_text(json.dumps(tree))
-    return meshes.read(folder / "a.gltf")
-
-
-def test_no_gltf_primitive_is_dropped_in_silence(tmp_path):
-    for mode in (0, 1, 2, 3, 5):
-        assert read_gltf(tmp_path, mode)["points"].tolist() == SQUARE
-    with pytest.raises(kg.Error, match="triangle fan"):
-        read_gltf(tmp_path, 6)
-    with pytest.raises(kg.Error, match="sparse"):
-        read_gltf(tmp_path, 5, NORMAL=1)
-
-
 def test_a_usd_prim_may_override_the_purpose_above_it(tmp_path):
     (path := tmp_path / "a.usda").write_text("""#usda 1.0
         def Xform "Rig" {
@@ -145,8 +119,8 @@ def test_a_usd_prim_may_override_the_purpose_above_it(tmp_path):
             }
         }
     """)
-    assert usd.read(path)["points"].tolist() == [[2, 2, 2]]
-    assert usd.read(path, "/Rig")["points"].tolist() == [[1, 1, 1], [2, 2, 2]]
+    assert usd_geometry.read(path)["points"].tolist() == [[2, 2, 2]]
+    assert usd_geometry.read(path, "/Rig")["points"].tolist() == [[1, 1, 1], [2, 2, 2]]
 
 
 def test_an_mp4_holds_the_bt709_values_that_it_declares(tmp_path):

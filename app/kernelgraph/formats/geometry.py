@@ -1,14 +1,9 @@
-"""What the readers of meshes share: polygons to triangles, and the parts of a scene to one geometry bundle."""
-
-from collections.abc import Sequence
+"""What the readers of meshes share: polygons to triangles, and values at corners to values at points."""
 
 import numpy as np
 
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.types import GEOMETRY
-from kernelgraph.model.values import Array, Bundle, stray_index
-
-_WHERE_ABSENT = {"colors": 1.0, "velocities": 0.0, "radii": 0.0}
+from kernelgraph.model.values import Array, stray_index
 
 
 def check_indices(indices: Array, count: int) -> None:
@@ -36,6 +31,12 @@ def triangulate(points: Array, sizes: Array, corners: Array) -> Array:
         ring = corners[starts[k] : starts[k] + sizes[k]]
         triangles[firsts[k] : firsts[k] + fans[k]] = _clip_ears(points, ring, normals[k])
     return triangles
+
+
+def triangle_corners(points: Array, sizes: Array, corners: Array) -> Array:
+    """The same triangles as positions in `corners`, which also index any values that the corners have."""
+    check_indices(corners, len(points))
+    return triangulate(points[corners], sizes, np.arange(len(corners)))
 
 
 def _clip_ears(points: Array, ring: Array, normal: Array) -> Array:
@@ -67,45 +68,15 @@ def unit_colors(colors: Array) -> Array:
     return colors[:, :3] / (65535 if colors.dtype == np.uint16 else 255)
 
 
-def transformed(part: Bundle, matrix: Array) -> Bundle:
-    """Moved by a matrix that has its translation in the last column."""
-    if np.array_equal(matrix, np.eye(4)):
-        return part
-    linear, volume = matrix[:3, :3], np.linalg.det(matrix[:3, :3])
-    maps = {"normals": np.linalg.pinv(linear), "velocities": linear.T}
-    moved = part | {name: part[name] @ maps[name] for name in maps.keys() & part.keys()}
-    moved["points"] = part["points"] @ linear.T + matrix[:3, 3]
-    if "radii" in part:
-        moved["radii"] = part["radii"] * np.cbrt(abs(volume))
-    if volume < 0:  # a mirror would turn it inside out
-        moved["triangles"] = part["triangles"][:, ::-1]
-    return moved
+def point_areas(points: Array, triangles: Array) -> Array:
+    """For each point, the sum of its triangles' normals, weighted by area."""
+    return _sums(np.repeat(_areas(points, triangles), 3, axis=0), triangles.ravel(), len(points))
 
 
-def merged(parts: Sequence[Bundle]) -> Bundle:
-    """One bundle in the usual types. A part gets a plain value for an attribute that only others have."""
-    parts = parts or [{"points": np.zeros((0, 3)), "triangles": np.zeros((0, 3), int)}]
-    for part in parts:
-        check_indices(part["triangles"], len(part["points"]))
-    offsets = np.cumsum([0, *(len(part["points"]) for part in parts[:-1])])
-    parts = [part | {"triangles": part["triangles"] + offset} for part, offset in zip(parts, offsets, strict=True)]
-    points, triangles = (np.concatenate([part[name] for part in parts]) for name in ("points", "triangles"))
-
-    bundle = {"points": points, "triangles": triangles}
-    for name in ("normals", *_WHERE_ABSENT):
-        if not any(name in part for part in parts):
-            continue
-        if name == "normals":
-            values = _sums(np.repeat(_areas(points, triangles), 3, axis=0), triangles.ravel(), len(points))
-        else:
-            values = np.full((len(points), *GEOMETRY[name].element.shape), _WHERE_ABSENT[name])
-        for part, offset in zip(parts, offsets, strict=True):
-            if name in part:
-                values[offset : offset + len(part["points"])] = part[name]
-        if name == "normals":
-            values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-30)
-        bundle[name] = values
-    return {name: np.ascontiguousarray(array, GEOMETRY[name].element.dtype) for name, array in bundle.items()}
+def segments(sizes: Array, corners: Array) -> Array:
+    """The pairs of neighbours in polylines, which are listed as `triangulate` takes polygons."""
+    polyline = np.repeat(np.arange(len(sizes)), sizes)
+    return np.compress(polyline[1:] == polyline[:-1], np.column_stack([corners[:-1], corners[1:]]), axis=0)
 
 
 def _areas(points: Array, triangles: Array) -> Array:

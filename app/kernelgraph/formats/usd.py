@@ -1,17 +1,15 @@
-"""Geometry, attributes and transforms from USD scenes."""
+"""Opening USD scenes, and reading their attributes and transforms."""
 
 import contextlib
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kernelgraph.formats import geometry
 from kernelgraph.formats.files import reading
-from kernelgraph.model.errors import InputError, prefixed, suggest
-from kernelgraph.model.values import Array, Bundle
+from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.values import Array
 
 SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
 
@@ -49,35 +47,6 @@ def muffled() -> Iterator[None]:
 def missing_parts(stage: Any) -> list[str]:
     """References, payloads and layers that did not load."""
     return list(dict.fromkeys(" ".join(str(error).split()) for error in stage.GetCompositionErrors()))
-
-
-def read(path: Path, prim: str = "", time_code: float = 0) -> Bundle:
-    """The meshes and points at or below a prim, in world space."""
-    with opened(path) as stage:
-        from pxr import Usd, UsdGeom
-
-        for problem in missing_parts(stage):
-            logging.getLogger("kernelgraph").warning("%s: %s", path.name, problem)
-        root, parts = find_prim(stage, prim or "/"), []
-        walk = iter(Usd.PrimRange(root, Usd.TraverseInstanceProxies()))
-        wanted = ("default", "render", _purpose(root))
-        for item in walk:
-            shown = UsdGeom.Imageable(item)
-            if item != root and shown and shown.GetVisibilityAttr().Get(time_code) == "invisible":
-                walk.PruneChildren()
-            elif _purpose(item) not in wanted:  # unlike visibility, a purpose can be overridden further down
-                if item.IsA(UsdGeom.PointInstancer):
-                    walk.PruneChildren()
-            elif item.IsA(UsdGeom.Mesh) or item.IsA(UsdGeom.Points):
-                with prefixed(str(item.GetPath())):
-                    parts.append(geometry.transformed(_shape(item, time_code), world_transform(item, time_code).T))
-            elif item.IsA(UsdGeom.Gprim) or item.IsA(UsdGeom.PointInstancer):
-                walk.PruneChildren()
-                message = "%s: %s is left out, since it is a %s; convert it to a mesh"
-                logging.getLogger("kernelgraph").warning(message, path.name, item.GetPath(), item.GetTypeName())
-        if not parts:
-            raise InputError(f"there is no visible Mesh or Points prim in {root.GetPath()}")
-        return geometry.merged(parts)
 
 
 def read_attribute(path: Path, prim: str, name: str, time_code: float) -> Array:
@@ -130,51 +99,3 @@ def moves(prim: Any) -> bool:
 
     own = UsdGeom.Xformable(prim)
     return bool(prim) and (bool(own and own.TransformMightBeTimeVarying()) or moves(prim.GetParent()))
-
-
-def _purpose(prim: Any) -> str:
-    from pxr import UsdGeom
-
-    return str(UsdGeom.Imageable(prim).ComputePurpose())
-
-
-def _shape(prim: Any, time_code: float) -> Bundle:
-    from pxr import UsdGeom
-
-    def array(name: str, dtype: type) -> Array:
-        attribute = prim.GetAttribute(name)
-        return np.array((attribute and attribute.Get(time_code)) or [], dtype)
-
-    points = array("points", float).reshape(-1, 3)
-    sizes, corners = array("faceVertexCounts", int), array("faceVertexIndices", int)
-    triangles = geometry.triangulate(points, sizes, corners)
-    triangles = triangles[
-        ~np.isin(np.repeat(np.arange(len(sizes)), np.maximum(sizes - 2, 0)), array("holeIndices", int))
-    ]
-    is_reversed = prim.GetAttribute("orientation").Get() == "leftHanded"
-    part = {"points": points, "triangles": triangles[:, ::-1] if is_reversed else triangles}
-
-    for name, source in {
-        "normals": "normals",
-        "colors": "displayColor",
-        "velocities": "velocities",
-        "radii": "widths",
-    }.items():
-        primvar = UsdGeom.PrimvarsAPI(prim).FindPrimvarWithInheritance(source)
-        if primvar and primvar.HasValue():
-            values, spread = np.array(primvar.ComputeFlattened(time_code) or [], float), primvar.GetInterpolation()
-        else:
-            values = array(source, float)
-            spread = values.size and prim.GetAttribute(source).GetMetadata("interpolation")
-        if not values.size:
-            continue
-        values = values.reshape(len(values), -1)
-        if spread == "uniform" and len(values) == len(sizes):
-            values, spread = np.repeat(values, sizes, axis=0), "faceVarying"
-        if spread == "faceVarying" and len(values) == len(corners):
-            values = geometry.per_point(values, corners, len(points))
-        if len(values) not in (1, len(points)):
-            raise InputError(f"it has {len(points)} points, but {len(values)} values of {source}")
-        values = np.broadcast_to(values, (len(points), values.shape[1]))
-        part[name] = values[:, 0] / 2 if name == "radii" else values
-    return part

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelgraph.formats.geometry import check_indices
+from kernelgraph.formats import parts, precision
+from kernelgraph.formats.parts import Part
 from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.values import Array, Bundle, finite_range
 
 _SAVED_BYTES = 64 * 2**20  # saving a binary file frees the samples that it holds
-_VECTORS = {(): "FloatArray", (2,): "Float2Array", (3,): "Float3Array", (4,): "Float4Array"}
+_SCALARS = {"float32": "Float", "float64": "Double", "int32": "Int", "int64": "Int64"}
+_ROLES = {("primvars:displayColor", "Float3"): "Color3f", ("primvars:st", "Float2"): "TexCoord2f"}
 _SETTINGS: dict[str, dict[str, object]] = {
     "Mesh": {"subdivisionScheme": "none", "doubleSided": True},
     "BasisCurves": {"type": "linear"},
@@ -20,8 +22,13 @@ _SETTINGS: dict[str, dict[str, object]] = {
 _NAMES = {"Mesh": "mesh", "BasisCurves": "lines", "Points": "points"}
 
 
-def write(path: Path, frames: Iterable[tuple[int, Bundle]], fps: float, name: str) -> None:
-    """A frame's number is its time code. Every array but `triangles` and `lines` has an element for each point."""
+class _Values(NamedTuple):
+    array: Array
+    interpolation: str = "vertex"
+
+
+def write(path: Path, frames: Iterable[tuple[int, Bundle]], fps: float, name: str) -> list[str]:
+    """A frame's number is its time code. Gives a phrase for each thing that the scene does not hold."""
     try:
         from pxr import Tf, Usd, UsdGeom
     except ImportError:
@@ -33,24 +40,39 @@ def write(path: Path, frames: Iterable[tuple[int, Bundle]], fps: float, name: st
         UsdGeom.SetStageMetersPerUnit(stage, 1)
         stage.SetTimeCodesPerSecond(fps)
         stage.SetFramesPerSecond(fps)
-        _animate(stage, frames, is_binary=path.suffix.lower() != ".usda")
+        lost = _animate(stage, frames, is_binary=path.suffix.lower() != ".usda")
         stage.Save()
+        return lost
     except Tf.ErrorException as error:
         raise InputError(f"cannot write the file as USD: {' '.join(error.args[0].commentary.split())}") from None
 
 
-def _animate(stage: Any, frames: Iterable[tuple[int, Bundle]], is_binary: bool) -> None:
+def _animate(stage: Any, frames: Iterable[tuple[int, Bundle]], is_binary: bool) -> list[str]:
+    from pxr import Gf, UsdGeom
+
     tracks: dict[tuple[str, str], _Track] = {}
     first: int | None = None
+    origin, lost, rounded = np.zeros(3), list[str](), list[str]()
     last = unsaved = 0
     for frame, bundle in frames:
         first = frame if first is None else first
         with prefixed(f"frame {frame}"):
-            arrays = {(kind, name): array for kind, prim in _prims(bundle) for name, array in prim.items()}
-        for key in [key for key in arrays if key not in tracks]:
-            tracks[key] = _Track(_attribute(stage, *key, arrays[key]), first)
+            part, others = parts.from_bundle(bundle | {"points": _in_3d(bundle["points"])})
+        if part.points.dtype == float:  # USD's points are floats, but a translation is a double
+            if not tracks and (origin := precision.local_origin(part.points)).any():
+                UsdGeom.Xform(stage.GetDefaultPrim()).AddTranslateOp().Set(Gf.Vec3d(*origin))
+            rounded = rounded or precision.rounding("points", part.points - origin)
+        part.points = part.points - origin if origin.any() else part.points
+        given = {(kind, name): values for kind, prim in _prims(part) for name, values in prim.items()}
+        for key, values in list(given.items()):
+            if key not in tracks:
+                tracks[key] = _Track(_attribute(stage, *key, values), first, _layout(values))
+            elif tracks[key].layout != _layout(values):
+                others.append(f"'{key[1].removeprefix('primvars:')}' once its type has changed")
+                del given[key]
         for key, track in tracks.items():
-            unsaved += track.put(arrays.get(key), frame, last)
+            unsaved += track.put(given[key].array if key in given else None, frame, last)
+        lost += [phrase for phrase in dict.fromkeys(others) if phrase not in lost]
         last = frame
         if is_binary and unsaved > _SAVED_BYTES:
             stage.Save()
@@ -59,13 +81,18 @@ def _animate(stage: Any, frames: Iterable[tuple[int, Bundle]], is_binary: bool) 
         raise InputError("there are no points on any of these frames")
     stage.SetStartTimeCode(first)
     stage.SetEndTimeCode(last)
+    return lost + rounded
+
+
+def _layout(values: _Values) -> tuple[object, ...]:
+    return values.array.dtype, values.array.shape[1:], values.interpolation
 
 
 class _Track:
     """An attribute. It has a plain value until it changes, and samples only around its changes."""
 
-    def __init__(self, attribute: Any, first: int) -> None:
-        self.attribute, self.first = attribute, first
+    def __init__(self, attribute: Any, first: int, layout: tuple[object, ...]) -> None:
+        self.attribute, self.first, self.layout = attribute, first, layout
         self.is_dense = attribute.GetName() == "points"  # which is how programs tell that a prim is animated
         self.held: Array = np.zeros(0)
         self.sampled: int | None = None  # the frame of its last sample
@@ -89,55 +116,65 @@ class _Track:
 
     def _set(self, array: Array, *frame: int) -> None:
         kind = self.attribute.GetTypeName().type.pythonClass
+        array = array.ravel() if self.attribute.HasAuthoredMetadata("elementSize") else array
         self.attribute.Set(kind.FromNumpy(np.ascontiguousarray(array)) if len(array) else kind(), *frame)
 
 
-def _prims(bundle: Bundle) -> Iterator[tuple[str, Bundle]]:
+def _prims(part: Part) -> Iterator[tuple[str, dict[str, _Values]]]:
     """By type of prim, the attributes of the triangles, of the lines, and of the points that are in neither."""
-    own = {name: array for name, array in bundle.items() if name not in ("triangles", "lines")}
-    triangles, lines = _indices(bundle, "triangles", 3), _indices(bundle, "lines", 2)
-    if len(triangles):
-        faces = {"faceVertexCounts": np.full(len(triangles) // 3, 3, np.int32), "faceVertexIndices": triangles}
-        yield "Mesh", _attributes(own, has_widths=False) | faces
+    own, lines, loose = part.at_points | {"points": part.points}, part.lines.ravel(), part.loose_points()
+    if len(part.triangles):
+        mesh = _attributes(own, has_widths=False)
+        mesh |= {_primvar(name): _Values(_storable(values), "uniform") for name, values in part.at_triangles.items()}
+        # Texture coordinates are always at corners, since a later frame may have seams.
+        for name in dict.fromkeys([*part.at_corners, "uvs"]):
+            if (values := part.corner_values(name)) is not None:
+                mesh[_primvar(name)] = _Values(_storable(values.reshape(-1, *values.shape[2:])), "faceVarying")
+        mesh["faceVertexCounts"] = _Values(np.full(len(part.triangles), 3, np.int32))
+        yield "Mesh", mesh | {"faceVertexIndices": _Values(part.triangles.ravel())}
     if len(lines):
-        curves = {"curveVertexCounts": np.full(len(lines) // 2, 2, np.int32)}
+        curves = {"curveVertexCounts": _Values(np.full(len(part.lines), 2, np.int32))}
         yield "BasisCurves", _attributes({name: array[lines] for name, array in own.items()}) | curves
-    is_alone = np.ones(len(bundle["points"]), bool)
-    is_alone[triangles] = is_alone[lines] = False
-    if is_alone.any():
-        yield "Points", _attributes({name: array[is_alone] for name, array in own.items()})
+    if len(loose):
+        yield "Points", _attributes({name: array[loose] for name, array in own.items()})
 
 
-def _indices(bundle: Bundle, name: str, corners: int) -> Array:
-    indices = bundle.get(name, np.zeros(0))
-    if indices.size and (indices.shape[1:] != (corners,) or indices.dtype.kind not in "iu"):
-        raise InputError(f"{name} must be vec{corners}i[], not {indices.dtype} of shape {indices.shape}")
-    check_indices(indices, len(bundle["points"]))
-    return indices.astype(np.int32).ravel()
-
-
-def _attributes(part: Bundle, has_widths: bool = True) -> Bundle:
+def _attributes(at_points: Bundle, has_widths: bool = True) -> dict[str, _Values]:
     """By USD's names, and in its types."""
     found: Bundle = {}
     reach = 0.0
-    for name, given in part.items():
+    for name, given in at_points.items():
         array = given.astype(np.float32, copy=False)
         match name, array.shape[1:]:
             case "points" | "normals" | "velocities", (2,) | (3,):
-                found[name] = np.pad(array, [(0, 0), (0, 3 - array.shape[1])])
+                found[name] = _in_3d(array)
             case "colors", (3,) | (4,):
                 array = array / np.float32(255) if given.dtype == np.uint8 else array
                 found["primvars:displayColor"] = array[:, :3]
                 found |= {"primvars:displayOpacity": array[:, 3]} if array.shape[1] == 4 else {}
             case "radii", () if has_widths:
                 found["widths"], reach = 2 * array, max(finite_range(array)[1], 0)
-            case _, element:
-                found[f"primvars:{name}"] = array if element or given.dtype.kind == "f" else given.astype(np.int32)
+            case _:
+                found[_primvar(name)] = array if name in ("uvs", "displayOpacity") else _storable(given)
     box = np.array([finite_range(axis) for axis in found["points"].T]).T
-    return found | {"extent": (box + np.array([[-reach], [reach]])).astype(np.float32)}
+    found["extent"] = (box + np.array([[-reach], [reach]])).astype(np.float32)
+    return {name: _Values(array) for name, array in found.items()}
 
 
-def _attribute(stage: Any, kind: str, name: str, array: Array) -> Any:
+def _in_3d(vectors: Array) -> Array:
+    return np.pad(vectors, [(0, 0), (0, 3 - vectors.shape[1])])
+
+
+def _primvar(name: str) -> str:
+    return "primvars:st" if name == "uvs" else f"primvars:{name}"
+
+
+def _storable(array: Array) -> Array:
+    narrow, wide = (np.float32, np.float64) if array.dtype.kind == "f" else (np.int32, np.int64)
+    return array.astype(narrow if np.can_cast(array.dtype, narrow) else wide, copy=False)
+
+
+def _attribute(stage: Any, kind: str, name: str, values: _Values) -> Any:
     from pxr import Sdf, Tf, UsdGeom
 
     prim = stage.DefinePrim(stage.GetDefaultPrim().GetPath().AppendChild(_NAMES[kind]), kind)
@@ -145,7 +182,10 @@ def _attribute(stage: Any, kind: str, name: str, array: Array) -> Any:
         prim.GetAttribute(setting).Set(value)
     if not name.startswith("primvars:"):
         return prim.GetAttribute(name)
+    element, type_name = values.array.shape[1:], _SCALARS[values.array.dtype.name]
+    if is_vector := element in [(2,), (3,), (4,)] and type_name != "Int64":
+        type_name += str(element[0])
+    value_type = getattr(Sdf.ValueTypeNames, f"{_ROLES.get((name, type_name), type_name)}Array")
+    size = values.array[0].size if element and not is_vector else -1
     name = Tf.MakeValidIdentifier(name.removeprefix("primvars:"))
-    type_name = "IntArray" if array.dtype.kind == "i" else "Color3fArray" if name == "displayColor" else None
-    value_type = getattr(Sdf.ValueTypeNames, type_name or _VECTORS[array.shape[1:]])
-    return UsdGeom.PrimvarsAPI(prim).CreatePrimvar(name, value_type, UsdGeom.Tokens.vertex).GetAttr()
+    return UsdGeom.PrimvarsAPI(prim).CreatePrimvar(name, value_type, values.interpolation, size).GetAttr()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelgraph.formats.precision import local_origin
 from kernelgraph.model.values import Array, finite_range, stray_index
 from kernelgraph.worker.previews.fields import Field
 from kernelgraph.worker.previews.painting import paint, scale_for
@@ -15,6 +16,7 @@ from kernelgraph.worker.protocol.views import Scale, View
 _PLAIN, _HEIGHT = "(plain)", "(height)"  # colours that need no attribute
 _CLAY = (199, 194, 184)
 _POINTS, _VECTORS, _TRIANGLES = 200_000, 1500, 4_000_000
+_FAR = 1e4  # as a survey's coordinates are. A scene's 32-bit floats would round them visibly.
 _SKETCHED = 16  # a thumbnail draws so many times fewer
 
 
@@ -47,13 +49,18 @@ class Geometry:
         is_indexed = view.kind == "mesh" or (view.kind == "lines" and len(self.lines) + len(self.triangles) > 0)
         most = _VECTORS if view.kind == "vectors" else _POINTS / self.thrift
         every = 1 if is_indexed else math.ceil(self.count / most)
-        points = _in_3d(self.points.array[::every])
+        points = self.points.array[::every]
+        is_far = points.dtype == float and abs(points[0]).max() > _FAR
+        origin = local_origin(points) if is_far else np.zeros(3)
+        points = _in_3d(points - origin if origin.any() else points)
         colors, scale = self._colors(points, every, view)
         scene = self._scene(Scene(points, colors), every, view)
         bounds = _bounds(scene, self.points.element == (2,))
         remark = f"1 in {every} shown" if every > 1 else ""
         if _has_stale_normals(scene):
             scene, remark = replace(scene, normals=None), "shaded flat: its normals do not fit"
+        if origin.any():
+            remark = "; ".join(filter(None, [remark, f"drawn relative to {tuple(origin.tolist())}"]))
         shown = {"scale": scale, "bounds": bounds, "text": remark}
         if not view.ray_cast:
             return shown | {"data": points, "scene": scene}
