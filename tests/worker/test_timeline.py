@@ -158,7 +158,9 @@ def test_a_resting_mouse_leaves_strokes_alone_and_another_recording_rewinds():
 
     kept = edits.set_keys(graph, "mouse", recording=player.recording.text)
     assert player.ask(Job(kept)).frame == 9 and player.answer.launches - launches <= 1  # nothing is simulated again
-    assert player.edit(edits.set_keys, "mouse", recording=None).diverged is None and player.value_on(9) == drifted([1] * 10)
+    assert player.edit(edits.set_keys, "mouse", recording=None).diverged is None and player.value_on(9) == drifted(
+        [1] * 10
+    )
     assert player.ask(Job(graph), take=take).diverged is None and player.value_on(9) == drifted(pushes)
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QSignalBlocker, Signal
 
-from kernelgraph.editor.saving import storage
 from kernelgraph.model.editing import inside
 from kernelgraph.model.editing.history import History
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank
+from kernelgraph.model.imports import local_modules
 from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.wiring import Wiring
 
@@ -69,8 +69,12 @@ class Document(QObject):
         """That of the open group, part of the way through an edit."""
         return self.wiring.rewired(graph, self.library)
 
-    def open(self, graph: Graph, trusted: bool, saved: bool = True) -> None:
+    def open(self, graph: Graph, trusted: bool, saved: bool = True, changes: str = "") -> None:
+        """`changes` are those since the user approved it."""
         self.history = History(graph, saved, trusted)
+        self.objection = changes and f"Since you approved this graph, {changes}."  # why it is not trusted, if known
+        self._imports: set[str] = set()  # those from the current folder that the user has approved
+        self._check_imports()
         self.wiring = self.root_wiring = Wiring(graph, self.library)
         self.group = self.place = ""  # the open group's path, and its identity
         self.selection: list[str] = []
@@ -120,6 +124,7 @@ class Document(QObject):
             root = inside.edit(self.root, self.group if group is None else group, change)
             self.history.push(root, label, gesture, self.place)
             self.history.trusted &= is_trusted
+            self._check_imports()
         except Error as error:
             self.refused.emit(str(error) if error.file else error.message)
             return False
@@ -157,15 +162,12 @@ class Document(QObject):
         graph = self.root.moved_to(path, self.library)
         graph.save(path)
         self.history.mark_saved(lambda state: state.moved_to(path, self.library))
-        if self.trusted:
-            storage.trust(graph.dumps(), graph.path)
         self.saved.emit()
         self.refresh()
 
     def approve(self) -> None:
-        self.history.trusted = True
-        if self.root.path and not self.history.modified:
-            storage.trust(self.root.dumps(), self.root.path)
+        self.history.trusted, self.objection = True, ""
+        self._imports.update(local_modules(self.root).files)
         self.refresh()
         self.approved.emit()
 
@@ -184,6 +186,15 @@ class Document(QObject):
             self.place = place
             self.entered.emit()
         self.changed.emit()
+
+    def _check_imports(self) -> None:
+        """An untitled graph imports from wherever the editor was started, which may be a folder of downloads."""
+        if self.trusted and self.root.nodes and not self.root.path:
+            modules = local_modules(self.root)
+            if places := modules.places(modules.files.keys() - self._imports):
+                self.history.trusted = False
+                names = ", ".join(sorted(place.name for place in places)[:5])
+                self.objection = f"This untitled graph would import {names} from the current folder, {modules.folder}."
 
     def _select(self, identities: set[str]) -> None:
         self._selected = identities

@@ -35,7 +35,7 @@ _NOTICE_MILLISECONDS = 8000
 _PLAYING_MILLISECONDS = 250  # between refreshes
 _LONGEST_TITLE = 200
 _USUAL_SIZE = QSize(1600, 960)
-_UNTRUSTED = "You have not approved this graph, so nothing runs. Once it does, it can do all that you can."
+_UNTRUSTED = "{} Nothing runs until you trust it, and then it can do all that you can."
 Panel = TypeVar("Panel", bound=QWidget)
 
 
@@ -145,6 +145,7 @@ class Window(QMainWindow):
             dialog.close()
         self.offer.withdraw()
         self.files.watch.timer.stop()
+        self.files.approval.release()
         self.autosave.close()
         self.session.close()
         self.windows.remove(self)
@@ -253,7 +254,8 @@ class Window(QMainWindow):
         self.setWindowTitle(f"{name}[*] - Kernelgraph")
         if self.isWindowModified() != self.is_unsaved:  # which is a round trip to the window system
             self.setWindowModified(self.is_unsaved)
-        self.trust_bar.say("" if document.trusted else _UNTRUSTED)
+        objection = document.objection or "You have not approved this graph."
+        self.trust_bar.say("" if document.trusted else _UNTRUSTED.format(objection))
         self.pack_bar.say("\n".join(map(_sentence, session.start_up_warnings)))
         self.canvas.library_menu.setEnabled(not document.read_only)
         self.commands.refresh()

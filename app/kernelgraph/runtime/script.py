@@ -1,6 +1,5 @@
 """Running the code of a Python node."""
 
-import contextlib
 import threading
 import traceback
 from typing import Any
@@ -11,7 +10,8 @@ from kernelgraph.compiler.planning.plan import Step
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import NodeError, describe, suggest
-from kernelgraph.runtime.compiling.importing import Importer, packages_from
+from kernelgraph.runtime.compiling.importing import Importer
+from kernelgraph.runtime.compiling.local_finder import packages_from
 
 
 class _Ports:
@@ -39,9 +39,7 @@ def run(step: Step, arguments: dict[str, Any]) -> dict[str, Any]:
     importer = Importer(f"python_{digest(texts, threading.current_thread().name)}", texts, folder)
     inputs, outputs = _Ports("input", list(arguments), arguments), _Ports("output", list(step.spec.outputs), {})
     try:
-        # An example is untitled, so its folder is the current one, and SciPy imports any optional module that it finds.
-        packages = packages_from(folder) if step.graph.path or sources.folder else contextlib.nullcontext()
-        with packages, importer.running(np=np, Inputs=_Ports, Outputs=_Ports) as module:
+        with packages_from(folder, texts.values()), importer.running(np=np, Inputs=_Ports, Outputs=_Ports) as module:
             if not callable(compute := vars(module).get("compute")):
                 raise NodeError("the code must define a function: def compute(inputs, outputs)")
             compute(inputs, outputs)

@@ -1,5 +1,6 @@
 """Keeping a window's draft up to date, and offering back those that an earlier editor left."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from kernelgraph.editor.inspector.fields import Field
 from kernelgraph.editor.saving import drafts
+from kernelgraph.editor.saving.code_files import CodeFiles
 from kernelgraph.editor.saving.drafts import Draft, Work
 from kernelgraph.editor.saving.files import name_of
 from kernelgraph.editor.widgets import Bar, listed
@@ -28,6 +30,7 @@ class Autosave(QObject):
         self._writer = ThreadPoolExecutor(1)  # a large graph or a slow disk must not hold up the window
         self._is_failing = False
         self._kept: tuple[object, ...] = ()  # what the draft was last made from
+        self._files = CodeFiles(window.document.root)
         self._timer = QTimer(self, interval=_MILLISECONDS)
         self._timer.timeout.connect(self._keep)
         window.document.saved.connect(self._keep)
@@ -38,7 +41,7 @@ class Autosave(QObject):
         """The draft becomes this window's own, so that its work is on disk throughout."""
         self._writer.submit(self.draft.remove)
         self.draft = draft
-        self.window.document.open(work.graph, work.trusted, saved=False)
+        self.window.document.open(work.graph, work.trusted, saved=False, changes=work.changes)
         self.window.files.watch.expect(work.on_disk)
 
     def close(self) -> None:
@@ -50,8 +53,18 @@ class Autosave(QObject):
         focus = window.inspector.focusWidget()
         field = focus if isinstance(focus, Field) and focus.isModified() else None
         typing = field and field.text(), window.code.is_pending and window.code.editor.code()
+        if window.is_unsaved and document.trusted:  # the draft's trust must keep up with the user's edits to those
+            self._files = self._files.current(document.root)
         recorder = window.session.recorder
-        sources = document.root_wiring, document.trusted, on_disk, window.is_unsaved, typing, recorder.changes
+        sources = (
+            document.root_wiring,
+            document.trusted,
+            on_disk,
+            window.is_unsaved,
+            typing,
+            recorder.changes,
+            self._files,
+        )
         if sources == self._kept and not self._is_failing:
             return
         self._kept, graph, trusted = sources, window.code.with_typing(), document.trusted
@@ -59,13 +72,15 @@ class Autosave(QObject):
         if field:
             graph, trusted = document.rehearse(graph, lambda: field.write(field.text().strip()))
         if window.remember and (window.is_unsaved or graph is not document.root):
-            self._writer.submit(self._write, self.draft, Work(graph, trusted, on_disk))
+            self._writer.submit(
+                self._write, self.draft, Work(graph, trusted, on_disk), self._files.current(graph) if trusted else None
+            )
         else:
             self._writer.submit(self.draft.remove)
 
-    def _write(self, draft: Draft, work: Work) -> None:
+    def _write(self, draft: Draft, work: Work, files: CodeFiles | None) -> None:
         try:
-            draft.write(work)
+            draft.write(work, files)
             self._is_failing = False
         except Exception as error:  # on this thread, nobody else would hear of it
             if not self._is_failing:
@@ -107,6 +122,8 @@ class Offer(Bar):
         for draft, work in sorted(found.items(), key=lambda item: item[1].graph.path != window.document.root.path):
             if window.is_unsaved or window.document.root.path not in (None, work.graph.path):
                 window = window.new_window()
+            with contextlib.suppress(Error):
+                work = draft.read()  # its code files may have changed while it was on offer
             window.autosave.adopt(draft, work)
 
     def _discard(self) -> None:

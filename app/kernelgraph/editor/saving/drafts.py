@@ -10,8 +10,10 @@ from typing import NamedTuple
 from PySide6.QtCore import QLockFile
 
 from kernelgraph.editor.saving import storage
+from kernelgraph.editor.saving.code_files import CodeFiles
 from kernelgraph.model.errors import InputError, describe
 from kernelgraph.model.graph import Graph, loads
+from kernelgraph.model.ports import Table
 from kernelgraph.model.storage.disk import replacing
 
 
@@ -19,6 +21,7 @@ class Work(NamedTuple):
     graph: Graph
     trusted: bool
     on_disk: str | None  # what its file held when it was last read or saved
+    changes: str = ""  # to its code files since the draft was written, for which it is no longer trusted
 
 
 class Draft:
@@ -34,9 +37,11 @@ class Draft:
     def release(self) -> None:
         self._lock.unlock()
 
-    def write(self, work: Work) -> None:
+    def write(self, work: Work, files: CodeFiles | None = None) -> None:
+        """`files` are those of the work's graph."""
         graph = work.graph
-        record = {"text": graph.dumps(), "path": graph.path and str(graph.path), "folder": str(graph.folder)}
+        record: Table = {"text": graph.dumps(), "path": graph.path and str(graph.path), "folder": str(graph.folder)}
+        record |= {"files": (files or CodeFiles(graph)).hashes if work.trusted else {}}
         with contextlib.suppress(OSError):  # writing will say so
             self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.claim()
@@ -47,8 +52,10 @@ class Draft:
         try:
             record = json.loads(self.file.read_bytes())  # with two texts in it, it may be larger than any graph
             graph = replace(loads(record["text"]), path=record["path"] and Path(record["path"]))
-            # An untitled graph imports from the current folder, and another one would have other modules.
-            return Work(graph, record["trusted"] is True and record["folder"] == str(graph.folder), record["on_disk"])
+            # An untitled graph's paths start at the current folder, and another one would have other files.
+            trusted = record["trusted"] is True and record["folder"] == str(graph.folder)
+            changes = CodeFiles(graph).changes_since(dict(record.get("files", {}))) if trusted else ""
+            return Work(graph, trusted and not changes, record["on_disk"], changes)
         except (OSError, ValueError, LookupError, TypeError, InputError) as error:
             raise InputError(f"this draft cannot be read ({describe(error)})", file=str(self.file)) from None
 

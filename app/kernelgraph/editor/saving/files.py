@@ -10,11 +10,14 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QProgressDialog, QWidget
 
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.running.session import Session
-from kernelgraph.editor.saving import importing, storage
+from kernelgraph.editor.saving import importing, moving, storage
+from kernelgraph.editor.saving.approval import Approval
 from kernelgraph.editor.saving.disk_watch import DiskWatch
+from kernelgraph.editor.widgets import listed
 from kernelgraph.model import examples
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank, load
+from kernelgraph.model.imports import local_modules
 from kernelgraph.model.storage.disk import refuse_stream
 from kernelgraph.model.storage.picture_file import is_picture, load_any
 from kernelgraph.model.wiring import Wiring
@@ -30,6 +33,7 @@ class Files:
     def __init__(self, window: QWidget, document: Document, session: Session) -> None:
         self.window, self.document, self.session = window, document, session
         self.watch = DiskWatch(document)
+        self.approval = Approval(document)
         self.before_dropping: list[Callable[[], object]] = []  # each makes an edit of any work that it holds
         self._example: Graph | None = None
 
@@ -52,7 +56,7 @@ class Files:
         One from a picture opens untitled, so that Save cannot overwrite that.
         """
         if not is_picture(graph.path):
-            self.document.open(graph, storage.is_trusted(graph.dumps(), graph.path))
+            self.approval.open(graph)
         elif self.session.is_ready:
             self.document.open(graph.moved_to(None, self.document.library), trusted=False)
         else:  # only the library says which of its values are paths
@@ -170,10 +174,33 @@ class Files:
         buttons = Button.Save | Button.Cancel
         return session.is_ready or self._tell(QMessageBox.Icon.Warning, question, advice, buttons) == Button.Save
 
+    def _bring_modules(self, folder: Path) -> bool:
+        """Code imports from beside its graph. False if the user would rather not save in this folder."""
+        self.document.flushing.emit()
+        if folder == self.document.root.folder:
+            return True
+        modules = local_modules(self.document.root)
+        missing, different = modules.differences(folder)
+        if different:
+            question = f"Save, and run the {listed(different)} in {folder} from now on?"
+            advice = "The code imports by that name, and what that folder has is not what it has run so far."
+            if self._tell(QMessageBox.Icon.Warning, question, advice, Button.Save | Button.Cancel) != Button.Save:
+                return False
+        if not (places := modules.places(missing)):
+            return True
+        question = f"Copy {listed([place.name for place in places])} to {folder} too?"
+        advice = f"The code imports that from {modules.folder}, and will look only beside the graph."
+        answer = self._tell(QMessageBox.Icon.Question, question, advice, Button.Yes | Button.No | Button.Cancel)
+        if answer == Button.Yes:
+            moving.copy_modules(places, folder)
+        return answer in (Button.Yes, Button.No)
+
     def _save_to(self, path: Path) -> bool:
         if not (self._may_write(path) and self._may_move(path)):
             return False
         try:
+            if not self._bring_modules(Path(os.path.realpath(path)).parent):
+                return False
             self.document.save(path)
         except Error as error:
             advice = f"{error}\n\nYour work is still here. Use Save As to put it somewhere else."

@@ -8,6 +8,7 @@ from kernelgraph.model import census
 from kernelgraph.model.editing import edits
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph, is_embedded_group
+from kernelgraph.model.imports import local_modules
 from kernelgraph.model.limits import DEEPEST
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import Library
@@ -80,12 +81,9 @@ def _code(graph: Graph, node: Table) -> str:
 
 def _check_imports(body: Graph, folder: Path) -> None:
     """Code finds modules beside the file that it is in, and those cannot be taken along."""
-    for name, node in body.nodes.items():
-        if is_embedded_group(node):
-            _check_imports(body.inside(name), folder)
-        elif node["type"] in ("kernel", "python"):
-            code = f"{body.setting('code')}\n{_code(body, node)}"
-            for module in re.findall(r"^[ \t]*(?:from|import) +(\w+)", code, re.MULTILINE):
-                for file in (f"{module}.py", module):
-                    if (body.folder / file).exists() and not (folder / file).exists():
-                        raise InputError(f"'{name}' imports {body.folder / file}; copy that beside this graph first")
+    modules = local_modules(body)
+    missing, different = modules.differences(folder)
+    for place in modules.places(missing):
+        raise InputError(f"its code imports {place}; copy that beside this graph first")
+    for name in different:
+        raise InputError(f"its code would import another {name}, the one in {folder}; rename that first")

@@ -1,0 +1,50 @@
+"""The files that a graph takes code from: its linked groups, code files and modules, and theirs in turn."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from kernelgraph.model.errors import Error
+from kernelgraph.model.graph import Graph, load_group
+from kernelgraph.model.imports import content_hash, local_modules, nodes_within
+from kernelgraph.model.storage.disk import Stamp, changed, stamp
+
+_KEYS = {"kernel": "code_file", "python": "code_file", "group": "file"}
+_MOST_NAMED = 8
+
+
+class CodeFiles:
+    """As they are now. They are only read, so none of their code runs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._stamps: dict[Path, Stamp] = {}
+        files: set[Path] = set()
+        graphs, seen = [graph], {graph.path}
+        for each in graphs:  # which grows
+            modules = local_modules(each)
+            self._stamps |= modules.stamps
+            files.update(*modules.files.values())
+            for node in nodes_within(each.nodes):
+                if (key := _KEYS.get(node["type"])) and key in node:
+                    files.add(file := each.locate(node[key]))
+                    self._stamps.setdefault(file, stamp(file))
+                    with contextlib.suppress(Error):
+                        if key == "file" and (body := load_group(file)).path not in seen:
+                            seen.add(body.path)
+                            graphs.append(body)
+        self.hashes = {str(file): content_hash(file) for file in sorted(filter(os.path.isfile, files))}
+
+    def current(self, graph: Graph) -> "CodeFiles":
+        """Those of a graph, for little if nothing has changed."""
+        return self if graph is self.graph and not changed(self._stamps) else CodeFiles(graph)
+
+    def changes_since(self, hashes: Mapping[str, str]) -> str:
+        """In words, or empty if there are none."""
+        files = sorted(file for file in {*hashes, *self.hashes} if hashes.get(file) != self.hashes.get(file))
+        parts = []
+        for file in files[:_MOST_NAMED]:
+            what = "is new" if file not in hashes else "has changed" if file in self.hashes else "is gone or unused"
+            parts.append(f"{self.graph.relative(Path(file))} {what}")
+        return ", ".join(parts) + (f", and {len(files) - _MOST_NAMED} more files differ" if files[_MOST_NAMED:] else "")
