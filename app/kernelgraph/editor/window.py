@@ -20,6 +20,7 @@ from kernelgraph.editor.docks import Docks
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.export.drops import Drops
 from kernelgraph.editor.inspector.panel import Inspector
+from kernelgraph.editor.key_bar import KeyBar
 from kernelgraph.editor.previews.panel import Viewer
 from kernelgraph.editor.running.session import Session
 from kernelgraph.editor.running.timeline import Timeline
@@ -158,7 +159,8 @@ class Window(QMainWindow):
         self.pack_bar.add_dismiss("Dismiss", self._dismiss_warnings)
         self.breadcrumb = Breadcrumb(self.document, self.commands["leave"], self.commands["embed"])
         self._bars = QVBoxLayout(top := QWidget(), spacing=0, contentsMargins=QMargins())
-        for bar in bars:
+        self.key_bar = KeyBar(self.document)
+        for bar in (*bars, self.key_bar):
             self.add_bar(bar)
         self.setCentralWidget(box(top, self.breadcrumb, self.canvas, spacing=0, grow=self.canvas))
         self.notice = label(role="warning", wrap=True)
