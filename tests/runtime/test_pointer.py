@@ -8,6 +8,7 @@ from kernelgraph.model.editing import edits, grouping
 from kernelgraph.model.library import installed
 from kernelgraph.model.pointer import PointerRecording, Pointing, Span, parse
 from kernelgraph.model.wiring import Wiring
+from packages import build
 from support import drift, drifted, graph_of, output
 
 STROKE = "1 0.5 0.5\n2-3 0.25 0.5 left\n5 0.75 0.25 0 0 2 0 0 -1 left right\n"
@@ -103,3 +104,11 @@ def test_a_damaged_line_is_named_and_the_graph_still_opens(line, words):
     with pytest.raises(kg.Error, match=f"node 'mouse', recording line 4: .*{words}") as caught:
         kg.Runner(graph).run()
     assert caught.value.exit_status == 2 and graph.dumps() == text
+
+
+def test_a_package_replays_it(tmp_path):
+    graph = edits.add_nodes(stirred(), {"motion": output("mouse.motion"), "right": output("mouse.right")})
+    package, runner = kg.load_package(build(tmp_path / "a.kgpack", graph)), kg.Runner(graph)
+    for _ in range(7):
+        np.testing.assert_equal(package.step(), dict(runner.step()))
+    assert package.run()["result"][0] == drifted(PUSHES)
