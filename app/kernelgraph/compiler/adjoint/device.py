@@ -163,3 +163,35 @@ def own_pow(x: wp.Float, y: wp.Float) -> wp.Float:
     result = _with_slope(value, x, wp.where(power == zero, zero, power * wp.pow(base, power - type(x)(1))))
     _slope(result, y, wp.where(value == zero, zero, value * wp.log(base)))
     return result
+
+
+@wp.func
+def own_log2(x: wp.Float) -> wp.Float:
+    return restore(wp.log2(_constant(x)), own_log(x) / wp.log(type(x)(2)))
+
+
+@wp.func
+def own_log10(x: wp.Float) -> wp.Float:
+    return restore(wp.log10(_constant(x)), own_log(x) / wp.log(type(x)(10)))
+
+
+@wp.func
+def own_cbrt(x: wp.Float) -> wp.Float:
+    root = wp.cbrt(_constant(x))
+    return _with_slope(root, x, type(x)(1) / (type(x)(3) * root * root))
+
+
+@wp.func
+def own_atan2(y: wp.Float, x: wp.Float) -> wp.Float:
+    size = _constant(wp.max(wp.abs(x), wp.abs(y)))
+    if size == type(x)(0) or not wp.isfinite(size):
+        return wp.atan2(_constant(y), _constant(x))
+    return restore(wp.atan2(_constant(y), _constant(x)), wp.atan2(y / size, x / size))
+
+
+@wp.func
+def own_smoothstep(a: wp.Float, b: wp.Float, x: wp.Float) -> wp.Float:
+    along = (_constant(x) - _constant(a)) / (_constant(b) - _constant(a))
+    if along > type(x)(0) and along < type(x)(1):
+        return wp.smoothstep(type(x)(0), type(x)(1), (x - a) / (b - a))
+    return wp.smoothstep(_constant(a), _constant(b), _constant(x))

@@ -12,7 +12,6 @@ A loop over a range that only adds to its variables needs no window.
 """
 
 import ast
-import copy
 import itertools
 from collections.abc import Iterator
 
@@ -23,7 +22,7 @@ from kernelgraph.compiler.adjoint.survey import refusal
 from kernelgraph.compiler.pipeline import Unit
 from kernelgraph.compiler.reading.analysis import UNROLLED
 from kernelgraph.compiler.reading.names import Function
-from kernelgraph.compiler.reading.syntax import PREFIX, statements
+from kernelgraph.compiler.reading.syntax import PREFIX, cloned, statements
 
 
 def reverse_loops(unit: Unit, functions: list[Function]) -> None:
@@ -119,7 +118,7 @@ class _Split:
         """It stops after iteration `last`, unless that is negative. Its own adjoint does nothing."""
         if self.range and not self.carried:
             return []
-        p, line, loop = self.p, self.loop.lineno, copy.deepcopy(self.loop)
+        p, line, loop = self.p, self.loop.lineno, cloned(self.loop)
         first = [f"{DEVICE}.save({place}, {name})" for name, place in self.places.items()]
         first += [f"if {p}number == {p}last: break"] * bool(self.saved) + [f"{p}number += 1"]
         if isinstance(loop, ast.For):  # Warp does not carry a loop's own variable out of it

@@ -10,12 +10,13 @@ from kernelgraph.compiler.pipeline import Unit
 from kernelgraph.compiler.reading.analysis import subscripts
 from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.symbols import Index, View
-from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
+from kernelgraph.compiler.reading.syntax import PREFIX, cloned, expression, statements
 
 DEVICE = f"{PREFIX}adjoint"
 THREAD = f"{PREFIX}thread"  # with an axis after it: the variable that stands for that part of `wp.tid()`
 _COMPONENTS = ("x", "y", "z", "w", "p", "q")
-_OWN_VERSIONS = ("sqrt", "log", "pow", "mod", "frac")  # of `device`, where Warp's adjoint is missing or makes NaN
+# Of `device`, where Warp's adjoint is missing, makes NaN or overflows.
+_OWN_VERSIONS = ("sqrt", "cbrt", "log", "log2", "log10", "pow", "mod", "frac", "atan2", "smoothstep")
 
 
 def read_outputs(unit: Unit) -> dict[str, int]:
@@ -210,6 +211,6 @@ def _chain(node: ast.expr) -> list[ast.expr]:
 
 
 def _as(target: ast.expr, context: ast.expr_context) -> ast.expr:
-    result = copy.deepcopy(target)
+    result = cloned(target)
     vars(result)["ctx"] = context
     return result

@@ -9,7 +9,7 @@ from kernelgraph.compiler.adjoint.flow import Loop
 from kernelgraph.compiler.adjoint.loops import reverse_loops
 from kernelgraph.compiler.adjoint.mutation import DEVICE, THREAD, Rewriter, keep_in_variables, read_outputs
 from kernelgraph.compiler.adjoint.survey import Survey, refusal
-from kernelgraph.compiler.passes import lowering
+from kernelgraph.compiler.passes import derivatives, lowering
 from kernelgraph.compiler.pipeline import Unit
 from kernelgraph.compiler.program import Program
 from kernelgraph.compiler.reading.analysis import UNROLLED
@@ -55,6 +55,8 @@ def differentiate(recipe: Recipe, wanted: frozenset[str], is_alone: bool) -> Adj
     survey.active[unit.compute] |= shadows
     for function in survey.active:
         function.tree.body = Rewriter(survey, function).visit(ast.Module(function.tree.body, [])).body
+    for function in survey.active:
+        derivatives.supply(function, unit.names, is_adjoint=True)
     for tree in unit.trees.values():
         tree.body[:0] = statements(f"import kernelgraph.compiler.adjoint.device as {DEVICE}")
     unit.lower([], is_driven=False)

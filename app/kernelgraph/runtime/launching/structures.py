@@ -11,8 +11,9 @@ import warp as wp
 from kernelgraph.model.errors import InputError, NodeError, describe
 from kernelgraph.model.ports import parse_port
 from kernelgraph.model.types import BUNDLE, FLOAT, GEOMETRY
-from kernelgraph.model.values import stray_index
+from kernelgraph.model.values import Array, stray_index
 from kernelgraph.runtime.devices import Device
+from kernelgraph.runtime.launching.orientation import Shells
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.typed import declared_attributes
 from kernelgraph.runtime.value import Value
@@ -36,6 +37,7 @@ class Slot(NamedTuple):
     kind: str
     device: str
     winding: bool  # whether a mesh must answer winding-number queries, which makes it slower to build
+    signed: bool = True  # whether a mesh is asked what is inside it
 
 
 @dataclass
@@ -72,16 +74,12 @@ class Structures:
     def _build(self, kind: str, slot: Slot, parts: dict[str, Value], old: _Held | None, device: Device) -> Any:
         if "points" in parts and not np.isfinite(parts["points"].array).all():
             raise InputError(f"some points of the {kind} are NaN or infinite; mend the node that gives them")
-        if kind == "mesh" and old and _same_topology(parts, old.parts):
+        if kind == "mesh" and old and _same_topology(parts, old.parts) and old.structure.refit(parts, device):
             self.stats.refitted += 1
-            if parts["velocities"].shape == parts["points"].shape:
-                wp.copy(old.structure.velocities, parts["velocities"].argument(device))
-            wp.copy(old.structure.points, parts["points"].argument(device))
-            old.structure.refit()
             return old.structure
         self.stats.built += 1
         if kind == "mesh":
-            return _mesh(parts, slot.winding, device)
+            return _Mesh(parts, slot, device)
         if kind == "hashgrid":
             return _hash_grid(parts, old and old.structure, device)
         if kind == "nanovdb":
@@ -103,17 +101,48 @@ def _same_topology(new: dict[str, Value], old: dict[str, Value]) -> bool:
     return same_sizes and a.shape != (0,) and (a.key == b.key or np.array_equal(a.array, b.array))
 
 
-def _mesh(parts: dict[str, Value], winding: bool, device: Device) -> Any:
-    points, triangles, velocities = parts.values()
-    if triangles.shape == (0,):  # Warp's queries crash on a mesh with no triangles
-        points = Value(GEOMETRY["points"], np.full((1, 3), _FAR, np.float32))
-        triangles = Value(GEOMETRY["triangles"], np.zeros((1, 3), np.int32))
-    if (wrong := stray_index(triangles.array, points.shape[0])) is not None:
-        raise InputError(f"a triangle uses point {wrong}, but the mesh has {points.shape[0]} points")
-    # It has copies, since a kernel can write to them through `wp.mesh_get`.
-    indices = wp.array(triangles.array.ravel(), dtype=wp.int32, device=device)
-    moving = wp.clone(velocities.argument(device)) if velocities.shape == points.shape else None
-    return wp.Mesh(wp.clone(points.argument(device)), indices, moving, support_winding_number=winding)
+class _Mesh:
+    """Warp's mesh of the user's triangles and, if any face inwards, a copy for `compiler.device.solids` to query."""
+
+    def __init__(self, parts: dict[str, Value], slot: Slot, device: Device) -> None:
+        points, triangles, velocities = parts.values()
+        if triangles.shape == (0,):  # Warp's queries crash on a mesh with no triangles
+            points = Value(GEOMETRY["points"], np.full((1, 3), _FAR, np.float32))
+            triangles = Value(GEOMETRY["triangles"], np.zeros((1, 3), np.int32))
+        if (wrong := stray_index(triangles.array, points.shape[0])) is not None:
+            raise InputError(f"a triangle uses point {wrong}, but the mesh has {points.shape[0]} points")
+        self.shells, self.winding = Shells(points.array, triangles.array) if slot.signed else None, slot.winding
+        self.inward = self._inward(points)
+        # It has copies, since a refit writes to them.
+        self.points = wp.clone(points.argument(device))
+        is_moving = velocities.shape == points.shape
+        self.velocities = wp.clone(velocities.argument(device)) if is_moving else wp.zeros_like(self.points)
+        indices = wp.array(triangles.array.ravel(), dtype=wp.int32, device=device)
+        self.meshes = []
+        if self.inward.any():
+            outward = np.where(self.inward[:, None], triangles.array[:, [1, 0, 2]], triangles.array)
+            self.meshes.append(self._build(wp.array(outward.ravel(), dtype=wp.int32, device=device)))
+            link = np.resize(np.array([self.meshes[0].id], np.uint64).view(np.int32), indices.size)
+            indices.grad = wp.array(link, dtype=wp.int32, device=device)
+        self.meshes.append(self._build(indices))
+        self.id = self.meshes[-1].id
+
+    def refit(self, parts: dict[str, Value], device: Device) -> bool:
+        """False if the new points have turned a solid inside out, as a mirror does."""
+        if not np.array_equal(self._inward(parts["points"]), self.inward):
+            return False
+        if parts["velocities"].shape == parts["points"].shape:
+            wp.copy(self.velocities, parts["velocities"].argument(device))
+        wp.copy(self.points, parts["points"].argument(device))
+        for mesh in self.meshes:
+            mesh.refit()
+        return True
+
+    def _inward(self, points: Value) -> Array:
+        return self.shells.inward(points.array, allow_holes=self.winding) if self.shells else np.zeros(0, bool)
+
+    def _build(self, indices: Any) -> Any:
+        return wp.Mesh(self.points, indices, self.velocities, support_winding_number=self.winding)
 
 
 def _hash_grid(parts: dict[str, Value], grid: Any, device: Device) -> Any:

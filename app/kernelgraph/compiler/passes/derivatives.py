@@ -1,0 +1,99 @@
+"""The pass that replaces the built-in functions whose adjoints are wrong at rest with those of `device.derivatives`."""
+
+import ast
+
+from kernelgraph.compiler.passes.builtins import called, rewrite
+from kernelgraph.compiler.reading.names import Function, Names
+from kernelgraph.compiler.reading.syntax import PREFIX, cloned, expression
+
+_MODULE = f"{PREFIX}derivatives"
+# For each, which of its results are vectors or axes, and so are undetermined at rest.
+_VECTORS = {"svd2": (0, 2), "svd3": (0, 2), "eig3": (0,), "quat_to_axis_angle": (0,)}
+
+
+def supply(function: Function, names: Names, is_adjoint: bool) -> None:
+    """`is_adjoint` says that the function's values are used only to find gradients."""
+    body = _Body(function, names)
+    jointly = {node.value for node in body.assignments if body.uses_jointly(node)}
+    vectors = {node: vector for node in body.nodes if (vector := body.rotation_vector(node))}
+
+    def change(node: ast.AST, function: Function, names: Names) -> ast.AST:
+        name = called(node, function, names)
+        if not isinstance(node, ast.Call):
+            return node
+        if name in _VECTORS:
+            equals = "JOINTLY" if node in jointly else "APART" if is_adjoint else "AS_THEY_ARE"
+            node.args.insert(0, expression(f"{_MODULE}.{equals}", node.lineno))
+        if name in (*_VECTORS, "qr3", "quat_slerp"):
+            node.func = expression(f"{_MODULE}.{name}", node.lineno)
+        if node in vectors:
+            return expression(f"{_MODULE}.of_rotation_vector(Q, V)", node.lineno, Q=node, V=vectors[node])
+        return node
+
+    rewrite(function, names, change)
+
+
+def supply_for_grad(names: Names) -> None:
+    """`wp.grad` takes adjoints in the middle of an ordinary run."""
+    if any(called(node, f, names) == "grad" for f in names.functions for node in ast.walk(f.tree)):
+        for function in names.functions:
+            supply(function, names, is_adjoint=False)
+
+
+class _Body:
+    def __init__(self, function: Function, names: Names) -> None:
+        self.function, self.names = function, names
+        self.nodes = list(ast.walk(function.tree))
+        self.assignments = [node for node in self.nodes if isinstance(node, ast.Assign)]
+
+    def uses_jointly(self, assignment: ast.Assign) -> bool:
+        """Whether it unpacks a decomposition whose vectors are not used, or only in `U * wp.transpose(V)`."""
+        places, targets = _VECTORS.get(self._called(assignment.value)), getattr(assignment.targets[0], "elts", [])
+        if not places or len(targets) <= max(places):
+            return False
+        variables = [ast.unparse(targets[place]) for place in places]
+        uses = {n for n in self.nodes if isinstance(n, ast.Name) and n.id in variables and isinstance(n.ctx, ast.Load)}
+        for node in self.nodes:
+            match node:
+                case ast.BinOp(ast.Name() as a, ast.Mult() | ast.MatMult(), ast.Call(_, [ast.Name() as b]) as call):
+                    if self._called(call) == "transpose" and sorted([a.id, b.id]) == sorted(variables):
+                        uses -= {a, b}
+        return not uses
+
+    def rotation_vector(self, node: ast.AST) -> ast.expr | None:
+        """`w * dt`, for `wp.quat_from_axis_angle(wp.normalize(w), wp.length(w) * dt)`."""
+        if not (isinstance(node, ast.Call) and self._called(node) == "quat_from_axis_angle" and len(node.args) == 2):
+            return None
+        axis = self._value(node.args[0], node.lineno)
+        if not (isinstance(axis, ast.Call) and self._called(axis) == "normalize" and axis.args):
+            return None
+
+        def without_length(angle: ast.expr) -> ast.expr | None:
+            match self._value(angle, node.lineno):
+                case ast.Call(_, [vector]) as call if self._called(call) in ("length", "norm_l2"):
+                    return cloned(vector) if ast.dump(vector) == ast.dump(axis.args[0]) else None
+                case ast.BinOp(a, ast.Mult() | ast.Div() as operator, b) if vector := without_length(a):
+                    return ast.copy_location(ast.BinOp(vector, operator, cloned(b)), node)
+                case ast.BinOp(a, ast.Mult() as operator, b) if vector := without_length(b):
+                    return ast.copy_location(ast.BinOp(vector, operator, cloned(a)), node)
+            return None
+
+        return without_length(node.args[1])
+
+    def _value(self, node: ast.expr, line: int) -> ast.expr:
+        """What a variable was set to, if that would still give the same on `line`."""
+        if not isinstance(node, ast.Name) or self.function.bindings[node.id] != 1:
+            return node
+        setting = next((each for each in self.assignments if ast.unparse(each.targets[0]) == node.id), None)
+        if not setting:
+            return node
+        stores = (n for n in self.nodes if isinstance(getattr(n, "ctx", None), ast.Store) and isinstance(n, ast.expr))
+        changed = {name for n in stores if setting.lineno < n.lineno < line for name in _variables(n)}
+        return node if changed & _variables(setting) else setting.value
+
+    def _called(self, node: ast.AST) -> str:
+        return called(node, self.function, self.names)
+
+
+def _variables(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
