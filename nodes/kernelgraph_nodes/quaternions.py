@@ -15,7 +15,7 @@ def from_axis_angle(
     degrees: Annotated[float, Port("Anticlockwise, seen from the axis's tip.", soft_min=-180, soft_max=180)] = 0.0,
 ) -> wp.quat:
     """The quaternion that turns about an axis."""
-    angle = wp.where(wp.length(axis) == 0.0, 0.0, wp.radians(degrees))
+    angle = wp.where(wp.length_sq(wp.normalize(axis)) == 0.0, 0.0, wp.radians(degrees))
     return wp.quat_from_axis_angle(wp.normalize(axis), angle)
 
 
@@ -54,11 +54,7 @@ def slerp(
     t: Annotated[float, Port("How far from a to b.", soft_min=0, soft_max=1)] = 0.5,
 ) -> wp.quat:
     """Turn from one quaternion to another at a steady rate, by the shorter way (slerp)."""
-    start, end = wp.normalize(a), wp.normalize(b)
-    nearest = end * wp.sign(wp.dot(start, end))
-    if wp.length_sq(nearest - start) < 1e-8:  # where Warp's has a wrong gradient, a straight line is the same
-        return wp.normalize(start + (nearest - start) * t)
-    return wp.quat_slerp(start, end, t)
+    return wp.quat_slerp(wp.normalize(a), wp.normalize(b), t)
 
 
 @node("quat.to_matrix", title="Rotation to Matrix")

@@ -12,7 +12,7 @@ import warp as wp
 from kernelgraph.compiler.adjoint.device import restore
 from kernelgraph.compiler.device import decompositions
 
-# What to do about equal singular values or eigenvalues, whose vectors have no derivative although what is made of them may.
+# What to do about equal singular values or eigenvalues. Their vectors have no derivative, but products of them may.
 JOINTLY = 0  # The vectors are not used, or only as U V^T, which does not change when they turn together.
 APART = 1  # Move the values apart. The adjoint of U f(s) V^T then holds the divided difference of f that it needs.
 AS_THEY_ARE = 2  # The values are also the function's results, and so must not move.
@@ -24,6 +24,11 @@ _START = """
     const double GAP = sizeof(T) == 8 ? 0x1p-26 : sizeof(T) == 4 ? 0x1p-14 : 0x1p-5;
     double v[N];
     for (int k = 0; k < N; ++k) v[k] = double(values[k]);
+    // How far to part values near `middle`. Small ones keep their own size, unless they are only rounding errors.
+    auto gap_at = [=](double middle, double size) {
+        if (size == 0) return GAP;
+        return middle < 256 * GAP * GAP * size ? GAP * size : wp::min(GAP * size, wp::sqrt(GAP) * middle);
+    };
 """
 _STORE = "for (int k = 0; k < N; ++k) ((T*)address)[k] = T(v[k]);"
 
@@ -31,9 +36,9 @@ _STORE = "for (int k = 0; k < N; ++k) ((T*)address)[k] = T(v[k]);"
 @wp.func_native(
     _START
     + """
-    if (v[1] == 0) v[1] = GAP * GAP * (v[0] > 0 ? v[0] : 1);
-    v[0] = wp::max(v[0], v[1] * (1 + GAP));
-    if (N > 2) v[N - 1] = wp::copysign(wp::min(wp::abs(v[N - 1]), v[1] / (1 + GAP)), v[N - 1]);
+    double gap = gap_at(v[1], v[0]);
+    if (N > 2) v[1] = wp::max(v[1], gap), v[N - 1] = wp::copysign(wp::min(wp::abs(v[N - 1]), v[1] - gap), v[N - 1]);
+    v[0] = wp::max(v[0], v[1] + gap);
     """
     + _STORE
 )
@@ -45,8 +50,7 @@ def _part_singular_values(values: Any, address: wp.uint64) -> None: ...
     + """
     int low = wp::argmin(values), high = low ? 0 : 2;
     for (int k = 0; k < 3; ++k) high = v[k] > v[high] ? k : high;
-    double middle = v[3 - low - high], size = wp::max(wp::abs(v[low]), wp::abs(v[high]));
-    double gap = GAP * (size > 0 ? wp::max(wp::abs(middle), GAP * size) : 1);
+    double middle = v[3 - low - high], gap = gap_at(wp::abs(middle), wp::max(wp::abs(v[low]), wp::abs(v[high])));
     v[low] = wp::min(v[low], middle - gap), v[high] = wp::max(v[high], middle + gap);
     """
     + _STORE

@@ -65,11 +65,21 @@ def _row_factors(a: Any) -> Any:
     return factors
 
 
+@wp.func_native(
+    """
+    auto volume = wp::determinant(a), square = volume * volume;
+    *(bool*)address = square > decltype(square)(0) && wp::isfinite(square);
+    """
+)
+def _test_range(a: Any, address: wp.uint64) -> None:
+    """Native, since the adjoint of a determinant that has overflowed is NaN."""
+
+
 @wp.func
 def inverse(a: wp.types.matrix((Any, Any), wp.Float)) -> Any:
-    volume = wp.determinant(a)
-    square = volume * volume
-    if square > a.dtype(0) and wp.isfinite(square):
+    is_in_range = wp.bool(False)
+    _test_range(a, wp.address_of(is_in_range))
+    if is_in_range:
         return wp.inverse(a)
     columns = _row_factors(wp.transpose(a))
     rows = _row_factors(a * columns)

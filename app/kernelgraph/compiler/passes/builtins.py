@@ -1,17 +1,19 @@
 """The pass that replaces those of Warp's built-in functions that give wrong values with the ones in `device`."""
 
 import ast
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from kernelgraph.compiler.reading.names import Function, Names
+from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
 
 _SIGNED = ("mesh_query_point", "mesh_query_point_sign_normal", "mesh_query_point_sign_winding_number")
 _MODULES = {
     **dict.fromkeys(("svd2", "svd3", "qr3", "eig3"), "decompositions"),
     **dict.fromkeys(("inverse", "intersect_tri_tri"), "scaling"),
-    **dict.fromkeys((*_SIGNED, "mesh_eval_face_normal"), "solids"),
+    **dict.fromkeys(_SIGNED, "solids"),
     "quat_to_rpy": "rotations",
 }
 # The parameters of the forms that give their results through their arguments.
@@ -48,6 +50,13 @@ def rewrite(function: Function, names: Names, change: Callable[[Any, Function, N
     function.tree.body = Rewrite().visit(ast.Module(function.tree.body, [])).body
 
 
+@functools.lru_cache(maxsize=256)
+def asks_for_sign(sources: Sources) -> bool:
+    """Whether the code may ask what is inside a mesh."""
+    nodes = (node for tree in sources.parse().values() for node in ast.walk(tree))
+    return any(getattr(node, field, None) in _SIGNED for node in nodes for field in ("attr", "id", "name"))
+
+
 def assign_results(names: Names) -> None:
     """Writes `wp.svd3(A, U, s, V)` as an assignment, for the analysis to see. `names` is then out of date."""
     for function in names.functions:
@@ -55,8 +64,12 @@ def assign_results(names: Names) -> None:
 
 
 def replace(names: Names) -> None:
-    for function in names.functions:
-        rewrite(function, names, _replaced)
+    used = {called(node, function, names) for function in names.functions for node in ast.walk(function.tree)}
+    # Normals go with signs. To a kernel that asks for none, a mesh is a surface and not a solid.
+    modules = _MODULES | ({} if used.isdisjoint(_SIGNED) else {"mesh_eval_face_normal": "solids"})
+    if not used.isdisjoint([*modules, "normalize"]):
+        for function in names.functions:
+            rewrite(function, names, functools.partial(_replaced, modules))
 
 
 def _assigned(node: ast.AST, function: Function, names: Names) -> ast.AST | list[ast.stmt]:
@@ -81,7 +94,7 @@ def _assigned(node: ast.AST, function: Function, names: Names) -> ast.AST | list
     )
 
 
-def _replaced(node: ast.AST, function: Function, names: Names) -> ast.AST:
+def _replaced(modules: dict[str, str], node: ast.AST, function: Function, names: Names) -> ast.AST:
     name = called(node, function, names)
     if not isinstance(node, ast.Call):
         return node
@@ -89,8 +102,8 @@ def _replaced(node: ast.AST, function: Function, names: Names) -> ast.AST:
         node.args = [_in_range(argument) for argument in node.args]
         for keyword in node.keywords:
             keyword.value = _in_range(keyword.value)
-    if name in _MODULES:
-        node.func = expression(f"{PREFIX}{_MODULES[name]}.{name}", node.lineno)
+    if name in modules:
+        node.func = expression(f"{PREFIX}{modules[name]}.{name}", node.lineno)
     if name in _SIGNED and len(node.args) + len(node.keywords) >= 3 + len(_QUERY_RESULTS):
         unpack = ast.Call(expression(f"{PREFIX}solids.unpack", node.lineno), [node, *node.args[3:7]], [])
         unpack.keywords = [keyword for keyword in node.keywords if keyword.arg in _QUERY_RESULTS]
