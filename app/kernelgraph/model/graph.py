@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelgraph.model.errors import Error, InputError, prefixed
+from kernelgraph.model.imports import left_behind
 from kernelgraph.model.library import installed
 from kernelgraph.model.limits import LARGEST_FILE, MOST_NODES, TOO_LONG
 from kernelgraph.model.ports import Table
@@ -57,6 +59,8 @@ class Graph:
         use.write(Path(path), "the graph", GRAPH)
         with replacing(Path(path)) as file:
             file.write(data)
+        for warning in left_behind(self, _absolute(path).parent) if moves else ():
+            logging.getLogger("kernelgraph").warning("%s: %s", os.fspath(path), warning)
 
     def _linked_files(self) -> set[Path]:
         files, graphs = set[Path](), [self]
