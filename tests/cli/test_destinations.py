@@ -2,6 +2,7 @@
 
 import os
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from kernelgraph import cli
 from kernelgraph.cli import fit
 from kernelgraph.model.errors import InputError
 from shell import Shell
-from support import graph_of, line_fit, output
+from support import graph_of, line_fit, output, typed
 
 READ = {"type": "file.read_array", "values": {"path": "x.npy"}}
 COMPUTED = {
@@ -97,6 +98,18 @@ def test_a_run_replaces_its_own_results(tmp_path):
     shell(line, graph_of({"fps": 2}, c={"type": "time"}, w=writer, t=output("c.time")))
     shell(line, graph_of({"fps": 4}, c={"type": "time"}, w=writer, t=output("c.time")))
     assert np.load(tmp_path / "o/t.npy") == np.loadtxt(tmp_path / "o/t1.txt") == 0.25
+
+
+def test_a_package_and_a_sweep_do_not_name_the_folders_above_the_graph(tmp_path):
+    np.save(tmp_path / "x.npy", [1.0])
+    reader = {"type": "file.read_array", "links": {"path": "p.value"}}
+    shell = Shell(tmp_path)
+    shell("build g.kgraph -o g.kgpack", graph_of(p=typed("path", "x.npy"), n=reader, y=output("n.array")))
+    with zipfile.ZipFile(tmp_path / "g.kgpack") as package:
+        text = b"".join(map(package.read, package.namelist())).replace(b"\0", b"")
+    assert b"x.npy" in text and tmp_path.name.encode() not in text
+    shell("sweep g.kgraph --vary p=no.npy,../no.npy --out o --workers 1", status=1)
+    assert re.findall(r"'n': (\S+):", (tmp_path / "o/results.csv").read_text()) == ["no.npy", "../no.npy"]
 
 
 @pytest.fixture

@@ -130,6 +130,21 @@ def test_export_writes_what_the_viewer_shows_while_the_window_stays_in_use(open_
     assert sorted(os.listdir(out)) == ["a.mp4", "a.png", "mesh.png"]
 
 
+def test_write_and_export_spare_the_photo_that_the_graph_reads(open_window, tmp_path):
+    Image.new("RGB", (4, 4), "red").save(photo := tmp_path / "photo.png")
+    before, path = photo.read_bytes(), {"path": str(photo)}
+    writer = {"type": "file.write_image", "links": {"image": "r.gray"}, "values": path}
+    user = open_window(graph_of(r={"type": "file.read_image", "values": path}, w=writer))
+    user.select("r")
+    user.settle()
+    user.keys("Ctrl+E")
+    user.until(lambda: "'w' wrote nothing" in user.window.notice.text())
+    export = Exporter(user)
+    user.answer(Button.Yes)
+    assert "photo.png, which node 'r' reads" in export.write(File=photo)
+    assert photo.read_bytes() == before
+
+
 def test_a_picture_opens_its_graph_untrusted(open_window, tmp_path):
     np.save(tmp_path / "data.npy", np.eye(5))
     mark, picture, plain = tmp_path / "ran", tmp_path / "out" / "a.png", tmp_path / "plain.png"
@@ -141,8 +156,11 @@ def test_a_picture_opens_its_graph_untrusted(open_window, tmp_path):
     user.click(user.window.trust_button)
     user.settle()
     export = Exporter(user)
-    assert export.dialog.file.text() == str(tmp_path / "g.png") and "Wrote" in export.write(File=picture)
-    Image.open(picture).save(plain)
+    assert export.dialog.file.text() == str(tmp_path / "g.png") and "Wrote" in export.write(File=plain)
+    assert not Image.open(plain).text
+    user.focus(export.dialog)
+    export.click(export.dialog.with_graph)
+    assert "Wrote" in export.write(File=picture)
     written = picture.read_bytes()
 
     for open_it in (

@@ -275,7 +275,9 @@ def test_a_picture_carries_a_graph_that_makes_it_again(render, tmp_path):
     readers = {name: {"type": "file.read_array", "values": {"path": "1.npy"}} for name in "ab"}
     nodes = {"clock": {"type": "time"}, "gain": typed("float", 1.0), "k": node | {"code_file": "k.py"}}
     Path("home/g.kgraph").write_text("# Größe ✓\n" + graph_of(**readers, **nodes).dumps(), encoding="utf-8")
-    render(kg.load("home/g.kgraph"), "out/deep/a.png", settings=(("gain", 3), ("b.path", "data/2.npy")))
+    render(
+        kg.load("home/g.kgraph"), "out/deep/a.png", settings=(("gain", 3), ("b.path", "data/2.npy")), with_graph=True
+    )
     Path("home/k.py").unlink()
     with Image.open("out/deep/a.png") as image:
         assert image.text["kernelgraph"].startswith("# Größe ✓") and tmp_path.name not in image.text["kernelgraph"]
@@ -283,8 +285,8 @@ def test_a_picture_carries_a_graph_that_makes_it_again(render, tmp_path):
     np.testing.assert_allclose(again, random(3, 6) * 4 * 7, rtol=1e-6)
 
     graph = kg.loads(growing().dumps() + "# " + "long " * 300_000)  # too long for Pillow, if it were compressed
-    render(graph, "b.png")
+    render(graph, "b.png", with_graph=True)
     assert pixels("b.png").shape == (3, 6, 3) and load_any(Path("b.png")).text == graph.dumps()
-    render(graph, "c.png", with_graph=False)
+    render(graph, "c.png")
     with Image.open("c.png") as image:
         assert not image.text

@@ -5,9 +5,11 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from kernelgraph.compiler.planning.fusion import Datum
 from kernelgraph.model.ports import Table
+from kernelgraph.model.types import PATH
 from kernelgraph.runtime.packaging.recording import Recording
 from kernelgraph.runtime.value import Value
 
@@ -31,6 +33,8 @@ class MemoryPlan:
         return self._slots.setdefault(datum, len(self._slots))
 
     def input(self, datum: Datum, default: Value) -> int:
+        if default.type == PATH and datum not in self._slots:  # its folders may name the user, and nothing reads them
+            return self.slot(self.trace.datum(Value(PATH, PurePath(str(default.host)).name)))
         if datum not in self.trace.constants:
             self._spans[datum], self._defaults[datum] = (-1, math.inf), default
         return self.slot(datum)

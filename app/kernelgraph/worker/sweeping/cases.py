@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -41,7 +42,14 @@ class Cases:
         try:
             return self._outcome(case)
         except Error as error:
-            return Outcome(case.number, status_of(error).replace(f"{self._root}{os.sep}", os.sep))
+            return Outcome(case.number, self._with_relative_paths(status_of(error)))
+
+    def _with_relative_paths(self, status: str) -> str:
+        """From the graph's folder, since results get shared, and the folders above it may name the user."""
+        folder = self.evaluator.plan.graph.folder
+        for height, above in enumerate([folder, *folder.parents][:-1]):
+            status = re.sub(rf"(?<![\w.]){re.escape(f'{above}{os.sep}')}", "../" * height, status)
+        return status
 
     def _here(self, value: Any) -> Any:
         return self._root / value if isinstance(value, PurePosixPath) and not isinstance(value, Path) else value
