@@ -1,5 +1,6 @@
 """Writers spare what a run reads, and readers notice all that is behind their paths."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 import kernelgraph as kg
 from kernelgraph.model.storage import dependencies
+from kernelgraph.model.storage.file_kinds import GRAPH, REPORT, check_kind
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
 from kernelgraph.worker.sweeping.belongings import Belongings
@@ -159,6 +161,29 @@ def test_a_graph_is_not_saved_over_its_groups_or_its_data():
         with pytest.raises(kg.Error, match=name):
             graph.save(name)
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind", "is_replaced"),
+    [
+        ("t.txt", b"a,b c\n1.5,nan\n-2e-3,inf\n", None, True),
+        ("t.txt", b"1,2,3\n", None, True),
+        ("t.txt", b"Buy milk", None, False),
+        ("t.txt", b"Buy milk\n2\nCall home\n", None, False),
+        ("t.csv", b"PK\x03\x04", None, False),
+        ("t.mine", b"PK\x03\x04", None, True),
+        ("t.obj", b"# a long header\n" * 1000, None, True),
+        ("t.npy", b"cut short", None, True),
+        ("t", b"", REPORT, True),
+        ("t.toml", "# [mine]\nformat = 1".encode("utf-16"), GRAPH, True),
+        ("t.toml", b"[tool]\nformat = 1", GRAPH, False),
+        ("t.kgraph", b"[half typed", GRAPH, True),
+    ],
+)
+def test_only_a_file_of_the_same_kind_is_replaced(name, content, kind, is_replaced):
+    Path(name).write_bytes(content)
+    with contextlib.nullcontext() if is_replaced else pytest.raises(kg.Error, match="would be lost"):
+        check_kind(Path(name), kind)
 
 
 def test_a_node_runs_again_when_a_file_in_its_folder_changes():

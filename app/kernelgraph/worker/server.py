@@ -78,7 +78,7 @@ class Server:
             case Destinations():
                 self.to = request
             case CheckDestinations(job) if self.to:
-                destinations.check(self.evaluator(job), self.to)
+                destinations.check(self.evaluator(job, _EDITOR_CACHE_BYTES), self.to)
                 return True
             case messages.Run():
                 return self.run(request)
@@ -111,7 +111,7 @@ class Server:
             case messages.Import(scene):
                 return messages.Imported(*import_scene(scene, None))
             case sweeps.Sweep():
-                return conduct(request, self.to, self.send)
+                return conduct(request, self.send, self.to)
             case sweeps.Prepare():
                 self.cases = Cases(request, self)
                 return True

@@ -1,5 +1,6 @@
 """Whether the file at a destination is of the kind that would replace it."""
 
+import codecs
 import os
 import re
 from pathlib import Path
@@ -23,10 +24,11 @@ _KINDS = {
     "a USD scene": (rb"#usda|PXR-USDC", ".usd .usda .usdc"),
     "a GLB scene": (rb"glTF", ".glb"),
     "a PLY mesh": (rb"ply\r?\n", ".ply"),
-    GRAPH: (rb"(?:\xef\xbb\xbf)?(?:[^\n\[]*+\n|[ \t]*#[^\n]*+\n)*?[ \t]*format *= *\d", ".kgraph"),
+    GRAPH: (rb"(?:\xef\xbb\xbf)?(?>[ \t]*#[^\n]*\n|[^\n\[]*\n)*?[ \t]*format *= *\d", ".kgraph"),
     REPORT: (rb'\{\s*"frames": \d+,\s*"seconds"', ".json"),
 }
-_NUMBERS = re.compile(rb"(?:[-+.,;\deE\s]|nan|inf)*+")
+_SUFFIXES = {".csv", ".tsv", ".txt", ".obj", ".stl", ".gltf", ".onnx"}.union(*(s.split() for _, s in _KINDS.values()))
+_NUMBERS = re.compile(rb"(?:[-+.,;\deE\s]|nan|inf)*+(?:na?|in?)?")  # the last may be cut short
 
 
 def check_kind(path: Path, kind: str | None = None) -> None:
@@ -39,6 +41,8 @@ def check_kind(path: Path, kind: str | None = None) -> None:
             head = file.read(_HEAD)
     except (OSError, ValueError):  # writing will say what is wrong, if anything is
         return
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        head = head.decode("utf-16", "replace").encode()
     if head.strip() and (other := _other_kind(path, head, kind)):
         raise InputError(f"{path} holds {other}, which would be lost; choose another name, or delete the file")
 
@@ -47,13 +51,13 @@ def _other_kind(path: Path, head: bytes, kind: str | None) -> str | None:
     suffix, real_suffix = path.suffix.lower(), Path(os.path.realpath(path)).suffix.lower()
     if found := next((name for name, (start, _) in _KINDS.items() if re.match(start, head, re.DOTALL)), None):
         # A node pack's writer may use a suffix of its own for one of these kinds.
-        is_foreign = not kind and suffix == real_suffix and not any(suffix in s.split() for _, s in _KINDS.values())
+        is_foreign = not kind and suffix == real_suffix and suffix not in _SUFFIXES
         fits = found == kind if kind else suffix in _KINDS[found][1].split()
         return None if fits or (is_foreign and found != GRAPH) else found
     if kind:  # a graph with a mistake in it is still a graph
         fits = kind == GRAPH and real_suffix == ".kgraph"
     else:  # any text can be called .txt, and a table has only numbers below its first line
         first, _, rest = head.strip().partition(b"\n")
-        is_prose = suffix == ".txt" and not _NUMBERS.fullmatch(rest.rpartition(b"\n")[0] or rest or first)
+        is_prose = suffix == ".txt" and not _NUMBERS.fullmatch(rest or first)
         fits = real_suffix in (suffix, "") and not is_prose
     return None if fits else "another kind of data"

@@ -32,7 +32,9 @@ class _Uses:
         """The uses of this file, of a folder that it is in and, if it is a folder, of anything in it."""
         if not self._by_name:
             return
-        yield from (self._by_name[other] for other in (name, *name.parents) if other in self._by_name)
+        for other in (other for other in (name, *name.parents) if other in self._by_name):
+            if other == name or not os.path.isfile(other):  # nothing is inside a file, as writing will say
+                yield self._by_name[other]
         # The number of a file that has been replaced may since have gone to another.
         if (inode := _inode(name)) and (use := self._by_inode.get(inode)) and _inode(use.path) == inode:
             yield use

@@ -82,7 +82,9 @@ class Renderer:
         request, graph = self.request, self.graph
         fps = request.fps * request.frames.step if request.fps else graph.setting("fps")
         with drafting(request.path, self._drafts) as draft:
-            usd_animation.write(draft, self._geometries(), fps, graph.path.stem if graph.path else "graph")
+            lost = usd_animation.write(draft, self._geometries(), fps, graph.path.stem if graph.path else "graph")
+        if lost:
+            self._warnings.append(f"USD cannot hold {', '.join(lost)}")
 
     def _shots(self) -> Iterator[tuple[int, Image.Image]]:
         shots = Shots(self._footage)
@@ -105,7 +107,8 @@ class Renderer:
                 }
                 # Not those of the geometry, which passes over any that are wrong or too many to draw.
                 indices = {name: others[name].array for name in ("triangles", "lines") if name in others}
-                yield frame, own | indices | {"points": points.array}
+                rest = {name: value.array for name, value in subject.value.attributes.items()}
+                yield frame, rest | own | indices | {"points": points.array}
             elif is_empty(subject):
                 yield frame, {"points": np.zeros((0, 3))}
             else:

@@ -22,7 +22,7 @@ from kernelgraph.worker.protocol.sweeps import Begun, Case, Prepare, Sweep, Swep
 from kernelgraph.worker.sweeping.belongings import Belongings, packed_name
 
 
-def conduct(sweep: Sweep, to: Destinations | None, send: Callable[[object], None]) -> bool:
+def conduct(sweep: Sweep, send: Callable[[object], None], to: Destinations | None = None) -> bool:
     try:
         from kernelgraph.worker.sweeping import cluster
     except ImportError:
