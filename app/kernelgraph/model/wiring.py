@@ -4,7 +4,7 @@ import copy
 import functools
 import graphlib
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -61,6 +61,7 @@ class Wiring:
         self.specs: dict[str, NodeSpec] = {}
         self.problems: dict[str, str] = {}
         self._bad_keys: dict[str, list[keys.BadKey]] = {}
+        self._bad_keys_inside: list[tuple[str, keys.BadKey]] = []  # its groups
         self.links: dict[str, dict[str, Socket]] = {}  # only those with both ends
         self.order: list[str] = []
         self._oversized: set[Path] = census.oversized(graph, library) if oversized is None else oversized
@@ -89,6 +90,7 @@ class Wiring:
             for port, source in self.links[name].items():
                 if mismatch := self._mismatch(source, (name, port)):
                     self.problems.setdefault(name, mismatch)
+        self._bad_keys_inside += [found for name in names if name in self.inner for found in self._bad_keys_in(name)]
         self.results = self._name_results()
         self.writers: list[str] = [
             name
@@ -106,15 +108,16 @@ class Wiring:
 
     def bad_keys(self) -> list[tuple[str, keys.BadKey]]:
         """Each with the path of its node, which is empty for the outermost file's own. At any depth."""
-        return [("", key) for key in keys.of_file(self.graph.data)] + self._bad_keys_of_nodes()
+        own = [(name, key) for name, bad in self._bad_keys.items() for key in bad]
+        return [("", key) for key in keys.of_file(self.graph.data)] + own + self._bad_keys_inside
 
-    def _bad_keys_of_nodes(self) -> list[tuple[str, keys.BadKey]]:
-        found = [(name, key) for name, bad in self._bad_keys.items() for key in bad]
-        for name, inner in self.inner.items():
-            for key in () if is_embedded_group(self.graph.nodes[name]) else keys.of_file(inner.graph.data):
-                found.append((name, replace(key, message=f"in {inner.graph.label}, {key.message}")))
-            found += [(f"{name}.{path}", key) for path, key in inner._bad_keys_of_nodes()]
-        return found
+    def _bad_keys_in(self, group: str) -> Iterator[tuple[str, keys.BadKey]]:
+        inner = self.inner[group]
+        for path, key in inner.bad_keys():
+            if path:
+                yield f"{group}.{path}", key
+            elif not is_embedded_group(self.graph.nodes[group]):
+                yield group, replace(key, message=f"in {inner.graph.label}, {key.message}")
 
     def check_keys(self, warn: bool = True) -> None:
         """Raises for a key that is mistyped or misplaced, even on a node that no result needs. Warns of the rest."""
@@ -162,6 +165,7 @@ class Wiring:
         wiring.graph, wiring.order = graph, [name for name in self.order if name not in names]
         for table in ("files", "inner", "passes", "specs", "links", "_bad_keys"):
             getattr(wiring, table).update(getattr(self, table))
+        wiring._bad_keys_inside += self._bad_keys_inside
         wiring._wire(names)
         return wiring
 
