@@ -27,8 +27,9 @@ def transposed(matrix: Matrix) -> T:
 @node("matrix.inverse", title="Invert Matrix", dtypes=MATRICES, synonyms=["invert"])
 def inverted(matrix: Matrix) -> T:
     """The matrix that undoes this one. One whose determinant is 0 is an error."""
-    undone = wp.inverse(matrix)  # zeros if there is none. The determinant of a small matrix may round to 0.
-    assert undone != T(), "a matrix has no inverse, as its determinant is 0; is a scale 0?"
+    undone = wp.inverse(matrix)
+    is_singular = undone == T()  # the determinant of a small matrix may round to 0
+    assert not is_singular, "a matrix has no inverse, as its determinant is 0; is a scale 0?"
     return undone
 
 
