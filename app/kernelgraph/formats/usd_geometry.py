@@ -158,7 +158,8 @@ class _Scene:
             if primvar := primvars.get(name):
                 spread, size = primvar.GetInterpolation(), primvar.GetElementSize()
                 # Any other constant is a setting of the prim, as for a renderer.
-                if name.startswith("skel:") or (spread == "constant" and name not in (*_OUR_NAMES, "displayOpacity")):
+                is_setting = spread == "constant" and name not in (*_OUR_NAMES, "displayOpacity", uv_name)
+                if is_setting or name.startswith("skel:"):
                     continue
                 value = primvar.ComputeFlattened(self.time)
             elif value := self.get(prim, name):
