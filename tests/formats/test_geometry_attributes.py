@@ -18,7 +18,6 @@ CUBE = {"points": np.float32(BOX.vertices), "triangles": np.int32(BOX.faces)}
 SEAMS = CUBE | {"uvs": np.float32(random(36, 2))}
 SURVEY = CUBE | {"points": BOX.vertices * np.pi + [412345.678, 5812345.02, 31.5]}
 PROPERTIES = {"intensity": random(8).astype(float) / 3, "label": np.arange(8, dtype="u1"), "velocities": CUBE["points"]}
-FACET = "facet normal 0 0 1\nouter loop\nvertex 0 0 0\nvertex 1 0 0\nvertex 0 1 0\nendloop\nendfacet\n"
 
 
 def corner_uvs(bundle):

@@ -165,12 +165,13 @@ def test_primvars_curves_and_tetrahedra(read, caplog):
             point3f[] points = [(0,0,0), (1,0,0), (1,1,0)]; int[] curveVertexCounts = [3]; float[] widths = [1]; }
         def TetMesh "c" { point3f[] points = [(0,0,0), (1,0,0), (0,1,0), (0,0,1)]
             int4[] tetVertexIndices = [(0,1,2,3)]; }
-        def Volume "d" {}""")
+        def Volume "d" {}
+        def Mesh "e" { int[] faceVertexCounts = [3]; int[] faceVertexIndices = [0, 1, 2]; }""")
     assert found["uvs"][:, 0].tolist() == [0] * 6 + [1] * 3 + [0] * 12
     assert found["heat"][0] == 0.1 and found["piece"].tolist() == [7, 7, 8, 0, 0, 0, 0]
     assert found["lines"].tolist() == [[5, 6], [6, 7], [7, 5]] and found["radii"][5] == 0.5
     assert trimesh.Trimesh(found["points"], found["triangles"][3:]).volume == pytest.approx(1 / 6)
-    assert all(f"{name} is left out" in caplog.text for name in ("'tag'", "'colors'", "/d"))
+    assert all(f"{name} is left out" in caplog.text for name in ("'tag'", "'colors'", "/d", "/e"))
 
 
 def test_a_far_translation_gives_doubles(read):

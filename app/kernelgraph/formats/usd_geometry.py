@@ -106,6 +106,8 @@ class _Scene:
             elif len(points) and not prim.IsA(UsdGeom.Points):
                 faces = self.faces(prim, part.points)
                 part.triangles = faces.corners[faces.places]
+            elif self.get(prim, "faceVertexCounts"):
+                self.warn(f"{prim.GetPath()} is left out, since it has faces but no points; a clip may be missing")
         else:
             self.warn(f"{prim.GetPath()} is left out, since a {kind} has no points or surface to read")
             return None
@@ -168,15 +170,12 @@ class _Scene:
             if values.dtype.kind not in "biuf" or (value is None and primvar and primvar.Get(self.time)):
                 self.warn(f"{prim.GetPath()}: '{name}' is left out, since it holds no numbers, or has bad indices")
             elif values.size:
-                values = values.reshape(-1, 3) if _OUR_NAMES.get(name, "radii") != "radii" else np.atleast_1d(values)
+                values = np.array(values, ndmin=2 if name in ("normals", "displayColor", "velocities") else 1)
                 if size > 1 and name not in _OUR_NAMES and not len(values) % size:
                     values = values.reshape(-1, size, *values.shape[1:])
                 ours = "uvs" if name == uv_name and values.shape[1:] == (2,) else name.replace(":", "_")
-                yield (
-                    parts.own_name(_OUR_NAMES.get(name, ours), values),
-                    values / 2 if name == "widths" else values,
-                    spread,
-                )
+                values = values / 2 if name == "widths" else values
+                yield parts.own_name(_OUR_NAMES.get(name, ours), values), values, spread
 
     def add_attributes(self, prim: Any, part: Part, faces: _Faces) -> None:
         count, (sizes, corners, places) = len(part.points), faces
@@ -252,9 +251,8 @@ class _Scene:
             whole = matrices @ np.array(within).T
             if len(found) == 1 and prim.GetTypeName() == "Sphere" and _are_uniform(whole[:, :3, :3]):
                 radius = {"radii": np.array([abs(self.get(prim, "radius"))])}
-                part = Part(
-                    np.zeros((1, 3), np.float32), at_points={k: v[:1] for k, v in part.at_points.items()} | radius
-                )
+                own = {name: values[:1] for name, values in part.at_points.items()}
+                part = Part(np.zeros((1, 3), np.float32), at_points=own | radius)
             yield parts.placed(part, whole)
 
 
