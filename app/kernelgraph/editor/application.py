@@ -11,7 +11,7 @@ from typing import Any
 from PySide6.QtCore import QBuffer, QCoreApplication, QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
-from kernelgraph.editor import theme
+from kernelgraph.editor import system, theme
 from kernelgraph.editor.window import Window
 from kernelgraph.model import examples
 from kernelgraph.model.editing import edits, inside
@@ -25,7 +25,9 @@ def start() -> QApplication:
     application = QApplication.instance()
     if not isinstance(application, QApplication):
         QCoreApplication.setAttribute(Qt.ApplicationAttribute.AA_DontCreateNativeWidgetSiblings)
-        application = QApplication(["kernelgraph"])
+        with system.own_plugins():
+            application = QApplication(["kernelgraph"])
+            application.setLibraryPaths(application.libraryPaths())  # for the plugins that are loaded later
         gc.freeze()  # or each full collection stalls the window while it walks through all that was imported
     application.setApplicationName("Kernelgraph")
     application.setDesktopFileName("kernelgraph")

@@ -1,5 +1,6 @@
-"""Finding the system libraries that Qt needs, before Qt aborts for want of one. This module imports no Qt."""
+"""Making sure that Qt has its own binding, plugins and libraries, or it would abort. This module imports no Qt."""
 
+import contextlib
 import ctypes
 import importlib.util
 import os
@@ -7,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from kernelgraph.model.errors import Error, InputError
@@ -33,6 +35,9 @@ _MANAGERS = {
         "xorg-server-xvfb xorg-xauth",
     ),
 }
+# In the order in which they need each other.
+_LIBRARIES = "Core DBus Gui Widgets Network OpenGL OpenGLWidgets Svg XcbQpa WaylandClient"
+_PLUGIN_PATHS = ("QT_PLUGIN_PATH", "QT_QPA_PLATFORM_PLUGIN_PATH")
 
 
 def has_display() -> bool:
@@ -41,16 +46,39 @@ def has_display() -> bool:
 
 def prepare(needs_display: bool) -> None:
     """Make sure that Qt can start, or raise an error that says how."""
-    if not has_display() and not os.environ.get("QT_QPA_PLATFORM"):
-        if needs_display:
-            raise InputError("there is no display to open the editor on; set DISPLAY, or use `kernelgraph run GRAPH`")
-        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    # For pyqtgraph, and for the Qt.py under NodeGraphQt. Either would load a second Qt if it were told to.
+    os.environ.update(PYQTGRAPH_QT_LIB="PySide6", QT_PREFERRED_BINDING="PySide6")
+    os.environ.pop("QT_PREFERRED_BINDING_JSON", None)
     if sys.platform != "linux":
         return
-    platform = os.environ.get("QT_QPA_PLATFORM") or ("xcb" if os.environ.get("DISPLAY") else "wayland")
+    if not any(map(_can_use, platforms := os.environ.get("QT_QPA_PLATFORM", "").split(";"))):
+        os.environ.pop("QT_QPA_PLATFORM", None)  # it is meant for another Qt, or for another session
+        if not has_display():
+            if needs_display:
+                raise InputError(
+                    "there is no display to open the editor on; set DISPLAY, or use `kernelgraph run GRAPH`"
+                )
+            os.environ["QT_QPA_PLATFORM"] = "offscreen"
+        platforms = ["xcb", "wayland"]
+    platform = next(filter(_can_use, platforms), "offscreen").partition(":")[0].lower()
     require("xcb" if platform == "xcb" else "offscreen")
     if platform == "xcb" and not os.environ.get("WAYLAND_DISPLAY") and not _x_server_answers():
         raise InputError(f"cannot connect to the display {os.environ.get('DISPLAY', '')!r}; correct DISPLAY")
+
+
+@contextlib.contextmanager
+def own_plugins() -> Iterator[None]:
+    """For while Qt starts. conda, OpenCV and others name the plugins of their own Qt, which ours cannot load.
+
+    The variables are then put back, for the user's own code and external editor.
+    """
+    named = {name: os.environ.pop(name) for name in _PLUGIN_PATHS if name in os.environ}
+    os.environ["QT_PLUGIN_PATH"] = str(_qt_folder() / "plugins")  # ahead of those in a qt.conf beside Python
+    try:
+        yield
+    finally:
+        del os.environ["QT_PLUGIN_PATH"]
+        os.environ.update(named)
 
 
 def require(plugin: str, xvfb: bool = False) -> None:
@@ -73,12 +101,31 @@ def _is_root() -> bool:
     return hasattr(os, "geteuid") and os.geteuid() == 0
 
 
-def _missing(plugin: str, xvfb: bool) -> str | None:
+def _qt_folder() -> Path:
     spec = importlib.util.find_spec("PySide6")
     if not spec or not spec.origin:
         raise Error("the editor needs Qt; install it with `pip install PySide6-Essentials`")
+    return Path(spec.origin).parent / ("" if sys.platform == "win32" else "Qt")
+
+
+def _plugin(platform: str) -> Path:
+    return _qt_folder() / f"plugins/platforms/libq{platform}.so"
+
+
+def _can_use(platform: str) -> bool:
+    """One entry of QT_QPA_PLATFORM, whose options follow a colon."""
+    name = platform.partition(":")[0].lower()
+    if name.startswith("wayland"):
+        return bool(os.environ.get("WAYLAND_DISPLAY"))
+    return bool(os.environ.get("DISPLAY")) if name == "xcb" else _plugin(name).exists()
+
+
+def _missing(plugin: str, xvfb: bool) -> str | None:
+    for name in _LIBRARIES.split() if os.environ.get("LD_LIBRARY_PATH") else ():  # another Qt there would come first
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(str(_qt_folder() / f"lib/libQt6{name}.so.6"))
     try:
-        ctypes.CDLL(str(Path(spec.origin).parent / f"Qt/plugins/platforms/libq{plugin}.so"))
+        ctypes.CDLL(str(_plugin(plugin)))
     except OSError as error:
         return f"Qt needs a system library ({error})"
     if xvfb and not (shutil.which("xvfb-run") and shutil.which("xauth")):
