@@ -92,6 +92,7 @@ BUNDLE = Type("bundle")
 GEOMETRY = {
     **dict.fromkeys(["points", "normals", "velocities"], Type("vec3", 1)),
     **{"triangles": Type("vec3i", 1), "colors": Type("color3", 1), "radii": Type("float", 1)},
+    "uvs": Type("vec2", 1),  # for each point, or for each corner of each triangle
 }
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernelgraph.compiler.passes.builtins import asks_for_sign
 from kernelgraph.compiler.passes.checks import ASSERTION
 from kernelgraph.compiler.planning.expansion import Layout, broadcast, expand
 from kernelgraph.compiler.planning.kernel import Kernel
@@ -56,7 +57,8 @@ class Kernels:
         for name, port in template.spec.inputs.items():
             if port.type.name in STRUCTURES:
                 source = sources.get(name, (step.identity, name))
-                slot = Slot(*source, port.type.name, device.alias, template.asks_for_winding)
+                signed = port.type.name == "mesh" and asks_for_sign(template.sources)
+                slot = Slot(*source, port.type.name, device.alias, template.asks_for_winding, signed)
                 with about(step, name):
                     arguments[name] = self.structure(slot, inputs[name], device)
         with _refusing() if binding else contextlib.nullcontext():
