@@ -24,6 +24,7 @@ def read(tmp_path):
         ("x,true,pred|0,1.5,2|1,2.5,3", {"x": [0, 1], "true": [1.5, 2.5], "pred": [2, 3]}),
         ("sus,inf,nan,None|9,1,0,4", {"sus": [9], "inf": [1], "nan": [0], "_None": [4]}),
         ("x,true", {"x": [], "true": []}),
+        ("Run 3||Wind speed\tGust|1.5\t2|3\t4", {"Wind_speed": [1.5, 3], "Gust": [2, 4]}),
         ("Na,K|1,2", {"Na": [1], "K": [2]}),
         ("time,depth|s,m|1,2|3,4", {"time": [1, 3], "depth": [2, 4]}),
         ("Dive 7||v,a,T,share|km/h,m/s^2,°C,%|1,2,3,4", {"v": [1], "a": [2], "T": [3], "share": [4]}),

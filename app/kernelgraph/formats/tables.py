@@ -90,16 +90,16 @@ def _without_comments(text: str, may_have_header: bool) -> str:
 
 
 def _separator(text: str, decimal: str) -> str:
-    """The one that splits most rows, and leaves the most digits in cells that are numbers."""
+    """The one that splits most rows, and leaves the most digits in cells that are numbers, well below any title."""
     scores = {}
     for separator in "\t;|, ":
         try:
             rows = list(itertools.islice(_rows(text, separator), SAMPLE))
         except InputError:
             continue
+        cells = [cell for row in rows[len(rows) // 2 :] for cell in row.cells if numbers.is_number(cell)]
         rows = [row for row in rows if any(map(numbers.is_number, row.cells))] or rows
         if 2 * sum(len(row.cells) > 1 for row in rows) >= len(rows):
-            cells = [cell for row in rows for cell in row.cells if numbers.is_number(cell)]
             scores[separator] = sum(map(str.isdigit, "".join(cells)))
     best = max(scores, key=scores.__getitem__, default="\t")
     return "\t" if best in ", " and _is_one_column(text, best, decimal) else best
