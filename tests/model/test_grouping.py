@@ -1,6 +1,7 @@
 """Groups are made, unmade and edited, and the results stay as they were."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -170,3 +171,30 @@ def test_an_annotation_makes_do_with_bad_keys(bad):
 
 def test_an_annotations_size_is_bounded():
     assert annotations.resize(graph_of(n={"type": "note"}), "n", -5, 1e300).nodes["n"]["size"] == [60, 20_000]
+
+
+def test_comments_go_with_their_nodes_into_a_group_and_out_again():
+    text = """format = 1
+
+# About all of it
+
+# The wind
+[nodes.wind]  # steady
+type = "math.add"
+# Measured on site
+values = { a = 2.0, b = 1.0 }  # m/s
+
+[nodes.twice]
+type = "math.multiply"
+links.a = "wind.result"  # dotted
+
+# A table of its own
+[nodes.twice.values]
+b = 2.0  # both sides
+"""
+    grouped = grouping.group_nodes(Wiring(kg.loads(text), installed()), ["wind", "twice"], "g").dumps()
+    ungrouped = grouping.ungroup(Wiring(kg.loads(grouped), installed()), "g").dumps()
+    for written, header in ((grouped, "nodes.g.nodes.wind"), (ungrouped, "nodes.wind")):
+        assert sorted(re.findall("#.*", written)) == sorted(re.findall("#.*", text))
+        assert f"# The wind\n[{header}]  # steady\n" in written
+        assert "# Measured on site\nvalues = { a = 2.0, b = 1.0 }  # m/s\n" in written

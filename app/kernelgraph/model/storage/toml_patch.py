@@ -70,10 +70,17 @@ class _Patch:
         self.written: set[Keys] = set()
         self.homes: dict[Keys, _Statement | None] = {}  # each open table, and the section that takes its new keys
         self.orphans = ""  # comments of deleted statements, which pass to the next one
+        self.removed: list[_Statement] = []  # the sections of nodes that are no longer where they were
         sections, self.ending = _split(text)
         for section in sections:
             self.keep_section(section)
+        kept = {section.keys for section in self.sections}
         self.add_missing(data, ())
+        added = (s for s in self.sections if s.keys and s.keys not in kept and s.keys == _node_keys(data, s.keys))
+        by_name = {section.keys[-1]: section for section in added}
+        for section in self.removed:
+            if (node := _node_keys(old, section.keys)) and (home := by_name.get(node[-1])):
+                self.move_comments(section, node, home)
         for section in self.sections:
             self.sort_ports(section)
 
@@ -85,8 +92,10 @@ class _Patch:
         if keys is None or _find(self.new, keys) is None:
             if self.move(_node_keys(self.old, section.keys) or section.keys[:2]):
                 self.orphans += "".join(statement.comments() for statement in (section, *section.pairs))
-            elif "#" in (detached := section.lead.rpartition("\n\n")[0]):  # a deleted node takes only its own along
-                self.orphans += detached + "\n"
+                return
+            detached, _, section.lead = section.lead.rpartition("\n\n")  # a deleted node takes only its own along
+            self.orphans += detached + "\n" if "#" in detached else ""
+            self.removed.append(section)
             return
         if keys != section.keys:
             depth = 2 if section.name.lstrip().startswith("[[") else 1
@@ -100,6 +109,18 @@ class _Patch:
                 return
         self.homes[keys] = section
         section.pairs = [pair for pair in section.pairs if self.keep_pair(pair, section)]
+
+    def move_comments(self, section: _Statement, node: Keys, home: _Statement) -> None:
+        """A node that turns up in another group under the same name and type has been grouped or ungrouped."""
+        if home.keys == node or _find(self.old, node)["type"] != _find(self.new, home.keys)["type"]:
+            return
+        places = {statement.keys[len(home.keys) :]: statement for statement in (home, *home.pairs)}
+        for statement in (section, *section.pairs):
+            if place := places.get(statement.keys[len(node) :]):
+                place.lead += (statement.lead.lstrip("\n") if "#" in statement.lead else "") + statement.inner
+                place.tail = statement.tail
+            else:
+                home.lead += statement.comments().lstrip("\n")
 
     def keep_pair(self, pair: _Statement, section: _Statement) -> bool:
         keys = self.move(pair.keys)
