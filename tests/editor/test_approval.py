@@ -126,6 +126,10 @@ def test_changes_ask_again_only_if_they_were_made_while_it_was_closed(open_windo
     assert "third" in asked[1] and "Copy helper.py, second.py" in asked[2]
     assert (other / "third.py").read_text() == "# another" and not reopened() and user.shown() == [3]
 
+    document.open(graph_of(odd={"type": "lost.read", "values": {"path": "a.bin"}}), trusted=True)
+    answers = iter([Button.Cancel])
+    assert not files._save_to(other / "odd.kgraph") and "odd.path" in asked[-1]
+
     write(personal.folder(), {"mine.py": script("")["code"]})
     document.open(graph_of(p={"type": "python", "code_file": str(personal.folder() / "mine.py")}), trusted=True)
     document.save(personal.folder() / "entry.kgraph")

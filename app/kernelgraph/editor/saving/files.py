@@ -1,7 +1,7 @@
 """New, Open, Import and Save, with the questions that keep work from being lost."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from kernelgraph.editor.saving.disk_watch import DiskWatch
 from kernelgraph.editor.widgets import listed
 from kernelgraph.model import examples
 from kernelgraph.model.errors import Error
-from kernelgraph.model.graph import Graph, blank, load
+from kernelgraph.model.graph import Graph, blank, is_embedded_group, load
 from kernelgraph.model.imports import local_modules
 from kernelgraph.model.storage.disk import refuse_stream
 from kernelgraph.model.storage.picture_file import is_picture, load_any
@@ -174,6 +174,19 @@ class Files:
         buttons = Button.Save | Button.Cancel
         return session.is_ready or self._tell(QMessageBox.Icon.Warning, question, advice, buttons) == Button.Save
 
+    def _may_leave_paths(self, path: Path) -> bool:
+        """Nothing says which values are paths in a node whose pack or group file is missing."""
+        root = self.document.root
+        if not self.session.is_ready or Path(os.path.realpath(path)).parent == root.folder:
+            return True
+        if not (names := list(_unknown_texts(self.document.root_wiring))):
+            return True
+        question = f"Save in another folder, though {listed(names)} cannot be rewritten?"
+        advice = (
+            "The node's pack or file is missing. If that is a relative path, it will no longer reach the same file."
+        )
+        return self._tell(QMessageBox.Icon.Warning, question, advice, Button.Save | Button.Cancel) == Button.Save
+
     def _bring_modules(self, folder: Path) -> bool:
         """Code imports from beside its graph. False if the user would rather not save in this folder."""
         self.document.flushing.emit()
@@ -196,7 +209,7 @@ class Files:
         return answer in (Button.Yes, Button.No)
 
     def _save_to(self, path: Path) -> bool:
-        if not (self._may_write(path) and self._may_move(path)):
+        if not (self._may_write(path) and self._may_move(path) and self._may_leave_paths(path)):
             return False
         try:
             if not self._bring_modules(Path(os.path.realpath(path)).parent):
@@ -232,6 +245,15 @@ class Files:
 
 def name_of(graph: Graph) -> str:
     return graph.label or graph.setting("title") or "Untitled"
+
+
+def _unknown_texts(wiring: Wiring) -> Iterator[str]:
+    """The inputs that hold text, of the nodes whose ports are not known."""
+    for name, node in wiring.graph.nodes.items():
+        if (spec := wiring.specs[name]).problem and not spec.inputs:
+            yield from (f"{name}.{port}" for port, value in node.get("values", {}).items() if isinstance(value, str))
+        elif is_embedded_group(node) and name in wiring.inner:
+            yield from (f"{name}.{path}" for path in _unknown_texts(wiring.inner[name]))
 
 
 def _is_animated(wiring: Wiring) -> bool:
