@@ -75,6 +75,14 @@ def test_a_library_cannot_import_a_module_that_the_graph_does_not(tmp_path, monk
     assert kg.Runner(kg.load(path)).run()["p.y"] == 1
 
 
+def test_saving_elsewhere_from_python_names_the_modules(tmp_path, caplog):
+    graph = kg.load(saved(tmp_path / "a", graph_of(p=script("import one, two, same")), one="", two="", same=""))
+    write(tmp_path / "b", {"two.py": "N = 1", "same.py": ""})
+    graph.save(tmp_path / "b/g.kgraph")
+    missing, different = caplog.messages
+    assert "imports one" in missing and "another two" in different
+
+
 def test_changes_ask_again_only_if_they_were_made_while_it_was_closed(open_window, tmp_path, monkeypatch):
     graph = graph_of(p=script("import helper", "helper.N"), y=output("p.y"))
     path, mark = saved(home := tmp_path / "work", graph, helper="N = 1.0"), tmp_path / "ran"
