@@ -5,17 +5,32 @@ import itertools
 import re
 import traceback
 from collections.abc import Iterable
+from typing import Protocol
 
+from kernelgraph.compiler.importing import filename
 from kernelgraph.compiler.mistakes import Code, Mistake
-from kernelgraph.compiler.program import Program
 from kernelgraph.compiler.reading.syntax import PREFIX
+from kernelgraph.compiler.recipes import Recipe
 from kernelgraph.model.errors import NodeError, describe
 
 # Warp puts one of these before the cause for each function on the way to it, the outermost first.
 _WARP_PLACE = re.compile(r'Error while parsing function "\w+" at (.+):(\d+):\n.*\n;')
 
 
-def explain(error: BaseException, program: Program) -> NodeError:
+class Generated(Protocol):
+    """Modules that were generated from a recipe, and run as `Importer` runs them."""
+
+    @property
+    def recipe(self) -> Recipe: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def origins(self) -> dict[str, dict[int, int]]: ...
+
+
+def explain(error: BaseException, program: Generated) -> NodeError:
     text = str(error.args[0]) if isinstance(error, KeyError) and error.args else str(error)
     places = [(frame.filename, frame.lineno or 0) for frame in traceback.extract_tb(error.__traceback__)]
     if matches := list(_WARP_PLACE.finditer(text)):
@@ -27,7 +42,7 @@ def explain(error: BaseException, program: Program) -> NodeError:
     else:
         message = f"{type(error).__name__}: {error}"
 
-    origins = {program.filename(module): lines for module, lines in program.origins.items()}
+    origins = {filename(program.name, module): lines for module, lines in program.origins.items()}
     line = next((found for file, at in reversed(places) if (found := origins.get(file, {}).get(at))), None)
     is_elsewhere = (matches or isinstance(error, SyntaxError)) and places[-1][0] not in origins
     message = _as_written(message, program) + (" (in {}, line {})".format(*places[-1]) if is_elsewhere else "")
@@ -39,12 +54,12 @@ def explain(error: BaseException, program: Program) -> NodeError:
     return explained
 
 
-def _as_written(text: str, program: Program) -> str:
+def _as_written(text: str, program: Generated) -> str:
     text = re.sub(rf"{PREFIX}(inputs|outputs)_(\w*)", lambda m: f"{m[1]}.{m[2].replace(PREFIX, '.')}", text)
     return re.sub(rf"{program.name}\w*\.|warp\._src\.\w+\.|builtins\.", "", text.replace(PREFIX, ""))
 
 
-def _find_mistake(error: BaseException, program: Program, line: int) -> Mistake | None:
+def _find_mistake(error: BaseException, program: Generated, line: int) -> Mistake | None:
     def on_line(node: ast.AST) -> bool:
         return isinstance(node, Code) and node.lineno <= line <= (node.end_lineno or 0)
 

@@ -105,13 +105,8 @@ class Mistake:
         return f"{told}; before the loop, wrap its first value in float() or int()"
 
     def _reassigned(self, name: str, had: str, given: str) -> str:
-        if not had.startswith("wp.ref["):
-            had, given = _a(_plain(had)), _a(_plain(given))
-            return f"'{name}' is {had} and cannot become {given}; start it as {given}, or use another name"
-        return (
-            f"'{name}' was set together with other names, as in a, b = x[i], y[i], and so cannot be changed; "
-            "give it a line of its own"
-        )
+        had, given = _a(_plain(had)), _a(_plain(given))
+        return f"'{name}' is {had} and cannot become {given}; start it as {given}, or use another name"
 
     def _stored(self, given: str, holds: str) -> str:
         if isinstance(self.code, ast.Assign | ast.AugAssign):

@@ -4,16 +4,24 @@ import ast
 import pkgutil
 
 from kernelgraph.compiler import device
+from kernelgraph.compiler.frontend import find_types
+from kernelgraph.compiler.normalising.calls import refuse_calls
+from kernelgraph.compiler.normalising.constants import widen_constants
+from kernelgraph.compiler.normalising.context import Context
+from kernelgraph.compiler.normalising.loops import normalise_loops
+from kernelgraph.compiler.normalising.order import sequence
+from kernelgraph.compiler.normalising.shapes import count_axes_from_the_end
+from kernelgraph.compiler.normalising.tuples import split_tuples
+from kernelgraph.compiler.normalising.variables import normalise_variables
 from kernelgraph.compiler.passes import checks, lowering, maths, ranges, stages, vectors
 from kernelgraph.compiler.reading.analysis import analyse
 from kernelgraph.compiler.reading.facts import gather_facts
-from kernelgraph.compiler.reading.names import Function, Names
-from kernelgraph.compiler.reading.sources import NODE_MODULE, Sources
-from kernelgraph.compiler.reading.syntax import PREFIX, render, statements
+from kernelgraph.compiler.reading.names import Names
+from kernelgraph.compiler.reading.sources import NODE_MODULE
+from kernelgraph.compiler.reading.syntax import PREFIX, line_origins, render, statements
+from kernelgraph.compiler.reading.types import Types
 from kernelgraph.compiler.recipes import Recipe
-from kernelgraph.model.errors import NodeError
 
-_SIGNATURE = "def compute(inputs: Inputs, outputs: Outputs)"
 # What a pass may mention without importing it: `_kg_rows` is `device.rows`, and so on.
 _MODULES = {f"{PREFIX}wp": "warp"} | {
     PREFIX + module.name: f"{device.__name__}.{module.name}" for module in pkgutil.iter_modules(device.__path__)
@@ -24,24 +32,42 @@ class Unit:
     """One kernel's syntax trees, analysed, for the passes to change."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, sources = recipe, recipe.sources
-        self.trees = sources.parse()
-        self.names = Names(self.trees)
-        self.compute = _find_compute(self.names, self.trees[NODE_MODULE], sources)
+        self.recipe, self.trees = recipe, recipe.sources.parse()
+        self.types = Types(lambda: find_types(recipe.as_written))
         self.decorator = ""  # of the kernel, once it is lowered
-        ranks = {attribute.port: attribute.rank for attribute in recipe.attributes}
-        self.analysis = analyse(self.compute, self.names, ranks, recipe.bundles, sources)
-        self.facts = gather_facts(self.analysis, self.compute, ranks, recipe.rank, sources)
         self.outcome = vectors.Outcome([])
+        self._ranks = {attribute.port: attribute.rank for attribute in recipe.attributes}
+        self._analyse()
+        self._normalise()
+        self.facts = gather_facts(self.analysis, self.compute, self._ranks, recipe.rank, recipe.sources)
+
+    def _analyse(self) -> None:
+        self.names = Names(self.trees)
+        self.compute = self.names.compute(self.recipe.sources)
+        self.analysis = analyse(self.compute, self.names, self._ranks, self.recipe.bundles, self.recipe.sources)
+
+    def _normalise(self) -> None:
+        if split_tuples(self.names):
+            self._analyse()
+        context = Context(self.names, self.analysis, self.types, self.recipe.sources)
+        for function in self.names.functions:
+            refuse_calls(function, context)
+            normalise_loops(function, context)
+            count_axes_from_the_end(function, context)
+            widen_constants(function, context)
+            sequence(function, context)
+            normalise_variables(function, context, self.recipe.checked)
+        if context.has_changed:
+            self._analyse()
 
     def lower(self, sites: list[checks.Site], is_driven: bool, is_alone: bool = True) -> None:
-        """Every pass is called here, and nowhere else."""
+        """Every pass that follows the analysis is called here, and nowhere else."""
         recipe, names, trees = self.recipe, self.names, self.trees
         has_rows = is_driven and recipe.threaded
         if recipe.checked:
-            checks.insert_checks(names, self.analysis, recipe.guess, sites)
+            checks.insert_checks(names, self.analysis, self.types, sites)
         elif has_rows:
-            checks.insert_checks(names, self.analysis, False, [], indices_only=True)
+            checks.insert_checks(names, self.analysis, self.types, [], attributes_only=True)
         lowering.pass_directly(trees[NODE_MODULE], self.compute, names, recipe.attributes, recipe.bundles)
         self.decorator = ast.unparse(self.compute.tree.decorator_list[-1])
         if is_driven:
@@ -63,20 +89,6 @@ class Unit:
             imports = [f"import {module} as {alias}" for alias, module in _MODULES.items() if alias in mentioned]
             tree.body[:0] = statements("\n".join(imports + ["import warp as wp"] * (name == NODE_MODULE)))
             tree.body.sort(key=lambda node: getattr(node, "module", None) != "__future__")  # Python wants those first
-            modules[prefix + name], origins[prefix + name] = render(tree)
+            modules[prefix + name], spans = render(tree)
+            origins[prefix + name] = line_origins(spans)
         return modules, origins
-
-
-def _find_compute(names: Names, tree: ast.Module, sources: Sources) -> Function:
-    found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == "compute"]
-    if not found:
-        raise NodeError(f"the code must define a kernel: @wp.kernel, then {_SIGNATURE}")
-    compute = next((f for f in names.functions if f.tree is found[-1] and f.is_kernel), None)
-    if not compute:
-        raise sources.error("put @wp.kernel on the line above compute", found[-1].lineno)
-    if len(compute.parameters) != 2:
-        raise sources.error(f"write {_SIGNATURE}, and add any other argument as an attribute", found[-1].lineno)
-    for node in ast.walk(compute.tree):
-        if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None":
-            raise sources.error("a kernel cannot return a value; write it to an output", node.lineno)
-    return compute

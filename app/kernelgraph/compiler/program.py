@@ -38,9 +38,6 @@ class Program:
         content = ascii((self.modules, self.recipe.sources.packages))
         return f"kg_{hashlib.blake2b(content.encode(), digest_size=12).hexdigest()}"
 
-    def filename(self, module: str) -> str:
-        return f"<{self.name}/{module}>"
-
 
 @functools.lru_cache(maxsize=1024)
 def examine(recipe: Recipe) -> Facts:

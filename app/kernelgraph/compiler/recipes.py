@@ -1,7 +1,8 @@
 """Everything that decides the source that Warp compiles, for one kernel or for several in one launch."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeAlias
 
 from kernelgraph.compiler.passes.lowering import Attribute
@@ -16,11 +17,18 @@ class Recipe:
     attributes: tuple[Attribute, ...]  # sorted, so that reordering them compiles nothing
     checked: bool
     threaded: bool  # make it a loop over rows, for the CPU's threads and vectors
-    guess: bool = True  # see `insert_checks`
     bundles: tuple[str, ...] = ()
     rank: int = 1  # of the launch
     reshaped: bool = True  # see `vectorise`
     draft: bool = False  # with no interior, it gives the same results and compiles in half the time
+    folder: Path = Path()  # of the graph, for the code's imports and its `__file__`
+    block_dim: int = 1  # which the shapes of tiles can depend on
+
+    guess = True
+
+    @property
+    def as_written(self) -> "Recipe":
+        return replace(self, checked=False, threaded=False, reshaped=True, draft=False)
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,38 @@ def index(i: wp.Int, size: int, site: int) -> wp.Int:
 
 
 @wp.func
+def item(i: int, size: int, site: int) -> int:
+    """An index that does not count from the end."""
+    if i < 0 or i >= size:
+        _report(site, wp.int64(i), size)
+        return 0
+    return i
+
+
+@wp.func
+def limit(i: int, size: int, site: int) -> int:
+    """One end of a range of indices."""
+    if i == size:
+        return i
+    return int(item(i, size, site))
+
+
+@wp.func
+def corners(mesh: wp.uint64) -> int:
+    return int(wp.mesh_get(mesh).indices.shape[0])
+
+
+@wp.func
+def triangles(mesh: wp.uint64) -> int:
+    return int(corners(mesh) // 3)
+
+
+# Warp answers -1 to any index of a grid with no points.
+@wp.func_native("auto cells = (const wp::HashGrid*)grid; return cells->point_ids ? cells->num_points : 2147483647;")
+def points(grid: wp.uint64) -> int: ...  # type: ignore[empty-body]
+
+
+@wp.func
 def divisor(value: wp.Int, site: int) -> wp.Int:
     if value == type(value)(0):
         fail(site)

@@ -4,12 +4,14 @@ import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from kernelgraph.compiler.reading.analysis import Analysis, subscripts
+from kernelgraph.compiler.reading.analysis import Analysis
 from kernelgraph.compiler.reading.names import Function, Names
 from kernelgraph.compiler.reading.symbols import View
-from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
+from kernelgraph.compiler.reading.syntax import PREFIX, chain, cloned, expression, statements
+from kernelgraph.compiler.reading.types import Types, WarpType
 
 CHECKS = f"{PREFIX}checks"
+REQUIRE = f"{CHECKS}.require"  # not a function, but a statement for this pass: a test, and the message if it fails
 ASSERTION = "assertion failed: "
 REPORT_KERNEL = f"{PREFIX}report"
 REPORT = f"""
@@ -18,6 +20,12 @@ def {REPORT_KERNEL}(address: {PREFIX}wp.uint64):
     {CHECKS}.take(address)
 """
 _DIVISIONS = (ast.Div, ast.FloorDiv, ast.Mod)
+# The built-ins that take an index into a structure: that parameter, the structure, and what the index counts.
+_INDEXED_BY = {
+    **{f"mesh_eval_{x}": ("face", "mesh", "triangles") for x in ("position", "velocity", "face_normal")},
+    **{f"mesh_get_{x}": ("index", "mesh", "corners") for x in ("point", "velocity", "index")},
+    "hash_grid_point_id": ("index", "grid", "points"),
+}
 
 
 @dataclass(frozen=True)
@@ -45,14 +53,12 @@ class Site:
         return f"index {index}{place} is outside {port if len(axes) == 1 else self.array}, of shape {shapes[port]}"
 
 
-def insert_checks(names: Names, analysis: Analysis, guess: bool, sites: list[Site], indices_only: bool = False) -> None:
-    """Guard every Warp function in place, and add to `sites`.
-
-    The analysis knows which names are attributes, but no other types. With `guess`, whatever else is indexed is taken
-    for a vector, a matrix or an array, and whatever divides for a number.
-    """
+def insert_checks(
+    names: Names, analysis: Analysis, types: Types, sites: list[Site], attributes_only: bool = False
+) -> None:
+    """Guard every Warp function in place, and add to `sites`."""
     for function in names.functions:
-        guard = (_Indices if indices_only else _Guard)(function, names, analysis, guess, sites)
+        guard = (_AttributeGuard if attributes_only else _Guard)(function, names, analysis, types, sites)
         function.tree.body = guard.visit(ast.Module(function.tree.body, [])).body
 
 
@@ -68,53 +74,15 @@ def remove_checks(trees: Iterable[ast.Module]) -> None:
         Unwrap().visit(tree)
 
 
-class _Guard(ast.NodeTransformer):
-    def __init__(self, function: Function, names: Names, analysis: Analysis, guess: bool, sites: list[Site]) -> None:
-        self.function, self.names, self.analysis, self.guess, self.sites = function, names, analysis, guess, sites
-        self.tuples = {
-            target.id
-            for node in ast.walk(function.tree)
-            if isinstance(node, ast.Assign) and (isinstance(node.value, ast.Tuple) or _is_shape(node.value))
-            for target in node.targets
-            if isinstance(target, ast.Name)
-        }
+class _AttributeGuard(ast.NodeTransformer):
+    """Guards the indices of attributes, which needs no types."""
+
+    def __init__(self, function: Function, names: Names, analysis: Analysis, types: Types, sites: list[Site]) -> None:
+        self.function, self.names, self.analysis, self.types, self.sites = function, names, analysis, types, sites
 
     def site(self, site: Site) -> int:
         self.sites.append(site)
         return len(self.sites)
-
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        node.value = node.value and self.visit(node.value)
-        return node
-
-    def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        said = node.msg.value if isinstance(node.msg, ast.Constant) else ast.unparse(node.test)
-        site = self.site(Site(node.lineno, f"{ASSERTION}{said!s}"))
-        return statements(f"if not TEST: {CHECKS}.fail({site})", node.lineno, TEST=self.visit(node.test))[0]
-
-    def visit_While(self, node: ast.While) -> ast.AST:
-        # After a fault the values are wrong, and a loop that waits for the right one would never end.
-        self.generic_visit(node)
-        node.test = expression(f"{CHECKS}.healthy() and TEST", node.lineno, TEST=node.test)
-        return node
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, _DIVISIONS) and not _is_float(node.left):
-            node.right = self.divisor(node.right)
-        return node
-
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, _DIVISIONS):
-            node.value = self.divisor(node.value)
-        return node
-
-    def divisor(self, node: ast.expr) -> ast.expr:
-        if not self.guess or _is_float(node) or _literal(node):
-            return node
-        site = self.site(Site(node.lineno, "integer division by zero"))
-        return expression(f"{CHECKS}.divisor(VALUE, {site})", node.lineno, VALUE=node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         callee = self.names.resolve(node.func, self.function)
@@ -123,65 +91,157 @@ class _Guard(ast.NodeTransformer):
         if callee.startswith("warp.atomic_") and len(node.args) > 1:
             operands = 0 if node.keywords else 2 if callee == "warp.atomic_cas" else 1
             count = len(node.args) - operands
-            root, groups = _chain(node.args[0])
-            self.guard(root, [*groups, indices := node.args[1:count]])
+            root, groups = chain(node.args[0])
+            root = self.guard(root, [*groups, indices := node.args[1:count]])
             node.args = [_rebuilt(root, groups), *indices, *map(self.visit, node.args[count:])]
+            node.keywords = list(map(self.visit, node.keywords))
             return node
-        self.generic_visit(node)
-        if callee in ("warp.div", "warp.floordiv", "warp.mod", "warp.cw_div") and len(node.args) == 2:
-            node.args[1] = self.divisor(node.args[1])
-        return node
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        root, groups = _chain(node)
-        if not _is_plain(root):  # it could not be evaluated a second time, for its length
-            return self.generic_visit(node)
-        self.guard(root, groups)
-        return _rebuilt(root, groups, node.ctx)
-
-    def guard(self, root: ast.expr, groups: list[list[ast.expr]]) -> None:
-        """Wrap, in place, the indices of `root[...][...]`."""
-        views = frozenset(self.analysis.views.get(root, ()))
-        rank = min((view.rank for view in views), default=0)
-        has_length = self.guess and _is_plain(root) and not _is_shape(root) and ast.unparse(root) not in self.tuples
-        text, axis = ast.unparse(root), 0
-        for group in groups:
-            for position, index in enumerate(group):
-                group[position] = checked = self.visit(index)
-                if isinstance(index, ast.Slice | ast.Starred):
-                    size = None
-                elif axis < rank:
-                    size = f"{text}.shape[{axis}]" if axis else f"{PREFIX}wp.len({text})"
-                elif has_length and _literal(index) is None:
-                    zeros = f"[{', '.join('0' * rank)}]" * bool(rank) + "[0]" * (axis - rank)
-                    size = f"{PREFIX}wp.len({text}{zeros})"
-                else:
-                    size = None
-                if size:
-                    site = self.site(Site(index.lineno, array=text, axis=axis, views=views))
-                    group[position] = expression(
-                        f"{CHECKS}.index(I, SIZE, {site})", index.lineno, I=checked, SIZE=expression(size, index.lineno)
-                    )
-                axis += 1
-            if any(isinstance(index, ast.Slice | ast.Starred) for index in group):
-                rank, has_length = 0, False
-
-
-class _Indices(_Guard):
-    def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        return node
-
-    def visit_While(self, node: ast.While) -> ast.AST:
         return self.generic_visit(node)
 
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        root, groups = chain(node)
+        return ast.copy_location(_rebuilt(self.guard(root, groups), groups, node.ctx), node)
 
-def _chain(node: ast.expr) -> tuple[ast.expr, list[list[ast.expr]]]:
-    """`a[i, j][k]` as `a` and `[[i, j], [k]]`."""
-    groups: list[list[ast.expr]] = []
-    while isinstance(node, ast.Subscript):
-        groups.insert(0, list(subscripts(node.slice)))
-        node = node.value
-    return node, groups
+    def guard(self, root: ast.expr, groups: list[list[ast.expr]]) -> ast.expr:
+        """Wrap, in place, the indices of `root[...][...]`. Gives the root, with its own checks."""
+        views = frozenset(self.analysis.views.get(root, ()))
+        places = [(group, position) for group in groups for position in range(len(group))]
+        sizes = self.sizes(root, [group[position] for group, position in places])
+        for axis, ((group, position), size) in enumerate(zip(places, sizes, strict=True)):
+            line, group[position] = group[position].lineno, self.visit(group[position])
+            if size:
+                site = self.site(Site(line, array=ast.unparse(root), axis=axis, views=views))
+                checked = f"{CHECKS}.index(I, SIZE, {site})"
+                group[position] = expression(checked, line, I=group[position], SIZE=expression(size, line))
+        visited: ast.expr = self.visit(root)
+        return visited
+
+    def sizes(self, root: ast.expr, indices: list[ast.expr]) -> list[str | None]:
+        """The source of the size that each index is held to, or None if it needs no check."""
+        rank = min((view.rank for view in self.analysis.views.get(root, ())), default=0)
+        return [
+            _length(root, axis) if axis < rank and not isinstance(index, ast.Slice | ast.Starred) else None
+            for axis, index in enumerate(indices)
+        ]
+
+
+class _Guard(_AttributeGuard):
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        said = node.msg.value if isinstance(node.msg, ast.Constant) else ast.unparse(node.test)
+        return self.requirement(self.visit(node.test), f"{ASSERTION}{said!s}", node.lineno)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        match node.value:
+            case ast.Call(callee, [test, ast.Constant(str(message))]) if ast.unparse(callee) == REQUIRE:
+                return self.requirement(test, message, node.lineno)
+        return self.generic_visit(node)
+
+    def requirement(self, test: ast.expr, message: str, line: int) -> ast.stmt:
+        return statements(f"if not TEST: {CHECKS}.fail({self.site(Site(line, message))})", line, TEST=test)[0]
+
+    def visit_While(self, node: ast.While) -> ast.AST:
+        # After a fault the values are wrong, and a loop that waits for the right one would never end.
+        self.generic_visit(node)
+        node.test = expression(f"{CHECKS}.healthy() and TEST", node.lineno, TEST=node.test)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        is_needed = isinstance(node.op, _DIVISIONS) and self.may_be_zero(node.right, node.left)
+        self.generic_visit(node)
+        node.right = self.divisor(node.right) if is_needed else node.right
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        is_needed = isinstance(node.op, _DIVISIONS) and self.may_be_zero(node.value, node.target)
+        self.generic_visit(node)
+        node.value = self.divisor(node.value) if is_needed else node.value
+        return node
+
+    def may_be_zero(self, divisor: ast.expr, dividend: ast.expr) -> bool:
+        """Whether it is an integer that may be zero. One that a pass made has no types, and is checked."""
+        has_float = any(isinstance(_literal(operand), float) for operand in (divisor, dividend))
+        if has_float or self.names.integer(divisor, self.function):
+            return False
+        scalars, numbers = self.types.scalars(divisor), self.types.numbers(divisor)
+        return (not scalars or any("int" in name for name in scalars)) and (not numbers or 0 in numbers)
+
+    def divisor(self, node: ast.expr) -> ast.expr:
+        site = self.site(Site(node.lineno, "integer division by zero"))
+        return expression(f"{CHECKS}.divisor(VALUE, {site})", node.lineno, VALUE=node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name = self.names.resolve(node.func, self.function).removeprefix("warp.")
+        divides = name in ("div", "floordiv", "mod", "cw_div") and len(node.args) == 2
+        is_needed = divides and self.may_be_zero(*reversed(node.args))
+        super().visit_Call(node)
+        if is_needed:
+            node.args[1] = self.divisor(node.args[1])
+        if name in _INDEXED_BY:
+            parameter, structure, items = _INDEXED_BY[name]
+            site = self.site(Site(node.lineno, array=f"the {structure}'s list of {items}"))
+            self.wrap(node, ("id", parameter), f"{CHECKS}.item(INDEX, {CHECKS}.{items}(FIRST), {site})")
+        if name == "lower_bound" and len(node.args) + len(node.keywords) == 4:
+            site = self.site(Site(node.lineno, array="the array that is searched"))
+            self.wrap(node, ("arr", "arr_begin", "arr_end"), f"{CHECKS}.limit(INDEX, {PREFIX}wp.len(FIRST), {site})")
+        return node
+
+    def wrap(self, call: ast.Call, parameters: tuple[str, ...], template: str) -> None:
+        """Checks the arguments for the later parameters against that for the first."""
+        given = dict(zip(parameters, call.args, strict=False)) | {str(k.arg): k.value for k in call.keywords}
+        if given.keys() >= set(parameters):
+            first, *indices = (given[name] for name in parameters)
+            checked = {i: expression(template, call.lineno, INDEX=i, FIRST=cloned(first)) for i in indices}
+            call.args = [checked.get(argument, argument) for argument in call.args]
+            for keyword in call.keywords:
+                keyword.value = checked.get(keyword.value, keyword.value)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        if not (isinstance(node.value, ast.Attribute) and node.value.attr == "shape"):
+            return super().visit_Subscript(node)
+        # A shape has four numbers whatever the array's rank, and Warp does not count from its end.
+        ranks = {view.rank for view in self.analysis.views.get(node.value.value, ())}
+        if isinstance(axis := _literal(node.slice), int) and 0 <= axis < min(ranks, default=1):
+            return self.generic_visit(node)
+        if self.types.families(node.value) != {"shape"}:
+            return super().visit_Subscript(node)
+        text, array = ast.unparse(node.value), node.value.value
+        rank = min(len(kind.shape) for kind in self.types.of(array))
+        is_needed = not all(0 <= axis < rank for axis in self.types.numbers(node.slice) or [-1])
+        self.generic_visit(node)
+        if is_needed:
+            checked = f"{CHECKS}.item(I, ARRAY.ndim, {self.site(Site(node.lineno, array=text))})"
+            node.slice = expression(checked, node.lineno, I=node.slice, ARRAY=cloned(node.value.value))
+        return node
+
+    def sizes(self, root: ast.expr, indices: list[ast.expr]) -> list[str | None]:
+        ranks = [view.rank for view in self.analysis.views.get(root, ())]
+        is_attribute = isinstance(root, ast.Attribute) or self.function.is_kernel  # a generic helper may get more
+        if is_attribute and len(indices) <= min(ranks, default=0):
+            return super().sizes(root, indices)
+        sizes, kinds = [], self.types.of(root)
+        for axis, index in enumerate(indices):
+            sizes.append(self.size(root, axis, index, kinds))
+            kinds = {kind.indexed(ast.Constant(0)) for kind in kinds}
+        return sizes
+
+    def size(self, root: ast.expr, axis: int, index: ast.expr, kinds: set[WarpType]) -> str | None:
+        """`kinds` are the types of what the earlier indices leave."""
+        lengths = {kind.shape[0] for kind in kinds if kind.shape}
+        if not lengths or isinstance(index, ast.Slice | ast.Starred) or "tile" in self.types.families(index):
+            return None
+        if None not in lengths:
+            shortest = min(filter(None, lengths))
+            if all(-shortest <= number < shortest for number in self.types.numbers(index) or [shortest]):
+                return None
+            if len(lengths) == 1:
+                return str(shortest)
+        if {kind.family for kind in kinds} == {"array"}:
+            return _length(root, axis)
+        return f"{PREFIX}wp.len({ast.unparse(root)}{'[0]' * axis})"
+
+
+def _length(array: ast.expr, axis: int) -> str:
+    return f"{ast.unparse(array)}.shape[{axis}]" if axis else f"{PREFIX}wp.len({ast.unparse(array)})"
 
 
 def _rebuilt(root: ast.expr, groups: list[list[ast.expr]], context: ast.expr_context | None = None) -> ast.expr:
@@ -191,24 +251,8 @@ def _rebuilt(root: ast.expr, groups: list[list[ast.expr]], context: ast.expr_con
     return root
 
 
-def _is_plain(node: ast.expr) -> bool:
-    return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and _is_plain(node.value))
-
-
-def _is_shape(node: ast.expr) -> bool:
-    return isinstance(node, ast.Attribute) and node.attr in ("shape", "adjoint")
-
-
 def _literal(node: ast.expr) -> object:
-    node = node.operand if isinstance(node, ast.UnaryOp) else node
-    return node.value if isinstance(node, ast.Constant) else None
-
-
-def _is_float(node: ast.expr) -> bool:
-    """Whether an expression is plainly no integer. Warp never mixes the two in one operation."""
     match node:
-        case ast.Call(ast.Name("float")):
-            return True
-        case ast.BinOp(left, _, right):
-            return _is_float(left) or _is_float(right)
-    return isinstance(_literal(node), float)
+        case ast.UnaryOp(ast.USub(), ast.Constant(int(number) | float(number))):
+            return -number
+    return node.value if isinstance(node, ast.Constant) else None

@@ -6,16 +6,17 @@ a value in a branch or a loop stands for everything that it is ever given.
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from kernelgraph.compiler.reading.callees import changes_arguments, is_builtin, is_cast, is_reference
+from kernelgraph.compiler.reading.callees import changed_arguments, changes_arguments, is_builtin, is_cast, is_reference
 from kernelgraph.compiler.reading.names import STRUCT, Function, Names
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.compiler.reading.symbols import (
     NOTHING,
     Attributes,
     Index,
+    MeshPart,
     Symbol,
     Symbols,
     View,
@@ -24,6 +25,7 @@ from kernelgraph.compiler.reading.symbols import (
     references_in,
     views_in,
 )
+from kernelgraph.compiler.reading.syntax import subscripts as subscripts
 from kernelgraph.model.errors import suggest
 
 UNROLLED = 16  # the longest loop that Warp unrolls
@@ -161,7 +163,7 @@ class _Call:
     def evaluate(self, node: ast.expr) -> Symbols:
         """What an expression can be. An element that it names is read."""
         value = self.locate(node)
-        self.touch((view for view in views_in(value) if not view.rank), "reads", node)
+        self.touch([view for view in views_in(value) if not view.rank], "reads", node)
         return value
 
     def locate(self, node: ast.expr) -> Symbols:
@@ -179,7 +181,7 @@ class _Call:
                 members = (self.member(symbol, name, node) for symbol in self.locate(owner))
                 return self.remember(node, frozenset(filter(None, members)))
             case ast.Subscript(owner, index):
-                return frozenset(self.indexed(views_in(self.locate(owner)), subscripts(index)))
+                return frozenset(self.indexed(self.locate(owner), subscripts(index)))
             case ast.IfExp(test, body, other):
                 self.evaluate(test)
                 return references_in(self.evaluate(body) | self.evaluate(other))
@@ -195,7 +197,7 @@ class _Call:
         self.result.views[node].update(view for view in views_in(value) if view.rank)
         return value
 
-    def member(self, owner: Symbol, name: str, node: ast.expr) -> View | Attributes | None:
+    def member(self, owner: Symbol, name: str, node: ast.expr) -> Symbol | None:
         if isinstance(owner, Attributes):
             port, ranks, bundles = f"{owner.path}.{name}", self.interpreter.ranks, self.interpreter.bundles
             if port in (*ranks, *bundles):
@@ -210,16 +212,19 @@ class _Call:
                 else "add it to the port's attributes"
             )
             raise self.error(f"{owner.path} has no attribute '{name}' ({advice}){hint}", node)
+        if isinstance(owner, MeshPart) and owner.rank != 1:
+            return MeshPart(owner.rank // 2)
         if isinstance(owner, View) and not owner.rank:  # a component, such as `.x`
             return owner
         if isinstance(owner, View) and name not in ("shape", "ndim", "dtype"):
             self.hand_on([owner], node)
         return None
 
-    def indexed(self, views: Iterable[View], indices: list[ast.expr]) -> list[View]:
+    def indexed(self, owners: Symbols, indices: list[ast.expr]) -> list[Symbol]:
         values = [index_in(self.evaluate(index)) for index in indices]
-        results = []
-        for view in views:
+        is_slice = bool(indices) and isinstance(indices[0], ast.Slice)
+        results: list[Symbol] = [MeshPart(part.rank * is_slice) for part in owners if isinstance(part, MeshPart)]
+        for view in views_in(owners):
             for index, value in zip(indices[: view.rank], values, strict=False):
                 if isinstance(index, ast.Slice):
                     view = replace(view, sliced=True)
@@ -250,6 +255,9 @@ class _Call:
         if callee == "warp.hash_grid_point_id" and len(positional) == 2 and index_in(positional[1]) == Index(0, 1, 0):
             grids = [view.port for view in views_in(positional[0]) if not view.indices]
             return frozenset(Index(0, 1, 0, grid) for grid in grids)
+        if callee == "warp.mesh_get":
+            self.touch(everything, "reads", node)
+            return frozenset([MeshPart(2)])
         if callee in ("warp.where", "warp.select"):
             return references_in(everything)
         if not is_builtin(callee) and not is_cast(node.func, self.function, self.interpreter.names):
@@ -263,14 +271,18 @@ class _Call:
             self.hazard("uses tiles, whose memory all threads would share", node)
         elif callee in ("warp.print", "warp.printf"):
             self.hazard("prints, and the lines should come in order", node)
-        elif callee.startswith(("warp.volume_store", "warp.address_of")):
+        elif callee == "warp.address_of":
             self.hazard(f"calls {ast.unparse(node.func)}", node)
+        elif callee.startswith("warp.volume_store"):
+            raise self.error("a volume is an input, and inputs are read-only; write its values to an output", node)
+        for argument in changed_arguments(node, self.function, self.interpreter.names):
+            for view in (view for view in views_in(self.locate(argument)) if view.port.startswith("inputs.")):
+                reason = f"{ast.unparse(node.func)} changes {ast.unparse(argument)}, but {view.port} is read-only"
+                raise self.error(f"{reason}; copy it to a variable first, or use an output", node)
         if callee.startswith(_WRITERS):
-            written = views_in(
-                positional.pop(0) if positional else named.pop("arr" if "arr" in named else "a", NOTHING)
-            )
+            written = positional.pop(0) if positional else named.pop("arr" if "arr" in named else "a", NOTHING)
             if callee.startswith("warp.atomic_"):
-                written = self.indexed(written, node.args[1:])
+                written = frozenset(self.indexed(written, node.args[1:]))
             operation = callee.removeprefix("warp.atomic_") if node in self.unused else ""
             self.touch(written, "updates" if "atomic" in callee else "writes", node, operation)
         self.touch(views_in(NOTHING.union(*positional, *named.values())), "reads", node)
@@ -285,11 +297,13 @@ class _Call:
             arguments = tuple(given.get(name.arg) or named.get(name.arg, NOTHING) for name in helper.parameters)
             for parameter, argument in zip(helper.parameters, arguments, strict=True):
                 if node and is_reference(parameter):
-                    self.touch(views_in(argument), "writes", node)
+                    self.touch(argument, "writes", node)
             returned |= self.interpreter.run(helper, arguments)
         return returned
 
-    def touch(self, symbols: Iterable[Symbol], verb: str, node: ast.expr, operation: str = "") -> None:
+    def touch(self, symbols: Collection[Symbol], verb: str, node: ast.expr, operation: str = "") -> None:
+        if verb in ("writes", "updates") and any(isinstance(symbol, MeshPart) for symbol in symbols):
+            raise self.error("a mesh is an input, and inputs are read-only; write its points to an output", node)
         for view in views_in(symbols):
             if verb in ("writes", "updates") and view.port.startswith("inputs."):
                 raise self.error(f"{view.port} is an input, and inputs are read-only; write to an output", node)
@@ -298,6 +312,9 @@ class _Call:
     def hand_on(self, symbols: Iterable[Symbol], node: ast.expr) -> None:
         """Arrays go where they cannot be followed: into a struct, a tuple or unknown code."""
         for symbol in references_in(symbols):
+            if isinstance(symbol, MeshPart):
+                advice = "pass the mesh's id on, and call wp.mesh_get where it is needed"
+                raise self.error(f"a mesh is read-only, and here its arrays might be written to; {advice}", node)
             ranks = self.interpreter.ranks
             prefix = f"{symbol.path}." if isinstance(symbol, Attributes) else None
             views = [View(port, ranks[port]) for port in ranks if port.startswith(prefix)] if prefix else [symbol]
@@ -312,7 +329,3 @@ class _Call:
 
     def error(self, message: str, node: ast.expr) -> Exception:
         return self.interpreter.sources.error(message, node.lineno)
-
-
-def subscripts(index: ast.expr) -> list[ast.expr]:
-    return index.elts if isinstance(index, ast.Tuple) else [index]

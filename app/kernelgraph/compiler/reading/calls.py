@@ -2,12 +2,11 @@
 
 import ast
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from kernelgraph.compiler.passes.checks import CHECKS
 from kernelgraph.compiler.reading.analysis import UNROLLED
-from kernelgraph.compiler.reading.flow import RANDOM, changed, is_draw, walk
+from kernelgraph.compiler.reading.flow import RANDOM, is_draw, walk
 from kernelgraph.compiler.reading.names import Function, Names
 from kernelgraph.compiler.reading.syntax import PREFIX
 
@@ -102,8 +101,6 @@ class Calls:
                     is_plain = _ARITHMETIC.fullmatch(name) or _PLAIN.fullmatch(name)
                     if any(map(_takes_references, helpers)) or not (helpers or is_plain):
                         return node.lineno, f"calls {ast.unparse(callee).rpartition('.')[2].removeprefix(PREFIX)}"
-                case ast.Assign([ast.Tuple() as targets], ast.Tuple()) if changed(targets) & twinned(function):
-                    return node.lineno, "gives a variable a second name"
                 case ast.Starred() | ast.Slice():
                     return node.lineno, "unpacks or slices"
         return None
@@ -119,18 +116,3 @@ def _is_float(node: ast.expr) -> bool:
 def _takes_references(helper: Function) -> bool:
     hints = (parameter.annotation for parameter in helper.parameters if parameter.arg != FLAG)
     return any(hint and "ref[" in ast.unparse(hint) for hint in hints)
-
-
-def twinned(function: Function) -> set[str]:
-    """The variables for which it can matter that Warp takes `a, b = c, d` to make `a` and `c` one and the same."""
-    nodes, found = list(walk(function.tree)), set[str]()
-    for node in nodes:
-        match node:
-            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if ast.Name in map(type, values):
-                loops = [part for part in nodes if isinstance(part, ast.For | ast.While)]
-                parts = [p for p in nodes if isinstance(p, ast.Subscript | ast.Attribute) or is_draw(p)]
-                reads = Counter(p.id for p in nodes if isinstance(p, ast.Name) and isinstance(p.ctx, ast.Load))
-                for target, value in zip(map(ast.unparse, targets), map(ast.unparse, values), strict=False):
-                    is_used_again = reads[value] > 1 or (reads[value] and node in walk(*loops))
-                    found |= {target, value} if is_used_again and {target, value} & changed(*loops, *parts) else set()
-    return found

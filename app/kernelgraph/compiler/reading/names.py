@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from kernelgraph.compiler.reading.sources import NODE_MODULE
+from kernelgraph.compiler.reading.sources import NODE_MODULE, Sources
+from kernelgraph.compiler.reading.syntax import PREFIX
+from kernelgraph.model.errors import NodeError
 from kernelgraph.model.sizes import LARGEST
 
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+_SIGNATURE = "def compute(inputs: Inputs, outputs: Outputs)"
 UNKNOWN = "?"
 STRUCT = "?struct"
 
@@ -42,6 +45,7 @@ class Names:
         self._starred: dict[str, list[str]] = defaultdict(list)
         self._meanings[NODE_MODULE]["wp"] = "warp"
         for module, tree in trees.items():
+            self._meanings[module][f"{PREFIX}wp"] = "warp"
             for statement in tree.body:
                 for name, meaning in self._bindings(module, statement):
                     known = self._meanings[module].setdefault(name, meaning)
@@ -56,6 +60,22 @@ class Names:
                     self.functions.append(function := Function(module, node, kind == "warp.kernel"))
                     if node in tree.body:
                         self.definitions[f"{module}.{node.name}"].append(function)
+
+    def compute(self, sources: Sources) -> Function:
+        """The node's kernel."""
+        tree = self._trees[NODE_MODULE]
+        found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == "compute"]
+        if not found:
+            raise NodeError(f"the code must define a kernel: @wp.kernel, then {_SIGNATURE}")
+        compute = next((f for f in self.functions if f.tree is found[-1] and f.is_kernel), None)
+        if not compute:
+            raise sources.error("put @wp.kernel on the line above compute", found[-1].lineno)
+        if len(compute.parameters) != 2:
+            raise sources.error(f"write {_SIGNATURE}, and add any other argument as an attribute", found[-1].lineno)
+        for node in ast.walk(compute.tree):
+            if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None":
+                raise sources.error("a kernel cannot return a value; write it to an output", node.lineno)
+        return compute
 
     def resolve(self, node: ast.expr, function: Function) -> str:
         """The dotted name of what an expression in a function refers to, such as `warp.tid`; else UNKNOWN."""

@@ -1,4 +1,4 @@
-"""What the analysis takes a name to stand for: a thread's index, a view of an attribute, or a struct of them."""
+"""What the analysis takes a name to stand for: a thread's index, a view of an attribute, a struct or a mesh."""
 
 import ast
 from collections.abc import Iterable
@@ -33,7 +33,14 @@ class Attributes:
     path: str  # such as "inputs.geo"
 
 
-Symbol: TypeAlias = Index | View | Attributes
+@dataclass(frozen=True)
+class MeshPart:
+    """What `wp.mesh_get` gives (rank 2), one of its arrays (1), or an element of that (0)."""
+
+    rank: int
+
+
+Symbol: TypeAlias = Index | View | Attributes | MeshPart
 Symbols: TypeAlias = frozenset[Symbol]
 NOTHING: Symbols = frozenset()
 
@@ -44,7 +51,7 @@ def views_in(symbols: Iterable[Symbol]) -> list[View]:
 
 def references_in(symbols: Iterable[Symbol]) -> Symbols:
     """Those that an assignment shares rather than copies."""
-    return frozenset(s for s in symbols if isinstance(s, Attributes) or (isinstance(s, View) and s.rank))
+    return frozenset(s for s in symbols if isinstance(s, Attributes) or (isinstance(s, View | MeshPart) and s.rank))
 
 
 def index_in(symbols: Symbols) -> Index | None:

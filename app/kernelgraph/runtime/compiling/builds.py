@@ -52,7 +52,16 @@ class Builds:
         on_cpu = target.device is not None and target.device.is_cpu
         threaded = on_cpu and self.options.optimize and not kernel.block_dim
         ordered = tuple(sorted(attributes))
-        return Recipe(kernel.sources, ordered, self.options.checked, threaded, True, kernel.bundles, len(kernel.dim))
+        return Recipe(
+            kernel.sources,
+            ordered,
+            self.options.checked,
+            threaded,
+            kernel.bundles,
+            len(kernel.dim),
+            folder=self.folder,
+            block_dim=1 if on_cpu else target.block_dim,
+        )
 
     def knows(self, recipe: Recipe, target: Target) -> bool:
         return _key(recipe, target) in self._known
@@ -79,22 +88,22 @@ class Builds:
         self._known = OrderedDict((key, build) for key, build in self._known.items() if isinstance(build, Build))
 
     def _build(self, recipe: Recipe, target: Target) -> Build:
-        """Should a pass make code that Warp refuses, the kernel goes without it."""
-        as_written = replace(recipe, checked=False, threaded=False)
-        if recipe != as_written:
+        """Should a pass for speed make code that Warp refuses, the kernel goes without it. The checks always stay."""
+        if recipe != recipe.as_written:
             with contextlib.suppress(NodeError):
                 return self._compile(recipe, target)
         # The fault is the user's if the code fails as written, and Warp's words about that code are the clearest.
-        build = self._compile(as_written, target)
+        build = self._compile(recipe.as_written, target)
         if recipe.threaded:
             with contextlib.suppress(NodeError):
-                return self._compile(recipe := replace(recipe, reshaped=False), target)
+                return self._compile(replace(recipe, reshaped=False), target)
         if not recipe.checked:
             return build
-        for simpler in (replace(recipe, guess=False), replace(recipe, threaded=False)):
-            with contextlib.suppress(NodeError):
-                return self._compile(simpler, target)
-        return self._compile(replace(recipe, threaded=False, guess=False), target)
+        try:
+            return self._compile(replace(recipe, threaded=False), target)
+        except NodeError as error:
+            error.message = f"this cannot be checked ({error.message}); write it more simply, or run it unchecked"
+            raise
 
     def _compile(self, recipe: Recipe | Fusion, target: Target) -> Build:
         program = translate(recipe)

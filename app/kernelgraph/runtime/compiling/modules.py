@@ -11,17 +11,16 @@ from typing import Any
 
 import warp as wp
 
+from kernelgraph.compiler import importing
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.program import Program, translate
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.compiler.recipes import Recipe
 from kernelgraph.runtime.compiling import binaries
-from kernelgraph.runtime.compiling.importing import Importer, packages_from
 from kernelgraph.runtime.devices import Device
 
 watchers: list[Callable[[bool], None]] = []  # told when each compile begins, and when it ends
 _modules: weakref.WeakValueDictionary[str, "Module"] = weakref.WeakValueDictionary()
-_importing = threading.RLock()
 _WARM_UP_CODE = "@wp.kernel\ndef compute(inputs, outputs):\n    assert wp.sin(float(wp.tid())) >= 0.0"
 
 
@@ -36,11 +35,11 @@ def _compiler(process: int) -> ThreadPoolExecutor:
 
 class Module:
     def __init__(self, program: Program, folder: Path) -> None:
-        importer = Importer(program.name, program.modules, folder)
+        importer = importing.Importer(program.name, program.modules, folder)
         forget = weakref.finalize(self, importer.forget)
         forget.atexit = False
         try:
-            with packages_from(folder), importer.running() as module:
+            with importing.packages_from(folder), importer.running() as module:
                 namespace = vars(module)
         except BaseException:
             forget()  # now, lest it happen after another attempt has taken the same names
@@ -76,7 +75,7 @@ def load(module: Any, device: Device, block_dim: int) -> None:
 
 def module_for(program: Program, folder: Path) -> Module:
     """Runs the program's Python, unless it is loaded already. Its imports may come from `folder`."""
-    with _importing:
+    with importing.lock:
         module = _modules[program.name] = _modules.get(program.name) or Module(program, folder)
         return module
 

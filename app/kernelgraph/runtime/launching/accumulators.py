@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from kernelgraph.compiler.planning.fusion import Datum
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.value import Value
@@ -21,11 +22,12 @@ _MOST_CHUNKS = 1024
 _LINE = 128  # bytes. Threads that write within one slow each other down.
 
 
-def count_chunks(dim: tuple[int, ...], outputs: Sequence[Value], has_loop: bool) -> int:
+def count_chunks(dim: tuple[int, ...], outputs: Sequence[Value | Datum], has_loop: bool) -> int:
     """It decides how sums round, so it must not depend on the threads. Merging should cost little beside the launch."""
-    if not all(output.array.size for output in outputs):  # after a failed check, it would use an element that it lacks
+    sizes = [math.prod((*output.shape, *output.type.element.shape)) for output in outputs]
+    if not all(sizes):  # after a failed check, it would use an element that it lacks
         return 1
-    size, numbers = math.prod(dim), sum(output.array.size for output in outputs)
+    size, numbers = math.prod(dim), sum(sizes)
     terms = size * (64 if has_loop else 1)
     worthwhile = max(terms // (64 * numbers), min(8, terms // (2 * numbers)))
     return max(1, min(worthwhile, terms // 4096, _MOST_CHUNKS, dim[0]))

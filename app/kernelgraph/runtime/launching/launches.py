@@ -11,6 +11,7 @@ import numpy as np
 import warp as wp
 
 from kernelgraph.compiler.passes.lanes import LANES
+from kernelgraph.compiler.planning.fusion import Datum
 from kernelgraph.compiler.program import Program
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.model.limits import MOST_THREADS
@@ -50,11 +51,7 @@ class Launch:
         given = list(arguments)
         extras: list[Any] = [wp.vec4i(*dim, *[1] * (4 - len(dim)))] if program.is_driven else []
         if program.has_rows:
-            operations = {
-                position: operation
-                for position, (stage, port) in enumerate(program.fusion.parameters)
-                if (operation := program.facts[stage].reductions.get(port))
-            }
+            operations = _reductions(program)
             chunks, rows = _split(program, dim, [arguments[position] for position in operations], threads)
             if operations and chunks > 1:
                 self._accumulators = Accumulators(operations, arguments, chunks, buffers)
@@ -144,6 +141,23 @@ class Launch:
         if device.is_cuda and value.type.rank and argument.size:
             return wp.array(ptr=argument.ptr, dtype=argument.dtype, shape=argument.shape, device=device)
         return argument
+
+
+def obstacle(program: Program, dim: tuple[int, ...], arguments: Sequence[Value | Datum]) -> str | None:
+    """Why a launch on the CPU has one core, however many there are."""
+    accumulated = [arguments[position] for position in _reductions(program)]
+    if accumulated and count_chunks(dim, accumulated, any(facts.has_loop for facts in program.facts)) == 1:
+        return "each core would need its own copy of what it accumulates into, and it has too few threads to repay that"
+    return program.facts[0].obstacle
+
+
+def _reductions(program: Program) -> dict[int, str]:
+    """How each output that is only accumulated into is merged, by its position among the arguments."""
+    return {
+        position: operation
+        for position, (stage, port) in enumerate(program.fusion.parameters)
+        if (operation := program.facts[stage].reductions.get(port))
+    }
 
 
 def _split(program: Program, dim: tuple[int, ...], accumulated: Sequence[Value], threads: int) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from kernelgraph.compiler.passes.checks import CHECKS
 from kernelgraph.compiler.passes.interior.knowledge import Array, Known, Truth, all_of, chosen, negated
 from kernelgraph.compiler.reading.bounds import Bounds, Linear
 from kernelgraph.compiler.reading.callees import changes_arguments
-from kernelgraph.compiler.reading.calls import FLAG, HOME, ROWS, twinned
+from kernelgraph.compiler.reading.calls import FLAG, HOME, ROWS
 from kernelgraph.compiler.reading.flow import mentioned
 from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.sources import NODE_MODULE
@@ -31,7 +31,7 @@ class Expressions(ast.NodeTransformer):
         self.known: dict[ast.AST, Known] = {}
         self.paired: dict[ast.AST, str] = {}  # elements of outputs, with their names in PAIRED
         calls = (node for node in ast.walk(function.tree) if isinstance(node, ast.Call))
-        self.unstable = twinned(function) | {
+        self.unstable = {
             name.id
             for call in calls
             if not _is_ours(call) and changes_arguments(call, function, interior.names)

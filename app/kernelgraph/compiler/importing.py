@@ -1,0 +1,106 @@
+"""Running source text as Python modules, none of which stays in `sys.modules`: two graphs may each have a util.py."""
+
+import builtins
+import contextlib
+import functools
+import itertools
+import linecache
+import sys
+import threading
+import types
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from warp._src import context
+
+from kernelgraph.compiler.reading.sources import NODE_MODULE
+
+lock = threading.RLock()  # for running a kernel's modules, which borrows `sys.path` and `sys.modules`
+_HANDLES = itertools.count(step=2**20)
+
+
+def filename(program: str, module: str) -> str:
+    return f"<{program}/{module}>"
+
+
+class Importer:
+    """`texts` are by module name, and import each other whatever else the process knows by those names."""
+
+    def __init__(self, name: str, texts: Mapping[str, str], folder: Path) -> None:
+        self.name, self.texts, self.folder = name, texts, folder
+        self.files = {module: filename(name, module) for module in texts}
+        self._names = {module: name if module == NODE_MODULE else f"{name}_{k}" for k, module in enumerate(texts)}
+        self._done: dict[str, types.ModuleType] = {}
+        self._warp_modules: list[Any] = []
+
+    @contextlib.contextmanager
+    def running(self, **given: object) -> Iterator[types.ModuleType]:
+        """The node's own module, which starts with the names that are `given`."""
+        try:
+            yield self._execute("", NODE_MODULE, given)
+        finally:
+            for name in self._names.values():
+                sys.modules.pop(name, None)
+                if (module := context.user_modules.get(name)) and module not in self._warp_modules:
+                    # LLVM knows machine code by its module's name and this number. A recorded launch can outlive its
+                    # module, and would then unload the code of the next one to have that name.
+                    module.cpu_exec_id = next(_HANDLES)
+                    self._warp_modules.append(module)
+
+    def forget(self) -> None:
+        """Warp has no way to drop a module: it stays in a register, and among the dependents of those that it calls."""
+        for module in self._warp_modules:
+            context.user_modules.pop(module.name, None)
+            module.unload()
+            for called in module.references:
+                called.dependents.discard(module)
+        for file in self.files.values():
+            linecache.cache.pop(file, None)
+
+    def _execute(self, prefix: str, short: str, given: Mapping[str, object]) -> types.ModuleType:
+        """`prefix` is that of the stage whose module this is, in a fused kernel."""
+        if (name := prefix + short) not in self._done:
+            own = name.removesuffix(NODE_MODULE) if name.endswith(NODE_MODULE) else prefix
+            source, file, module = self.texts[name], self.files[name], types.ModuleType(self._names[name])
+            vars(module).update(
+                given,
+                __builtins__=vars(builtins) | {"__import__": functools.partial(self._import, own)},
+                __file__=str(self.folder / f"{name.removeprefix(own)}.py"),
+            )
+            lines = [f"{line}\n" for line in source.split("\n")]
+            linecache.cache[file] = len(source), None, lines, file  # where Warp reads it
+            self._done[name] = sys.modules[module.__name__] = module  # where dataclasses and pickle look for it
+            exec(_compiled(source, file), vars(module))
+        return self._done[name]
+
+    def _import(self, prefix: str, name: str, *arguments: Any, **named: Any) -> types.ModuleType:
+        return self._execute(prefix, name, {}) if prefix + name in self.texts else __import__(name, *arguments, **named)
+
+
+@functools.lru_cache(maxsize=32)  # a Python node runs on every frame
+def _compiled(source: str, file: str) -> types.CodeType:
+    return compile(source, file, "exec", dont_inherit=True)
+
+
+@contextlib.contextmanager
+def packages_from(folder: Path) -> Iterator[None]:
+    """Lets Python import from `folder`, and then forgets what it found there, so that an edit takes effect."""
+    before, no_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.path.append(str(folder))
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = no_bytecode
+        imported = set(sys.modules) - before
+        for top in {name for name in imported if "." not in name}:
+            module = sys.modules[top]
+            if any(
+                Path(place).parent == folder
+                for place in getattr(module, "__path__", [getattr(module, "__file__", None) or ""])
+            ):
+                for name in [name for name in imported if name.partition(".")[0] == top]:
+                    linecache.cache.pop(getattr(sys.modules.pop(name), "__file__", None) or "", None)
+        sys.path.remove(str(folder))
+        sys.path_importer_cache.pop(str(folder), None)
