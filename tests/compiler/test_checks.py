@@ -42,7 +42,7 @@ FAULTS = {
     "r = same(inputs.x)[inputs.n]": "index 3",
     "r = same(inputs.x)[3]": "index 3",
     "r = inputs.x[1:][2]": "index 2",
-    "r = outputs.p[0][1:][inputs.n - 1]": "index 2",
+    "v = outputs.p[0][1:]; r = v[inputs.n - 1]": "index 2",
     "local = wp.zeros(shape=2, dtype=float); r = local[2]": "index 2",
     "r = float(inputs.x.shape[1])": "index 1 is outside inputs.x.shape",
     "r = float(inputs.x.shape[inputs.n])": "index 3 is outside inputs.x.shape",

@@ -18,13 +18,13 @@ from warp._src import codegen, context, types
 
 from kernelgraph.compiler import importing
 from kernelgraph.compiler.diagnostics import explain
-from kernelgraph.compiler.normalising.tuples import split_tuples
+from kernelgraph.compiler.normalising.desugaring import desugar
 from kernelgraph.compiler.passes import lowering
-from kernelgraph.compiler.reading.names import Names
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import Span, line_origins, render, statements
-from kernelgraph.compiler.reading.types import Callee, Findings, Sighting, WarpType
+from kernelgraph.compiler.reading.types import Callee, Sighting, Types, WarpType
 from kernelgraph.compiler.recipes import Recipe
+from kernelgraph.runtime.compiling.local_finder import packages_from
 
 _RUNS = itertools.count()
 _COMPOSITES = {
@@ -43,11 +43,10 @@ class _Modules:
 
 
 @functools.lru_cache(maxsize=128)
-def find_types(recipe: Recipe) -> Findings:
+def find_types(recipe: Recipe) -> Types:
     """Raises for code that Warp refuses."""
     trees = recipe.sources.parse()
-    names = Names(trees)
-    split_tuples(names)
+    names = desugar(trees, recipe.sources)
     lowering.pass_directly(trees[NODE_MODULE], names.compute(recipe.sources), names, recipe.attributes, recipe.bundles)
     trees[NODE_MODULE].body[:0] = statements("import warp as wp")
     texts, spans = {}, {}
@@ -59,7 +58,7 @@ def find_types(recipe: Recipe) -> Findings:
     importer = importing.Importer(f"kg_types_{next(_RUNS)}", texts, recipe.folder)
     watcher = _Watcher({importer.files[module]: (texts[module].split("\n"), spans[module]) for module in texts})
     try:
-        with importing.lock, importing.packages_from(recipe.folder), importer.running() as namespace:
+        with importing.lock, packages_from(recipe.folder, texts.values()), importer.running() as namespace:
             module = namespace.compute.module
         wp.set_module_options({"enable_backward": False}, module)
         options = module.resolve_options(wp.config, block_dim=recipe.block_dim)
@@ -70,14 +69,14 @@ def find_types(recipe: Recipe) -> Findings:
         raise explain(error, _Modules(recipe, importer.name, origins)) from None
     finally:
         importer.forget()
-    return watcher.findings
+    return watcher.types
 
 
 class _Watcher:
     """`files` holds the lines of each module, and the map from its spans back to the user's."""
 
     def __init__(self, files: dict[str, tuple[list[str], dict[Span, Span]]]) -> None:
-        self.files, self.findings = files, Findings()
+        self.files, self.types = files, Types()
         self.path: list[tuple[ast.AST, Span | None]] = []  # the nodes that are being visited, outermost first
 
     @contextlib.contextmanager
@@ -104,7 +103,7 @@ class _Watcher:
         if generator.filename not in self.files or getattr(node, "end_lineno", None) is None:
             return None
         lines, spans = self.files[generator.filename]
-        down = generator.fun_lineno - 1
+        down = generator.func.__code__.co_firstlineno - 1
         across = len(lines[down]) - len(generator.source_lines[0])
         last, end = node.end_lineno or 0, node.end_col_offset or 0
         return spans.get((node.lineno + down, node.col_offset + across, last + down, end + across))
@@ -115,7 +114,7 @@ class _Watcher:
         self.path.pop()
         if place and isinstance(node, ast.expr) and isinstance(value, codegen.Var):
             number = value.constant if type(value.constant) in (int, float) else None
-            self.findings.values[place].add(Sighting(_described(value.type), value.constant is not None, number))
+            self.types.values[place].add(Sighting(_described(value.type), value.constant is not None, number))
         return value
 
     def _visit_target(self, original: Callable[..., Any], generator: Any, node: Any, **named: Any) -> Any:
@@ -132,18 +131,22 @@ class _Watcher:
             is_named = not isinstance(node.func, ast.Call) and not hasattr(node.func, "warp_func")
             written = is_named and generator.resolve_static_expression(node.func, eval_types=False)[0]
             is_python = inspect.isfunction(written) and written.__module__.partition(".")[0] not in ("warp", "numpy")
-            self.findings.callees[place].add(Callee(function.key, function.is_builtin(), is_python))
+            self.types.calls[place].add(Callee(function.key, function.is_builtin(), is_python))
         elif place and isinstance(node, ast.BinOp | ast.AugAssign) and not function.is_builtin():
-            self.findings.callees[place].add(Callee(function.key, is_builtin=False))
+            self.types.calls[place].add(Callee(function.key, is_builtin=False))
         return resolved
 
     def _unroll(self, original: Callable[..., Any], generator: Any, loop: ast.For) -> Any:
         steps = original(generator, loop)
-        self.findings.unrolled[self._span(generator, loop) or ()].add(isinstance(steps, range))
+        if isinstance(steps, range) and generator.contains_loop_control(loop.body, ast.Break):  # it would leave another
+            raise codegen.WarpCodegenError(
+                "break cannot leave a loop that wp.static unrolls; set a flag, and test that"
+            )
+        self.types.loops[self._span(generator, loop) or ()].add(isinstance(steps, range))
         return steps
 
     def _note_write(self) -> None:
-        self.findings.structure_writes.add(next(place for _, place in reversed(self.path) if place))
+        self.types.structure_writes.add(next(place for _, place in reversed(self.path) if place))
 
 
 def _hooked(generator: Any, hook: Callable[..., Any], original: Callable[..., Any], *given: Any, **named: Any) -> Any:

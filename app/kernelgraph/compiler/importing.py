@@ -81,26 +81,3 @@ class Importer:
 @functools.lru_cache(maxsize=32)  # a Python node runs on every frame
 def _compiled(source: str, file: str) -> types.CodeType:
     return compile(source, file, "exec", dont_inherit=True)
-
-
-@contextlib.contextmanager
-def packages_from(folder: Path) -> Iterator[None]:
-    """Lets Python import from `folder`, and then forgets what it found there, so that an edit takes effect."""
-    before, no_bytecode = set(sys.modules), sys.dont_write_bytecode
-    sys.path.append(str(folder))
-    sys.dont_write_bytecode = True
-    try:
-        yield
-    finally:
-        sys.dont_write_bytecode = no_bytecode
-        imported = set(sys.modules) - before
-        for top in {name for name in imported if "." not in name}:
-            module = sys.modules[top]
-            if any(
-                Path(place).parent == folder
-                for place in getattr(module, "__path__", [getattr(module, "__file__", None) or ""])
-            ):
-                for name in [name for name in imported if name.partition(".")[0] == top]:
-                    linecache.cache.pop(getattr(sys.modules.pop(name), "__file__", None) or "", None)
-        sys.path.remove(str(folder))
-        sys.path_importer_cache.pop(str(folder), None)

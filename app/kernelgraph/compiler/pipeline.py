@@ -8,18 +8,15 @@ from kernelgraph.compiler.frontend import find_types
 from kernelgraph.compiler.normalising.calls import refuse_calls
 from kernelgraph.compiler.normalising.constants import widen_constants
 from kernelgraph.compiler.normalising.context import Context
-from kernelgraph.compiler.normalising.loops import normalise_loops
+from kernelgraph.compiler.normalising.desugaring import desugar
 from kernelgraph.compiler.normalising.order import sequence
 from kernelgraph.compiler.normalising.shapes import count_axes_from_the_end
-from kernelgraph.compiler.normalising.tuples import split_tuples
 from kernelgraph.compiler.normalising.variables import normalise_variables
-from kernelgraph.compiler.passes import checks, lowering, maths, ranges, stages, vectors
-from kernelgraph.compiler.reading.analysis import analyse
+from kernelgraph.compiler.passes import builtins, checks, derivatives, lowering, maths, ranges, stages, vectors
+from kernelgraph.compiler.reading.analysis import Analysis, analyse
 from kernelgraph.compiler.reading.facts import gather_facts
-from kernelgraph.compiler.reading.names import Names
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX, line_origins, render, statements
-from kernelgraph.compiler.reading.types import Types
 from kernelgraph.compiler.recipes import Recipe
 
 # What a pass may mention without importing it: `_kg_rows` is `device.rows`, and so on.
@@ -33,32 +30,30 @@ class Unit:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.trees = recipe, recipe.sources.parse()
-        self.types = Types(lambda: find_types(recipe.as_written))
         self.decorator = ""  # of the kernel, once it is lowered
         self.outcome = vectors.Outcome([])
         self._ranks = {attribute.port: attribute.rank for attribute in recipe.attributes}
-        self._analyse()
+        self.names = desugar(self.trees, recipe.sources)
+        self.compute = self.names.compute(recipe.sources)
+        self.analysis = self._analysed()
+        self.types = find_types(recipe.as_written)  # after the analysis, whose errors are the clearer
         self._normalise()
         self.facts = gather_facts(self.analysis, self.compute, self._ranks, recipe.rank, recipe.sources)
 
-    def _analyse(self) -> None:
-        self.names = Names(self.trees)
-        self.compute = self.names.compute(self.recipe.sources)
-        self.analysis = analyse(self.compute, self.names, self._ranks, self.recipe.bundles, self.recipe.sources)
+    def _analysed(self) -> Analysis:
+        return analyse(self.compute, self.names, self._ranks, self.recipe.bundles, self.recipe.sources)
 
     def _normalise(self) -> None:
-        if split_tuples(self.names):
-            self._analyse()
         context = Context(self.names, self.analysis, self.types, self.recipe.sources)
         for function in self.names.functions:
             refuse_calls(function, context)
-            normalise_loops(function, context)
             count_axes_from_the_end(function, context)
             widen_constants(function, context)
             sequence(function, context)
             normalise_variables(function, context, self.recipe.checked)
+            vars(function).pop("bindings", None)
         if context.has_changed:
-            self._analyse()
+            self.analysis = self._analysed()
 
     def lower(self, sites: list[checks.Site], is_driven: bool, is_alone: bool = True) -> None:
         """Every pass that follows the analysis is called here, and nowhere else."""
@@ -74,6 +69,8 @@ class Unit:
             stage = stages.make_callable(self.compute, names, recipe.rank)
         if has_rows and not recipe.draft:
             self.outcome = vectors.vectorise(stage, names, trees, recipe, self.facts, is_alone)
+        derivatives.supply_for_grad(names)
+        builtins.replace(names)
         if has_rows:
             maths.use_vector_maths(names)
         if has_rows and recipe.reshaped and not recipe.draft:

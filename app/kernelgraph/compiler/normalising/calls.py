@@ -17,5 +17,5 @@ def refuse_calls(function: Function, context: Context) -> None:
         if any(callee.is_substitute for callee in context.types.callees(call)):
             reason = f"{name} is plain Python, so Warp would call its own function of that name instead"
             raise context.error(f"{reason}; put @wp.func above its def", call)
-        if span(call) in context.types.findings.structure_writes:
+        if span(call) in context.types.structure_writes:
             raise context.error(f"{name} writes to a mesh or a volume, and inputs are read-only; use an output", call)

@@ -15,7 +15,16 @@ from kernelgraph.compiler.reading.calls import Calls
 from kernelgraph.compiler.reading.definitions import Definitions, run_time_parts
 from kernelgraph.compiler.reading.flow import walk
 from kernelgraph.compiler.reading.names import Function
-from kernelgraph.compiler.reading.syntax import chain, cloned, expression, header, is_dotted_name, root_of, statements
+from kernelgraph.compiler.reading.syntax import (
+    chain,
+    cloned,
+    expression,
+    header,
+    is_dotted_name,
+    root_of,
+    statements,
+    subscripts,
+)
 
 _Place = ast.Subscript | ast.Attribute
 
@@ -101,12 +110,16 @@ class _Sequencer:
         return any(self.is_read_late(*pair) for pair in pairs if any(isinstance(p, ast.Call) for p in walk(pair[1])))
 
     def needs_name(self, node: ast.Subscript) -> bool:
-        """Whether what is indexed has to be a variable: for a check to ask its length, or because it is a slice.
-
-        Warp takes `a[1:3][0]` for `a[1:3, 0]`.
-        """
+        """Whether what is indexed has to be a variable, for a check to ask its length."""
         if isinstance(owner := node.value, ast.Subscript):
-            return any(isinstance(index, ast.Slice) for index in chain(owner)[1][-1])
+            is_sliced = any(isinstance(index, ast.Slice) for index in subscripts(owner.slice))
+            root, groups = chain(owner)
+            if is_sliced and any(
+                len(kind.shape) > sum(map(len, groups)) for kind in self.types.of(root) if kind.family != "tile"
+            ):
+                message = "Warp would take a[1:3][0] for a[1:3, 0]; give the slice a name on a line of its own"
+                raise self.context.error(message, node)
+            return is_sliced and self.types.families(root) == {"array"}
         if is_dotted_name(owner):
             return False
         return len(kinds := self.types.of(owner)) > 1 or any(kind.family in ("array", "tile") for kind in kinds)
@@ -243,8 +256,10 @@ class _Sequencer:
                         child[:] = map(self.value, child)
                     elif isinstance(child, ast.expr):
                         setattr(node, field, self.value(child))
-        is_whole = bool(self.context.analysis.views.get(node))  # an attribute's array, or a view of one
-        return node if is_last or is_whole or not self.types.is_variable(node) else self.spill(node)
+        is_fixed = (
+            self.context.analysis.views.get(node) or isinstance(node, ast.Slice) or not self.types.is_variable(node)
+        )
+        return node if is_last or is_fixed else self.spill(node)
 
     def call(self, node: ast.Call, is_last: bool, is_dropped: bool) -> ast.expr:
         changed, kept, copies = self.changed(node), self.references(node), []

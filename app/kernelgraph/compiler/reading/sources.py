@@ -3,19 +3,18 @@
 import ast
 import functools
 import re
-import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgraph.model.errors import GRAPH_CODE, NodeError
+from kernelgraph.model.imports import NEVER_LOCAL, imported_names
 
 NODE_MODULE = "__node__"
 
 # Text k is parsed as if it began on line k * _STRIDE + 1, so that one number says both which text and where.
 _STRIDE = 10_000_000
-_NEVER_LOCAL = {*sys.stdlib_module_names, "warp", "numpy", "scipy", "kernelgraph"}
 
 
 @dataclass(frozen=True)
@@ -76,9 +75,9 @@ def gather(own: str, shared: str, folder: Path, read: Callable[[Path], str | Non
 def _follow(texts: list[str], folder: Path, read: Callable[[Path], str | None]) -> tuple[dict[str, str], list[str]]:
     """The modules that some texts import, directly or through each other, and the texts of the packages."""
     modules, packages = dict[str, str](), list[str]()
-    seen, waiting = set(_NEVER_LOCAL), list(texts)
+    seen, waiting = set(NEVER_LOCAL), list(texts)
     while waiting:
-        for name in sorted(_imports(waiting.pop()) - seen):
+        for name in sorted(imported_names(waiting.pop()) - seen):
             seen.add(name)
             is_package = read(folder / name / "__init__.py") is not None  # Python prefers that to a module
             if not is_package and (text := read(folder / f"{name}.py")) is not None:
@@ -101,17 +100,3 @@ def _parse(text: str) -> ast.Module:
 @functools.lru_cache(maxsize=4096)
 def _members(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"\.\s*(\w+)", text))
-
-
-@functools.lru_cache(maxsize=4096)
-def _imports(text: str) -> frozenset[str]:
-    names = []
-    try:
-        for node in ast.walk(_parse(text)):
-            if isinstance(node, ast.Import):
-                names += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.append(node.module)
-    except SyntaxError:
-        pass  # reported when the kernel is compiled
-    return frozenset(name.partition(".")[0] for name in names)

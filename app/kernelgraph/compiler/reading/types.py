@@ -3,7 +3,6 @@
 import ast
 import functools
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from kernelgraph.compiler.reading.syntax import Span, chain, span
@@ -41,27 +40,16 @@ class Callee:
 
 
 @dataclass
-class Findings:
+class Types:
     """All are by the span of the code. Code that Warp leaves out, as under a false `wp.static`, has none."""
 
     values: dict[Span, set[Sighting]] = field(default_factory=lambda: defaultdict(set))
-    callees: dict[Span, set[Callee]] = field(default_factory=lambda: defaultdict(set))  # of calls and operators
-    unrolled: dict[Span, set[bool]] = field(default_factory=lambda: defaultdict(set))  # of `for` loops
+    calls: dict[Span, set[Callee]] = field(default_factory=lambda: defaultdict(set))  # operators too
+    loops: dict[Span, set[bool]] = field(default_factory=lambda: defaultdict(set))  # whether each `for` is unrolled
     structure_writes: set[Span] = field(default_factory=set)  # the calls that lead to a write to a mesh or volume
 
-
-class Types:
-    """The front end has to run the kernel's modules, so that waits for the first question."""
-
-    def __init__(self, find: Callable[[], Findings]) -> None:
-        self._find = find
-
-    @functools.cached_property
-    def findings(self) -> Findings:
-        return self._find()
-
     def sightings(self, node: ast.expr) -> set[Sighting]:
-        return self.findings.values.get(span(node), set())
+        return self.values.get(span(node), set())
 
     def of(self, node: ast.expr) -> set[WarpType]:
         if (sightings := self.sightings(node)) or not isinstance(node, ast.Subscript):
@@ -86,7 +74,7 @@ class Types:
         return not is_constant and bool(families := self.families(node)) and not families & {"tile", "shape", "tuple"}
 
     def callees(self, node: ast.AST) -> set[Callee]:
-        return self.findings.callees.get(span(node), set())
+        return self.calls.get(span(node), set())
 
     def unrolled(self, loop: ast.For | ast.While) -> set[bool]:
-        return self.findings.unrolled.get(span(loop), set()) if isinstance(loop, ast.For) else {False}
+        return self.loops.get(span(loop), set()) if isinstance(loop, ast.For) else {False}

@@ -17,6 +17,7 @@ from kernelgraph.compiler.program import Program, translate
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.compiler.recipes import Recipe
 from kernelgraph.runtime.compiling import binaries
+from kernelgraph.runtime.compiling.local_finder import packages_from
 from kernelgraph.runtime.devices import Device
 
 watchers: list[Callable[[bool], None]] = []  # told when each compile begins, and when it ends
@@ -39,7 +40,7 @@ class Module:
         forget = weakref.finalize(self, importer.forget)
         forget.atexit = False
         try:
-            with importing.packages_from(folder), importer.running() as module:
+            with packages_from(folder, program.modules.values()), importer.running() as module:
                 namespace = vars(module)
         except BaseException:
             forget()  # now, lest it happen after another attempt has taken the same names

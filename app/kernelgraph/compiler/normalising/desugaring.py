@@ -1,0 +1,81 @@
+"""The rewrites that need no types. They come before Warp's front end, which would misread the code without them."""
+
+import ast
+import functools
+
+from kernelgraph.compiler.normalising.context import WARP
+from kernelgraph.compiler.passes.builtins import assign_results
+from kernelgraph.compiler.reading.definitions import Loop
+from kernelgraph.compiler.reading.flow import mentioned
+from kernelgraph.compiler.reading.names import Function, Names
+from kernelgraph.compiler.reading.sources import Sources
+from kernelgraph.compiler.reading.syntax import PREFIX, replace_statements, root_of, statements
+
+
+def desugar(trees: dict[str, ast.Module], sources: Sources) -> Names:
+    """Changes the trees in place, and gives their names as they then are."""
+    assign_results(names := Names(trees))
+    for function in names.functions:
+        replace_statements(function.tree, functools.partial(_without_else, sources))
+        replace_statements(function.tree, functools.partial(_one_at_a_time, function))
+        vars(function).pop("bindings", None)
+    return names
+
+
+def _without_else(sources: Sources, loop: ast.stmt) -> list[ast.stmt] | None:
+    """Warp drops a loop's `else`, and a keyword of `range`."""
+    match loop:
+        case ast.For(_, ast.Call(ast.Name("range"), _, [_, *_])):
+            raise sources.error("range takes no keywords; write range(start, stop, step)", loop.lineno)
+    if not (isinstance(loop, Loop) and loop.orelse):
+        return None
+    otherwise, loop.orelse, breaks = loop.orelse, [], _breaks(loop.body)
+    if not breaks:
+        return [loop, *otherwise]
+    finished = f"{PREFIX}finished_{loop.lineno}"
+
+    def noted(node: ast.stmt) -> list[ast.stmt] | None:
+        return [*statements(f"{finished} = {WARP}.bool(False)", node.lineno), node] if node in breaks else None
+
+    replace_statements(loop, noted)
+    start, test = statements(f"{finished} = {WARP}.bool(True)\nif {finished}: pass", loop.lineno)
+    assert isinstance(test, ast.If)
+    test.body = otherwise
+    return [start, loop, test]
+
+
+def _breaks(body: list[ast.stmt]) -> list[ast.stmt]:
+    """Those that leave the loop whose body this is."""
+    branches = (node.body + node.orelse for node in body if isinstance(node, ast.If))
+    return [node for node in body if isinstance(node, ast.Break)] + [b for part in branches for b in _breaks(part)]
+
+
+def _one_at_a_time(function: Function, statement: ast.stmt) -> list[ast.stmt] | None:
+    """Warp copies nothing in `a, b = c, d`: `a` becomes another name for `c`, so a swap in a loop goes wrong."""
+
+    def is_shared(value: ast.expr) -> bool:
+        root = root_of(value)
+        is_global = isinstance(root, ast.Name) and root.id not in function.bindings
+        return isinstance(value, ast.Name | ast.Attribute | ast.Subscript | ast.IfExp) and not is_global
+
+    def assignment(target: ast.expr, value: ast.expr) -> ast.stmt:
+        return ast.copy_location(ast.Assign([target], value), statement)
+
+    match statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+            if not any(map(is_shared, values)) and all(isinstance(target, ast.Name) for target in targets):
+                return None
+        case _:
+            return None
+    first, then = [], []
+    is_apart = all(isinstance(target, ast.Name) for target in targets) and not mentioned(*targets) & mentioned(*values)
+    for target, value in zip(targets, values, strict=True):
+        if not is_apart and not isinstance(value, ast.Constant):
+            name = f"{PREFIX}part_{value.lineno}_{value.col_offset}"
+            first.append(assignment(ast.copy_location(ast.Name(name, ast.Store()), value), value))
+            value = ast.copy_location(ast.Name(name, ast.Load()), value)
+        is_named = isinstance(value, ast.Name | ast.Attribute) and is_apart and not is_shared(value)
+        if is_named:  # a module's constant stays one only this way
+            target, value = ast.Tuple([target], ast.Store()), ast.Tuple([value], ast.Load())
+        then.append(assignment(target, value))
+    return first + then
