@@ -50,7 +50,7 @@ def explain(error: BaseException, program: Generated) -> NodeError:
     if not mistake:
         return program.recipe.sources.error(message, line)
     explained = program.recipe.sources.error(mistake.tell(message), line)
-    explained.columns = _columns(mistake.code, mistake.line, explained.source or "")
+    explained.columns = columns(mistake.code, mistake.line, explained.source or "")
     return explained
 
 
@@ -109,7 +109,7 @@ def _name(node: Code) -> str:
     return ast.unparse(node.func if isinstance(node, ast.Call) else node).rpartition(".")[2]
 
 
-def _columns(code: Code, line: int, source: str) -> tuple[int, int] | None:
+def columns(code: Code, line: int, source: str) -> tuple[int, int] | None:
     """The part of the line that some code takes up. Python counts in bytes."""
     if not code.lineno <= line <= (code.end_lineno or 0):
         return None

@@ -42,6 +42,14 @@ class _Modules:
     origins: dict[str, dict[int, int]]
 
 
+class _Unhashed:
+    """Stands in for Warp's hasher, whose work only a compile needs."""
+
+    def __init__(self, module: Any) -> None:
+        self.unique_kernels = {bytes([k]): kernel for k, kernel in enumerate(module.kernels.values())}
+        self.get_unique_kernels = self.unique_kernels.values
+
+
 @functools.lru_cache(maxsize=128)
 def find_types(recipe: Recipe) -> Types:
     """Raises for code that Warp refuses."""
@@ -63,7 +71,9 @@ def find_types(recipe: Recipe) -> Types:
         wp.set_module_options({"enable_backward": False}, module)
         options = module.resolve_options(wp.config, block_dim=recipe.block_dim)
         with codegen._codegen_lock, watcher.watching():
-            context.ModuleBuilder(module, options | {"output_arch": None, "block_dim": recipe.block_dim})
+            context.ModuleBuilder(
+                module, options | {"output_arch": None, "block_dim": recipe.block_dim}, _Unhashed(module)
+            )
     except (Exception, SystemExit) as error:
         origins = {module: line_origins(found) for module, found in spans.items()}
         raise explain(error, _Modules(recipe, importer.name, origins)) from None
@@ -112,6 +122,8 @@ class _Watcher:
         self.path.append((node, place := self._span(generator, node)))
         value = original(generator, node, *rest, **named)
         self.path.pop()
+        if place and isinstance(node, ast.FunctionDef):
+            self.types.functions.add(place)
         if place and isinstance(node, ast.expr) and isinstance(value, codegen.Var):
             number = value.constant if type(value.constant) in (int, float) else None
             self.types.values[place].add(Sighting(_described(value.type), value.constant is not None, number))

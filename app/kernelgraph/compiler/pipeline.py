@@ -16,7 +16,7 @@ from kernelgraph.compiler.passes import builtins, checks, derivatives, lowering,
 from kernelgraph.compiler.reading.analysis import Analysis, analyse
 from kernelgraph.compiler.reading.facts import gather_facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE
-from kernelgraph.compiler.reading.syntax import PREFIX, line_origins, render, statements
+from kernelgraph.compiler.reading.syntax import PREFIX, line_origins, render, span, statements
 from kernelgraph.compiler.recipes import Recipe
 
 # What a pass may mention without importing it: `_kg_rows` is `device.rows`, and so on.
@@ -45,13 +45,12 @@ class Unit:
 
     def _normalise(self) -> None:
         context = Context(self.names, self.analysis, self.types, self.recipe.sources)
-        for function in self.names.functions:
+        for function in (function for function in self.names.functions if span(function.tree) in self.types.functions):
             refuse_calls(function, context)
             count_axes_from_the_end(function, context)
             widen_constants(function, context)
             sequence(function, context)
             normalise_variables(function, context, self.recipe.checked)
-            vars(function).pop("bindings", None)
         if context.has_changed:
             self.analysis = self._analysed()
 

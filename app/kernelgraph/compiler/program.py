@@ -42,9 +42,16 @@ class Program:
 @functools.lru_cache(maxsize=1024)
 def examine(recipe: Recipe) -> Facts:
     try:
-        return Unit(recipe).facts
+        _unlowered(recipe).append(unit := Unit(recipe))
     except RecursionError:
         raise _too_deep() from None
+    return unit.facts
+
+
+@functools.lru_cache(maxsize=64)
+def _unlowered(recipe: Recipe) -> list[Unit]:
+    """What `examine` has made, for `translate` to go on with. Lowering uses a unit up."""
+    return []
 
 
 @functools.lru_cache(maxsize=256)
@@ -60,7 +67,7 @@ def _too_deep() -> NodeError:
 
 
 def _translate(fusion: Fusion) -> Program:
-    units = [Unit(recipe) for recipe in fusion.stages]
+    units = [made.pop() if (made := _unlowered(recipe)) else Unit(recipe) for recipe in fusion.stages]
     facts, last = [unit.facts for unit in units], units[-1]
     is_driven = not fusion.is_plain or (last.recipe.threaded and not last.facts.uses_tiles)
     sites: list[checks.Site] = []

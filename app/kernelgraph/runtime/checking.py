@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelgraph.compiler.planning.kernel import LAUNCH_KEYS
 from kernelgraph.compiler.planning.plan import Step
-from kernelgraph.model.errors import InputError, NodeError
+from kernelgraph.model.errors import Error, InputError, NodeError
 from kernelgraph.model.generics import is_generic
 from kernelgraph.model.types import BUNDLE, GEOMETRY, Type
 from kernelgraph.runtime.engine import Engine
@@ -41,6 +41,15 @@ def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
         if "type" in error.message and any(p.type == BUNDLE and not p.attributes for p in step.spec.inputs.values()):
             error.message += "; this is with geometry's usual types, so list any attribute that has another"
         raise
+    for hint in hints(engine, step):
+        logging.getLogger("kernelgraph").warning("%s", hint.at(step.node))
+
+
+def hints(engine: Engine, step: Step) -> list[Error]:
+    """The lines of a compiled Kernel node that may surprise its author. The library's own nodes have none."""
+    group = engine.plan.steps.get(step.node.rpartition(".")[0])
+    is_built_in = group and group.spec.runs_as == "group"
+    return engine.kernels.builds.hints(step.template) if step.template and not is_built_in else []
 
 
 def fill_inputs(engine: Engine) -> None:

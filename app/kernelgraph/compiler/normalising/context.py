@@ -31,7 +31,7 @@ class Context:
         """Offers each statement, inner ones first. None leaves it as it is."""
         if replace_statements(function.tree, replacement):
             self.has_changed = True
-            vars(function).pop("bindings", None)
+            function.forget_bindings()
 
     def error(self, message: str, node: ast.expr | ast.stmt) -> Exception:
         return self.sources.error(message, node.lineno)

@@ -18,7 +18,7 @@ def desugar(trees: dict[str, ast.Module], sources: Sources) -> Names:
     for function in names.functions:
         replace_statements(function.tree, functools.partial(_without_else, sources))
         replace_statements(function.tree, functools.partial(_one_at_a_time, function))
-        vars(function).pop("bindings", None)
+        function.forget_bindings()
     return names
 
 

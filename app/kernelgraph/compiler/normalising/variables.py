@@ -40,6 +40,7 @@ def normalise_variables(function: Function, context: Context, checked: bool) -> 
     if starts or counters:
         context.rewrite(function, rewritten)
         function.tree.body[:0] = statements("\n".join(f"{n} = {v}" for n, v in starts.items()), function.tree.lineno)
+        function.forget_bindings()
         context.has_changed = True
     if checked:
         _require_result(function, context)

@@ -38,6 +38,10 @@ class Function:
         )
         return Counter([*(parameter.arg for parameter in self.parameters), *(node.id for node in stores)])
 
+    def forget_bindings(self) -> None:
+        """After a change to the tree."""
+        vars(self).pop("bindings", None)
+
 
 class Names:
     def __init__(self, trees: dict[str, ast.Module]) -> None:

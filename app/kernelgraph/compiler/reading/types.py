@@ -46,6 +46,7 @@ class Types:
     values: dict[Span, set[Sighting]] = field(default_factory=lambda: defaultdict(set))
     calls: dict[Span, set[Callee]] = field(default_factory=lambda: defaultdict(set))  # operators too
     loops: dict[Span, set[bool]] = field(default_factory=lambda: defaultdict(set))  # whether each `for` is unrolled
+    functions: set[Span] = field(default_factory=set)  # those that the kernel reaches
     structure_writes: set[Span] = field(default_factory=set)  # the calls that lead to a write to a mesh or volume
 
     def sightings(self, node: ast.expr) -> set[Sighting]:

@@ -21,7 +21,7 @@ _INDENT = 4
 _ZOOM_SETTING, _ZOOMS = "code_zoom", range(-4, 25)  # points more than usual
 _WHEEL_NOTCH = 120
 _MODIFIERS = (Qt.Key.Key_Shift, Qt.Key.Key_Control, Qt.Key.Key_Alt, Qt.Key.Key_AltGr, Qt.Key.Key_Meta)
-_LAYERS = ("line", "found", "brackets", "error", "missing")  # of marks, from the bottom up
+_LAYERS = ("line", "found", "brackets", "hints", "error", "missing")  # of marks, from the bottom up
 Move = QTextCursor.MoveOperation
 KEEP = QTextCursor.MoveMode.KeepAnchor
 
@@ -111,6 +111,10 @@ class CodeEditor(QPlainTextEdit):
         self._mark("line", [(QTextCursor(cursor.block()), ground)] if cursor else [])
         self._mark("error", [(cursor, _underline("error", error.message))] if error and cursor else [])
 
+    def mark_hints(self, hints: Sequence[Error]) -> None:
+        places = [(self._place_of(hint), hint.message) for hint in hints]
+        self._mark("hints", [(cursor, _underline("warning", message)) for cursor, message in places if cursor])
+
     def mark_missing(self, remarks: Mapping[ast.expr, str]) -> None:
         marks = []
         for node, remark in remarks.items():
@@ -140,7 +144,7 @@ class CodeEditor(QPlainTextEdit):
         return max(0, cursor.position() - (point.x() < box.x())) if is_near else None
 
     def remark_at(self, position: int) -> str:
-        marks = [*self.marks["missing"], *self.marks["error"]]
+        marks = [*self.marks["missing"], *self.marks["error"], *self.marks["hints"]]
         around = (mark for mark in marks if mark.cursor.selectionStart() <= position < mark.cursor.selectionEnd())
         return next((mark.format.toolTip() for mark in around), "")
 

@@ -10,6 +10,7 @@ from kernelgraph.editor.code.assistant import Assistant
 from kernelgraph.editor.code.editor import CodeEditor
 from kernelgraph.editor.code.finder import Finder
 from kernelgraph.editor.code.generated import Generated
+from kernelgraph.editor.code.hints import HintFinder
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.running.session import Session
 from kernelgraph.editor.status import failures
@@ -22,6 +23,7 @@ from kernelgraph.model.storage.disk import normalised, read_text
 from kernelgraph.model.types import BUNDLE, GEOMETRY
 
 _PAUSE_MILLISECONDS = 500
+_MOST_HINTS = 3  # under the code. All are underlined.
 _NODE_TAB, _SHARED_TAB, _GENERATED_TAB = range(3)
 _WITH_CODE = ("kernel", "python")
 _PLACEHOLDERS = {
@@ -47,6 +49,7 @@ class CodePanel(QWidget):
         self.assistant = Assistant(self.editor, self._ports, lambda: self._shared_code)
         self.external = external.External(document, self)
         self.message = label(role="error", wrap=True)
+        self.hints = label(role="warning", wrap=True)
         self.offer, self.fix_button = label(wrap=True), QPushButton("Create (Alt+Enter)")
         self.fix_button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.fix_button.clicked.connect(self.fix)
@@ -60,11 +63,13 @@ class CodePanel(QWidget):
         self.elsewhere.menu().addAction("Open in External Editor", self.open_externally)
         self.elsewhere.menu().addAction("Choose the Editor…", lambda: external.choose_editor(self))
         top = box(self.tabs, None, self.templates, self.elsewhere, across=True)
-        parts = (top, self.banner, self.finder, self.editor, self.fix_bar, self.message)
+        parts = (top, self.banner, self.finder, self.editor, self.fix_bar, self.message, self.hints)
         box(*parts, spacing=0, grow=self.editor, into=self)
         self.setFocusProxy(self.editor)
 
         self._generated = Generated(self, session)
+        self._hint_finder = HintFinder(self, session)
+        self._hint_finder.changed.connect(self._show_result)
         self._kernel: str | None = None  # its identity in the root graph
         self._last_name = ""
         self._places: dict[object, tuple[int, int]] = {}  # where the user was in each text
@@ -159,6 +164,11 @@ class CodePanel(QWidget):
         """Of the node that the tab is about. Any node can have generated code."""
         name = (self.tabs.currentIndex() == _GENERATED_TAB and self.document.node) or self._name
         return self.document.path(name) if name else None
+
+    @property
+    def _origin(self) -> str | None:
+        """That of the errors whose lines count in the text."""
+        return {_NODE_TAB: None, _SHARED_TAB: GRAPH_CODE}.get(self.tabs.currentIndex(), "elsewhere")
 
     @property
     def _shared_code(self) -> str:
@@ -284,17 +294,32 @@ class CodePanel(QWidget):
                 self._load("")
         error, node = self._error(), self._node
         marked = error and (str(error), error.columns), self.editor.code(), node.get("inputs"), node.get("outputs")
-        if marked != self._marked:
-            self._marked = marked
+        hints = self._hints()
+        if (marked, hints) != self._marked:
+            self._marked = marked, hints
             self._mark(error)
+            self.editor.mark_hints([hint for hint in hints if hint.origin == self._origin])
+            lines = [f"{hint.place}: {hint.message}" for hint in hints]
+            show_text(
+                self.hints, "\n".join(lines[:_MOST_HINTS] + [f"{len(lines)} in all"] * (len(lines) > _MOST_HINTS))
+            )
+
+    def _hints(self) -> list[Error]:
+        """Those for another text, which the worker has yet to see, are left out."""
+        name, code = self._name, self.editor.code()
+        node = self.document.graph.nodes[name] if name else {}
+        if node.get("type") != "kernel" or self.tabs.currentIndex() == _GENERATED_TAB or not self._path:
+            return []
+        definition = code, self._shared_code, node.get("code"), node.get("inputs"), node.get("outputs")
+        hints, lines = self._hint_finder.read(self._path, definition), code.split("\n")
+        return [h for h in hints if h.origin != self._origin or [h.source] == lines[(h.line or 1) - 1 : h.line]]
 
     def _mark(self, error: Error | None) -> None:
-        origin = {_NODE_TAB: None, _SHARED_TAB: GRAPH_CODE}.get(self.tabs.currentIndex(), "elsewhere")
         wanted = self._missing()
         names = [f"'{item.name.rpartition('.')[2]}'" for item in wanted]
         if error and (error is self._mended or any(name in error.message for name in names)):
             error = None  # the offer says it better
-        self.editor.mark_error(error if error and error.origin == origin else None)
+        self.editor.mark_error(error if error and error.origin == self._origin else None)
         show_text(self.message, ": ".join(filter(None, [error.place, error.message[:600]])) if error else "")
         captions = [f"{item.side[:-1]} {item.name} ({item.type})" for item in wanted]
         self.editor.mark_missing(

@@ -20,6 +20,13 @@ class ExplainNode:
 
 
 @dataclass(frozen=True)
+class Hints:
+    """Answered by a list of `Error`: the lines of a node in the editor's graph that may surprise its author."""
+
+    path: str
+
+
+@dataclass(frozen=True)
 class Explanation:
     """Of one launch, or of one node that has none."""
 

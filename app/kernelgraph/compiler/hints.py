@@ -1,0 +1,232 @@
+"""The lines at which Warp does something well defined that a reader of Python would not expect."""
+
+import ast
+import functools
+from collections.abc import Iterator
+
+from kernelgraph.compiler.diagnostics import columns
+from kernelgraph.compiler.frontend import find_types
+from kernelgraph.compiler.normalising.desugaring import desugar
+from kernelgraph.compiler.reading.callees import changed_arguments, is_draw, is_reference, is_unknown
+from kernelgraph.compiler.reading.definitions import Definitions, Loop, run_time_parts
+from kernelgraph.compiler.reading.flow import walk
+from kernelgraph.compiler.reading.names import Function, Names
+from kernelgraph.compiler.reading.syntax import root_of, span, subscripts
+from kernelgraph.compiler.recipes import Recipe
+from kernelgraph.model.errors import Error
+
+_VALUES = {"vector", "matrix", "quaternion", "transformation", "struct"}  # which Python would share, and Warp copies
+_UNLIKE_PYTHON = {
+    "round": "rounds halves away from zero, not to even; wp.rint does as Python does",
+    "numpy.round": "rounds halves away from zero, not to even; wp.rint does as NumPy does",
+    "numpy.sign": "gives 1 for 0",
+    "numpy.mod": "keeps the sign of its first argument",
+}
+_NOT_NEGATIVE = ("tid", "len", "abs", "randu", "length", "length_sq", "sqrt", "exp", "hash_grid_point_id")
+
+
+@functools.lru_cache(maxsize=128)
+def find_hints(recipe: Recipe, not_negative: frozenset[str]) -> list[Error]:
+    """`not_negative` names the inputs whose limits say so."""
+    names, types = desugar(recipe.sources.parse(), recipe.sources), find_types(recipe.as_written)
+    found = {}
+    for function in (function for function in names.functions if span(function.tree) in types.functions):
+        for node, message in _Reader(function, names, recipe, not_negative).hints():
+            hint = found[node.lineno, message] = recipe.sources.error(message, node.lineno)
+            hint.columns = columns(node, node.lineno, hint.source or "") if node.col_offset >= 0 else None
+    return [found[key] for key in sorted(found)]
+
+
+class _Reader:
+    def __init__(self, function: Function, names: Names, recipe: Recipe, not_negative: frozenset[str]) -> None:
+        self.function, self.names, self.recipe, self.not_negative = function, names, recipe, not_negative
+        self.types, self.definitions = find_types(recipe.as_written), Definitions(function, names)
+        self.nodes = list(run_time_parts(ast.Module(function.tree.body, []), function, names))
+        self.parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
+
+    def hints(self) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
+        for node in self.nodes:
+            match node:
+                case ast.BinOp(left, op, right) | ast.AugAssign(left, op, right):
+                    yield from ((node, message) for message in self.operator(node, left, op, right))
+                case ast.BoolOp(op, operands) if not self.is_test(node):
+                    if any(self.types.scalars(operand) - {"bool"} for operand in operands):
+                        word = type(op).__name__.lower()
+                        yield node, f"`{word}` gives True or False in Warp, never one of its operands"
+                case ast.Call():
+                    yield from ((node, message) for message in self.call(node))
+                case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()) if self.is_lost(node):
+                    name = ast.unparse(root_of(node))
+                    advice = "return it, or declare it as wp.ref[...]" if self.is_parameter(name) else "store it back"
+                    yield node, f"'{name}' is a copy, and nothing reads it after this change; {advice}"
+
+    def operator(
+        self, node: ast.BinOp | ast.AugAssign, left: ast.expr, op: ast.operator, right: ast.expr
+    ) -> Iterator[str]:
+        for callee in self.types.callees(node):
+            if "struct" not in self.types.families(left) | self.types.families(right):
+                yield f"Warp takes your function {callee.name} to be this operator; rename it if that is not meant"
+        is_whole = any("int" in name for name in self.types.scalars(right))
+        if isinstance(op, ast.Div) and is_whole:
+            yield "/ on integers drops the remainder in Warp; write // if that is meant, or convert both with float()"
+        if not isinstance(op, ast.FloorDiv | ast.Mod) or all("uint" in name for name in self.types.scalars(right)):
+            return
+        if isinstance(op, ast.FloorDiv) and is_whole and self.may_be_negative(left):
+            yield "// on integers rounds towards zero in Warp: -1 // 4 is 0, where Python gives -1"
+        if isinstance(op, ast.Mod) and self.may_be_negative(left, right) and self.sign_matters(node, right):
+            yield "% keeps the sign of its left side in Warp: -1 % 4 is -1, where Python gives 3; write (a % n + n) % n"
+
+    def sign_matters(self, remainder: ast.BinOp | ast.AugAssign, modulus: ast.expr) -> bool:
+        match self.parents.get(remainder):
+            case ast.Compare(_, [ast.Eq() | ast.NotEq()], [ast.Constant(0)]):
+                return False
+            case ast.BinOp(a, ast.Add(), b):
+                return ast.dump(modulus) not in (ast.dump(a), ast.dump(b))
+            case ast.Subscript() | ast.Tuple() as parent:  # as an index, -1 is the last element of that many
+                owner = parent if isinstance(parent, ast.Subscript) else self.parents.get(parent)
+                if isinstance(owner, ast.Subscript) and remainder in (indices := subscripts(owner.slice)):
+                    array, axis = ast.unparse(owner.value), indices.index(remainder)
+                    return not {f"{array}.shape[{axis}]", f"len({array})"} & set(map(ast.unparse, self.values(modulus)))
+        return True
+
+    def values(self, node: ast.expr) -> list[ast.expr]:
+        """What an expression stands for: itself or, for a variable, whatever may have been assigned to it."""
+        stores = self.definitions.reaching.get(node, ()) if isinstance(node, ast.Name) else ()
+        assignments = [self.parents.get(store) if store else None for store in stores]
+        return [a.value if isinstance(a, ast.Assign) else node for a in assignments] or [node]
+
+    def may_be_negative(self, node: ast.expr, modulus: ast.expr | None = None, depth: int = 0) -> bool:
+        """It errs towards silence for what a helper is given, and for a sum that includes the modulus."""
+        parts = functools.partial(self.may_be_negative, modulus=modulus, depth=depth + 1)
+        if numbers := self.types.numbers(node):
+            return min(numbers) < 0
+        match node:
+            case _ if depth > 12:
+                return False
+            case ast.BinOp(left, ast.Add() | ast.Sub() as op, right):
+                terms = [part for part in walk(node) if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Add)]
+                if modulus and ast.dump(modulus) in [ast.dump(side) for t in terms for side in (t.left, t.right)]:
+                    return False
+                return isinstance(op, ast.Sub) or parts(left) or parts(right)
+            case ast.BinOp(left, ast.BitAnd(), right):
+                return parts(left) and parts(right)
+            case ast.BinOp(left, ast.Mod(), right):
+                return self.may_be_negative(left, right, depth + 1)
+            case ast.BinOp(left, op, right):
+                return parts(left) or (isinstance(op, ast.Mult) and ast.dump(left) != ast.dump(right) and parts(right))
+            case ast.Subscript(ast.Attribute(_, "shape")):
+                return False
+            case ast.Attribute():
+                return ast.unparse(node).partition(".")[2] not in self.not_negative
+            case ast.Name():
+                return any(map(functools.partial(self.is_set_negative, depth), self.definitions.reaching.get(node, ())))
+            case ast.Call(callee, arguments):
+                name = self.names.resolve(callee, self.function).removeprefix("warp.")
+                if name == "max" or name == "clamp":
+                    return all(map(parts, arguments[:2]))
+                if name in (
+                    "min",
+                    "floor",
+                    "ceil",
+                    "round",
+                    "rint",
+                    "trunc",
+                    "float",
+                    "int",
+                    "int32",
+                    "int64",
+                    "randi",
+                ):
+                    return any(map(parts, arguments[name == "randi" :])) or (name == "randi" and not arguments[1:])
+                return name not in _NOT_NEGATIVE
+        return True
+
+    def is_set_negative(self, depth: int, store: ast.Name | ast.arg | None) -> bool:
+        match self.parents.get(store) if store else None:
+            case ast.Assign(_, value) | ast.AugAssign(_, ast.Add() | ast.Mult(), value):
+                return self.may_be_negative(value, None, depth + 3)
+            case ast.Tuple() as targets:
+                return self.may_be_negative(getattr(self.parents[targets], "value", targets), None, depth + 3)
+            case ast.For(_, ast.Call(_, [start, _, *_])):
+                return self.may_be_negative(start, None, depth + 3)
+            case ast.AugAssign(_, ast.Sub()):
+                return True
+        return False
+
+    def is_test(self, node: ast.expr) -> bool:
+        parent = self.parents.get(node)
+        if isinstance(parent, ast.BoolOp):
+            return self.is_test(parent)
+        is_choice = isinstance(parent, ast.Call) and self.names.resolve(parent.func, self.function) in (
+            "warp.where",
+            "warp.bool",
+        )
+        return is_choice or isinstance(parent, ast.UnaryOp) or getattr(parent, "test", None) is node
+
+    def call(self, node: ast.Call) -> Iterator[str]:
+        callee, written = self.names.resolve(node.func, self.function), ast.unparse(node.func)
+        if difference := _UNLIKE_PYTHON.get(written if callee == "warp.round" else callee):
+            yield f"{written} is Warp's here, which {difference}"
+        is_foreign = any(not found.is_builtin for found in self.types.callees(node))
+        if self.recipe.checked and is_foreign and is_unknown(node, self.function, self.names):
+            if any("array" in self.types.families(argument) for argument in node.args):
+                yield f"{written} is native code or comes from a package, so its indices cannot be checked"
+        for helper in self.names.definitions.get(callee, ()):
+            for argument, line in _states_drawn_from(node, helper, self.names):
+                is_variable = isinstance(argument, ast.Name)
+                if self.is_read_again(argument) if is_variable else isinstance(root_of(argument), ast.Name):
+                    place = self.recipe.sources.error("", line).place
+                    yield (
+                        f"{written} draws from a copy of {ast.unparse(argument)} ({place}), so the next draw gives the "
+                        "same numbers again; declare its parameter as wp.ref[wp.uint32]"
+                    )
+
+    def is_read_again(self, use: ast.expr) -> bool:
+        """Whether the same value of a variable is read after this."""
+        if not isinstance(use, ast.Name):
+            return False
+        stores, position = self.definitions.reaching[use], self.nodes.index(use)
+        loops = [
+            node
+            for node in self.nodes
+            if isinstance(node, Loop) and use in (inside := set(walk(node))) and stores - inside
+        ]
+        later = [*self.nodes[position + 1 :], *walk(*loops)]
+        return any(isinstance(node, ast.Name) and self.definitions.reaching.get(node, set()) & stores for node in later)
+
+    def is_parameter(self, name: str) -> bool:
+        return any(parameter.arg == name for parameter in self.function.parameters)
+
+    def is_lost(self, target: ast.Subscript | ast.Attribute) -> bool:
+        """Whether it changes a part of a copy that is never looked at again."""
+        root = root_of(target)
+        if not (isinstance(root, ast.Name) and self.types.families(root) & _VALUES):
+            return False
+        if any(p.arg == root.id and is_reference(p) for p in self.function.parameters):
+            return False
+        if any("array" in self.types.families(part) for part in walk(target.value) if isinstance(part, ast.expr)):
+            return False
+        stores = [
+            n for n in self.nodes if isinstance(n, ast.Subscript | ast.Attribute) and isinstance(n.ctx, ast.Store)
+        ]
+        loops = [node for node in self.nodes if isinstance(node, Loop) and target in walk(node)]
+        statement = list(walk(self.parents[target]))
+        later = {*self.nodes[self.nodes.index(statement[-1]) :], *walk(*loops)} - {*map(root_of, stores), *statement}
+        return not any(isinstance(node, ast.Name) and node.id == root.id for node in later)
+
+
+def _states_drawn_from(
+    call: ast.Call, helper: Function, names: Names, depth: int = 0
+) -> Iterator[tuple[ast.expr, int]]:
+    """The arguments that a helper takes by value, draws from and does not give back, each with the line of a draw."""
+    given = dict(zip((parameter.arg for parameter in helper.parameters), call.args, strict=False))
+    given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+    returned = [node.value for node in walk(helper.tree) if isinstance(node, ast.Return) and node.value]
+    kept = {ast.unparse(part) for value in returned for part in subscripts(value)}
+    kept |= {parameter.arg for parameter in helper.parameters if is_reference(parameter)}
+    for inner in (node for node in walk(*helper.tree.body) if isinstance(node, ast.Call)):
+        states = changed_arguments(inner, helper, names) if is_draw(inner, helper, names) else []
+        for other in names.definitions.get(names.resolve(inner.func, helper), []) if depth < 8 else []:
+            states += [state for state, _ in _states_drawn_from(inner, other, names, depth + 1)]
+        for name in {ast.unparse(state) for state in states} & given.keys() - kept:
+            yield given[name], inner.lineno
