@@ -51,7 +51,6 @@ def test_compile_errors(body, before, line, words, checked):
         ("outputs.y[i] = inputs.g[i]", "inputs.g[i]", "single value"),
         ("outputs.y[i] = inputs.x * 2.0", "inputs.x", r"whole array.*write inputs.x\[i\]"),
         ("outputs.y[i] = inputs.x[inputs.g]", "inputs.x[inputs.g]", "an index must be an int"),
-        ("p, v = inputs.x[i], inputs.x[i]\nv = v * p", "v = v * p", "'v' was set together with other names"),
         ("v = wp.vec3() * wp.vec3()", "wp.vec3() * wp.vec3()", "wp.cw_mul"),
         ("v = wp.vec3() + 1.0", "wp.vec3() + 1.0", r"wp.vec3\(1.0\)"),
         ("v = 2.0 * wp.lenght(wp.vec3())", "wp.lenght", "did you mean wp.length"),

@@ -167,10 +167,11 @@ class _Reader:
         callee, written = self.names.resolve(node.func, self.function), ast.unparse(node.func)
         if difference := _UNLIKE_PYTHON.get(written if callee == "warp.round" else callee):
             yield f"{written} is Warp's here, which {difference}"
-        is_foreign = any(not found.is_builtin for found in self.types.callees(node))
-        if self.recipe.checked and is_foreign and is_unknown(node, self.function, self.names):
-            if any("array" in self.types.families(argument) for argument in node.args):
-                yield f"{written} is native code or comes from a package, so its indices cannot be checked"
+        is_foreign = is_unknown(node, self.function, self.names) and not all(
+            c.is_builtin for c in self.types.callees(node)
+        )
+        if self.recipe.checked and is_foreign and any("array" in self.types.families(given) for given in node.args):
+            yield f"{written} is native code or comes from a package, so its indices cannot be checked"
         for helper in self.names.definitions.get(callee, ()):
             for argument, line in _states_drawn_from(node, helper, self.names):
                 is_variable = isinstance(argument, ast.Name)
