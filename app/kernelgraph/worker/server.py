@@ -24,7 +24,7 @@ from kernelgraph.worker.fitting import Fitter
 from kernelgraph.worker.playing.live import Live
 from kernelgraph.worker.protocol import messages, sweeps
 from kernelgraph.worker.protocol.destinations import CheckDestinations, Destinations
-from kernelgraph.worker.protocol.explanations import Explain, ExplainNode
+from kernelgraph.worker.protocol.explanations import Explain, ExplainNode, Hints
 from kernelgraph.worker.protocol.fits import RunFit, Turn
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
 from kernelgraph.worker.protocol.renders import Render
@@ -98,6 +98,9 @@ class Server:
             case ExplainNode(path):
                 (live := self.live_for(None, False)).timeline.evaluate()
                 return explain(live.evaluator, path)
+            case Hints(path):
+                evaluator = self.live_for(None, False).evaluator
+                return checking.hints(evaluator, step) if (step := evaluator.plan.steps.get(path)) else []
             case RunFit():
                 return self.fitter.run(request, self.to, self.send)
             case Turn():
