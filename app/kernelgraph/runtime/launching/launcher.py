@@ -3,11 +3,12 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from kernelgraph.compiler.planning.fusion import Datum
 from kernelgraph.compiler.planning.kernel import Kernel
 from kernelgraph.compiler.planning.launch_shape import check_default_dim
 from kernelgraph.compiler.program import Program
@@ -19,7 +20,7 @@ from kernelgraph.runtime.compiling.builds import Build, Builds, Target
 from kernelgraph.runtime.compiling.drafts import Drafts
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.launching.buffers import Buffers, start
-from kernelgraph.runtime.launching.launches import Launch
+from kernelgraph.runtime.launching.launches import Launch, obstacle
 from kernelgraph.runtime.launching.threads import cores
 from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.runtime.value import Value
@@ -93,18 +94,17 @@ class Launcher:
             seconds += time.perf_counter() - began
         if self.drafts:
             self.drafts.note(build, seconds)
-        return Result(outputs, seconds=seconds, note=self.note(program, device))
+        note = self.note(program, device, dim, in_order(program, by_port(values, outputs)))
+        return Result(outputs, seconds=seconds, note=note)
 
-    def note(self, program: Program, device: Device) -> str:
+    def note(self, program: Program, device: Device, dim: tuple[int, ...], arguments: Sequence[Value | Datum]) -> str:
         if device.is_cuda:
-            note = str(device)
-        elif obstacle := program.facts[0].obstacle:
-            note = f"one core: {obstacle}"
-        elif self.optimize and not program.has_rows:
-            note = "one core: it could be compiled only as it is written"
-        else:
-            note = f"up to {self.threads} cores" if program.has_rows and self.threads > 1 else "one core"
-        return note if program.recipe.guess else f"{note}; only array indices and assertions could be checked"
+            return str(device)
+        if reason := obstacle(program, dim, arguments) if program.has_rows else program.facts[0].obstacle:
+            return f"one core: {reason}"
+        if self.optimize and not program.has_rows:
+            return "one core: it could be compiled only as it is written"
+        return f"up to {self.threads} cores" if program.has_rows and self.threads > 1 else "one core"
 
     def _launch(
         self,

@@ -155,7 +155,7 @@ class Schedule:
                     self.values.append(zero(datum.type))
                 task.arguments.append(len(self.values) - 1 if datum.number == ZERO else datum.number)
             self.notes |= dict.fromkeys(nodes, f"fused into '{last.node}'")
-            self.notes[last.node] = self.launcher.note(build.program, last.device)
+            self.notes[last.node] = self.launcher.note(build.program, last.device, last.dim, work.arguments)
             tasks.append(task)
         return tasks
 
