@@ -96,7 +96,8 @@ def test_an_error_or_a_crash_inside_shows_on_the_group_and_leads_to_the_node(ope
 
 
 def test_a_group_that_is_repeated_for_ever_can_be_stopped(open_window):
-    user = open_window(graph_of(g={"type": "group", "nodes": {"x": typed("int", 1), "y": output("x.value")}}))
+    nodes = {"x": typed("int", 1), "y": output("x.value") | {"name": "x"}}
+    user = open_window(graph_of(g={"type": "group", "nodes": nodes}))
     user.select("g")
     user.fill(user.inspector.group.repeat, "2000000000")
     user.until(user.window.commands["stop"].isEnabled)

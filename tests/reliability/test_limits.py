@@ -229,7 +229,7 @@ def test_ungrouping_keeps_a_conversion_at_any_depth(source, depth):
     group = {"type": "group", "links": {"x": "n.value"}, "nodes": {"x": typed("float"), "y": output("x.value")}}
     nodes = {"n": typed(source), "g": group, "y": output("g.y")}
     for _ in range(depth):
-        outer = {"type": "group", "repeat": 2, "links": {"n": "n.value"}, "nodes": nodes}
+        outer = {"type": "group", "repeat": 1, "links": {"n": "n.value"}, "nodes": nodes}
         nodes = {"n": typed(source), "outer": outer, "y": output("outer.y")}
     graph, path = edits.set_value(graph_of(**nodes), "n", "value", 2**24 + 1), ".".join(["outer"] * depth)
     wiring = inside.wiring_in(Wiring(graph, installed()), path)

@@ -256,6 +256,7 @@ def test_a_writer_writes_a_sequence_on_every_frame_and_one_file_on_the_last(tmp_
 def test_a_loop_reruns_when_a_file_that_it_read_changes(tmp_path):
     (file := tmp_path / "n.txt").write_text("1")
     inside = {"r": {"type": "test.load", "values": {"path": str(file)}}, "n": output("r.result")}
+    inside |= {"turn": {"type": "loop"}, "index": output("turn.index")}
     runner = kg.Runner(graph_of(g={"type": "group", "repeat": 2, "nodes": inside}))
     assert runner.run()["g.n"] == 1
     file.write_text("22")

@@ -36,7 +36,7 @@ WEIGHTS = {"w": [2.0], "x": [1.0, 2.0, 3.0]}
 
 
 @pytest.mark.parametrize(
-    ("shape", "words"), [("kernel", "input 'x' (3,); set dim = \"x\""), ("x", "output 'y' (3,); set dim = [3]")]
+    ("shape", "words"), [("kernel", "input 'x' (3,); set dim = \"x\""), ("x", "output 'y' (3,); set dim = \"x\"")]
 )
 def test_a_default_that_leaves_elements_out_is_refused(shape, words):
     ports = {"inputs": {"w": "float[]", "x": "float[]"}, "outputs": {"y": {"type": "float[]", "shape": shape}}}

@@ -7,7 +7,7 @@ unknown key gives a warning.
 import difflib
 import functools
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from kernelgraph.model import formula
@@ -125,7 +125,7 @@ def of_node(name: str, node: Table, spec: NodeSpec, library: Library) -> list[Ba
     known = _NODES.get(kind) or (_GROUP if spec.is_group else _COMPUTING)
     found: list[BadKey] = []
     if node.keys() - known:
-        ports: dict[str, Place] = {port: (*place, "values", port) for port in spec.inputs}
+        ports: dict[str, Place] = {port: (*place, _home_of(node, port, spec), port) for port in spec.inputs}
         ports |= {"default": ports["value"]} if kind == "input" else {}
         found += _strays(node, place, known, _ALL_SETTINGS, ports)
     if kind in ("kernel", "python"):
@@ -197,7 +197,7 @@ def _strays(
         fault = f"{subject} belongs {_HOMES[key]}" if key in _HOMES else f"{subject} is not a key"
         synonym = next((meant for meant in _SYNONYMS.get(_plain(key), ()) if meant in known), None)
         if key in ports:
-            yield _as_value(bad(subject), value, ports[key])
+            yield bad(subject + _as_input(ports[key]), ports[key])
         elif meant := _table_meant(key, value, place, known, ports):
             yield bad(f"{fault}; did you mean '{'.'.join(meant[len(place) :])}'?", meant)
         elif key in elsewhere and not synonym:
@@ -207,19 +207,22 @@ def _strays(
         elif key in _HOMES:
             yield bad(fault)
         elif near := _nearest(key, tuple(ports), tuple(ports)):
-            yield _as_value(bad(subject), value, ports[near])
+            yield bad(subject + _as_input(ports[near]), ports[near])
         elif near := _nearest(key, _LONG_KEYS, _LONG_KEYS):
             yield bad(f"{fault}; did you mean '{near}', which belongs {_HOMES[near]}?", elsewhere.get(near))
         else:
             yield bad(f"{fault}, and has no effect; keep your own in a table called meta", is_error=False)
 
 
-def _as_value(key: BadKey, value: Any, meant: Place) -> BadKey:
-    """An input's value or link that was written as a key of its own."""
-    is_link = isinstance(value, str) and value.endswith((".value", ".result"))
-    *node, table, port = (*meant[:-2], "links", meant[-1]) if is_link else meant
-    message = f"{key.message} belongs in the node's {table}; write {table} = {{ {port} = ... }}"
-    return replace(key, message=message, meant=(*node, table, port))
+def _home_of(node: Table, port: str, spec: NodeSpec) -> str:
+    """The table for an input that may have been written as a key of the node."""
+    is_link = isinstance(node.get(port), str) and "." in node[port] and not spec.inputs[port].type.is_text
+    return "links" if is_link else "values"
+
+
+def _as_input(meant: Place) -> str:
+    *_, table, port = meant
+    return f" belongs in the node's {table}; write {table} = {{ {port} = ... }}"
 
 
 def _table_meant(key: str, value: Any, place: Place, known: Collection[str], ports: Collection[str]) -> Place | None:

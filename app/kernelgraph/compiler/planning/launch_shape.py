@@ -64,7 +64,7 @@ def check_default_dim(array: str, facts: Facts, inputs: Mapping[str, Shaped], ou
             if value.shape == dim or f"{side}s.{name}" not in used:
                 continue
             if any(size > threads for size, threads in zip(value.shape, dim, strict=True)):
-                meant = f'"{name}"' if name in inputs and inputs[name].shape == value.shape else list(value.shape)
+                meant = next((f'"{n}"' for n, other in inputs.items() if other.shape == value.shape), list(value.shape))
                 raise InputError(
                     f"the launch shape is that of the first array input, '{array}' {dim}, so no thread reaches the "
                     f"rest of {side} '{name}' {value.shape}; set dim = {meant}, or dim = \"{array}\" if that is meant"
