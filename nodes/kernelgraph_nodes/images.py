@@ -67,18 +67,18 @@ def blur(
     axis: int,
     /,
     image: Image,
-    sigma: Annotated[float, Port("The standard deviation, in pixels.", min=0, max=250, soft_max=20)] = 2.0,
+    sigma: Annotated[Scalar, Port("The standard deviation, in pixels.", min=0, max=250, soft_max=20)] = 2.0,
     border: Border = "clamp",
 ) -> Pixel:
     """Gaussian blur, which reaches four sigmas to each side."""
     # Each weight is the last times a ratio that itself shrinks by a constant, which spares an exp for each tap.
     # The products are in double because their errors grow with the square of the distance.
-    ratio = wp.exp(wp.float64(-0.5) / wp.float64(wp.max(sigma * sigma, 0.01)))
+    ratio = wp.exp(wp.float64(-0.5) / wp.float64(wp.max(sigma * sigma, Scalar(0.01))))
     shrink = ratio * ratio
     weight = wp.float64(1.0)
     weights = wp.float64(1.0)
     total = image[row, column]
-    for distance in range(1, int(4.0 * sigma + 0.5) + 1):
+    for distance in range(1, int(Scalar(4.0) * sigma + Scalar(0.5)) + 1):
         weight *= ratio
         ratio *= shrink
         down = distance * (1 - axis)

@@ -17,7 +17,7 @@ def same(result, expected):
 def close(case, result, expected):
     dtype = ELEMENTS[case.element or "float"].dtype
     assert (result.dtype, result.shape) == (dtype, np.shape(expected))
-    assert_allclose(result, expected, atol=1e-12 if dtype == np.float64 else 1e-5)
+    assert_allclose(result, expected, *((1e-14, 1e-14) if dtype == np.float64 else (1e-7, 1e-5)))
 
 
 def refused(case, message, **inputs):

@@ -28,14 +28,14 @@ def agrees(result, source, function, *arguments, rank=2, **options):
     expected = np.stack([function(channel, *arguments, **options) for channel in channels], -1)
     expected = expected if array.ndim > rank else expected[..., 0]
     assert (result.dtype, result.shape) == (source.array.dtype, expected.shape)
-    np.testing.assert_allclose(result, expected, atol=1e-12 if result.dtype == np.float64 else 3e-5)
+    np.testing.assert_allclose(result, expected, *((1e-14, 3e-14) if result.dtype == np.float64 else (1e-7, 3e-5)))
 
 
 @oracle("image.blur")
 def blur(case):
     image = picture(case)
     for border, mode in borders(case):
-        for sigma in (0, 0.75, 40):  # the last reaches many times across the image
+        for sigma in (0, 0.7, 40):  # the last reaches many times across the image
             agrees(case.run(image=image, sigma=sigma, border=border), image, ndimage.gaussian_filter, sigma, mode=mode)
 
 

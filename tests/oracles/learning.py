@@ -36,12 +36,12 @@ def parameter(case):
 
 ACTIVATIONS = {
     "learn.relu": (lambda x: np.maximum(x, 0), {}),
-    "learn.leaky_relu": (lambda x, negative_slope=0.01: np.maximum(x, negative_slope * x), {"negative_slope": 0.25}),
-    "learn.elu": (lambda x, alpha=1: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0))), {"alpha": 1.5}),
+    "learn.leaky_relu": (lambda x, negative_slope=0.01: np.maximum(x, negative_slope * x), {"negative_slope": 0.3}),
+    "learn.elu": (lambda x, alpha=1: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0))), {"alpha": 1.3}),
     "learn.sigmoid": (special.expit, {}),
     "learn.softplus": (
         lambda x, beta=1, threshold=20: np.where(beta * x > threshold, x, np.logaddexp(0, beta * x) / beta),
-        {"beta": 2.0, "threshold": 3.0},
+        {"beta": 2.1, "threshold": 3.0},
     ),
 }
 

@@ -24,12 +24,22 @@ class Variable:
         return MASKED
 
 
+class Wrapped:
+    """As Pint's quantities, which hand other attributes on to their numbers."""
+
+    units = Quantity.unit
+
+    def __getattr__(self, name):
+        return getattr(np.ones((1, 2)), name)
+
+
 REFUSED = [
     (MASKED, "mask over 1 of its 2"),
     ([MASKED[0]], "mask"),
     ([(1.0, np.ma.masked)], "mask"),
     (Variable(), "mask"),
     (np.ones((1, 2)).view(Quantity), "unit"),
+    (Wrapped(), "unit"),
     (np.ones((1, 2), complex), "complex"),
     (np.ones((1, 2), "M8[D]"), "datetime"),
     (np.ones((1, 2), "m8[s]"), "timedelta"),

@@ -2,14 +2,17 @@
 
 import collections.abc
 import copy
+import dataclasses
 import functools
 import numbers
+import pathlib
 import random
 import time
 import types
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import kernelgraph as kg
 from kernelgraph.formats import onnx
@@ -137,7 +140,9 @@ def helper(x, options):
 def test_a_change_to_what_it_reads_is_seen(monkeypatch):
     x, table, model, number = sample(3), np.ones(3, np.float32), Model(), 1.0
     options, settings = {"gains": [1.0]}, types.SimpleNamespace(gain=1.0)
+    sparse = scipy.sparse.csr_array([[1.0]])
     functions = [
+        lambda x: x * float(sparse.sum()),
         lambda x: x * float(table.sum() * number * settings.gain),
         functools.partial(helper, options=options),
         lambda x: kg.jit(helper)(x, options),
@@ -152,6 +157,7 @@ def test_a_change_to_what_it_reads_is_seen(monkeypatch):
         number = 7.0
 
     changes = [(setattr, model, "gain", 3.0), (setattr, model, "offset", 1.0), (setattr, settings, "gain", 4.0)]
+    changes += [(sparse.data.fill, 2)]
     changes += [(monkeypatch.setattr, Model, "shared", 5.0), (monkeypatch.setitem, globals(), "GAIN", 3.0)]
     for change, *arguments in [(int,), *changes, (table.fill, 2), (options["gains"].insert, 0, 6.0), (rebind,)]:
         change(*arguments)
@@ -159,15 +165,21 @@ def test_a_change_to_what_it_reads_is_seen(monkeypatch):
     assert {len(f.versions) for f in jitted} == {1}
 
 
+@dataclasses.dataclass
+class Settings:
+    gain: float = 1.0
+    folder: pathlib.Path = dataclasses.field(default_factory=pathlib.Path)
+
+
 def test_state_that_it_only_writes_does_not_trace_it_again():
-    count, counts, model = 0, {"calls": 0}, Model()
+    count, counts, model, settings = 0, {"calls": 0}, Model(), Settings()
 
     @kg.jit
     def f(x):
         nonlocal count
         count += 1
         counts["calls"] += 1
-        return np.add(model(x), 0)
+        return np.add(model(x), settings.gain)
 
     for _ in range(3):
         f(sample(3))

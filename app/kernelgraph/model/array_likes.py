@@ -16,8 +16,8 @@ def as_array(value: Any) -> np.ndarray[Any, np.dtype[Any]]:
     if type(value) is np.ndarray:
         return value
     for item in unusual_parts(value):
-        _check(item)
-    _check(array := np.asanyarray(value))  # a netCDF variable or a Dask array shows its mask only now
+        check_plain(item)
+    check_plain(array := np.asanyarray(value))  # a netCDF variable or a Dask array shows its mask only now
     return np.asarray(array)
 
 
@@ -33,7 +33,8 @@ def unusual_parts(value: Any) -> Iterator[Any]:
         level = list(itertools.chain.from_iterable(item for item in level if isinstance(item, list | tuple)))
 
 
-def _check(item: Any) -> None:
+def check_plain(item: Any) -> None:
+    """Refuses an array with masked elements or with a unit."""
     if isinstance(item, np.ndarray) and item.dtype.kind != "V" and np.any(mask := getattr(item, "mask", False)):
         raise InputError(
             f"the array has a mask over {np.count_nonzero(mask):,} of its {item.size:,} numbers, and a graph has no "

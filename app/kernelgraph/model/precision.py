@@ -70,7 +70,7 @@ def holds_float(spec: NodeSpec, port: PortSpec) -> bool:
 
 
 def widened(spec: NodeSpec, port: PortSpec) -> PortSpec:
-    """An input of an exact node, as it takes a typed number."""
+    """An input as it takes a typed number that may be on its way to a double."""
     return replace(port, type=DOUBLE) if holds_float(spec, port) else port
 
 

@@ -10,6 +10,7 @@ import warp as wp
 
 from kernelgraph.compiler.planning.plan import Step
 from kernelgraph.model import precision
+from kernelgraph.model.array_likes import check_plain
 from kernelgraph.model.digests import fingerprint
 from kernelgraph.model.errors import InputError, describe, prefixed
 from kernelgraph.model.generics import is_generic, is_weak
@@ -168,6 +169,8 @@ def on_host(value: Any) -> Any:
     """Warp and DLPack arrays as NumPy arrays; anything else as it is."""
     if isinstance(value, Mapping):
         return {name: on_host(item) for name, item in value.items()}
+    if type(value) is not np.ndarray and hasattr(value, "__dlpack__"):
+        check_plain(value)  # DLPack carries only the numbers
     try:
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray | wp.array):
             value = value.detach() if hasattr(value, "detach") else value

@@ -138,7 +138,8 @@ class Function:
         if older and known[older].hold():
             _log.debug("cache hit: %r", older)
             return older, arrays
-        guards = Guards(self._function, objects)  # first, so that a change that the function makes counts too
+        # Before the trace, so that a change that the function makes counts too.
+        guards = known[older] if older and not known[older].is_repeatable else Guards(self._function, objects)
         version = Version(f"{self._name}({', '.join(words)})", call, named)
         self._versions.setdefault(key, known)[version] = guards
         if older:

@@ -1,22 +1,23 @@
 """What a function reads besides its arguments' values, so that a trace is not used again once that has changed."""
 
+import array
 import builtins
 import dis
 import functools
 import inspect
 import operator
 import sys
-import sysconfig
 import types
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _MISSING = object()
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_KNOWN = {"kernelgraph", "numpy", *sys.stdlib_module_names}
 _PLAIN = {bool, int, float, complex, str, bytes, type(None)}
+_MOST_OBJECTS, _MOST_FUNCTIONS = 5000, 200  # tracing again costs less than watching more
 _ADDING = ("append", "extend", "add")
 # These give another answer each time, or may, with nothing to show it beforehand.
 _UNREPEATABLE_MODULES = (
@@ -74,6 +75,7 @@ class Guards:
         self._package = str(getattr(function, "__module__", "")).partition(".")[0]
         self._checks: list[Callable[[], bool]] = []
         self._attributes: set[str] = set()
+        self._functions = 0
         self._waiting = [function, *arguments]
         seen: dict[int, Any] = {}
         owners: list[tuple[Any, set[str]]] = []  # each with the attributes that have been looked up on it
@@ -82,6 +84,9 @@ class Guards:
                 if type(value := self._waiting.pop()) not in _PLAIN and id(value) not in seen:
                     seen[id(value)] = value
                     owners += [(value, set())] if self._visit(value) else []
+                if len(seen) > _MOST_OBJECTS or self._functions > _MOST_FUNCTIONS:
+                    self.is_repeatable = False
+                    return
             for owner, done in owners:
                 for name in self._names_on(owner) - done:
                     done.add(name)
@@ -103,16 +108,25 @@ class Guards:
             self._waiting += [value.func, value.args, value.keywords]
         elif kind is property or kind is functools.cached_property:
             self._waiting.append(value.fget if kind is property else value.func)
-        elif issubclass(kind, np.ndarray | bytearray):
+        elif issubclass(kind, np.ndarray | bytearray | array.array):
             self._watch_bytes(value)
-        elif issubclass(kind, tuple | list | set | frozenset | deque | dict):
+        elif issubclass(kind, tuple | list | set | frozenset | deque | Mapping):
             self._watch_items(value)
             return self._is_users(kind)
+        elif self._is_opaque(value):
+            self.is_repeatable = False
         else:
             self._waiting += [getattr(value, "__wrapped__", None)] if kind in (staticmethod, classmethod) else []
             self._waiting += [getattr(value, "__self__", None)] if kind is types.BuiltinMethodType else []
             return True
         return False
+
+    def _is_opaque(self, value: Any) -> bool:
+        """Whether it is a library's object, such as a data frame, whose contents could change unseen."""
+        kind = type(value)
+        if isinstance(value, type | np.generic) or inspect.isroutine(value) or self._is_users(kind):
+            return False
+        return hasattr(kind, "__array__") or kind.__module__.partition(".")[0] not in _KNOWN
 
     def _visit_function(self, function: types.FunctionType) -> None:
         if not self._is_users(function):
@@ -120,6 +134,7 @@ class Guards:
             return
         code, namespace = function.__code__, function.__globals__
         reads = _reads(code)
+        self._functions += 1
         self._attributes |= reads.attributes | (reads.variables & {"getattr", "vars"})
         self._waiting += [function.__defaults__, function.__kwdefaults__, *vars(function).values()]
         self._waiting += [sys.modules.get(name) for name in reads.imports]
@@ -137,26 +152,29 @@ class Guards:
     def _names_on(self, owner: Any) -> set[str]:
         """Python calls special methods unnamed, and `getattr` may read anything."""
         if isinstance(owner, types.ModuleType):
-            return self._attributes
-        own = {name for kind in type(owner).__mro__ if self._is_users(kind) for name in vars(kind)}
-        is_open = not self._attributes.isdisjoint(("getattr", "vars", "__dict__"))
-        unnamed = {*own, *getattr(owner, "__dict__", ())} if is_open else {n for n in own if n.startswith("__")}
-        return self._attributes | unnamed | {"__wrapped__"}
+            # NumPy imports `random` only when that is first asked for.
+            self.is_repeatable &= not (owner is np and "random" in self._attributes)
+            return self._attributes & vars(owner).keys()
+        classes = [kind for kind in (owner if isinstance(owner, type) else type(owner)).__mro__ if self._is_users(kind)]
+        inherited = {name for kind in classes for name in vars(kind)}
+        names = inherited.union(getattr(owner, "__dict__", ()))
+        if classes and not self._attributes.isdisjoint(("getattr", "vars", "__dict__")):
+            return names
+        methods = {name for kind in classes for name, item in vars(kind).items() if inspect.isfunction(item)}
+        special = {
+            name for name in methods if name.startswith("__") and (isinstance(owner, type) or "init" not in name)
+        }
+        return (names & {*self._attributes, "__wrapped__"}) | special
 
     def _watch_attribute(self, owner: Any, name: str) -> None:
-        if isinstance(owner, types.ModuleType) and not self._is_users(owner):
-            # A library stays as it is. NumPy imports `random` only when that is first asked for.
-            self.is_repeatable &= (owner, name) != (np, "random")
-            self._waiting.append(vars(owner).get(name))
-        elif (found := inspect.getattr_static(owner, name, _MISSING)) is not _MISSING:
-            if isinstance(
-                found, property | functools.cached_property | types.FunctionType | staticmethod | classmethod
-            ):
-                self._waiting.append(found)
-            elif type(found) is types.MemberDescriptorType or not hasattr(type(found), "__get__"):
-                self._watch(functools.partial(getattr, owner, name, _MISSING))
-            else:
-                self._waiting.append(found)
+        found = inspect.getattr_static(owner, name, _MISSING)
+        if isinstance(owner, types.ModuleType) and not self._is_users(owner):  # which stays as it is
+            self.is_repeatable &= not _is_unrepeatable(found)
+            self._waiting += [found] if isinstance(found, types.ModuleType) else []
+        elif hasattr(type(found), "__get__") and type(found) is not types.MemberDescriptorType:
+            self._waiting.append(found)  # a method or a property
+        else:
+            self._watch(functools.partial(getattr, owner, name, _MISSING))
 
     def _watch(self, read: Callable[[], Any]) -> None:
         self._waiting.append(before := read())
@@ -164,17 +182,17 @@ class Guards:
 
     def _watch_items(self, container: Any) -> None:
         def items() -> list[Any]:
-            return [*container, *container.values()] if isinstance(container, dict) else list(container)
+            return [*container, *container.values()] if isinstance(container, Mapping) else list(container)
 
         self._waiting += (before := items())
         if not isinstance(container, tuple | frozenset):
             self._checks.append(lambda: len(now := items()) == len(before) and all(map(operator.is_, now, before)))
 
-    def _watch_bytes(self, array: Any) -> None:
+    def _watch_bytes(self, data: Any) -> None:
         def contents() -> object:
-            return np.shape(array), np.asarray(array).tobytes(), np.ma.getmask(array).tobytes()
+            return np.shape(data), np.asarray(data).tobytes(), np.ma.getmask(data).tobytes()
 
-        if not (isinstance(array, np.memmap) and array.mode == "r"):  # which may be far larger than memory
+        if not (isinstance(data, np.memmap) and data.mode == "r"):  # which may be far larger than memory
             before = contents()
             self._checks.append(lambda: contents() == before)
 
@@ -185,11 +203,10 @@ class Guards:
         else:
             name = thing.__name__ if isinstance(thing, types.ModuleType) else str(thing.__module__)
         package = name.partition(".")[0]
-        if package in ("kernelgraph", "numpy", *sys.stdlib_module_names):
+        if package in _KNOWN:
             return False
-        return package == self._package or not str(getattr(sys.modules.get(name), "__file__", "")).startswith(
-            _INSTALLED
-        )
+        file = str(getattr(sys.modules.get(name), "__file__", ""))
+        return package == self._package or not ("site-packages" in file or "dist-packages" in file)
 
 
 def _contents(cell: types.CellType) -> Any:

@@ -20,6 +20,7 @@ from kernelgraph.model.editing.conversions import number_type
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import PortSpec, is_number
+from kernelgraph.model.precision import widened
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY, FLOAT, PATH
 from kernelgraph.model.values import neutral, plain
@@ -76,7 +77,8 @@ class Input:
     def get(self) -> Any:
         """In the port's form, whatever the file holds."""
         try:
-            data = self.port.fallback() if self.written() is None else self.port.accept(self.written())
+            port = widened(self.spec, self.port)
+            data = port.fallback() if self.written() is None else port.accept(self.written())
         except Error:
             data = neutral(self.port.type) if self.port.type.is_numeric else None
         return "" if data is None else plain(data)
@@ -86,7 +88,7 @@ class Input:
 
         def change(graph: Graph) -> Graph:
             if (value := make()) is not None:
-                data = self.port.accept(value)
+                data = widened(self.spec, self.port).accept(value)  # all its digits may reach a double
                 value = plain(data) if self.port.type.is_numeric else value
             return edits.set_value(graph, self.node, self.name, value)
 
