@@ -18,6 +18,7 @@ _MISSING = object()
 _KNOWN = {"kernelgraph", "numpy", *sys.stdlib_module_names}
 _PLAIN = {bool, int, float, complex, str, bytes, type(None)}
 _MOST_OBJECTS, _MOST_FUNCTIONS = 5000, 200  # tracing again costs less than watching more
+_DESCRIBING = ("__repr__", "__eq__", "__hash__")  # in a dataclass, they read every field
 _ADDING = ("append", "extend", "add")
 # These give another answer each time, or may, with nothing to show it beforehand.
 _UNREPEATABLE_MODULES = (
@@ -161,9 +162,8 @@ class Guards:
         if classes and not self._attributes.isdisjoint(("getattr", "vars", "__dict__")):
             return names
         methods = {name for kind in classes for name, item in vars(kind).items() if inspect.isfunction(item)}
-        special = {
-            name for name in methods if name.startswith("__") and (isinstance(owner, type) or "init" not in name)
-        }
+        unused = _DESCRIBING if isinstance(owner, type) else (*_DESCRIBING, "__init__", "__post_init__")
+        special = {name for name in methods if name.startswith("__") and name not in unused}
         return (names & {*self._attributes, "__wrapped__"}) | special
 
     def _watch_attribute(self, owner: Any, name: str) -> None:
@@ -224,6 +224,8 @@ def _is_unrepeatable(value: Any) -> bool:
     if isinstance(value, types.ModuleType):
         return False
     if issubclass(type(value), Iterator) or any(value is other for other in _UNREPEATABLE):
+        return True
+    if type(value) in (types.MethodType, types.BuiltinMethodType) and _is_unrepeatable(value.__self__):
         return True
     is_definition = isinstance(value, type) or inspect.isroutine(value)
     return _is_unrepeatable_module(str(getattr(value if is_definition else type(value), "__module__", "")))
