@@ -58,6 +58,7 @@ def fit(
     options |= {"weight_decay": weight_decay, "nesterov": nesterov or None}
     optimizer.choose(fitting.settings(graph), options)  # a mistake should not wait for the worker
     if not (steps := steps or fitting.steps(graph)):
+        Wiring(graph, installed()).check_keys(warn=False)  # `steps` may be mistyped
         raise InputError("say how many steps to take, with --steps N", file=graph.label)
     use, is_in_place = FileUse(), bool(save and os.path.exists(save) and save.samefile(graph.path or file))
     if out:
