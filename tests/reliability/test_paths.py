@@ -83,7 +83,7 @@ def test_render_and_export(shell):
         "image": {"type": "file.read_image", "values": {"path": f"{ODD}.png"}},
     }
     graph_of(**readers).save(shell.folder / f"{ODD}.kgraph")
-    shell("render %.kgraph -o %/%.png --show image.rgb")
+    shell("render %.kgraph -o %/%.png --show image.rgb --graph")
     assert load_any(shell.folder / ODD / f"{ODD}.png").nodes["image"]["values"]["path"] == f"../{ODD}.png"
     shell("render %.kgraph -o %/%.usd --show shape")
     assert (shell.folder / ODD / f"{ODD}.usd").stat().st_size
@@ -129,5 +129,5 @@ def test_the_api(shell):
         print(*kg.Runner(graph).run().values())
     """
     printed = shell.finish(shell.python("-c", textwrap.dedent(script), ODD, shell.folder.parent), 0)
-    assert printed == "set TMPDIR to a name in ASCII\n[3. 6.]\n"
+    assert printed.startswith("set TMPDIR to a name in ASCII\n[3. 6.]\n../moved.kgraph: the code imports size")
     assert kg.load(shell.folder.parent / "moved.kgraph").nodes["data"]["values"] == {"path": f"{ODD}/{ODD}.npy"}
