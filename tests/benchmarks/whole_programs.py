@@ -12,8 +12,10 @@ case.py, which has:
 """
 
 import argparse
+import contextlib
 import importlib
 import multiprocessing
+import os
 import statistics
 import sys
 import time
@@ -52,7 +54,8 @@ def prepare(entrant, program):
 
 def measure(entrant, program):
     """The best time, after a run that compiles, and the last result."""
-    run = prepare(entrant, program)
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):  # Taichi announces itself
+        run = prepare(entrant, program)
     run()
     laps = []
     while len(laps) < 5 or (sum(laps) < 2 and len(laps) < 50):
