@@ -27,7 +27,7 @@ _NOT_NEGATIVE = ("tid", "len", "abs", "randu", "length", "length_sq", "sqrt", "e
 
 @functools.lru_cache(maxsize=128)
 def find_hints(recipe: Recipe, not_negative: frozenset[str]) -> list[Error]:
-    """`not_negative` names the inputs whose limits say so."""
+    """`not_negative` names the inputs that are known to be so."""
     names, types = desugar(recipe.sources.parse(), recipe.sources), find_types(recipe.as_written)
     found = {}
     for function in (function for function in names.functions if span(function.tree) in types.functions):

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from kernelgraph.compiler.hints import find_hints
 from kernelgraph.compiler.planning.kernel import LAUNCH_KEYS
 from kernelgraph.compiler.planning.plan import Step
 from kernelgraph.model.errors import Error, InputError, NodeError
@@ -47,9 +48,13 @@ def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
 
 def hints(engine: Engine, step: Step) -> list[Error]:
     """The lines of a compiled Kernel node that may surprise its author. The library's own nodes have none."""
-    group = engine.plan.steps.get(step.node.rpartition(".")[0])
-    is_built_in = group and group.spec.runs_as == "group"
-    return engine.kernels.builds.hints(step.template) if step.template and not is_built_in else []
+    steps = engine.plan.steps
+    is_built_in = (group := steps.get(step.node.rpartition(".")[0])) and group.spec.runs_as == "group"
+    if is_built_in or not (recipe := step.template and engine.kernels.builds.latest(step.template)):
+        return []
+    counting = {port for port, (node, _) in step.links.items() if steps[node].spec.type in ("time", "loop")}
+    limited = {name for name, port in step.spec.inputs.items() if port.min is not None and port.min >= 0}
+    return find_hints(recipe, frozenset({*counting, *limited, step.template.node.get("iteration_input", "")}))
 
 
 def fill_inputs(engine: Engine) -> None:

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelgraph.compiler.diagnostics import explain
-from kernelgraph.compiler.hints import find_hints
 from kernelgraph.compiler.passes.lowering import Attribute
 from kernelgraph.compiler.planning.kernel import Kernel
 from kernelgraph.compiler.planning.template import Template
 from kernelgraph.compiler.program import Program, translate
 from kernelgraph.compiler.recipes import Fusion, Recipe
-from kernelgraph.model.errors import Error, NodeError
+from kernelgraph.model.errors import NodeError
 from kernelgraph.runtime.compiling.modules import Module, module_for
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.options import Options, Stats
@@ -86,17 +85,17 @@ class Builds:
             raise known.at()
         return known
 
-    def hints(self, template: Template) -> list[Error]:
-        """For the version of a Kernel node that was last used."""
-        declared = {("inputs", name): port for name, port in template.spec.inputs.items() if port.type.is_numeric}
-        not_negative = frozenset(name for (_, name), port in declared.items() if port.min is not None and port.min >= 0)
+    def latest(self, template: Template) -> Recipe | None:
+        """The version of a Kernel node that was last used. Another node may have the same code, for other types."""
+        declared = {name: port.type.element.warp for name, port in template.spec.inputs.items() if port.type.is_numeric}
         for (key, *_), build in reversed(self._known.items()):
             for recipe in key.stages if isinstance(key, Fusion) else [key]:
-                ports = ((declared.get((a.side, a.name)), a) for a in recipe.attributes)
-                is_like = all(not port or port.type.element.warp == a.element for port, a in ports)
+                is_like = all(
+                    declared.get(a.name, a.element) == a.element for a in recipe.attributes if a.side == "inputs"
+                )
                 if isinstance(build, Build) and recipe.sources == template.sources and is_like:
-                    return find_hints(recipe, not_negative)
-        return []
+                    return recipe
+        return None
 
     def forget_failures(self) -> None:
         self._known = OrderedDict((key, build) for key, build in self._known.items() if isinstance(build, Build))
