@@ -37,7 +37,8 @@ def test_generated_functions_agree_with_python(seed):
     source = statements.HELPERS + "".join(statements.function(f"{seed} {name}", name) for name in names)
     calls = "".join(f"if inputs.which == {k}:\n    row[4] = {name}(row, inputs.n[i])\n" for k, name in enumerate(names))
     ports = {"inputs": {"a": "int[,]", "n": "int[]", "which": "int"}, "outputs": {"a": "int[,]"}}
-    runner = runner_for(kernel(f"i = wp.tid()\nrow = outputs.a[i]\n{calls}", source, dim="n", **ports))
+    node = kernel(f"i = wp.tid()\nrow = outputs.a[i]\n{calls}", source, dim="n", **ports)
+    runner = runner_for(node, optimize=seed % 4 == 0)  # which takes four times as long to compile
     cases = [(row.tolist(), k % 4) for k, row in enumerate(np.random.default_rng(seed).integers(0, 256, (48, 4)))]
 
     def results(chosen):
@@ -142,6 +143,7 @@ STEPS = {
     "v = wp.vec2(1.0, 2.0)\nv[0], v[1] = v[1], v[0]\nr = 10.0 * v[0] + v[1]": 21,
     "k = 7\nfor k in range(inputs.n - 3):\n    pass\nr = k": 7,
     "for k in range(3):\n    v = wp.vec2(inputs.x[k])\n    if k == 1:\n        break\n    v = wp.vec2()\nr = v.x": 2,
+    "k = inputs.n\nfor k in range(inputs.n - 3):\n    k = 9\nr = k": 3,
     "r = inputs.x.shape[-1]": 3,
     "r = 9 < inputs.n < int(inputs.x[inputs.n])": 0,
     "r = int(0)\nif inputs.n > 5:\n    hit = inputs.n\nif inputs.n > 5 and hit > 0:\n    r = 1": 0,

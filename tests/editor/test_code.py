@@ -178,3 +178,16 @@ def test_editing_text_here_and_in_another_program(open_window, tmp_path):
     user.until(lambda: not taken.file.parent.exists())
     assert draft.file.read_text(encoding="utf-8") == "late"
     shutil.rmtree(draft.file.parent)
+
+
+def test_a_line_that_would_surprise_a_python_user_is_pointed_out_until_it_is_changed(open_window):
+    body = "i = wp.tid()\noutputs.y[i] = float(i / 2)"
+    user = open_window(graph_of(k=kernel(body, values={"x": [0.0] * 4})))
+    user.select("k")
+    user.until(lambda: marked(user.code.editor, "hints") == ["i / 2"])
+    assert user.code.hints.isVisible() and user.code.hints.text().startswith("line 4: / on integers")
+    assert "drops the remainder" in tip_over(user, "i / 2")
+    user.keys("Ctrl+2", "Ctrl+End", "Up", "End", "Left", "Left", "Left")
+    user.type("/")
+    user.until(lambda: "i // 2" in user.nodes["k"]["code"] and user.code.hints.isHidden())
+    assert not marked(user.code.editor, "hints")

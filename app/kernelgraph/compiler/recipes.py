@@ -24,8 +24,6 @@ class Recipe:
     folder: Path = Path()  # of the graph, for the code's imports and its `__file__`
     block_dim: int = 1  # which the shapes of tiles can depend on
 
-    guess = True
-
     @property
     def as_written(self) -> "Recipe":
         return replace(self, checked=False, threaded=False, reshaped=True, draft=False)

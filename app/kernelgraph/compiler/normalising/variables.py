@@ -67,7 +67,7 @@ def _carried_out_of_loops(
     declarations, counters = {}, set()
     for use, reaching in definitions.reaching.items():
         for loop, inside in loops.items():
-            is_counter = isinstance(loop, ast.For) and loop.target in reaching
+            is_counter = isinstance(loop, ast.For) and getattr(loop.target, "id", "") == use.id
             is_new = None in definitions.at_entry[loop][use.id]
             is_carried = reaching & inside and (use not in inside or None in reaching)
             if not (is_carried and (is_new or is_counter)) or (use.id in declarations and not is_counter):
