@@ -229,6 +229,13 @@ def test_its_gradients_are_right_or_refused(id, device, tmp_path):
         ("noise.perlin", "vec3", {"position": [0, 1, 2]}),
         ("quat.slerp", "quat", {"a": [0, 0, 0, 1], "b": [0, 0, 0, 1]}),
         ("quat.from_euler", "vec3", {"degrees": 0}),
+        ("quat.inverse", "quat", {"rotation": [0, 0, 0, 1]}),
+        ("quat.to_matrix", "quat", {"rotation": [0, 0, 0, 1]}),
+        ("quat.multiply", "quat", {"a": [0, 0, 0, 1], "b": [0, 0, 0, 1]}),
+        ("matrix.inverse", "mat44d", {"matrix": np.eye(4)}),
+        ("matrix.determinant", "mat44d", {"matrix": np.diag([1, 1, 0, 1])}),
+        ("vector.project", "vec3d", {"vector": 0, "onto": [0, 1, 0]}),
+        ("vector.reflect", "vec3d", {"vector": [0, 1, 0], "normal": [0, 1, 0]}),
     ],
 )
 def test_where_a_formula_has_a_special_case(id, element, points, tmp_path):

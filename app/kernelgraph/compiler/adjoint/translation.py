@@ -56,7 +56,7 @@ def differentiate(recipe: Recipe, wanted: frozenset[str], is_alone: bool) -> Adj
     for function in survey.active:
         function.tree.body = Rewriter(survey, function).visit(ast.Module(function.tree.body, [])).body
     for function in survey.active:
-        derivatives.supply(function, unit.names, is_adjoint=True)
+        derivatives.supply(function, unit.names, survey.is_active)
     for tree in unit.trees.values():
         tree.body[:0] = statements(f"import kernelgraph.compiler.adjoint.device as {DEVICE}")
     unit.lower([], is_driven=False)

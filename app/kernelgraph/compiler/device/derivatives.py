@@ -14,8 +14,9 @@ from kernelgraph.compiler.device import decompositions
 
 # What to do about equal singular values or eigenvalues. Their vectors have no derivative, but products of them may.
 JOINTLY = 0  # The vectors are not used, or only as U V^T, which does not change when they turn together.
-APART = 1  # Move the values apart. The adjoint of U f(s) V^T then holds the divided difference of f that it needs.
-AS_THEY_ARE = 2  # The values are also the function's results, and so must not move.
+AS_THEY_ARE = 1  # The values are also the function's results, and so must not move.
+APART = 2  # Move the values apart. The adjoint of U f(s) V^T then holds the divided difference of f that it needs.
+REFUSED = 3  # The vectors go to another kernel, whose adjoint cannot see the values apart. The gradient is NaN.
 
 # Values are equal within GAP of their size. It balances the error of moving them against that of dividing by it.
 _START = """
@@ -85,16 +86,26 @@ def _constant(x: Any) -> Any:
     return restore(x, type(x)())
 
 
+@wp.func_native("", "if (is_unknown) adj_x = adj_x * nan;")
+def _set_gradient(x: Any, nan: Any, is_unknown: bool) -> None: ...
+
+
+@wp.func
+def _refuse(x: Any, is_unknown: bool):
+    _set_gradient(x, x.dtype(wp.nan), is_unknown)
+
+
 @wp.func
 def _with_differentials(A: Any, U: Any, given: Any, V: Any, equals: int):
     s = given
-    if equals == APART:
+    if equals >= APART:
         _part_singular_values(given, wp.address_of(s))
     change = wp.transpose(U) * (A - _constant(A)) * V
     opposite = _divided(change - wp.transpose(change), s, 1)
     together = type(A)()
     if equals != JOINTLY:
         together = _divided(change + wp.transpose(change), s, -1)
+    _refuse(A, equals == REFUSED and wp.max(wp.abs(s - given)) > A.dtype(0))
     return U + U * (together + opposite), s + wp.get_diag(change), V + V * (together - opposite)
 
 
@@ -116,9 +127,10 @@ def svd2(equals: int, A: Any):
 def eig3(equals: int, A: Any):
     Q, given = decompositions.eig3(A)
     d = given
-    if equals == APART:
+    if equals >= APART:
         _part_eigenvalues(given, wp.address_of(d))
     change = wp.transpose(Q) * (A - _constant(A)) * Q
+    _refuse(A, equals == REFUSED and wp.max(wp.abs(d - given)) > A.dtype(0))
     return Q + Q * _divided(change + wp.transpose(change), d, -1), d + wp.get_diag(change)
 
 
@@ -159,6 +171,7 @@ def quat_to_axis_angle(equals: int, quat: Any):
     turned = quat
     if equals == APART and _is_still(quat):
         turned = restore(type(quat)(quat.dtype(2e-9) * quat.w, quat.dtype(0), quat.dtype(0), quat.w), quat)
+    _refuse(quat, equals == REFUSED and _is_still(quat))
     axis, angle = wp.quat_to_axis_angle(turned)
     return axis, angle
 

@@ -1,6 +1,7 @@
 """The pass that replaces the built-in functions whose adjoints are wrong at rest with those of `device.derivatives`."""
 
 import ast
+from collections.abc import Callable
 
 from kernelgraph.compiler.passes.builtins import called, rewrite
 from kernelgraph.compiler.reading.names import Function, Names
@@ -11,10 +12,12 @@ _MODULE = f"{PREFIX}derivatives"
 _VECTORS = {"svd2": (0, 2), "svd3": (0, 2), "eig3": (0,), "quat_to_axis_angle": (0,)}
 
 
-def supply(function: Function, names: Names, is_adjoint: bool) -> None:
-    """`is_adjoint` says that the function's values are used only to find gradients."""
+def supply(function: Function, names: Names, has_gradient: Callable[[ast.expr, Function], bool] | None) -> None:
+    """`has_gradient` says whether an array does. It is None where the function's values count too, and so must stay."""
     body = _Body(function, names)
-    jointly = {node.value for node in body.assignments if body.uses_jointly(node)}
+    stores = (each for each in body.assignments if isinstance(each.targets[0], ast.Subscript))
+    stored = {each.value for each in stores if has_gradient and has_gradient(each.targets[0], function)}
+    uses = {node.value: body.use_of(node, stored) for node in body.assignments}
     vectors = {node: vector for node in body.nodes if (vector := body.rotation_vector(node))}
 
     def change(node: ast.AST, function: Function, names: Names) -> ast.AST:
@@ -22,7 +25,8 @@ def supply(function: Function, names: Names, is_adjoint: bool) -> None:
         if not isinstance(node, ast.Call):
             return node
         if name in _VECTORS:
-            equals = "JOINTLY" if node in jointly else "APART" if is_adjoint else "AS_THEY_ARE"
+            equals = uses.get(node, "APART")
+            equals = equals if has_gradient or equals == "JOINTLY" else "AS_THEY_ARE"
             node.args.insert(0, expression(f"{_MODULE}.{equals}", node.lineno))
         if name in (*_VECTORS, "qr3", "quat_slerp"):
             node.func = expression(f"{_MODULE}.{name}", node.lineno)
@@ -37,7 +41,7 @@ def supply_for_grad(names: Names) -> None:
     """`wp.grad` takes adjoints in the middle of an ordinary run."""
     if any(called(node, f, names) == "grad" for f in names.functions for node in ast.walk(f.tree)):
         for function in names.functions:
-            supply(function, names, is_adjoint=False)
+            supply(function, names, None)
 
 
 class _Body:
@@ -46,19 +50,22 @@ class _Body:
         self.nodes = list(ast.walk(function.tree))
         self.assignments = [node for node in self.nodes if isinstance(node, ast.Assign)]
 
-    def uses_jointly(self, assignment: ast.Assign) -> bool:
-        """Whether it unpacks a decomposition whose vectors are not used, or only in `U * wp.transpose(V)`."""
+    def use_of(self, assignment: ast.Assign, stored: set[ast.expr]) -> str:
+        """What the decomposition that it unpacks must do about equal values, as `device.derivatives` names it."""
         places, targets = _VECTORS.get(self._called(assignment.value)), getattr(assignment.targets[0], "elts", [])
         if not places or len(targets) <= max(places):
-            return False
+            return "APART"
         variables = [ast.unparse(targets[place]) for place in places]
-        uses = {n for n in self.nodes if isinstance(n, ast.Name) and n.id in variables and isinstance(n.ctx, ast.Load)}
+        reads = [node for node in self.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
+        uses = {node for node in reads if node.id in variables}
+        if not stored.isdisjoint(uses) and any(node.id == ast.unparse(targets[1]) for node in reads):
+            return "REFUSED"
         for node in self.nodes:
             match node:
                 case ast.BinOp(ast.Name() as a, ast.Mult() | ast.MatMult(), ast.Call(_, [ast.Name() as b]) as call):
                     if self._called(call) == "transpose" and sorted([a.id, b.id]) == sorted(variables):
                         uses -= {a, b}
-        return not uses
+        return "APART" if uses else "JOINTLY"
 
     def rotation_vector(self, node: ast.AST) -> ast.expr | None:
         """`w * dt`, for `wp.quat_from_axis_angle(wp.normalize(w), wp.length(w) * dt)`."""

@@ -202,7 +202,8 @@ class Tape:
                 if self.is_wary and not all(np.isfinite(part.total(np.dtype(float))).all() for part in inputs):
                     raise NotFiniteError(
                         "its gradient is NaN or infinite, as that of 1 / x or sqrt(x) is at 0; keep away from such "
-                        "values, or work them out inside the `if` that rules them out"
+                        "values, or work them out inside the `if` that rules them out. If it outputs the vectors of a "
+                        "decomposition, or an axis, combine them with their values in this kernel"
                     )
             except (Error, *FOREIGN) as error:
                 raise explained(error).at(node) from None
