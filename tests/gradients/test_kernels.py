@@ -45,8 +45,9 @@ def gradient(body, x, before="", name="y", **keys):
         ("v = wp.vec3()\nv[0] = x[0]\nv[0] = x[1]\noutputs.y[0] = v[0]", [2, 3], [0, 1]),
         ("v = wp.vec3(x[0], 0.0, 0.0)\na = wp.dot(v, v)\nv[0] += x[1]\noutputs.y[0] = a + v[0]", [2, 3], [5, 1]),
         ("outputs.y[0] = wp.where(x[0] > 0.0, wp.sqrt(x[0]), 0.0)", [-1], [0]),
+        ("a = x[0]\nb = x[1]\nfor j in range(n):\n    a, b = a * b, a\noutputs.y[0] = b", [2, 3], [3, 2]),
     ],
-    ids=["product", "17", "sum", "while", "break", "max", "read back", "component", "vector", "where"],
+    ids=["product", "17", "sum", "while", "break", "max", "read back", "component", "vector", "where", "swap"],
 )
 def test_a_kernel_that_warp_gets_wrong(body, x, expected):
     np.testing.assert_allclose(gradient(body, x), expected, rtol=1e-5)
@@ -86,7 +87,6 @@ def test_a_function_with_its_own_gradient_is_taken_at_its_word():
         ("p = wp.vec3(x[0])\noutputs.y[0] = wp.curlnoise(wp.rand_init(1), p)[0]", 6, "wp.curlnoise"),
         ("a = wp.zeros(shape=2, dtype=float)\na[0] = x[0]\noutputs.y[0] = a[0] * a[0]", 5, "wp.zeros"),
         ("for j in range(n):\n    a = x[j]\noutputs.y[0] = a", 5, "'a' is read after"),
-        ("a = x[0]\nb = x[1]\nfor j in range(n):\n    a, b = a * b, a\noutputs.y[0] = b", 8, "not copy 'a'"),
     ],
     ids=["recurrence", "atomic's result", "atomic_max", "curlnoise", "local array", "unset", "swap"],
 )

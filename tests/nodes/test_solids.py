@@ -160,3 +160,10 @@ def test_the_library_fills_a_mesh_that_is_wound_inwards_and_has_a_hole():
     )
     assert outward.min() < -0.2 and outward[tuple(np.array(outward.shape) // 2)] > 0.2
     assert (abs(inward - outward) > 1e-5).mean() < 1e-4
+
+
+def test_particles_rest_on_a_collider_that_is_wound_inwards():
+    runner = kg.Runner(graph_of(n={"type": "sim.particles"}))
+    runner.set("n.collider", bundle(placed(inverted(BOX), 1, [0, 0.6, 0])))
+    runner.set("n.geometry", {"points": np.float32([[0, 1.4, 0]])})
+    np.testing.assert_allclose(runner.run(60)["n.geometry"]["points"], [[0, 1.15, 0]], atol=1e-3)

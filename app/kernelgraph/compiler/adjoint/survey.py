@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Collection
 
-from kernelgraph.compiler.adjoint import calls, flow
+from kernelgraph.compiler.adjoint import calls
 from kernelgraph.compiler.pipeline import Unit
 from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.sources import Sources
@@ -83,23 +83,6 @@ class Survey:
         for node in (node for statement in function.tree.body for node in ast.walk(statement)):
             if isinstance(node, ast.Call) and (reason := self._objection(node, function, node in dropped)):
                 raise refusal(self.unit.recipe.sources, reason, node.lineno)
-            if isinstance(node, ast.Assign) and (name := self._shared(node, function)):
-                reason = f"Warp does not copy '{name}' in an assignment to several names; give each a line of its own"
-                raise refusal(self.unit.recipe.sources, reason, node.lineno)
-
-    def _shared(self, assignment: ast.Assign, function: Function) -> str | None:
-        """After `a, b = b, c`, two names have one variable. That shows if it is changed in place, as a loop does."""
-        if not (isinstance(targets := assignment.targets[0], ast.Tuple) and isinstance(assignment.value, ast.Tuple)):
-            return None
-        nodes = list(ast.walk(function.tree))
-        parts = (node for node in nodes if isinstance(node, ast.Attribute | ast.Subscript))
-        changed = {root(part) for part in parts if isinstance(part.ctx, ast.Store)}
-        changed |= {node.id for node in calls.changed_by(function.tree, function, self.names)}
-        carried = [flow.written(node) for node in nodes if isinstance(node, flow.Loop) and assignment in ast.walk(node)]
-        for target, value in zip(targets.elts, assignment.value.elts, strict=False):
-            if isinstance(value, ast.Name) and (root(target) in changed or value.id in changed.union(*carried)):
-                return value.id
-        return None
 
     def _objection(self, call: ast.Call, function: Function, is_statement: bool) -> str | None:
         name, text = calls.builtin(call, function, self.names), ast.unparse(call.func)

@@ -15,7 +15,8 @@ Matrix2, Matrix3 = wp.types.matrix((2, 2), wp.Float), wp.types.matrix((3, 3), wp
 # `A` is the argument in the working precision, divided by `scale`. Sixteen-bit numbers are worked on as floats.
 _START = """
     typedef decltype(wp::trace(given)) Given;
-    typedef wp::range_safe_compute_type<Given>::type T;
+    struct Working { static double of(double*) { return 0; } static float of(void*) { return 0; } };
+    typedef decltype(Working::of((Given*)0)) T;
     typedef wp::mat_t<N, N, T> Matrix;
     typedef wp::vec_t<N, T> Vector;
     Matrix A(given);
@@ -174,9 +175,6 @@ def _qr3(given: Any, rotation: wp.uint64, triangle: wp.uint64) -> None: ...
     values="d",
 )
 def _eig3(given: Any, vectors: wp.uint64, values: wp.uint64) -> None: ...
-
-
-# The parameters have Warp's names, since a caller may use them.
 
 
 @wp.func

@@ -14,7 +14,7 @@ _IS_TURNED = (
 )
 
 
-@wp.func_native("int* copy = ((wp::Mesh*)id)->indices.grad; return copy ? *(wp::uint64*)copy : id;")
+@wp.func_native("auto copy = (wp::uint64*)((wp::Mesh*)id)->indices.grad; return copy && *copy ? *copy : id;")
 def _solid(id: wp.uint64) -> wp.uint64: ...
 
 
@@ -131,7 +131,8 @@ def mesh_eval_face_normal(id: wp.uint64, face: int) -> wp.vec3:
 
 
 @wp.func_native(
-    "if (hit.result) inside = hit.sign, face = hit.face, bary_u = hit.u, bary_v = hit.v; return hit.result;"
+    "if (hit.result) inside = hit.sign, face = hit.face, bary_u = hit.u, bary_v = hit.v; return hit.result;",
+    ";",  # Warp wants an adjoint. These forms are refused where a gradient would pass through them.
 )
 def unpack(hit: Hit, inside: wp.ref[float], face: wp.ref[int], bary_u: wp.ref[float], bary_v: wp.ref[float]) -> bool:
     """For the forms of the queries that give their results through their arguments."""

@@ -24,6 +24,13 @@ _FILLING = {
     "eig3": ("A", "Q", "d"),
     "quat_to_axis_angle": ("quat", "axis", "angle"),
 }
+# Of all that get a generic replacement, which Warp cannot call with keywords.
+_PARAMETERS = _FILLING | {
+    "inverse": ("a",),
+    "normalize": ("a",),
+    "quat_slerp": ("a", "b", "t"),
+    "intersect_tri_tri": ("v0", "v1", "v2", "u0", "u1", "u2"),
+}
 _QUERY_RESULTS = ("inside", "face", "bary_u", "bary_v")
 
 
@@ -73,16 +80,19 @@ def replace(names: Names) -> None:
 
 
 def _assigned(node: ast.AST, function: Function, names: Names) -> ast.AST | list[ast.stmt]:
+    if isinstance(node, ast.Call):
+        for parameter in _PARAMETERS.get(called(node, function, names), ())[len(node.args) :]:
+            if not (keyword := next((each for each in node.keywords if each.arg == parameter), None)):
+                break
+            node.keywords.remove(keyword)
+            node.args.append(keyword.value)
     if not (isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call)):
         return node
-    parameters = _FILLING.get(called(call, function, names), ())
-    given = dict(zip(parameters, call.args, strict=False)) | {str(k.arg): k.value for k in call.keywords}
-    if not parameters or given.keys() != set(parameters) or len(call.args) > len(parameters):
+    targets = call.args[1:]
+    is_whole = len(call.args) == len(_FILLING.get(called(call, function, names), ())) and not call.keywords
+    if not (targets and is_whole and all(isinstance(t, ast.Name | ast.Attribute | ast.Subscript) for t in targets)):
         return node
-    argument, *targets = (given[name] for name in parameters)
-    if not all(isinstance(target, ast.Name | ast.Attribute | ast.Subscript) for target in targets):
-        return node
-    call.args, call.keywords = [argument], []
+    del call.args[1:]
     # Warp unpacks only into variables.
     places = [ast.unparse(target) for target in targets]
     results = [
@@ -100,8 +110,6 @@ def _replaced(modules: dict[str, str], node: ast.AST, function: Function, names:
         return node
     if name == "normalize":
         node.args = [_in_range(argument) for argument in node.args]
-        for keyword in node.keywords:
-            keyword.value = _in_range(keyword.value)
     if name in modules:
         node.func = expression(f"{PREFIX}{modules[name]}.{name}", node.lineno)
     if name in _SIGNED and len(node.args) + len(node.keywords) >= 3 + len(_QUERY_RESULTS):

@@ -14,7 +14,7 @@ class Shells:
     """The closed surfaces of a mesh, numbered from 1. Shell 0 is all the rest, taken as one surface."""
 
     def __init__(self, points: Array, triangles: Array) -> None:
-        self.triangles = triangles.copy()
+        self.triangles = triangles
         self.shell, self.is_contrary = _closed_surfaces(points, triangles)
         self.members = np.split(np.argsort(self.shell, kind="stable"), np.cumsum(np.bincount(self.shell))[:-1])
 

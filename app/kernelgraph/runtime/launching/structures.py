@@ -11,7 +11,7 @@ import warp as wp
 from kernelgraph.model.errors import InputError, NodeError, describe
 from kernelgraph.model.ports import parse_port
 from kernelgraph.model.types import BUNDLE, FLOAT, GEOMETRY
-from kernelgraph.model.values import Array, stray_index
+from kernelgraph.model.values import stray_index
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.launching.orientation import Shells
 from kernelgraph.runtime.options import Stats
@@ -60,6 +60,7 @@ class Structures:
         kind = "nanovdb" if is_file else slot.kind
         parts = declared_attributes(bundle, _PORTS[kind]) if bundle.attributes else _nothing(kind)
         key = "".join(part.key for part in parts.values())  # so that a change of colours builds nothing
+        is_signed, slot = slot.signed, slot._replace(signed=False)  # kernels that ask and that do not share a mesh
         old = self._held.pop(slot, None)
         if not old or old.key != key:
             try:
@@ -69,17 +70,20 @@ class Structures:
             except Exception as error:  # a damaged NanoVDB file can raise almost anything
                 raise NodeError(f"the {slot.kind} could not be built: {describe(error)}") from None
         self._held[slot] = old
+        if kind == "mesh" and is_signed:
+            old.structure.orient()
         return int(old.structure.id)
 
     def _build(self, kind: str, slot: Slot, parts: dict[str, Value], old: _Held | None, device: Device) -> Any:
         if "points" in parts and not np.isfinite(parts["points"].array).all():
             raise InputError(f"some points of the {kind} are NaN or infinite; mend the node that gives them")
-        if kind == "mesh" and old and _same_topology(parts, old.parts) and old.structure.refit(parts, device):
+        if kind == "mesh" and old and _same_topology(parts, old.parts):
             self.stats.refitted += 1
+            old.structure.refit(parts, device)
             return old.structure
         self.stats.built += 1
         if kind == "mesh":
-            return _Mesh(parts, slot, device)
+            return _Mesh(parts, slot.winding, device)
         if kind == "hashgrid":
             return _hash_grid(parts, old and old.structure, device)
         if kind == "nanovdb":
@@ -104,42 +108,45 @@ def _same_topology(new: dict[str, Value], old: dict[str, Value]) -> bool:
 class _Mesh:
     """Warp's mesh of the user's triangles and, if any face inwards, a copy for `compiler.device.solids` to query."""
 
-    def __init__(self, parts: dict[str, Value], slot: Slot, device: Device) -> None:
+    def __init__(self, parts: dict[str, Value], winding: bool, device: Device) -> None:
         points, triangles, velocities = parts.values()
         if triangles.shape == (0,):  # Warp's queries crash on a mesh with no triangles
             points = Value(GEOMETRY["points"], np.full((1, 3), _FAR, np.float32))
             triangles = Value(GEOMETRY["triangles"], np.zeros((1, 3), np.int32))
         if (wrong := stray_index(triangles.array, points.shape[0])) is not None:
             raise InputError(f"a triangle uses point {wrong}, but the mesh has {points.shape[0]} points")
-        self.shells, self.winding = Shells(points.array, triangles.array) if slot.signed else None, slot.winding
-        self.inward = self._inward(points)
+        self.winding, self.is_oriented, self.inward = winding, False, np.zeros(triangles.shape, bool)
         # It has copies, since a refit writes to them.
         self.points = wp.clone(points.argument(device))
         is_moving = velocities.shape == points.shape
         self.velocities = wp.clone(velocities.argument(device)) if is_moving else wp.zeros_like(self.points)
-        indices = wp.array(triangles.array.ravel(), dtype=wp.int32, device=device)
-        self.meshes = []
-        if self.inward.any():
-            outward = np.where(self.inward[:, None], triangles.array[:, [1, 0, 2]], triangles.array)
-            self.meshes.append(self._build(wp.array(outward.ravel(), dtype=wp.int32, device=device)))
-            link = np.resize(np.array([self.meshes[0].id], np.uint64).view(np.int32), indices.size)
-            indices.grad = wp.array(link, dtype=wp.int32, device=device)
-        self.meshes.append(self._build(indices))
-        self.id = self.meshes[-1].id
+        self.indices = wp.array(triangles.array.ravel(), dtype=wp.int32, device=device)
+        self.indices.grad = wp.zeros_like(self.indices)  # it starts with the copy's id, or 0
+        self.meshes = [self._build(self.indices)]
+        self.id = self.meshes[0].id
 
-    def refit(self, parts: dict[str, Value], device: Device) -> bool:
-        """False if the new points have turned a solid inside out, as a mirror does."""
-        if not np.array_equal(self._inward(parts["points"]), self.inward):
-            return False
+    def refit(self, parts: dict[str, Value], device: Device) -> None:
         if parts["velocities"].shape == parts["points"].shape:
             wp.copy(self.velocities, parts["velocities"].argument(device))
         wp.copy(self.points, parts["points"].argument(device))
         for mesh in self.meshes:
             mesh.refit()
-        return True
+        self.is_oriented = False  # a mirror turns a solid inside out
 
-    def _inward(self, points: Value) -> Array:
-        return self.shells.inward(points.array, allow_holes=self.winding) if self.shells else np.zeros(0, bool)
+    def orient(self) -> None:
+        if self.is_oriented:
+            return
+        inward = self._shells.inward(self.points.numpy(), allow_holes=self.winding)
+        if not np.array_equal(inward, self.inward):
+            triangles = self._shells.triangles
+            outward = np.where(inward[:, None], triangles[:, [1, 0, 2]], triangles).ravel()
+            self.meshes[1:] = [self._build(wp.array(outward, dtype=wp.int32, device=self.points.device))]
+            self.indices.grad[:2].assign(np.array([self.meshes[1].id], np.uint64).view(np.int32))
+        self.is_oriented, self.inward = True, inward
+
+    @functools.cached_property
+    def _shells(self) -> Shells:
+        return Shells(self.points.numpy(), self.indices.numpy().reshape(-1, 3))
 
     def _build(self, indices: Any) -> Any:
         return wp.Mesh(self.points, indices, self.velocities, support_winding_number=self.winding)
