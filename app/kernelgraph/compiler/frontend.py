@@ -18,13 +18,13 @@ from warp._src import codegen, context, types
 
 from kernelgraph.compiler import importing
 from kernelgraph.compiler.diagnostics import explain
+from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.normalising.desugaring import desugar
 from kernelgraph.compiler.passes import lowering
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import Span, line_origins, render, statements
 from kernelgraph.compiler.reading.types import Callee, Sighting, Types, WarpType
 from kernelgraph.compiler.recipes import Recipe
-from kernelgraph.runtime.compiling.local_finder import packages_from
 
 _RUNS = itertools.count()
 _COMPOSITES = {

@@ -37,7 +37,7 @@ class LocalModules:
         self.texts = list(texts)
         seen = set(NEVER_LOCAL)
         for text in self.texts:  # which grows
-            names = imported_names(text) | (self._all_names(text) if _imports_anything(text) else set())
+            names = imported_names(text) | (self._all_names(text) if imports_by_computed_name(text) else set())
             for name in sorted(names - seen):
                 seen.add(name)
                 if files := self._files_of(name):
@@ -134,7 +134,7 @@ def imported_names(text: str) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _imports_anything(text: str) -> bool:
+def imports_by_computed_name(text: str) -> bool:
     return bool(_BY_COMPUTED_NAME.search(text))
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from kernelgraph.compiler.importing import Importer
+from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.planning.plan import Step
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import NodeError, describe, suggest
-from kernelgraph.runtime.compiling.importing import Importer
-from kernelgraph.runtime.compiling.local_finder import packages_from
 
 
 class _Ports:

@@ -76,7 +76,7 @@ class Recorder:
     def _drop(self) -> None:
         self.take = PointerRecording()
         self.changes = 0  # to the take
-        self.is_work = False  # that the user would be sorry to lose
+        self.is_work: bool = False  # that the user would be sorry to lose
 
     def _is_steered(self) -> bool:
         """Whether the graph reads the mouse but none of its buttons, so that moving it is all that the user can do."""

@@ -12,12 +12,12 @@ from typing import Any
 import warp as wp
 
 from kernelgraph.compiler import importing
+from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.program import Program, translate
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.compiler.recipes import Recipe
 from kernelgraph.runtime.compiling import binaries
-from kernelgraph.runtime.compiling.local_finder import packages_from
 from kernelgraph.runtime.devices import Device
 
 watchers: list[Callable[[bool], None]] = []  # told when each compile begins, and when it ends

@@ -1,1 +1,0 @@
-from kernelgraph.compiler.importing import Importer as Importer
