@@ -14,6 +14,8 @@ from kernelgraph.model.wiring import Wiring
 
 
 class Recorder:
+    is_work: bool  # whether the user would be sorry to lose the take
+
     def __init__(self, document: Document) -> None:
         self.document = document
         self._saved: dict[str, str | None] = {}  # what each recording made since the last save was made over
@@ -76,7 +78,7 @@ class Recorder:
     def _drop(self) -> None:
         self.take = PointerRecording()
         self.changes = 0  # to the take
-        self.is_work: bool = False  # that the user would be sorry to lose
+        self.is_work = False
 
     def _is_steered(self) -> bool:
         """Whether the graph reads the mouse but none of its buttons, so that moving it is all that the user can do."""
