@@ -54,6 +54,7 @@ def prepare(entrant, program):
 
 def measure(entrant, program):
     """The best time, after a run that compiles, and the last result."""
+    os.environ["TI_ENABLE_PYBUF"] = "0"  # or it reports that its output is redirected
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):  # Taichi announces itself
         run = prepare(entrant, program)
     run()
