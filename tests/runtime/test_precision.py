@@ -7,6 +7,9 @@ import pytest
 
 import kernelgraph as kg
 from kernelgraph.formats import onnx
+from kernelgraph.model.editing import edits
+from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.options import Options
 from packages import build
 from support import graph_of, kernel, output, typed
 from traced import session
@@ -122,6 +125,34 @@ def test_the_precision_follows_the_arrays_that_are_set(optimize):
         runner.set("k.a", np.ones(2, kind))
         result = runner.run()["k.result"]
         assert result.dtype == kind and result.tolist() == [kind(1 / FPS) * kind(TYPED)] * 2
+
+
+def test_the_precision_follows_a_menu_of_types():
+    graph = graph_of(clock={"type": "time"}, k=node("array.fill", {"shape": 1}, value="clock.dt"))
+    runner, evaluator = kg.Runner(graph), Evaluator(graph, Options())
+    assert evaluator.outputs()["k.result"].dtype == np.float32
+    runner.set("k.type", "double")
+    evaluator.update(edits.set_value(graph, "k", "type", "double"))
+    assert runner.run()["k.result"].tolist() == evaluator.outputs()["k.result"].tolist() == [1 / FPS]
+
+
+def test_fills_static_inputs_attributes_and_python_nodes_keep_their_digits():
+    listed = {"type": "bundle", "attributes": {"dt": "double"}}
+    graph = graph_of(
+        clock={"type": "time"},
+        tagged=node("geometry.set_attribute", {"name": "dt", "geometry": {}}) | {"links": {"values": "clock.dt"}},
+        k=kernel(
+            "outputs.y[0] = inputs.fixed\noutputs.y[1] = inputs.geo.dt",
+            dim=[1],
+            inputs={"fixed": {"type": "double", "static": True}, "geo": listed},
+            outputs={"y": {"type": "double[]", "shape": [3], "fill": TYPED}},
+            values={"fixed": TYPED},
+            links={"geo": "tagged.geometry"},
+        ),
+        p={"type": "python", "inputs": {"t": "any"}, "outputs": {"y": "double"}, "links": {"t": "clock.dt"}}
+        | {"code": "def compute(inputs, outputs):\n    outputs.y = inputs.t\n"},
+    )
+    assert [array.tolist() for array in kg.Runner(graph).run().values()] == [[TYPED, 1 / FPS, TYPED], 1 / FPS]
 
 
 def test_a_float_that_was_asked_for_is_rounded():

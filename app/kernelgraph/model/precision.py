@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from kernelgraph.model.ports import PortSpec, Table
+from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import DOUBLE, ELEMENTS, FLOAT, PATH
 from kernelgraph.model.wiring import Wiring
@@ -27,13 +27,25 @@ def exact_nodes(wiring: Wiring, given_doubles: Collection[str] = ()) -> frozense
 
     An outermost output node is among them if it has to round what they give it back to float.
     """
-    nodes = dict(_nodes(wiring, ""))
-    origins = {path for path, (node, spec) in nodes.items() if _brings_doubles(node, spec)}
+    # `Wiring.rewired` copies this entry when no link or type has changed, so that dragging a slider searches nothing.
+    if "_exact" not in vars(wiring):
+        menus = [(path, name) for path, spec in _specs(wiring, "") for name in _menus(spec)]
+        vars(wiring)["_exact"] = menus, {}
+    menus, known = vars(wiring)["_exact"]
+    chosen = frozenset(path for path, name in menus if is_double_element(str(_value(wiring, path, name))))
+    if (key := (chosen, frozenset(given_doubles))) not in known:
+        known[key] = _search(wiring, *key)
+    found: frozenset[str] = known[key]
+    return found
+
+
+def _search(wiring: Wiring, chosen: Collection[str], given_doubles: Collection[str]) -> frozenset[str]:
+    """`chosen` are the nodes whose menu of types is set to doubles."""
+    nodes = dict(_specs(wiring, ""))
+    origins = {*chosen, *(path for path, spec in nodes.items() if _may_read_doubles(spec))}
     given = [path for path in nodes if wiring.graph.identity(path) in given_doubles] if given_doubles else []
-    origins.update(
-        given, (f"{path}.{port}" for path in given if nodes[path][1].is_group for port in nodes[path][1].inputs)
-    )
-    ports = (port for _, spec in nodes.values() for side in (spec.inputs, spec.outputs) for port in side.values())
+    origins.update(given, (f"{path}.{port}" for path in given if nodes[path].is_group for port in nodes[path].inputs))
+    ports = (port for spec in nodes.values() for side in (spec.inputs, spec.outputs) for port in side.values())
     if not origins and not any(map(_is_double, ports)):
         return frozenset()
 
@@ -43,19 +55,21 @@ def exact_nodes(wiring: Wiring, given_doubles: Collection[str] = ()) -> frozense
     in_double = _closure(origins, ((link.source, link.target) for link in open_links if _is_open(link.output)))
 
     def works_in_double(link: _Link) -> bool:
-        spec = nodes[link.target][1]
-        is_generic = link.input.variable or (link.input.type.name == "any" and spec.type in ("kernel", "python"))
-        return _is_double(link.input) or (link.target in in_double and bool(is_generic or spec.type == "math.cast"))
+        spec = nodes[link.target]
+        if spec.type == "python" and link.input.type.name == "any":
+            return any(map(_is_double, spec.outputs.values())) or link.target in in_double
+        is_generic = link.input.variable or (link.input.type.name == "any" and spec.type in ("kernel", "math.cast"))
+        return _is_double(link.input) or (link.target in in_double and bool(is_generic))
 
-    handed = [link for link in links if _is_open(link.input) or holds_float(nodes[link.target][1], link.input)]
+    handed = [link for link in links if _is_open(link.input) or holds_float(nodes[link.target], link.input)]
     exact = _closure(
         (link.source for link in links if works_in_double(link)), ((link.target, link.source) for link in handed)
     )
-    groups = {path.rpartition(".")[0] for path in exact if nodes[path][1].type == "input"} - {""}
+    groups = {path.rpartition(".")[0] for path in exact if nodes[path].type == "input"} - {""}
     results = {
         link.target
         for link in links
-        if link.source in exact and link.output.known == FLOAT and is_result(link.target, nodes[link.target][1])
+        if link.source in exact and link.output.known == FLOAT and is_result(link.target, nodes[link.target])
     }
     return frozenset(exact | groups | results)
 
@@ -74,11 +88,22 @@ def widened(spec: NodeSpec, port: PortSpec) -> PortSpec:
     return replace(port, type=DOUBLE) if holds_float(spec, port) else port
 
 
-def _nodes(wiring: Wiring, prefix: str) -> Iterator[tuple[str, tuple[Table, NodeSpec]]]:
+def _menus(spec: NodeSpec) -> list[str]:
+    return [name for name, port in spec.inputs.items() if port.variable == "type"]
+
+
+def _value(wiring: Wiring, path: str, port: str) -> object:
+    *groups, name = path.split(".")
+    for group in groups:
+        wiring = wiring.inner[group]
+    return wiring.graph.nodes[name].get("values", {}).get(port, wiring.specs[name].inputs[port].choices[0])
+
+
+def _specs(wiring: Wiring, prefix: str) -> Iterator[tuple[str, NodeSpec]]:
     for name, spec in wiring.specs.items():
-        yield prefix + name, (wiring.graph.nodes[name], spec)
+        yield prefix + name, spec
     for name, inner in wiring.inner.items():
-        yield from _nodes(inner, f"{prefix}{name}.")
+        yield from _specs(inner, f"{prefix}{name}.")
 
 
 def _links(wiring: Wiring, prefix: str) -> Iterator[_Link]:
@@ -100,11 +125,8 @@ def _links(wiring: Wiring, prefix: str) -> Iterator[_Link]:
                 yield _Link(inside + node, given, inside + label, taken)
 
 
-def _brings_doubles(node: Table, spec: NodeSpec) -> bool:
+def _may_read_doubles(spec: NodeSpec) -> bool:
     """Whether its untyped outputs may hold doubles, whatever is linked to it."""
-    menus = (node.get("values", {}).get(name) for name, port in spec.inputs.items() if port.variable == "type")
-    if any(isinstance(choice, str) and _is_double_element(choice) for choice in menus):
-        return True
     is_opaque = spec.type == "python" or any(port.type == PATH for port in spec.inputs.values())
     return is_opaque and any(map(_is_open, spec.outputs.values()))
 
@@ -114,10 +136,10 @@ def _is_open(port: PortSpec) -> bool:
 
 
 def _is_double(port: PortSpec) -> bool:
-    return _is_double_element(port.type.name) or any(map(_is_double, (port.attributes or {}).values()))
+    return is_double_element(port.type.name) or any(map(_is_double, (port.attributes or {}).values()))
 
 
-def _is_double_element(name: str) -> bool:
+def is_double_element(name: str) -> bool:
     return name in ELEMENTS and ELEMENTS[name].dtype == DOUBLE.element.dtype
 
 

@@ -52,7 +52,7 @@ class Inputs:
         """One that is known to suit the input."""
         self._given[step.identity, port] = value
         self.changes += 1
-        if value.type.name in ("any", "bundle") and _has_doubles(value) != ((step.identity, port) in self._doubles):
+        if _brings_doubles(value) != ((step.identity, port) in self._doubles):
             self._doubles ^= {(step.identity, port)}
 
     @property
@@ -79,7 +79,7 @@ class Inputs:
     def restore(self, snapshot: Mapping[tuple[str, str], Value]) -> None:
         """Take back whatever has been given since."""
         self._given = dict(snapshot)
-        self._doubles = {at for at, v in snapshot.items() if v.type.name in ("any", "bundle") and _has_doubles(v)}
+        self._doubles = {socket for socket, value in snapshot.items() if _brings_doubles(value)}
         self.changes += 1
 
     def given_inside(self, group: Step) -> list[tuple[tuple[str, str], str]]:
@@ -159,10 +159,13 @@ def _check_shape(step: Step, value: Value) -> None:
         check_lengths(step.spec.inputs["value"], value.shape)
 
 
-def _has_doubles(value: Value) -> bool:
+def _brings_doubles(value: Value) -> bool:
+    """Whether it has doubles that its input's type does not show, or chooses them from a menu of types."""
     if value.type.is_bundle:
-        return any(map(_has_doubles, value.attributes.values()))
-    return getattr(value, "dtype", None) == np.float64 and not is_weak(value.form)
+        return any(map(_brings_doubles, value.attributes.values()))
+    if value.type.is_text:
+        return precision.is_double_element(str(value.host))
+    return value.type.name == "any" and getattr(value, "dtype", None) == np.float64 and not is_weak(value.form)
 
 
 def on_host(value: Any) -> Any:
