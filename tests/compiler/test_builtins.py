@@ -5,7 +5,8 @@ import pytest
 import warp as wp
 from scipy.spatial.transform import Rotation
 
-from support import kernel, run
+from shell import Shell
+from support import graph_of, kernel, run
 
 # With each type: its rounding error, and scales that take in its range.
 PRECISIONS = {
@@ -159,3 +160,13 @@ def test_angles_transforms_and_triangles(options):
     np.testing.assert_allclose(got["inverse"][:, :3, 3] * scale[:, None], -turns.inv().apply([1, 2, 3]), atol=1e-5)
     assert got["meet"].tolist() == [[1, 0]] * 6
     np.testing.assert_allclose(got["axis"] * got["angle"][:, None], turns.as_rotvec(), atol=1e-5)
+
+
+def test_the_replacements_compile_for_cuda(tmp_path):
+    queries = """
+    outputs.s[i][0] = wp.float64(wp.mesh_query_point_sign_normal(inputs.mesh, wp.vec3(), 1.0).sign)
+    outputs.s[i][1] = wp.float64(wp.mesh_query_point(inputs.mesh, wp.vec3(), 1.0).sign)
+    """
+    inputs = {"a": "mat33d[]", "mesh": "mesh"}
+    node = kernel(DECOMPOSE + queries, TYPES.format("float32"), inputs=inputs, outputs=RESULTS)
+    assert "no problems" in Shell(tmp_path)("check g.kgraph --device cuda", graph_of(k=node))

@@ -88,7 +88,7 @@ def test_a_function_with_its_own_gradient_is_taken_at_its_word():
         ("a = wp.zeros(shape=2, dtype=float)\na[0] = x[0]\noutputs.y[0] = a[0] * a[0]", 5, "wp.zeros"),
         ("for j in range(n):\n    a = x[j]\noutputs.y[0] = a", 5, "'a' is read after"),
     ],
-    ids=["recurrence", "atomic's result", "atomic_max", "curlnoise", "local array", "unset", "swap"],
+    ids=["recurrence", "atomic's result", "atomic_max", "curlnoise", "local array", "unset"],
 )
 def test_what_cannot_be_made_right_is_refused(body, line, words):
     with pytest.raises(kg.Error, match=words) as caught:

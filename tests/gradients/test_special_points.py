@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import kernelgraph as kg
+from differences import assert_agrees, with_loss
 from kernelgraph.compiler.adjoint.calls import SMOOTH
 from support import graph_of, kernel, output, run
 
@@ -112,6 +113,9 @@ ROWS = {
     "wp.dot(w, wp.cross(u, v + w) + wp.cw_div(u, v + w) + wp.cw_mul(u, w) + wp.get_diag(f) + f * v)": EQUAL,
     "wp.ddot(n, wp.inverse(f) + wp.transpose(f) + wp.diag(u) + wp.outer(u, w) + wp.skew(v)) + wp.trace(f)": REPEATED,
     "wp.ddot(n, wp.matrix_from_cols(u, v, u) + wp.matrix_from_rows(v, u, u)) + wp.determinant(f)": FLAT,
+    "wp.clamp(a, b, c) + wp.clamp(b, a, c) + wp.clamp(c, b, a) + wp.max(a, b) + wp.max(u) + wp.min(v)": [ANY],
+    "wp.frac(a * D(-7.0)) + (-c * D(5.0)) % (b + a) + (-a) ** D(2.0) + wp.smoothstep(b, c, a)": [ANY],
+    "wp.dot(w, wp.abs(u - v) + wp.max(u, v) + wp.min(u, w) + wp.lerp(u, v, a) + a / u + u / b + v * (m * m))": [ANY],
     "wp.ddot(n, polar(f))": FLAT,
     "volume(f)": FLAT + MIRRORED,
     "wp.ddot(n, rebuilt(f))": FLAT + MIRRORED,
@@ -247,6 +251,21 @@ def test_at_tiny_and_huge_scales(doubles, floats, row):
 
 def test_every_builtin_that_is_vouched_for_has_a_row():
     assert SMOOTH - set(re.findall(r"wp\.(\w+)", " ".join([*ROWS, *FLOAT_ROWS, HELPERS]))) == set()
+
+
+def test_plasticity_in_a_loop_from_rest():
+    body = """
+        i = wp.tid()
+        F, U, V, s = inputs.x[i], wp.mat33d(), wp.mat33d(), wp.vec3d()
+        for k in range(inputs.x.shape[0]):
+            svd3(F, U, V=V, sigma=s)
+            for axis in range(3):
+                s[axis] = wp.clamp(s[axis] * s[axis], wp.float64(0.9), wp.float64(1.1))
+            F = U * wp.diag(s) * wp.transpose(V)
+        outputs.y[i] = F[0, 1] + wp.inverse(a=F)[2, 2]
+    """
+    node = kernel(body, "from warp import svd3", inputs={"x": "mat33d[]"}, outputs={"y": "double[]"})
+    assert_agrees(with_loss("k.y", k=node), {"k.x": np.array([np.eye(3), np.diag([1, 1, 1.04])])}, tolerance=1e-5)
 
 
 def test_factors_that_another_node_combines_are_refused_only_where_values_repeat():

@@ -4,7 +4,7 @@ Warp's have absolute epsilons, square their entries, and stop after a fixed numb
 that one text serves every precision. They have no adjoints: `adjoint.derivatives` adds those.
 """
 
-# mypy: disable-error-code="valid-type"
+# mypy: disable-error-code="attr-defined, misc, no-untyped-def, untyped-decorator, valid-type"
 
 from typing import Any
 
@@ -178,28 +178,28 @@ def _eig3(given: Any, vectors: wp.uint64, values: wp.uint64) -> None: ...
 
 
 @wp.func
-def svd3(A: Matrix3):  # type: ignore[no-untyped-def]
+def svd3(A: Matrix3):
     U, s, V = type(A)(), wp.types.vector(length=3, dtype=A.dtype), type(A)()
     _svd3(A, wp.address_of(U), wp.address_of(s), wp.address_of(V))
     return U, s, V
 
 
 @wp.func
-def svd2(A: Matrix2):  # type: ignore[no-untyped-def]
+def svd2(A: Matrix2):
     U, s, V = type(A)(), wp.types.vector(length=2, dtype=A.dtype), type(A)()
     _svd2(A, wp.address_of(U), wp.address_of(s), wp.address_of(V))
     return U, s, V
 
 
 @wp.func
-def qr3(A: Matrix3):  # type: ignore[no-untyped-def]
+def qr3(A: Matrix3):
     Q, R = type(A)(), type(A)()
     _qr3(A, wp.address_of(Q), wp.address_of(R))
     return Q, R
 
 
 @wp.func
-def eig3(A: Matrix3):  # type: ignore[no-untyped-def]
+def eig3(A: Matrix3):
     Q, d = type(A)(), wp.types.vector(length=3, dtype=A.dtype)
     _eig3(A, wp.address_of(Q), wp.address_of(d))
     return Q, d

@@ -3,7 +3,7 @@
 Each decomposition is its constant value, plus its differential in a change of the argument that is zero.
 """
 
-# mypy: disable-error-code="no-untyped-def, valid-type"
+# mypy: disable-error-code="no-untyped-def, no-any-return, untyped-decorator"
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from kernelgraph.compiler.device import decompositions
 
 # What to do about equal singular values or eigenvalues. Their vectors have no derivative, but products of them may.
 JOINTLY = 0  # The vectors are not used, or only as U V^T, which does not change when they turn together.
-AS_THEY_ARE = 1  # The values are also the function's results, and so must not move.
+AS_THEY_ARE = 1  # No gradient passes through them, or they are also an ordinary run's results.
 APART = 2  # Move the values apart. The adjoint of U f(s) V^T then holds the divided difference of f that it needs.
 REFUSED = 3  # The vectors go to another kernel, whose adjoint cannot see the values apart. The gradient is NaN.
 

@@ -1,5 +1,7 @@
 """Angles from a quaternion at gimbal lock, where Warp's are made of rounding errors and give another rotation."""
 
+# mypy: disable-error-code="no-any-return, untyped-decorator"
+
 import warp as wp
 
 

@@ -3,7 +3,7 @@
 Each scales its argument by a power of two, which rounds nothing, so ordinary arguments give Warp's own results.
 """
 
-# mypy: disable-error-code="empty-body, no-redef, valid-type"
+# mypy: disable-error-code="empty-body, no-redef, valid-type, no-any-return, untyped-decorator"
 
 from typing import Any
 

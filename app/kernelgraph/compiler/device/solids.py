@@ -4,7 +4,7 @@ The copy has the same faces in the same order, some with their first two corners
 gradient of the mesh's indices, which whole numbers have no other use for.
 """
 
-# mypy: disable-error-code="empty-body, valid-type"
+# mypy: disable-error-code="empty-body, valid-type, no-any-return, untyped-decorator"
 
 import warp as wp
 

@@ -13,7 +13,7 @@ _VECTORS = {"svd2": (0, 2), "svd3": (0, 2), "eig3": (0,), "quat_to_axis_angle": 
 
 
 def supply(function: Function, names: Names, has_gradient: Callable[[ast.expr, Function], bool] | None) -> None:
-    """`has_gradient` says whether an array does. It is None where the function's values count too, and so must stay."""
+    """`has_gradient` says that of an expression. It is None where the function's values count too, and must stay."""
     body = _Body(function, names)
     stores = (each for each in body.assignments if isinstance(each.targets[0], ast.Subscript))
     stored = {each.value for each in stores if has_gradient and has_gradient(each.targets[0], function)}
@@ -26,7 +26,8 @@ def supply(function: Function, names: Names, has_gradient: Callable[[ast.expr, F
             return node
         if name in _VECTORS:
             equals = uses.get(node, "APART")
-            equals = equals if has_gradient or equals == "JOINTLY" else "AS_THEY_ARE"
+            if equals != "JOINTLY" and not (has_gradient and has_gradient(node, function)):
+                equals = "AS_THEY_ARE"
             node.args.insert(0, expression(f"{_MODULE}.{equals}", node.lineno))
         if name in (*_VECTORS, "qr3", "quat_slerp"):
             node.func = expression(f"{_MODULE}.{name}", node.lineno)
@@ -79,10 +80,10 @@ class _Body:
             match self._value(angle, node.lineno):
                 case ast.Call(_, [vector]) as call if self._called(call) in ("length", "norm_l2"):
                     return cloned(vector) if ast.dump(vector) == ast.dump(axis.args[0]) else None
-                case ast.BinOp(a, ast.Mult() | ast.Div() as operator, b) if vector := without_length(a):
-                    return ast.copy_location(ast.BinOp(vector, operator, cloned(b)), node)
-                case ast.BinOp(a, ast.Mult() as operator, b) if vector := without_length(b):
-                    return ast.copy_location(ast.BinOp(vector, operator, cloned(a)), node)
+                case ast.BinOp(a, ast.Mult() | ast.Div() as operator, b) if left := without_length(a):
+                    return ast.copy_location(ast.BinOp(left, operator, cloned(b)), node)
+                case ast.BinOp(a, ast.Mult() as operator, b) if right := without_length(b):
+                    return ast.copy_location(ast.BinOp(right, operator, cloned(a)), node)
             return None
 
         return without_length(node.args[1])

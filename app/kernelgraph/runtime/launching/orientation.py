@@ -95,7 +95,7 @@ def _occurs_oddly(ordered: Array) -> Array:
 
 def _triple(a: Array, b: Array, c: Array) -> Array:
     """The first axis holds x, y and z."""
-    return sum(a[k] * (b[k - 2] * c[k - 1] - b[k - 1] * c[k - 2]) for k in range(3))  # type: ignore[return-value]
+    return np.asarray(sum(a[k] * (b[k - 2] * c[k - 1] - b[k - 1] * c[k - 2]) for k in range(3)))
 
 
 def _is_nearly_closed_and_inward(corners: Array) -> bool:
