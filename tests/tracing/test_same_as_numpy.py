@@ -239,6 +239,13 @@ def test_a_shape_that_makes_no_sense_is_an_error(shape):
         kg.Runner(graph_of(x=typed("float[]", [1.0]) | {"shape": shape}, y=output("x.value"))).run()
 
 
+def test_a_model_rounds_no_large_integer():
+    x = np.array([[2**61 + 1, 2**60 + 3, -7], [-(2**62) - 1, 3**20, 3**15]])
+    check(lambda x: (x.sum(), x.sum(0), x[:, 2].prod(), x[:, 2:].prod(0)), [x], ways=("onnx",))
+    with pytest.raises(Exception, match="may be rounded"):
+        in_onnxruntime(kg.jit(lambda x: x[1, 1:].prod()).to_onnx(x), x)
+
+
 def to_onnx(graph):
     return onnx.model(graph, onnx.OPSET, "f")
 

@@ -12,6 +12,7 @@ from kernelgraph.model.errors import InputError
 
 Components: TypeAlias = tuple[int, ...]
 _INT = np.dtype(np.int32)
+_PART = 2**21
 
 
 def fixed(tensor: Tensor, port: str) -> Any:
@@ -49,14 +50,19 @@ def lengths(x: Tensor, axes: Any) -> Tensor:
     return x.apply("Shape", dtype=INT64).apply("Gather", axes, rank=np.ndim(axes))
 
 
+def _unless(x: Tensor, faults: Tensor, reason: str) -> Tensor:
+    """The same tensor, but the model fails if any fault is true. ONNX has no assertion, so a Reshape does that."""
+    count = reduced("ReduceSum", faults.cast(INT64), list(range(faults.rank)))
+    subject, x.writer.subject = x.writer.subject, f"{x.writer.subject}: {reason}"  # the error shows the name
+    one = _list(x, 1).apply("Reshape", _row(count + 1))
+    x.writer.subject = subject
+    return x.apply("Expand", one) if x.rank else x.apply("Expand", one, rank=1).apply("Squeeze", rank=0, axes=[0])
+
+
 def with_lengths(x: Tensor, wanted: Sequence[int | None]) -> Tensor:
-    """The same tensor, but the model fails unless it has these lengths. ONNX has no assertion, so Reshape checks."""
     for axis, length in enumerate(wanted):
         if length is not None:
-            # One element fits the shape [1] only, and any other length makes that 2.
-            size = differs(lengths(x, [axis]), length).cast(INT64) + 1
-            one = _list(x, 1).apply("Reshape", size)
-            x = x.apply("Expand", one) if x.rank else x
+            x = _unless(x, differs(lengths(x, axis), length), f"axis {axis} must have length {length}")
     return x
 
 
@@ -69,7 +75,20 @@ def _wide(x: Tensor) -> Tensor:
 
 
 def _sum(element: Components, x: Tensor, axes: Tensor) -> Tensor:
-    return reduced("ReduceSum", _wide(x), _axes(axes, x.rank - len(element)))
+    chosen = _axes(axes, x.rank - len(element))
+    if x.dtype != INT64:
+        return reduced("ReduceSum", _wide(x), chosen)
+    # ONNX Runtime adds integers as doubles, which hold the sums of their three parts exactly.
+    high = (upper := x / _PART) / _PART
+    top, middle, low = (reduced("ReduceSum", part, chosen) for part in (high, upper - high * _PART, x - upper * _PART))
+    return (top * _PART + middle) * _PART + low
+
+
+def _product(element: Components, x: Tensor, axes: Tensor) -> Tensor:
+    result = reduced("ReduceProd", x, _axes(axes, x.rank))
+    if x.dtype != INT64:
+        return result
+    return _unless(result, abs(result.cast(DOUBLE)) >= 2.0**53, "a product of integers from 2^53 on may be rounded")
 
 
 def _mean(element: Components, x: Tensor, axes: Tensor) -> Tensor:
@@ -182,7 +201,7 @@ FORMS: dict[str, Callable[..., Any]] = {
     **{"take": _take, "gather": _take, "filter": _filter},
     **{name: functools.partial(_extreme, f"Reduce{name.title()}") for name in ("min", "max")},
     **{f"arg{name}": functools.partial(_position, f"Arg{name.title()}") for name in ("min", "max")},
-    "product": lambda element, x, axes: reduced("ReduceProd", x, _axes(axes, x.rank)),
+    "product": _product,
     "new_axis": lambda element, x, axis: x.with_axes(one_axis(axis, x.rank - len(element) + 1)),
     "matmul": lambda element, a, b: a.apply("MatMul", b),
     "matvec": lambda element, a, b: a.apply("MatMul", b, rank=1),
