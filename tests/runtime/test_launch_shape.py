@@ -43,3 +43,10 @@ def test_a_default_that_leaves_elements_out_is_refused(shape, words):
     assert words in failure(kernel(SCALE, **ports), WEIGHTS).message
     np.testing.assert_array_equal(run(kernel(SCALE, **ports, dim="x"), WEIGHTS)["y"], [2, 4, 6])
     assert run(kernel(SCALE, **ports, dim="w"), WEIGHTS)["y"][0] == 2
+
+
+def test_a_fill_says_what_the_rest_of_an_output_holds():
+    node = kernel(
+        "i = wp.tid()\noutputs.y[i] = inputs.x[i]", outputs={"y": {"type": "float[]", "shape": [2], "fill": 9}}
+    )
+    assert run(node, {"x": [1.0]})["y"].tolist() == [1, 9]

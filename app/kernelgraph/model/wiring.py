@@ -226,14 +226,15 @@ class Wiring:
         """Whether what was worked out from a node's old table holds for its new one."""
         new, spec = self.graph.nodes[name], self.specs[name]
         edited = {key for key in {*old, *new} if old.get(key) is not new.get(key)}
-        if "type" in edited:
-            return False
-        if edited - {"position"} and keys.of_node(name, new, spec, self.library) != self._bad_keys.get(name, []):
-            return False
-        if edited <= {"position", "code", "text", "size"}:
+        if edited <= {"position"}:
             return True
-        if not edited <= {"values", "nodes", "links"} or old.get("links") != new.get("links"):
+        keeps_ports = edited <= {"position", "code", "text", "size"}
+        if not (keeps_ports or edited <= {"values", "nodes", "links"}) or old.get("links") != new.get("links"):
             return False
+        if keys.of_node(name, new, spec, self.library) != self._bad_keys.get(name, []):
+            return False
+        if keeps_ports:
+            return True
         if name in self.problems or name in self.passes:
             return False
         linked = {port: self.output_type(source) for port, source in self.links[name].items()}
