@@ -109,7 +109,11 @@ def test_a_python_node_finds_a_module_beside_the_graph_with_no_import_statement(
     script = "import importlib\ndef compute(inputs, outputs):\n outputs.y = importlib.import_module('plugin').NUMBER"
     graph = graph_of(p={"type": "python", "code": script, "outputs": {"y": "float"}}, y=output("p.y"))
     graph.save(tmp_path / "g.kgraph")
-    assert kg.Runner(kg.load(tmp_path / "g.kgraph")).run()["y"] == 3
+    (tmp_path / "unrelated.py").write_bytes(b"# caf\xe9")
+    runner = kg.Runner(kg.load(tmp_path / "g.kgraph"))
+    assert runner.run()["y"] == 3
+    (tmp_path / "plugin.py").write_text("NUMBER = 40.0")
+    assert runner.run()["y"] == 40
 
 
 def test_each_change_takes_effect_on_a_warm_cache(tmp_path):

@@ -1,6 +1,7 @@
 """All the code of one kernel: its own, the graph's, and the modules beside the graph that it imports."""
 
 import ast
+import contextlib
 import functools
 import re
 import warnings
@@ -8,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelgraph.model.errors import GRAPH_CODE, NodeError
-from kernelgraph.model.imports import NEVER_LOCAL, imported_names
+from kernelgraph.model.errors import GRAPH_CODE, InputError, NodeError
+from kernelgraph.model.imports import NEVER_LOCAL, LocalModules, imported_names, imports_by_computed_name
 
 NODE_MODULE = "__node__"
 
@@ -69,6 +70,11 @@ def gather(own: str, shared: str, folder: Path, read: Callable[[Path], str | Non
         more_modules, more_packages = _follow(packages, folder, read)
         packages = [text for text in (*more_modules.values(), *more_packages) if text not in texts]
         texts += packages
+    if any(map(imports_by_computed_name, (own, shared, *modules.values(), *texts))):
+        found = LocalModules([own, shared], folder).files
+        for file in (file for name in found if name not in modules for file in found[name] if file.suffix == ".py"):
+            with contextlib.suppress(InputError):  # it may have nothing to do with the graph
+                texts.append(read(file) or "")
     return Sources(own, shared, tuple(modules.items()), tuple(texts), folder if modules or texts else None)
 
 
