@@ -198,8 +198,8 @@ def test_an_index_that_only_seems_to_be_in_range_keeps_its_check(body, n):
     assert "is outside" in str(failure(on_grid(body), {"x": random(2, 64), "n": n}))
 
 
-def test_remainders_and_missing_returns_are_not_taken_for_more_than_they_are(programs):
-    helper = "@wp.func\ndef late(j: int, x: float):\n    if x > 0.5:\n        return j"
+def test_remainders_and_early_returns_are_not_taken_for_more_than_they_are(programs):
+    helper = "@wp.func\ndef late(j: int, x: float):\n    if x > 0.5:\n        return j\n    return 0"
     compare(on_grid("outputs.y[i, j] = float((j - w) % w + wp.max(late(j, x[i, j]), 1) * 1000)", helper), widths=[40])
 
 

@@ -42,6 +42,8 @@ SPLIT = [
     "if i % 3 == 0:\n    return\noutputs.y[i + 1] = 1.0",
     "outputs.m[i, i % 2] = float(i)\nrow = outputs.m[i]\nrow[0] += 1.0",
     "k = i\ni = 2 * k\noutputs.y[i] = 1.0",
+]
+SCATTERS = [
     "wp.atomic_add(outputs.y, i % 4, 1.0)\noutputs.y[5] -= 2.0",
     "wp.atomic_max(outputs.y, i % 4, inputs.x[i])\noutputs.m[0, i % 2] += 1.0",
 ]
@@ -86,6 +88,14 @@ def run_both_ways(node, values):
 @pytest.mark.parametrize("body", SPLIT)
 def test_own_elements_are_split(body):
     assert run_both_ways(node_for(body), {"x": random(SIZE)}) == "up to 4 cores"
+
+
+@pytest.mark.parametrize("body", SCATTERS)
+def test_a_scatter_is_split_only_if_its_output_is_small_and_says_which(body):
+    node = node_for(body)
+    assert run_both_ways(node, {"x": random(SIZE)}).startswith("one core: each core would need its own copy")
+    node["outputs"] = {"y": {"type": "float[]", "shape": [8]}, "m": {"type": "float[,]", "shape": [1, 2]}}
+    assert run_both_ways(node, {"x": random(SIZE)}) == "up to 4 cores"
 
 
 @pytest.mark.parametrize("body", ONE_CORE)

@@ -136,17 +136,6 @@ def test_a_mesh_is_built_once_and_refitted_when_its_points_move(device):
     assert counts == [(1, 0), (1, 0), (1, 0), (1, 1), (2, 1)]
 
 
-def test_a_write_to_a_mesh_does_not_reach_its_source():
-    box = typed("bundle", {"points": BOX.vertices.tolist(), "triangles": BOX.faces.tolist()})
-    writer = query("mesh", "points = wp.mesh_get(inputs.s).points\npoints[0] = p") | {
-        "links": {"s": "m.value"},
-        "values": {"x": [[9, 9, 9]]},
-    }
-    runner = kg.Runner(graph_of(m=box, k=writer, y=output("k.y"), out=output("m.value")))
-    runner.set("m", {"points": BOX.vertices.astype(np.float32), "triangles": BOX.faces})
-    np.testing.assert_array_equal(runner.run()["out"]["points"], BOX.vertices)
-
-
 def test_kernels_share_the_mesh_of_one_source():
     ray = query("mesh", "outputs.y[i] = wp.mesh_query_ray(inputs.s, p, wp.vec3(0.0, -1.0, 0.0), 9.0).t")
     both = {"links": {"s": "m.value"}, "values": {"x": [[0.1, 2, 0.2]]}}

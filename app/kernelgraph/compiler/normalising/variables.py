@@ -6,7 +6,7 @@ Warp gives such a variable whatever its last assignment in the source left, whet
 import ast
 
 from kernelgraph.compiler.normalising.context import WARP, Context
-from kernelgraph.compiler.passes.checks import REQUIRE
+from kernelgraph.compiler.passes.checks import requirement
 from kernelgraph.compiler.reading.definitions import Definitions, Loop
 from kernelgraph.compiler.reading.flow import always_returns, walk
 from kernelgraph.compiler.reading.names import STRUCT, Function
@@ -25,7 +25,7 @@ def normalise_variables(function: Function, context: Context, checked: bool) -> 
         before: list[ast.stmt] = []
         for use in {use.id: use for use in variables if use in doubtful}.values():
             message = f"'{use.id}' is read here, but nothing has set it; give it a value before the if or the loop"
-            before += statements(f"{REQUIRE}({flags[use.id]}, {message!r})", use.lineno)
+            before += requirement(flags[use.id], message, use.lineno)
         stored = [flags[name.id] for name in variables if name.id in flags and isinstance(name.ctx, ast.Store)]
         after = statements("\n".join(f"{flag} = {WARP}.bool(True)" for flag in stored), node.lineno)
         if isinstance(node, ast.For):
@@ -52,7 +52,7 @@ def _require_result(function: Function, context: Context) -> None:
     returns = [node for node in walk(*body) if isinstance(node, ast.Return) and node.value]
     if returns and not function.is_kernel and not always_returns(body):
         message = f"{function.tree.name} reached its end without returning a value; add a return after this"
-        body += statements(f"{REQUIRE}(False, {message!r})", body[-1].lineno)
+        body += requirement("False", message, body[-1].lineno)
         context.has_changed = True
 
 

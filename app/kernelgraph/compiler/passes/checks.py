@@ -11,7 +11,6 @@ from kernelgraph.compiler.reading.syntax import PREFIX, chain, cloned, expressio
 from kernelgraph.compiler.reading.types import Types, WarpType
 
 CHECKS = f"{PREFIX}checks"
-REQUIRE = f"{CHECKS}.require"  # not a function, but a statement for this pass: a test, and the message if it fails
 ASSERTION = "assertion failed: "
 REPORT_KERNEL = f"{PREFIX}report"
 REPORT = f"""
@@ -60,6 +59,11 @@ def insert_checks(
     for function in names.functions:
         guard = (_AttributeGuard if attributes_only else _Guard)(function, names, analysis, types, sites)
         function.tree.body = guard.visit(ast.Module(function.tree.body, [])).body
+
+
+def requirement(test: str, message: str, line: int) -> list[ast.stmt]:
+    """An assertion of the compiler's own, whose message is given as it is."""
+    return statements(f"assert {test}, {PREFIX + message!r}", line)
 
 
 def remove_checks(trees: Iterable[ast.Module]) -> None:
@@ -127,17 +131,9 @@ class _AttributeGuard(ast.NodeTransformer):
 
 class _Guard(_AttributeGuard):
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        said = node.msg.value if isinstance(node.msg, ast.Constant) else ast.unparse(node.test)
-        return self.requirement(self.visit(node.test), f"{ASSERTION}{said!s}", node.lineno)
-
-    def visit_Expr(self, node: ast.Expr) -> ast.AST:
-        match node.value:
-            case ast.Call(callee, [test, ast.Constant(str(message))]) if ast.unparse(callee) == REQUIRE:
-                return self.requirement(test, message, node.lineno)
-        return self.generic_visit(node)
-
-    def requirement(self, test: ast.expr, message: str, line: int) -> ast.stmt:
-        return statements(f"if not TEST: {CHECKS}.fail({self.site(Site(line, message))})", line, TEST=test)[0]
+        said = str(node.msg.value) if isinstance(node.msg, ast.Constant) else ast.unparse(node.test)
+        site = self.site(Site(node.lineno, said.removeprefix(PREFIX) if said.startswith(PREFIX) else ASSERTION + said))
+        return statements(f"if not TEST: {CHECKS}.fail({site})", node.lineno, TEST=self.visit(node.test))[0]
 
     def visit_While(self, node: ast.While) -> ast.AST:
         # After a fault the values are wrong, and a loop that waits for the right one would never end.
