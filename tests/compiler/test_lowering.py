@@ -190,9 +190,9 @@ def test_a_fault_among_the_lanes_is_found_and_ends_the_loop(programs):
     [
         ("for k in range(inputs.n + inputs.n, w):\n    outputs.y[i, j] += x[i, k]\n    break", 2**30 + 5),
         ("outputs.y[i, j] = x[i, wp.min(wp.max(int(x[i, j]) + inputs.n, 0) + 9, w - 1)]", 2**31 - 1),
-        ("a, b = j, i\nfor k in range(inputs.n):\n    a += 1000000\noutputs.y[i, j] = x[i, j]", 2),
+        ("a, b = j, i\nfor k in range(inputs.n):\n    a += 1000000\noutputs.y[i, j] = x[i, a]", 2),
     ],
-    ids=["a range that overflows", "a sum that overflows", "two names for one variable"],
+    ids=["a range that overflows", "a sum that overflows", "a copy that a loop changes"],
 )
 def test_an_index_that_only_seems_to_be_in_range_keeps_its_check(body, n):
     assert "is outside" in str(failure(on_grid(body), {"x": random(2, 64), "n": n}))
