@@ -167,6 +167,6 @@ def test_the_replacements_compile_for_cuda(tmp_path):
     outputs.s[i][0] = wp.float64(wp.mesh_query_point_sign_normal(inputs.mesh, wp.vec3(), 1.0).sign)
     outputs.s[i][1] = wp.float64(wp.mesh_query_point(inputs.mesh, wp.vec3(), 1.0).sign)
     """
-    inputs = {"a": "mat33d[]", "mesh": "mesh"}
+    inputs = {name: {"type": kind, "optional": True} for name, kind in (("a", "mat33d[]"), ("mesh", "mesh"))}
     node = kernel(DECOMPOSE + queries, TYPES.format("float32"), inputs=inputs, outputs=RESULTS)
     assert "no problems" in Shell(tmp_path)("check g.kgraph --device cuda", graph_of(k=node))

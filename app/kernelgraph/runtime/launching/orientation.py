@@ -90,7 +90,7 @@ def _edges(triangles: Array) -> tuple[Array, Array, Array]:
 def _occurs_oddly(ordered: Array) -> Array:
     """Where each run of an odd number of equal keys starts."""
     starts = np.flatnonzero(np.diff(ordered, prepend=-1))
-    return starts[np.diff(starts, append=len(ordered)) % 2 == 1]
+    return starts.compress(np.diff(starts, append=len(ordered)) % 2 == 1)
 
 
 def _triple(a: Array, b: Array, c: Array) -> Array:
