@@ -133,7 +133,7 @@ def test_annotations_with_bad_keys_are_drawn(open_window):
     user = open_window(graph_of(n={"type": "note"} | bad, b={"type": "backdrop"} | bad, clock={"type": "time"}))
     for name in "nb":
         user.document.select([name])
-        assert user.pixels(user.canvas).std() > 0 and not user.inspector.error.isVisible()
+        assert user.pixels(user.canvas).std() > 0 and "belongs on" in user.inspector.error.text()
     assert user.item("b").width == 20_000 and not user.canvas.all_pipes()
 
 

@@ -63,10 +63,11 @@ def _homes() -> dict[str, str]:
     for table, keys in _SETTINGS.items():
         for key in keys:
             homes.setdefault(key, []).append(f"in [{table}]")
+    usual = dict.fromkeys(_COMPUTING, "on a node") | dict.fromkeys(["values", "links"], "on a node with inputs")
+    usual["bypass"] = "on a node that computes"
     for key in dict.fromkeys(key for keys in _NODES.values() for key in keys):
         titles = [CORE[kind].title for kind, keys in _NODES.items() if key in keys]
-        where = "on a node that computes" if key == "bypass" else "on a node"
-        homes.setdefault(key, []).append(where if key in _COMPUTING else f"on {' or '.join(titles)} nodes")
+        homes.setdefault(key, []).append(usual.get(key, f"on {' or '.join(titles)} nodes"))
     for (kind, side), keys in _PORTS.items():
         for key in keys if kind == "kernel" else ():
             homes.setdefault(key, []).append(f"among the options of a kernel's {side[:-1]}")
