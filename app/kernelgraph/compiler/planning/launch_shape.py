@@ -53,19 +53,16 @@ def _thread_indices(sources: Sources) -> list[tuple[int, int]]:
     return sorted(found.values())
 
 
-def check_default_dim(array: str, facts: Facts, inputs: Mapping[str, Shaped], outputs: Mapping[str, Shaped]) -> None:
-    """Refuses a default that leaves out part of an array in which each thread has its own element.
+def check_default_dim(array: str, facts: Facts, inputs: Mapping[str, Shaped]) -> None:
+    """Refuses a default that leaves out part of an input in which each thread has its own element.
 
     If the first array is itself used that way, a longer input is meant to be read in part.
     """
     dim, used = inputs[array].shape, facts.own & facts.touched
-    for side, values in (("output", outputs), ("input", {} if f"inputs.{array}" in used else inputs)):
-        for name, value in values.items():
-            if value.shape == dim or f"{side}s.{name}" not in used:
-                continue
-            if any(size > threads for size, threads in zip(value.shape, dim, strict=True)):
-                meant = next((f'"{n}"' for n, other in inputs.items() if other.shape == value.shape), list(value.shape))
-                raise InputError(
-                    f"the launch shape is that of the first array input, '{array}' {dim}, so no thread reaches the "
-                    f"rest of {side} '{name}' {value.shape}; set dim = {meant}, or dim = \"{array}\" if that is meant"
-                )
+    for name, value in () if f"inputs.{array}" in used else inputs.items():
+        is_own = not used.isdisjoint([f"inputs.{name}", f"outputs.{name}"]) and len(value.shape) == len(dim)
+        if is_own and any(size > threads for size, threads in zip(value.shape, dim, strict=True)):
+            raise InputError(
+                f"the launch shape is that of the first array input, '{array}' {dim}, so no thread reaches the "
+                f"rest of '{name}' {value.shape}; set dim = \"{name}\", or dim = \"{array}\" if that is meant"
+            )

@@ -211,8 +211,7 @@ def outputs_of(
             is_overwritten = port in facts.overwritten and shape == dim and not kernel.block_dim
             outputs[name] = Blank(output.type, shape, None if is_overwritten else first)
     if kernel.default_dim:
-        unfilled = {name: outputs[name] for name, output in kernel.outputs.items() if output.fill is None}
-        check_default_dim(kernel.default_dim, facts, inputs, unfilled)
+        check_default_dim(kernel.default_dim, facts, inputs)
     return outputs
 
 
