@@ -19,8 +19,8 @@ from pytestqt.qt_compat import qt_api
 from pytestqt.qtbot import QtBot
 
 from kernelgraph.editor import application, theme
-from kernelgraph.editor.commanding import shortcuts
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.commands import shortcuts
+from kernelgraph.editor.files import storage
 from kernelgraph.editor.welcome import THUMBNAIL_SIZE, THUMBNAILS
 from kernelgraph.editor.window import Window
 

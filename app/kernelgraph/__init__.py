@@ -8,9 +8,9 @@ from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, load, loads
 
 if TYPE_CHECKING:
+    from kernelgraph.frontends.jit.function import jit
     from kernelgraph.runtime.packaging.package import load_package
     from kernelgraph.runtime.runner import Runner
-    from kernelgraph.tracing.function import jit
 
 __all__ = [
     "Builder",
@@ -40,7 +40,7 @@ def __getattr__(name: str) -> Any:
 
         return load_package
     if name == "jit":
-        from kernelgraph.tracing.function import jit
+        from kernelgraph.frontends.jit.function import jit
 
         return jit
     raise AttributeError(f"module 'kernelgraph' has no attribute {name!r}")

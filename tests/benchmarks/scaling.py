@@ -18,7 +18,7 @@ import kernelgraph as kg
 from kernelgraph.model import examples
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
-from kernelgraph.worker.playing.live import Live
+from kernelgraph.worker.playback.live import Live
 from kernelgraph.worker.protocol.messages import Evaluate, Job
 from kernelgraph.worker.protocol.views import View
 

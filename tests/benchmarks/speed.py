@@ -115,8 +115,8 @@ class Report:
 
     def target(self, title, value, least=0.0, most=np.inf):
         wanted = f"at least {least}" if least else f"at most {most}" if most < np.inf else ""
-        verdict = "met" if least <= value <= most else "MISSED"
-        self.targets.append((title, f"{value:.2f}", wanted, wanted and verdict))
+        comparison = "met" if least <= value <= most else "MISSED"
+        self.targets.append((title, f"{value:.2f}", wanted, wanted and comparison))
 
     def against_warp(self, case, values, peers=None):
         def load(name):

@@ -1,10 +1,10 @@
 """Graphs that grow in each way that a graph can, and all that a user does to one. `size` is about its nodes."""
 
 import kernelgraph as kg
-from kernelgraph.compiler.planning.plan import Plan
+from kernelgraph.compiler.graph.plan import Plan
 from kernelgraph.model.editing import edits, grouping, joining
+from kernelgraph.model.layout import arranging
 from kernelgraph.model.library import installed
-from kernelgraph.model.placement import layout
 from kernelgraph.model.wiring import Wiring
 
 START = 'format = 1\n[nodes.n0]\ntype = "input"\ndata = "float[]"\nvalues = { value = [0, 1] }\n'
@@ -89,7 +89,7 @@ def actions(text):
         "run": lambda: kg.Runner(graph, device="cpu").run(),
         "edit": lambda: Plan(edits.rename_node(edited, "n0", "start"), library, plan),
         "save": pasted.dumps,
-        "layout": lambda: layout.arrange(wiring, layout.boxes(wiring), graph.nodes),
+        "layout": lambda: arranging.arrange(wiring, arranging.boxes(wiring), graph.nodes),
         "group": lambda: grouping.group_nodes(wiring, members, "whole"),
         "ungroup": lambda: grouping.ungroup(grouped, "whole"),
         "dissolve": lambda: joining.dissolve(wiring, names[1:-1]),

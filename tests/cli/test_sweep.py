@@ -16,13 +16,13 @@ from PIL import Image
 
 import kernelgraph as kg
 from kernelgraph.cli.sweep_folder import SweepFolder
-from kernelgraph.compiler.planning.plan import Plan
+from kernelgraph.compiler.graph.plan import Plan
 from kernelgraph.model.editing import edits
 from kernelgraph.model.variations import Grid, parse
 from kernelgraph.worker.protocol.messages import Job
 from kernelgraph.worker.protocol.sweeps import Outcome, Sweep
-from kernelgraph.worker.sweeping.belongings import Belongings
-from kernelgraph.worker.sweeping.conductor import conduct
+from kernelgraph.worker.sweep.assets import Assets
+from kernelgraph.worker.sweep.coordinator import coordinate
 from shell import Shell, posix_only, wait_for
 from support import graph_of, kernel, output, typed
 
@@ -164,7 +164,7 @@ def key_of(graph, vary="n=1,2", settings=(), **options):
         raise Begins(begun.key)
 
     with pytest.raises(Begins) as caught:
-        conduct(Sweep(Job(graph, settings), Grid([*map(parse, vary.split())]), **{"frames": 1} | options), hear)
+        coordinate(Sweep(Job(graph, settings), Grid([*map(parse, vary.split())]), **{"frames": 1} | options), hear)
     return str(caught.value)
 
 
@@ -192,11 +192,11 @@ def test_what_changes_the_key_and_what_is_refused_at_once(tmp_path):
 
 def test_results_are_never_mixed_with_others(tmp_path):
     held(tmp_path).save(tmp_path / "g.kgraph")
-    belongings = Belongings(Plan(kg.load(tmp_path / "g.kgraph"), {}), 1, [])
-    belongings.check_unchanged()
+    assets = Assets(Plan(kg.load(tmp_path / "g.kgraph"), {}), 1, [])
+    assets.check_unchanged()
     (tmp_path / "helper.py").write_text("GAIN = 30")
     with pytest.raises(kg.Error, match=r"helper\.py: this file changed during the sweep"):
-        belongings.check_unchanged()
+        assets.check_unchanged()
 
     grid, (first, second) = Grid([parse("n=1")]), (SweepFolder(tmp_path / "o") for _ in range(2))
     first.begin("one key", grid, restart=False)

@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QApplication
 
 from driver import Driver
 from kernelgraph.editor import application
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.files import storage
 from kernelgraph.editor.window import Window
 
 

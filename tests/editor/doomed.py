@@ -8,7 +8,7 @@ from PySide6.QtTest import QTest
 
 import kernelgraph as kg
 from kernelgraph.editor import application
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.files import storage
 from kernelgraph.model.editing import edits
 
 folder = Path(sys.argv[1])

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QMessageBox
 import kernelgraph as kg
 from kernelgraph.editor.canvas import personal
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.saving import drafts, storage
+from kernelgraph.editor.files import drafts, storage
 from kernelgraph.model.editing import edits
 from kernelgraph.model.graph import blank
 from support import graph_of, kernel, output

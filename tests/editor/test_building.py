@@ -145,7 +145,7 @@ def test_the_node_that_makes_a_nan_is_marked(open_window):
     def warning_pixels():
         return (user.pixels(user.canvas) == theme.color("warning").getRgb()[:3]).all(axis=-1).sum()
 
-    user.until(lambda: user.item("after").glance and user.item("root").is_marked)
+    user.until(lambda: user.item("after").thumbnail and user.item("root").is_marked)
     assert [name for name in user.nodes if user.item(name).is_marked] == ["root"] and warning_pixels() > 500
     assert "1 NaN" in tip(user, user.header("after")) and "start here" in tip(user, user.header("root"))
     user.document.edit("Mend", lambda graph: edits.set_value(graph, "x", "value", [4, 1]))

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QApplication, QLabel
 import kernelgraph as kg
 from driver import Driver
 from kernelgraph.editor import application, theme, welcome
-from kernelgraph.editor.commanding import actions, shortcuts
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.commands import actions, shortcuts
+from kernelgraph.editor.files import storage
 from kernelgraph.model import examples
 from support import graph_of, typed
 

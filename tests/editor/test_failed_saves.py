@@ -16,10 +16,10 @@ from PySide6.QtWidgets import QMessageBox
 import kernelgraph as kg
 from driver import Driver
 from kernelgraph.editor.canvas import personal
-from kernelgraph.editor.saving import drafts, storage
+from kernelgraph.editor.files import drafts, storage
 from kernelgraph.editor.window import Window
 from kernelgraph.model.editing import edits
-from kernelgraph.model.storage import disk, leftovers
+from kernelgraph.model.storage import disk, temp_files
 from support import graph_of, typed
 
 resource = pytest.importorskip("resource")
@@ -217,7 +217,7 @@ def test_the_draft_of_a_graph_at_the_size_limit_is_recovered(monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux hides processes")
 def test_another_users_draft_stays_where_processes_are_hidden(tmp_path, monkeypatch):
-    (theirs := tmp_path / f".{leftovers.new_name()}.tmp").touch()
+    (theirs := tmp_path / f".{temp_files.new_name()}.tmp").touch()
     (tmp_path / "proc" / "1").mkdir(parents=True)
     with monkeypatch.context() as patch:
         patch.setattr(psutil, "PROCFS_PATH", str(tmp_path / "proc"))  # as with the mount option hidepid

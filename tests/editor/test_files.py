@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMessageBox
 import kernelgraph as kg
 from driver import Driver, named
 from kernelgraph.editor import application
-from kernelgraph.editor.saving import drafts, storage
+from kernelgraph.editor.files import drafts, storage
 from kernelgraph.editor.window import Window
 from kernelgraph.model.editing import edits
 from support import DOUBLE, graph_of, kernel, typed

@@ -5,7 +5,7 @@ from PIL import Image
 
 import kernelgraph as kg
 import tutorial
-from kernelgraph.editor.commanding import shortcuts
+from kernelgraph.editor.commands import shortcuts
 from manual import run_commands
 from support import ROOT, random
 from tutorial import add_from

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QLineEdit
 
 import kernelgraph as kg
 from driver import named
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.files import storage
 from kernelgraph.model.editing import edits
 from support import CRASH, DOUBLE, code, graph_of, kernel, output, typed
 

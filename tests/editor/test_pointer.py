@@ -4,7 +4,7 @@ import numpy as np
 from PySide6.QtCore import QPoint
 
 import kernelgraph as kg
-from kernelgraph.editor.saving import drafts
+from kernelgraph.editor.files import drafts
 from kernelgraph.model.editing import edits
 from kernelgraph.worker.protocol.views import View
 from support import graph_of, output, per_frame, typed

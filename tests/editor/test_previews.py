@@ -9,8 +9,8 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
 from driver import LEFT, NO_KEYS, named
-from kernelgraph.editor.previews import opengl
-from kernelgraph.editor.previews.panel import Viewer
+from kernelgraph.editor.viewer import opengl
+from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.worker.protocol.views import View
 from support import graph_of, output, random
 
@@ -78,7 +78,7 @@ def test_images_volumes_arrows_and_where_nan_begins(open_window):
     # The canvas has thumbnails and port tips, and marks only the node that made the NaN.
     is_nan = photo[:4, :5, 0] < 0.5
     assert [name for name in user.nodes if user.item(name).is_marked] == ["root"]
-    assert all(user.session.glance(name).thumbnail is not None for name in user.nodes)
+    assert all(user.session.thumbnail(name).pixels is not None for name in user.nodes)
     user.hover(user.port("out", "twice.y") + QPoint(1, 0))
     user.hover(user.port("out", "twice.y"))
     user.until(QToolTip.isVisible)
@@ -321,7 +321,7 @@ def test_the_editor_exits_cleanly_while_opengl_is_drawing():
     script = """
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QGuiApplication
-from kernelgraph.editor.previews import opengl
+from kernelgraph.editor.viewer import opengl
 from kernelgraph.worker.protocol.scenes import Camera, ground
 
 application = QGuiApplication()

@@ -135,7 +135,7 @@ def check_file_and_run(user, path):
     user.settle()
     bare = edits.remove_nodes(saved, Wiring(saved, document.library).results.keys() & saved.nodes.keys())
     for name, spec in document.root_wiring.specs.items():
-        glance, status = user.session.glance(name), user.session.status(name)
+        thumbnail, status = user.session.thumbnail(name), user.session.status(name)
         for port in spec.outputs:
             values = None
             with contextlib.suppress(kg.Error):
@@ -143,7 +143,7 @@ def check_file_and_run(user, path):
             if status.error or status.waits_for:
                 assert values is None or spec.is_group, name
             elif values is not None and values.size:
-                assert glance.ports[port].range == (values.min(), values.max()), name
+                assert thumbnail.ports[port].range == (values.min(), values.max()), name
                 compared += 1
     return compared
 

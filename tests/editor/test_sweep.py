@@ -73,9 +73,9 @@ def test_a_sweep_is_set_up_stopped_run_and_applied(open_window):
     # Stop ends cases that never would, with all their processes.
     hands.fill(red.values, "0.75")
     hands.click(dialog.start)
-    conductor = psutil.Process(dialog.conductor.worker._process.pid)
-    app.until(lambda: conductor.children()[1:])  # besides its guard
-    processes = [conductor, *conductor.children()]
+    coordinator = psutil.Process(dialog.coordinator.worker._process.pid)
+    app.until(lambda: coordinator.children()[1:])  # besides its guard
+    processes = [coordinator, *coordinator.children()]
     hands.click(dialog.start)
     app.until(lambda: all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in processes))
 
@@ -105,9 +105,9 @@ def test_a_sweep_is_set_up_stopped_run_and_applied(open_window):
     # Code that is not trusted arrives while the dialog is open.
     app.document.edit("Paste", lambda graph: graph, is_trusted=False)
     hands.click(dialog.start)
-    assert not dialog.conductor.worker and "trust" in dialog.state.text()
+    assert not dialog.coordinator.worker and "trust" in dialog.state.text()
     app.document.approve()
     hands.click(dialog.start)
-    conductor = psutil.Process(dialog.conductor.worker._process.pid)
+    coordinator = psutil.Process(dialog.coordinator.worker._process.pid)
     hands.keys("Esc")
-    assert not dialog.isVisible() and not conductor.is_running()
+    assert not dialog.isVisible() and not coordinator.is_running()

@@ -11,9 +11,9 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 
 import kernelgraph as kg
 from kernelgraph.editor.canvas import personal
-from kernelgraph.editor.commanding import actions
+from kernelgraph.editor.commands import actions
 from kernelgraph.editor.export.dialog import ExportDialog
-from kernelgraph.editor.saving import drafts, storage
+from kernelgraph.editor.files import drafts, storage
 from kernelgraph.editor.sweep.dialog import SweepDialog
 from kernelgraph.model import examples
 from kernelgraph.model.editing import edits
@@ -81,7 +81,7 @@ def try_the_dialogs(user):
         actions.COMMANDS[id].run(user.window)
         dialog = user.window.findChild(kind)
         getattr(dialog, start).clicked.emit()
-        assert not (dialog.conductor.worker if id == "sweep" else dialog.task.request)
+        assert not (dialog.coordinator.worker if id == "sweep" else dialog.task.request)
         dialog.close()
     user.activate()
 

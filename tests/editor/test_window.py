@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 import kernelgraph as kg
-from kernelgraph.editor.running import holdups
+from kernelgraph.editor.session import watchdog
 from kernelgraph.model.editing import edits
 from support import DOUBLE, ENDLESS, code, graph_of, kernel, output
 
@@ -74,7 +74,7 @@ def test_changed_files_are_noticed(open_window, tmp_path):
 
 def test_mending_an_endless_loop_needs_no_stop(open_window, monkeypatch):
     user = open_window(graph_of(k=kernel(DOUBLE, values={"x": [1]})))
-    monkeypatch.setattr(holdups, "_STUCK_SECONDS", 1)
+    monkeypatch.setattr(watchdog, "_STUCK_SECONDS", 1)
     user.document.edit("Hang", lambda graph: edits.set_keys(graph, "k", code=code(ENDLESS)))
     user.until(lambda: user.session.running)
     user.keys("Ctrl+Z")

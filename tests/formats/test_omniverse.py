@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernelgraph as kg
-from kernelgraph.formats.omniverse import import_scene
+from kernelgraph.frontends.omniverse import import_scene
 
 SCENE = (Path(__file__).parents[1] / "fixtures/omniverse.usda").read_text()
 LIFT = """@wp.kernel
@@ -147,7 +147,7 @@ def test_importing_executes_nothing_and_needs_no_warp(tmp_path):
     (tmp_path / "scene.usda").write_text(SCENE.replace('"""@wp', "\"\"\"open('ran', 'w')\n@wp"))
     script = """if True:
         import pathlib, sys
-        from kernelgraph.formats.omniverse import import_scene
+        from kernelgraph.frontends.omniverse import import_scene
         graph, _ = import_scene(pathlib.Path("scene.usda"), None)
         print("warp" in sys.modules, graph.nodes["place"]["values"]["path"])"""
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)

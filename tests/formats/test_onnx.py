@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import kernelgraph as kg
-from kernelgraph.formats.onnx import model
+from kernelgraph.export.onnx import model
 from kernelgraph.model import formula
 from oracles.maths import FUNCTIONS, LOGIC, TERMS, mix, smoothstep
 from support import DOUBLE, graph_of, kernel, output, typed

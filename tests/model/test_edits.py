@@ -3,7 +3,7 @@ import pytest
 import kernelgraph as kg
 from kernelgraph.model.editing import attributes, edits, embedding
 from kernelgraph.model.editing.history import History
-from kernelgraph.model.placement import layout
+from kernelgraph.model.layout import arranging
 from kernelgraph.model.wiring import Wiring
 from support import DOUBLE, graph_of, kernel, output
 
@@ -125,7 +125,7 @@ def test_a_gesture_is_one_undo_step_and_a_save_ends_it(graph):
 
 
 def test_nodes_without_a_position_are_laid_out_in_order(graph):
-    places = layout.positions(Wiring(graph, {}))
+    places = arranging.positions(Wiring(graph, {}))
     assert places["x"][0] < places["k"][0] < places["result"][0]
 
 

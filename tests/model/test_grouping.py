@@ -8,8 +8,8 @@ import pytest
 
 import kernelgraph as kg
 from kernelgraph.model.editing import edits, embedding, grouping, inside
+from kernelgraph.model.layout import annotations
 from kernelgraph.model.library import installed
-from kernelgraph.model.placement import annotations
 from kernelgraph.model.wiring import Wiring
 from support import DOUBLE, code, graph_of, kernel, output, typed
 

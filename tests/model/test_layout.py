@@ -9,8 +9,8 @@ import pytest
 
 import kernelgraph as kg
 from kernelgraph.model.editing import attributes, edits, inside, joining
+from kernelgraph.model.layout import arranging
 from kernelgraph.model.library import installed
-from kernelgraph.model.placement import layout
 from kernelgraph.model.types import parse_type
 from kernelgraph.model.wiring import Wiring
 from support import DOUBLE, graph_of, kernel, output, typed
@@ -30,14 +30,14 @@ def test_any_graph_is_laid_out_from_left_to_right_with_its_backdrops(seed):
             "links": {p: s.replace("n0.result", "n0.value") for p, s in links.items()},
         }
     unplaced = wired(graph_of(**nodes))
-    places = layout.boxes(unplaced)
+    places = arranging.boxes(unplaced)
     assert all(places[s].right < places[n].x for n in nodes for s in unplaced.sources(n))
 
     frames = {f"b{k}": {"type": "backdrop", "size": [900 - 200 * k] * 2} for k in range(3)}
     spots = {name: (chance.randrange(1200), chance.randrange(1200)) for name in nodes | frames}
     scattered = wired(edits.move_nodes(graph_of(**nodes, **frames), spots))
-    before = layout.boxes(scattered)
-    after = layout.boxes(wired(layout.arrange(scattered, before, set(before))))
+    before = arranging.boxes(scattered)
+    after = arranging.boxes(wired(arranging.arrange(scattered, before, set(before))))
     for boxes in (places, after):
         assert not any(boxes[a].meets(boxes[b]) for a, b in itertools.combinations(nodes, 2))
     for name in nodes:

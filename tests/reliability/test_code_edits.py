@@ -14,7 +14,7 @@ from kernelgraph.model.editing import edits
 from kernelgraph.runtime.compiling import builds
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
-from kernelgraph.worker.playing.live import Live
+from kernelgraph.worker.playback.live import Live
 from kernelgraph.worker.protocol.messages import Evaluate, Job
 from kernelgraph.worker.protocol.views import View
 from support import code, graph_of, kernel, output

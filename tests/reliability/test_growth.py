@@ -9,8 +9,8 @@ import pytest
 import kernelgraph as kg
 from benchmarks import workloads
 from kernelgraph.model.cycles import cycles
+from kernelgraph.model.layout import arranging
 from kernelgraph.model.library import installed
-from kernelgraph.model.placement import layout
 from kernelgraph.model.wiring import Wiring
 
 
@@ -33,7 +33,7 @@ def test_a_chain_may_be_longer_than_pythons_stack():
     links = "".join(f'n{k + 1} = {{ type = "input", links.value = "n{k}.value" }}\n' for k in range(1500))
     graph = kg.loads(f'{workloads.START}[nodes]\n{links}y = {{ type = "output", links.value = "n1500.value" }}')
     assert kg.Runner(graph).run()["y"].tolist() == [0, 1]
-    assert len({x for x, _ in layout.positions(Wiring(graph, installed())).values()}) == len(graph.nodes)
+    assert len({x for x, _ in arranging.positions(Wiring(graph, installed())).values()}) == len(graph.nodes)
 
 
 def test_cycles_are_real_and_leave_none():

@@ -17,11 +17,11 @@ from generators.damage import WORDS, corrupted, misshapen, mistyped
 from kernelgraph import formats
 from kernelgraph.cli.info import info
 from kernelgraph.cli.options import parse_settings
-from kernelgraph.compiler.planning.plan import Plan
+from kernelgraph.compiler.graph.plan import Plan
 from kernelgraph.formats import meshes
 from kernelgraph.model import formula, variations
+from kernelgraph.model.layout import arranging
 from kernelgraph.model.library import installed
-from kernelgraph.model.placement import layout
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.sizes import parse_size
 from kernelgraph.model.storage.picture_file import load_any
@@ -118,7 +118,7 @@ def open_graph(tmp_path):
     def open_graph(text):
         (path := tmp_path / "g.kgraph").write_bytes(text.encode())
         graph = kg.load(path)
-        layout.boxes(Plan(graph, installed()).wiring)
+        arranging.boxes(Plan(graph, installed()).wiring)
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             info(path)
         assert repr(kg.loads(graph.dumps()).data) == repr(graph.data)

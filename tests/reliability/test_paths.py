@@ -100,7 +100,7 @@ def test_the_editor_opens_and_saves(shell):
         from kernelgraph.cli.utf8 import restart_in_utf8
         restart_in_utf8()
         from kernelgraph.editor import application
-        from kernelgraph.editor.saving import storage
+        from kernelgraph.editor.files import storage
         storage.folder = lambda: Path("settings").absolute()
         qt, window = application.start(), application.Window()
         window.files.open(Path("{ODD}.kgraph"))

@@ -12,7 +12,7 @@ from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.launching import accumulators
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.options import Options
-from kernelgraph.worker.playing.live import Live
+from kernelgraph.worker.playback.live import Live
 from kernelgraph.worker.protocol.messages import Evaluate, Job
 from kernelgraph.worker.protocol.views import View
 from packages import build
@@ -150,7 +150,7 @@ def test_an_adjoint_with_a_loop_compiles_to_ptx(tmp_path):
     runner = chain(kernel(PRODUCT, outputs=ONE), device="cpu", optimize=False)
     runner.run()
     (build,) = runner._evaluator.kernels.builds._known.values()
-    adjoint = differentiate(build.program.recipe, frozenset(["inputs.x", "outputs.y"]), False)
+    adjoint = differentiate(build.program.kernel_key, frozenset(["inputs.x", "outputs.y"]), False)
     module = module_for(adjoint.program, tmp_path)
     wp.set_module_options(OPTIONS, module.compute.module)
     ptx = module.code(None, 256)[1].decode()

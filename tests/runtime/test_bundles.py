@@ -7,7 +7,7 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial import cKDTree
 
 import kernelgraph as kg
-from support import failure, graph_of, kernel, output, random, run, runner_for, typed
+from support import failure, graph_of, kernel, random, run, runner_for, typed
 
 TWICE = kernel("i = wp.tid()\noutputs.y[i] = inputs.x[i] + inputs.x[i]", inputs={"x": "any[]"}, outputs={"y": "any[]"})
 LIFT = "i = wp.tid()\noutputs.geo.points[i] = inputs.geo.points[i] + wp.vec3(0.0, inputs.geo.mass[i], 0.0)"

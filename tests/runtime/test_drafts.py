@@ -25,7 +25,7 @@ def test_a_draft_gives_the_same_bits_and_gives_way_once_it_is_used_again(is_slow
     evaluator, x, used = Evaluator(graph_of(k=NODE), Options("cpu")), random(9001), []
     launcher = evaluator.kernels.launcher
     launcher.drafts = drafts.Drafts(launcher.builds)
-    monkeypatch.setattr(launcher, "note", lambda program, *_: used.append(program.recipe.draft))
+    monkeypatch.setattr(launcher, "note", lambda program, *_: used.append(program.kernel_key.draft))
     evaluator.set("k.x", x)
     for count in (3, 4, 5):
         evaluator.set("k.count", count)

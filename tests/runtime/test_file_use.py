@@ -13,7 +13,7 @@ from kernelgraph.model.storage import dependencies
 from kernelgraph.model.storage.file_kinds import GRAPH, REPORT, check_kind
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
-from kernelgraph.worker.sweeping.belongings import Belongings
+from kernelgraph.worker.sweep.assets import Assets
 from support import graph_of, output, typed
 
 CLOCK = {"type": "time"}
@@ -215,8 +215,8 @@ def test_a_reader_runs_again_when_its_buffer_changes():
 def test_a_sweep_hashes_and_ships_folders_and_buffers():
     plan = Evaluator(graph_of(clock=CLOCK), Options()).plan
     paths = [Path(name).absolute() for name in ("data", "a.gltf")]
-    before = Belongings(plan, 1, paths)
+    before = Assets(plan, 1, paths)
     assert {Path(name).name for name in before.packed().files} == {"a.npy", "a.gltf", "points.npy", "untitled.kgraph"}
     key = before.key()
     np.save("data/b.npy", [1.0])
-    assert Belongings(plan, 1, paths).key() != key
+    assert Assets(plan, 1, paths).key() != key

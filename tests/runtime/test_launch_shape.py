@@ -35,18 +35,14 @@ SCALE = "i = wp.tid()\noutputs.y[i] = inputs.w[0] * inputs.x[i]"
 WEIGHTS = {"w": [2.0], "x": [1.0, 2.0, 3.0]}
 
 
-@pytest.mark.parametrize(
-    ("shape", "words"), [("kernel", "input 'x' (3,); set dim = \"x\""), ("x", "output 'y' (3,); set dim = \"x\"")]
-)
-def test_a_default_that_leaves_elements_out_is_refused(shape, words):
+@pytest.mark.parametrize("shape", ["kernel", "x"])
+def test_a_default_that_leaves_elements_out_is_refused(shape):
     ports = {"inputs": {"w": "float[]", "x": "float[]"}, "outputs": {"y": {"type": "float[]", "shape": shape}}}
-    assert words in failure(kernel(SCALE, **ports), WEIGHTS).message
+    assert "'x' (3,); set dim = \"x\"" in failure(kernel(SCALE, **ports), WEIGHTS).message
     np.testing.assert_array_equal(run(kernel(SCALE, **ports, dim="x"), WEIGHTS)["y"], [2, 4, 6])
     assert run(kernel(SCALE, **ports, dim="w"), WEIGHTS)["y"][0] == 2
 
 
-def test_a_fill_says_what_the_rest_of_an_output_holds():
-    node = kernel(
-        "i = wp.tid()\noutputs.y[i] = inputs.x[i]", outputs={"y": {"type": "float[]", "shape": [2], "fill": 9}}
-    )
-    assert run(node, {"x": [1.0]})["y"].tolist() == [1, 9]
+def test_an_output_may_be_longer_than_the_launch():
+    node = kernel("i = wp.tid()\noutputs.y[i] = inputs.x[i]", outputs={"y": {"type": "float[]", "shape": [2]}})
+    assert run(node, {"x": [1.0]})["y"].tolist() == [1, 0]

@@ -60,8 +60,8 @@ def test_an_output_starts_as_its_input_though_another_takes_that_memory(device):
 
 
 def test_kernels_fused_as_for_cuda_are_right_and_compile_to_sound_ptx(monkeypatch):
-    recipe = Builds.recipe
-    monkeypatch.setattr(Builds, "recipe", lambda *arguments: replace(recipe(*arguments), threaded=False))
+    kernel_key = Builds.kernel_key
+    monkeypatch.setattr(Builds, "kernel_key", lambda *arguments: replace(kernel_key(*arguments), threaded=False))
     runner = kg.Runner(in_place_beside_a_copy(), device="cpu")
     assert_is_right(runner)
     builds = runner._evaluator.kernels.builds

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernelgraph as kg
-from kernelgraph.formats import onnx
+from kernelgraph.export import onnx
 from kernelgraph.model.editing import edits
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options

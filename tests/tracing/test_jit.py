@@ -12,8 +12,8 @@ import pytest
 import warp as wp
 
 import kernelgraph as kg
+from kernelgraph.model.layout import arranging
 from kernelgraph.model.library import installed
-from kernelgraph.model.placement import layout
 from kernelgraph.model.wiring import Wiring
 from manual import run_commands
 from support import blocks
@@ -226,7 +226,7 @@ def test_its_graph_is_an_ordinary_one(tmp_path):
         *("input", "math.sin", "math.multiply", "math.abs", "math.sqrt", "input", "math.add", "output", "output")
     ]
     wiring = Wiring(graph, installed())
-    boxes = layout.boxes(wiring)
+    boxes = arranging.boxes(wiring)
     assert not wiring.problems and all("position" in node for node in graph.nodes.values())
     assert all(boxes[source].right < boxes[name].x for name in boxes for source in wiring.sources(name))
     runner = kg.Runner(graph)

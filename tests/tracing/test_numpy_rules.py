@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import kernelgraph as kg
-from kernelgraph.tracing.tracer import RULES
+from kernelgraph.frontends.jit.tracer import RULES
 from traced import check, sample
 
 WAYS = ("onnx", "jit") if os.environ.get("KERNELGRAPH_TEST_JIT") else ("onnx",)

@@ -15,7 +15,7 @@ import pytest
 import scipy.sparse
 
 import kernelgraph as kg
-from kernelgraph.formats import onnx
+from kernelgraph.export import onnx
 from packages import build
 from support import graph_of, output, typed
 from traced import agree, check, in_onnxruntime, sample, session

@@ -10,7 +10,7 @@ from kernelgraph.model.types import parse_type
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
 from kernelgraph.runtime.value import Value
-from kernelgraph.worker.playing.timeline import Timeline
+from kernelgraph.worker.playback.timeline import Timeline
 from kernelgraph.worker.previews import Previewer
 from kernelgraph.worker.previews.pictures import picture
 from kernelgraph.worker.previews.subject import Subject
@@ -231,7 +231,7 @@ def test_the_node_that_made_a_nan_stays_marked_and_a_history_follows_the_frames(
         previewer.origins.trace(timeline)
         timeline.evaluate()
         assert evaluator.frame == frame
-        return [name for name in graph.nodes if previewer.glance(evaluator, name, "").is_first_non_finite]
+        return [name for name in graph.nodes if previewer.thumbnail(evaluator, name, "").is_first_non_finite]
 
     assert [marked_at(frame) for frame in (2, 9, 12, 5, 4)] == [[], ["root"], ["root"], ["root"], []]
     shown = previewer.preview(evaluator, history, "")
@@ -241,6 +241,10 @@ def test_the_node_that_made_a_nan_stays_marked_and_a_history_follows_the_frames(
 
     timeline.edit(edits.set_value(graph, "start", "value", [np.inf, 1]))
     assert marked_at(0) == ["start"] and previewer.preview(evaluator, history, "").x.tolist() == [0]
-    glance = previewer.glance(evaluator, "result", "")
-    assert (glance.nans, glance.infinities, str(glance.ports["value"])) == (0, 1, "float[]  2  [inf, 0.0], 1 infinite")
-    assert previewer.glance(evaluator, "result", glance.key) is None
+    thumbnail = previewer.thumbnail(evaluator, "result", "")
+    assert (thumbnail.nans, thumbnail.infinities, str(thumbnail.ports["value"])) == (
+        0,
+        1,
+        "float[]  2  [inf, 0.0], 1 infinite",
+    )
+    assert previewer.thumbnail(evaluator, "result", thumbnail.key) is None

@@ -17,7 +17,7 @@ from kernelgraph.runtime.options import Options
 from kernelgraph.worker.protocol.messages import Job
 from kernelgraph.worker.protocol.renders import Render
 from kernelgraph.worker.protocol.views import View
-from kernelgraph.worker.rendering import Renderer
+from kernelgraph.worker.render import Renderer
 from kernelgraph.worker.scratch import Scratch
 from kernelgraph.worker.settings import apply
 from support import graph_of, output, per_frame, random, typed

@@ -12,8 +12,8 @@ from kernelgraph.model.editing import edits
 from kernelgraph.model.pointer import Pointing
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
-from kernelgraph.worker.playing import live
-from kernelgraph.worker.playing.live import Live
+from kernelgraph.worker.playback import live
+from kernelgraph.worker.playback.live import Live
 from kernelgraph.worker.protocol.messages import Evaluate, Job
 from kernelgraph.worker.protocol.views import View
 from support import DRIFT, code, drift, drifted, graph_of, output, per_frame

@@ -7,8 +7,8 @@ import typer
 from kernelgraph.cli.options import GraphFile, Shared, with_shared
 from kernelgraph.cli.supervise import supervise
 from kernelgraph.model.errors import Error
+from kernelgraph.model.gradcheck import GradCheck
 from kernelgraph.model.graph import load
-from kernelgraph.model.verdicts import Verdict
 from kernelgraph.worker.protocol import messages
 
 Gradients = Annotated[
@@ -31,10 +31,10 @@ def check(
     errors: list[Error] = supervise(messages.Check(job), shared.timeout)
     if gradients and not errors:
         left = shared.timeout and max(shared.timeout - (time.monotonic() - began), 0)
-        verdicts: list[Verdict] = supervise(messages.CheckGradients(job, shared.frames_of(graph)), left)
-        for verdict in verdicts:
-            print(f"{verdict.node:{max(len(other.node) for other in verdicts)}}  {verdict.text}")
-        errors = [verdict.error for verdict in verdicts if verdict.error]
+        comparisons: list[GradCheck] = supervise(messages.CheckGradients(job, shared.frames_of(graph)), left)
+        for comparison in comparisons:
+            print(f"{comparison.node:{max(len(other.node) for other in comparisons)}}  {comparison.text}")
+        errors = [comparison.error for comparison in comparisons if comparison.error]
     for error in errors:
         print(error, file=sys.stderr)
     if errors:

@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from kernelgraph.cli.options import GraphFile, Settings, parse_settings
-from kernelgraph.formats import arrays, onnx
+from kernelgraph.export import onnx
+from kernelgraph.formats import arrays
 from kernelgraph.formats.files import writing
 from kernelgraph.model.editing.builder import Builder
 from kernelgraph.model.graph import load

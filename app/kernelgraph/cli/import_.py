@@ -7,7 +7,7 @@ import typer
 from kernelgraph.cli.printing import printable
 from kernelgraph.formats import usd
 from kernelgraph.formats.files import make_folder
-from kernelgraph.formats.omniverse import import_scene
+from kernelgraph.frontends.omniverse import import_scene
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.storage.file_kinds import GRAPH
 from kernelgraph.model.storage.file_use import FileUse

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from kernelgraph.compiler.importing import filename
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.mistakes import Code, Mistake
 from kernelgraph.compiler.reading.syntax import PREFIX
-from kernelgraph.compiler.recipes import Recipe
 from kernelgraph.model.errors import NodeError, describe
 
 # Warp puts one of these before the cause for each function on the way to it, the outermost first.
@@ -18,10 +18,10 @@ _WARP_PLACE = re.compile(r'Error while parsing function "\w+" at (.+):(\d+):\n.*
 
 
 class Generated(Protocol):
-    """Modules that were generated from a recipe, and run as `Importer` runs them."""
+    """Modules that were generated from a kernel, and run as `Importer` runs them."""
 
     @property
-    def recipe(self) -> Recipe: ...
+    def kernel_key(self) -> KernelKey: ...
 
     @property
     def name(self) -> str: ...
@@ -48,8 +48,8 @@ def explain(error: BaseException, program: Generated) -> NodeError:
     message = _as_written(message, program) + (" (in {}, line {})".format(*places[-1]) if is_elsewhere else "")
     mistake = _find_mistake(error, program, line) if matches and line and not is_elsewhere else None
     if not mistake:
-        return program.recipe.sources.error(message, line)
-    explained = program.recipe.sources.error(mistake.tell(message), line)
+        return program.kernel_key.sources.error(message, line)
+    explained = program.kernel_key.sources.error(mistake.tell(message), line)
     explained.columns = columns(mistake.code, mistake.line, explained.source or "")
     return explained
 
@@ -63,10 +63,10 @@ def _find_mistake(error: BaseException, program: Generated, line: int) -> Mistak
     def on_line(node: ast.AST) -> bool:
         return isinstance(node, Code) and node.lineno <= line <= (node.end_lineno or 0)
 
-    trees = program.recipe.sources.parse().values()
+    trees = program.kernel_key.sources.parse().values()
     function = next((list(ast.walk(top)) for tree in trees for top in tree.body if on_line(top)), [])
     statements = [node for node in function if isinstance(node, ast.stmt) and on_line(node)]
-    ranks = {attribute.port: attribute.rank for attribute in program.recipe.attributes}
+    ranks = {attribute.port: attribute.rank for attribute in program.kernel_key.attributes}
     return Mistake(function, line, _culprit(error, statements[-1]), ranks) if statements else None
 
 

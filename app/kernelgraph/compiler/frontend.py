@@ -18,13 +18,13 @@ from warp._src import codegen, context, types
 
 from kernelgraph.compiler import importing
 from kernelgraph.compiler.diagnostics import explain
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.normalising.desugaring import desugar
 from kernelgraph.compiler.passes import lowering
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import Span, line_origins, render, statements
 from kernelgraph.compiler.reading.types import Callee, Sighting, Types, WarpType
-from kernelgraph.compiler.recipes import Recipe
 
 _RUNS = itertools.count()
 _COMPOSITES = {
@@ -37,7 +37,7 @@ _COMPOSITES = {
 
 @dataclass(frozen=True)
 class _Modules:
-    recipe: Recipe
+    kernel_key: KernelKey
     name: str
     origins: dict[str, dict[int, int]]
 
@@ -51,11 +51,13 @@ class _Unhashed:
 
 
 @functools.lru_cache(maxsize=128)
-def find_types(recipe: Recipe) -> Types:
+def find_types(kernel_key: KernelKey) -> Types:
     """Raises for code that Warp refuses."""
-    trees = recipe.sources.parse()
-    names = desugar(trees, recipe.sources)
-    lowering.pass_directly(trees[NODE_MODULE], names.compute(recipe.sources), names, recipe.attributes, recipe.bundles)
+    trees = kernel_key.sources.parse()
+    names = desugar(trees, kernel_key.sources)
+    lowering.pass_directly(
+        trees[NODE_MODULE], names.compute(kernel_key.sources), names, kernel_key.attributes, kernel_key.bundles
+    )
     trees[NODE_MODULE].body[:0] = statements("import warp as wp")
     texts, spans = {}, {}
     for module, tree in trees.items():
@@ -63,20 +65,20 @@ def find_types(recipe: Recipe) -> Types:
         tree.body.sort(key=lambda node: getattr(node, "module", None) != "__future__")  # Python wants those first
         texts[module], spans[module] = render(tree)
 
-    importer = importing.Importer(f"kg_types_{next(_RUNS)}", texts, recipe.folder)
+    importer = importing.Importer(f"kg_types_{next(_RUNS)}", texts, kernel_key.folder)
     watcher = _Watcher({importer.files[module]: (texts[module].split("\n"), spans[module]) for module in texts})
     try:
-        with importing.lock, packages_from(recipe.folder, texts.values()), importer.running() as namespace:
+        with importing.lock, packages_from(kernel_key.folder, texts.values()), importer.running() as namespace:
             module = namespace.compute.module
         wp.set_module_options({"enable_backward": False}, module)
-        options = module.resolve_options(wp.config, block_dim=recipe.block_dim)
+        options = module.resolve_options(wp.config, block_dim=kernel_key.block_dim)
         with codegen._codegen_lock, watcher.watching():
             context.ModuleBuilder(
-                module, options | {"output_arch": None, "block_dim": recipe.block_dim}, _Unhashed(module)
+                module, options | {"output_arch": None, "block_dim": kernel_key.block_dim}, _Unhashed(module)
             )
     except (Exception, SystemExit) as error:
         origins = {module: line_origins(found) for module, found in spans.items()}
-        raise explain(error, _Modules(recipe, importer.name, origins)) from None
+        raise explain(error, _Modules(kernel_key, importer.name, origins)) from None
     finally:
         importer.forget()
     return watcher.types

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from kernelgraph.compiler.diagnostics import columns
 from kernelgraph.compiler.frontend import find_types
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.normalising.desugaring import desugar
 from kernelgraph.compiler.reading.callees import changed_arguments, is_draw, is_reference, is_unknown
 from kernelgraph.compiler.reading.definitions import Definitions, Loop, run_time_parts
 from kernelgraph.compiler.reading.flow import walk
 from kernelgraph.compiler.reading.names import Function, Names
 from kernelgraph.compiler.reading.syntax import root_of, span, subscripts
-from kernelgraph.compiler.recipes import Recipe
 from kernelgraph.model.errors import Error
 
 _VALUES = {"vector", "matrix", "quaternion", "transformation", "struct"}  # which Python would share, and Warp copies
@@ -26,21 +26,21 @@ _NOT_NEGATIVE = ("tid", "len", "abs", "randu", "length", "length_sq", "sqrt", "e
 
 
 @functools.lru_cache(maxsize=128)
-def find_hints(recipe: Recipe, not_negative: frozenset[str]) -> list[Error]:
+def find_hints(kernel_key: KernelKey, not_negative: frozenset[str]) -> list[Error]:
     """`not_negative` names the inputs that are known to be so."""
-    names, types = desugar(recipe.sources.parse(), recipe.sources), find_types(recipe.as_written)
+    names, types = desugar(kernel_key.sources.parse(), kernel_key.sources), find_types(kernel_key.as_written)
     found = {}
     for function in (function for function in names.functions if span(function.tree) in types.functions):
-        for node, message in _Reader(function, names, recipe, not_negative).hints():
-            hint = found[node.lineno, message] = recipe.sources.error(message, node.lineno)
+        for node, message in _Reader(function, names, kernel_key, not_negative).hints():
+            hint = found[node.lineno, message] = kernel_key.sources.error(message, node.lineno)
             hint.columns = columns(node, node.lineno, hint.source or "") if node.col_offset >= 0 else None
     return [found[key] for key in sorted(found)]
 
 
 class _Reader:
-    def __init__(self, function: Function, names: Names, recipe: Recipe, not_negative: frozenset[str]) -> None:
-        self.function, self.names, self.recipe, self.not_negative = function, names, recipe, not_negative
-        self.types, self.definitions = find_types(recipe.as_written), Definitions(function, names)
+    def __init__(self, function: Function, names: Names, kernel_key: KernelKey, not_negative: frozenset[str]) -> None:
+        self.function, self.names, self.kernel_key, self.not_negative = function, names, kernel_key, not_negative
+        self.types, self.definitions = find_types(kernel_key.as_written), Definitions(function, names)
         self.nodes = list(run_time_parts(ast.Module(function.tree.body, []), function, names))
         self.parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
 
@@ -170,13 +170,13 @@ class _Reader:
         is_foreign = is_unknown(node, self.function, self.names) and not all(
             c.is_builtin for c in self.types.callees(node)
         )
-        if self.recipe.checked and is_foreign and any("array" in self.types.families(given) for given in node.args):
+        if self.kernel_key.checked and is_foreign and any("array" in self.types.families(given) for given in node.args):
             yield f"{written} is native code or comes from a package, so its indices cannot be checked"
         for helper in self.names.definitions.get(callee, ()):
             for argument, line in _states_drawn_from(node, helper, self.names):
                 is_variable = isinstance(argument, ast.Name)
                 if self.is_read_again(argument) if is_variable else isinstance(root_of(argument), ast.Name):
-                    place = self.recipe.sources.error("", line).place
+                    place = self.kernel_key.sources.error("", line).place
                     yield (
                         f"{written} draws from a copy of {ast.unparse(argument)} ({place}), so the next draw gives the "
                         "same numbers again; declare its parameter as wp.ref[wp.uint32]"

@@ -5,6 +5,7 @@ import pkgutil
 
 from kernelgraph.compiler import device
 from kernelgraph.compiler.frontend import find_types
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.normalising.calls import refuse_calls
 from kernelgraph.compiler.normalising.constants import widen_constants
 from kernelgraph.compiler.normalising.context import Context
@@ -17,7 +18,6 @@ from kernelgraph.compiler.reading.analysis import Analysis, analyse
 from kernelgraph.compiler.reading.facts import gather_facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX, line_origins, render, span, statements
-from kernelgraph.compiler.recipes import Recipe
 
 # What a pass may mention without importing it: `_kg_rows` is `device.rows`, and so on.
 _MODULES = {f"{PREFIX}wp": "warp"} | {
@@ -28,53 +28,53 @@ _MODULES = {f"{PREFIX}wp": "warp"} | {
 class Unit:
     """One kernel's syntax trees, analysed, for the passes to change."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.trees = recipe, recipe.sources.parse()
+    def __init__(self, kernel_key: KernelKey) -> None:
+        self.kernel_key, self.trees = kernel_key, kernel_key.sources.parse()
         self.decorator = ""  # of the kernel, once it is lowered
         self.outcome = vectors.Outcome([])
-        self._ranks = {attribute.port: attribute.rank for attribute in recipe.attributes}
-        self.names = desugar(self.trees, recipe.sources)
-        self.compute = self.names.compute(recipe.sources)
+        self._ranks = {attribute.port: attribute.rank for attribute in kernel_key.attributes}
+        self.names = desugar(self.trees, kernel_key.sources)
+        self.compute = self.names.compute(kernel_key.sources)
         self.analysis = self._analysed()
-        self.types = find_types(recipe.as_written)  # after the analysis, whose errors are the clearer
+        self.types = find_types(kernel_key.as_written)  # after the analysis, whose errors are the clearer
         self._normalise()
-        self.facts = gather_facts(self.analysis, self.compute, self._ranks, recipe.rank, recipe.sources)
+        self.facts = gather_facts(self.analysis, self.compute, self._ranks, kernel_key.rank, kernel_key.sources)
 
     def _analysed(self) -> Analysis:
-        return analyse(self.compute, self.names, self._ranks, self.recipe.bundles, self.recipe.sources)
+        return analyse(self.compute, self.names, self._ranks, self.kernel_key.bundles, self.kernel_key.sources)
 
     def _normalise(self) -> None:
-        context = Context(self.names, self.analysis, self.types, self.recipe.sources)
+        context = Context(self.names, self.analysis, self.types, self.kernel_key.sources)
         for function in (function for function in self.names.functions if span(function.tree) in self.types.functions):
             refuse_calls(function, context)
             count_axes_from_the_end(function, context)
             widen_constants(function, context)
             sequence(function, context)
-            normalise_variables(function, context, self.recipe.checked)
+            normalise_variables(function, context, self.kernel_key.checked)
         if context.has_changed:
             self.analysis = self._analysed()
 
     def lower(self, sites: list[checks.Site], is_driven: bool, is_alone: bool = True) -> None:
         """Every pass that follows the analysis is called here, and nowhere else."""
-        recipe, names, trees = self.recipe, self.names, self.trees
-        has_rows = is_driven and recipe.threaded
-        if recipe.checked:
+        kernel_key, names, trees = self.kernel_key, self.names, self.trees
+        has_rows = is_driven and kernel_key.threaded
+        if kernel_key.checked:
             checks.insert_checks(names, self.analysis, self.types, sites)
         elif has_rows:
             checks.insert_checks(names, self.analysis, self.types, [], attributes_only=True)
-        lowering.pass_directly(trees[NODE_MODULE], self.compute, names, recipe.attributes, recipe.bundles)
+        lowering.pass_directly(trees[NODE_MODULE], self.compute, names, kernel_key.attributes, kernel_key.bundles)
         self.decorator = ast.unparse(self.compute.tree.decorator_list[-1])
         if is_driven:
-            stage = stages.make_callable(self.compute, names, recipe.rank)
-        if has_rows and not recipe.draft:
-            self.outcome = vectors.vectorise(stage, names, trees, recipe, self.facts, is_alone)
+            stage = stages.make_callable(self.compute, names, kernel_key.rank)
+        if has_rows and not kernel_key.draft:
+            self.outcome = vectors.vectorise(stage, names, trees, kernel_key, self.facts, is_alone)
         derivatives.supply_for_grad(names)
         builtins.replace(names)
         if has_rows:
             maths.use_vector_maths(names)
-        if has_rows and recipe.reshaped and not recipe.draft:
+        if has_rows and kernel_key.reshaped and not kernel_key.draft:
             ranges.count_plainly(names)
-        if has_rows and not recipe.checked:
+        if has_rows and not kernel_key.checked:
             checks.remove_checks(trees.values())
 
     def render(self, prefix: str = "") -> tuple[dict[str, str], dict[str, dict[int, int]]]:

@@ -4,12 +4,12 @@ import functools
 import hashlib
 from dataclasses import dataclass, field
 
+from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes import checks, drivers
 from kernelgraph.compiler.pipeline import Unit
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX, statements
-from kernelgraph.compiler.recipes import Fusion, Recipe
 from kernelgraph.model.errors import NodeError
 
 
@@ -25,39 +25,39 @@ class Program:
     remarks: list[str] = field(default_factory=list)  # on what the passes did and did not do, for the user
 
     @property
-    def recipe(self) -> Recipe:
+    def kernel_key(self) -> KernelKey:
         return self.fusion.stages[-1]
 
     @property
     def has_rows(self) -> bool:
-        return self.is_driven and self.recipe.threaded
+        return self.is_driven and self.kernel_key.threaded
 
     @functools.cached_property
     def name(self) -> str:
         """The same for the same source, whichever node or graph it is in."""
-        content = ascii((self.modules, self.recipe.sources.packages))
+        content = ascii((self.modules, self.kernel_key.sources.packages))
         return f"kg_{hashlib.blake2b(content.encode(), digest_size=12).hexdigest()}"
 
 
 @functools.lru_cache(maxsize=1024)
-def examine(recipe: Recipe) -> Facts:
+def examine(kernel_key: KernelKey) -> Facts:
     try:
-        _unlowered(recipe).append(unit := Unit(recipe))
+        _unlowered(kernel_key).append(unit := Unit(kernel_key))
     except RecursionError:
         raise _too_deep() from None
     return unit.facts
 
 
 @functools.lru_cache(maxsize=64)
-def _unlowered(recipe: Recipe) -> list[Unit]:
+def _unlowered(kernel_key: KernelKey) -> list[Unit]:
     """What `examine` has made, for `translate` to go on with. Lowering uses a unit up."""
     return []
 
 
 @functools.lru_cache(maxsize=256)
-def translate(recipe: Recipe | Fusion) -> Program:
+def translate(kernel_key: KernelKey | Fusion) -> Program:
     try:
-        return _translate(recipe if isinstance(recipe, Fusion) else Fusion((recipe,)))
+        return _translate(kernel_key if isinstance(kernel_key, Fusion) else Fusion((kernel_key,)))
     except RecursionError:
         raise _too_deep() from None
 
@@ -67,9 +67,9 @@ def _too_deep() -> NodeError:
 
 
 def _translate(fusion: Fusion) -> Program:
-    units = [made.pop() if (made := _unlowered(recipe)) else Unit(recipe) for recipe in fusion.stages]
+    units = [made.pop() if (made := _unlowered(kernel_key)) else Unit(kernel_key) for kernel_key in fusion.stages]
     facts, last = [unit.facts for unit in units], units[-1]
-    is_driven = not fusion.is_plain or (last.recipe.threaded and not last.facts.uses_tiles)
+    is_driven = not fusion.is_plain or (last.kernel_key.threaded and not last.facts.uses_tiles)
     sites: list[checks.Site] = []
     for unit in units:
         unit.lower(sites, is_driven, fusion.is_plain)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.model.editing import inside
 from kernelgraph.model.specs import ANNOTATIONS, EXPRESSION
 from kernelgraph.model.wiring import Wiring

@@ -8,8 +8,8 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QIcon, QKeyEvent, QPixmap, QResizeEvent
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QPushButton, QWidget
 
-from kernelgraph.editor.saving import storage
-from kernelgraph.editor.saving.files import Files
+from kernelgraph.editor.files import storage
+from kernelgraph.editor.files.files import Files
 from kernelgraph.editor.widgets import box, label, tool_button, tooltip
 from kernelgraph.model import examples
 from kernelgraph.model.graph import Graph, load

@@ -12,22 +12,22 @@ from kernelgraph.editor.breadcrumb import Breadcrumb
 from kernelgraph.editor.canvas.canvas import Canvas
 from kernelgraph.editor.canvas.commands import CANVAS_MENU, NODE_MENU
 from kernelgraph.editor.code.panel import CodePanel
-from kernelgraph.editor.commanding import actions
-from kernelgraph.editor.commanding.menus import Commands
-from kernelgraph.editor.commanding.palette import Palette
-from kernelgraph.editor.commanding.shortcuts import Sheet
+from kernelgraph.editor.commands import actions
+from kernelgraph.editor.commands.menus import Commands
+from kernelgraph.editor.commands.palette import Palette
+from kernelgraph.editor.commands.shortcuts import Sheet
 from kernelgraph.editor.docks import Docks
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.export.drops import Drops
+from kernelgraph.editor.files import storage
+from kernelgraph.editor.files.autosave import Autosave, Offer
+from kernelgraph.editor.files.files import Files
 from kernelgraph.editor.inspector.panel import Inspector
 from kernelgraph.editor.key_bar import KeyBar
-from kernelgraph.editor.previews.panel import Viewer
-from kernelgraph.editor.running.session import Session
-from kernelgraph.editor.running.timeline import Timeline
-from kernelgraph.editor.saving import storage
-from kernelgraph.editor.saving.autosave import Autosave, Offer
-from kernelgraph.editor.saving.files import Files
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures, state_of
+from kernelgraph.editor.timeline.bar import Timeline
+from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.editor.welcome import Welcome
 from kernelgraph.editor.widgets import Bar, box, label, listed, show_text
 from kernelgraph.model.editing import inside

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from kernelgraph.model import bypass, census, generics, keys
+from kernelgraph.model import bypass, generics, keys, node_limits
 from kernelgraph.model.cycles import cycles
 from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.graph import Graph, blank, is_embedded_group
@@ -64,7 +64,7 @@ class Wiring:
         self._bad_keys_inside: list[tuple[str, keys.BadKey]] = []  # its groups
         self.links: dict[str, dict[str, Socket]] = {}  # only those with both ends
         self.order: list[str] = []
-        self._oversized: set[Path] = census.oversized(graph, library) if oversized is None else oversized
+        self._oversized: set[Path] = node_limits.oversized(graph, library) if oversized is None else oversized
         self._wire(graph.nodes)
 
     def _wire(self, names: Collection[str]) -> None:
@@ -158,7 +158,7 @@ class Wiring:
             or list(graph.nodes)[: len(old)] != list(old)
             or graph.data.get("graph") is not self.graph.data.get("graph")
             or changed(self.files)
-            or census.oversized(graph, self.library)
+            or node_limits.oversized(graph, self.library)
         ):
             return self.rewired(graph, self.library)
         wiring = Wiring(blank(), self.library)
@@ -312,7 +312,7 @@ class Wiring:
         if (file := self.graph.group_file(name, self.library)) and body.path in around:
             self.problems[name] = f"{body.label} includes itself; link this group to another file"
         elif file in self._oversized:
-            self.problems[name] = census.TOO_MANY
+            self.problems[name] = node_limits.TOO_MANY
         elif len(around) > DEEPEST:
             self.problems[name] = f"groups are nested more than {DEEPEST} deep; ungroup some"
         else:

@@ -6,9 +6,9 @@ import re
 
 import numpy as np
 
+from kernelgraph.compiler.graph.kernel import LAUNCH_KEYS
+from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.hints import find_hints
-from kernelgraph.compiler.planning.kernel import LAUNCH_KEYS
-from kernelgraph.compiler.planning.plan import Step
 from kernelgraph.model.errors import Error, InputError, NodeError
 from kernelgraph.model.generics import is_generic
 from kernelgraph.model.types import BUNDLE, GEOMETRY, Type
@@ -50,11 +50,11 @@ def hints(engine: Engine, step: Step) -> list[Error]:
     """The lines of a compiled Kernel node that may surprise its author. The library's own nodes have none."""
     steps = engine.plan.steps
     is_built_in = (group := steps.get(step.node.rpartition(".")[0])) and group.spec.runs_as == "group"
-    if is_built_in or not (recipe := step.template and engine.kernels.builds.latest(step.template)):
+    if is_built_in or not (kernel_key := step.template and engine.kernels.builds.latest(step.template)):
         return []
     counting = {port for port, (node, _) in step.links.items() if steps[node].spec.type in ("time", "loop")}
     limited = {name for name, port in step.spec.inputs.items() if port.min is not None and port.min >= 0}
-    return find_hints(recipe, frozenset({*counting, *limited, step.template.node.get("iteration_input", "")}))
+    return find_hints(kernel_key, frozenset({*counting, *limited, step.template.node.get("iteration_input", "")}))
 
 
 def fill_inputs(engine: Engine) -> None:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernelgraph.compiler.planning.borrowing import definitions
-from kernelgraph.compiler.planning.expansion import preamble
-from kernelgraph.compiler.planning.kernel import Kernel
-from kernelgraph.compiler.planning.plan import Step
-from kernelgraph.compiler.planning.template import Template
+from kernelgraph.compiler.graph.expansion import preamble
+from kernelgraph.compiler.graph.kernel import Kernel
+from kernelgraph.compiler.graph.plan import Step
+from kernelgraph.compiler.graph.source_closure import definitions
+from kernelgraph.compiler.graph.template import Template
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Binding

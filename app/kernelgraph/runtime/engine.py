@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from kernelgraph.compiler.planning.plan import Plan, Step
+from kernelgraph.compiler.graph.plan import Plan, Step
 from kernelgraph.model.errors import Error
 from kernelgraph.model.pointer import PointerRecording
 from kernelgraph.model.storage.dependencies import stamps_behind

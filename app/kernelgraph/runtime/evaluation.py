@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelgraph.compiler.planning.plan import Group, Loop, Plan, Step
+from kernelgraph.compiler.graph.plan import Group, Loop, Plan, Step
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import Error, InputError, NodeError, prefixed
 from kernelgraph.model.limits import MOST_REPEATS

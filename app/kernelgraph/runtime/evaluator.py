@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelgraph.compiler.planning.plan import Plan, Step
+from kernelgraph.compiler.graph.plan import Plan, Step
 from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.library import installed

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from kernelgraph.compiler.planning.plan import Plan, Step
+from kernelgraph.compiler.graph.plan import Plan, Step
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.storage.sequences import each_numbered

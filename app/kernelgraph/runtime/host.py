@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelgraph.compiler.planning.plan import Step
+from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import Error, InputError, NodeError, describe
 from kernelgraph.model.generics import Binding

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from kernelgraph.compiler.planning.plan import Step
+from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model import precision
 from kernelgraph.model.array_likes import check_plain
 from kernelgraph.model.digests import fingerprint

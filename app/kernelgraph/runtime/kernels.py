@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernelgraph.compiler.graph.expansion import Layout, broadcast, expand
+from kernelgraph.compiler.graph.kernel import Kernel
+from kernelgraph.compiler.graph.plan import Step
+from kernelgraph.compiler.graph.template import ID, Template
 from kernelgraph.compiler.passes.builtins import asks_for_sign
 from kernelgraph.compiler.passes.checks import ASSERTION
-from kernelgraph.compiler.planning.expansion import Layout, broadcast, expand
-from kernelgraph.compiler.planning.kernel import Kernel
-from kernelgraph.compiler.planning.plan import Step
-from kernelgraph.compiler.planning.template import ID, Template
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import InputError, NodeError
 from kernelgraph.model.generics import Binding
@@ -85,7 +85,7 @@ class Kernels:
     def compile(self, step: Step, inputs: Mapping[str, Value], device: Device | None) -> None:
         def build(kernel: Kernel, arguments: dict[str, Value]) -> None:
             target = target_for(kernel, arguments, device)
-            program = self.builds.get(self.builds.recipe(kernel, arguments, target), target).program
+            program = self.builds.get(self.builds.kernel_key(kernel, arguments, target), target).program
             kernel.check_iterations(program.facts[0], arguments)
 
         self.builds.folder = step.graph.folder

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.importing import Importer
 from kernelgraph.compiler.local_finder import packages_from
-from kernelgraph.compiler.planning.plan import Step
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import NodeError, describe, suggest

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kernelgraph.compiler.planning.plan import Step
+from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model import generics
 from kernelgraph.model.errors import InputError, prefixed, suggest
 from kernelgraph.model.ports import PortSpec

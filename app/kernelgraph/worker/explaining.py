@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
-from kernelgraph.compiler.planning.fusion import Call, Merged
-from kernelgraph.compiler.planning.plan import Step
-from kernelgraph.compiler.planning.regions import in_regions
+from kernelgraph.compiler.graph.fusion import Call, Merged
+from kernelgraph.compiler.graph.plan import Step
+from kernelgraph.compiler.graph.regions import in_regions
 from kernelgraph.compiler.program import Program, translate
 from kernelgraph.model.errors import Error
 from kernelgraph.runtime.evaluator import Evaluator
@@ -72,9 +72,9 @@ class _Explainer:
             return
         for work in arrangement.order:
             nodes = [stage.node for stage in work.stages] if isinstance(work, Merged) else [work.node]
-            recipe = work.fusion if isinstance(work, Merged) else work.recipe
-            if recipe and (not self.node or self.node in nodes):
-                program = translate(recipe)
+            kernel_key = work.fusion if isinstance(work, Merged) else work.kernel_key
+            if kernel_key and (not self.node or self.node in nodes):
+                program = translate(kernel_key)
                 lines = [f"Runs on {results[nodes[-1]].note}.", *_described(work, program)]
                 lines += [f"'{node}' is not fused with {why}." for node in nodes for why in arrangement.refusals[node]]
                 yield Explanation(tuple(nodes), tuple(lines), _code(program))

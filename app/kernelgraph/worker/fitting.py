@@ -7,7 +7,7 @@ from kernelgraph.model.errors import Error
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.gradients.fitting import Fit
-from kernelgraph.runtime.gradients.unknowns import Unknown
+from kernelgraph.runtime.gradients.parameters import Parameter
 from kernelgraph.worker import destinations
 from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.fits import Fitted, RunFit, Stepped, Task, Turn
@@ -42,7 +42,7 @@ class Fitter:
     def _begin(self, task: Task, values: Mapping[str, Array]) -> Fit:
         evaluator = self._evaluator_for(task.job)
         for name, value in values.items():
-            Unknown(evaluator, name).give(value)
+            Parameter(evaluator, name).give(value)
         return Fit(evaluator, task.loss, task.wrt, task.frames, **task.options)
 
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from kernelgraph.model.errors import InputError, describe
-from kernelgraph.model.storage import leftovers
+from kernelgraph.model.storage import temp_files
 
 _NODE_BYTES = 1024
 
@@ -19,14 +19,14 @@ class Scratch:
 
     @staticmethod
     def create() -> "Scratch":
-        scratch = Scratch(Path(tempfile.gettempdir(), leftovers.new_name()))
+        scratch = Scratch(Path(tempfile.gettempdir(), temp_files.new_name()))
         scratch.folder.mkdir(mode=0o700)
         try:
             (scratch.folder / "node").write_bytes(b" " * _NODE_BYTES)
         except OSError:
             scratch.remove()
             raise
-        for folder in leftovers.abandoned(scratch.folder.parent):
+        for folder in temp_files.abandoned(scratch.folder.parent):
             with contextlib.suppress(OSError):
                 Scratch(folder).remove()
         return scratch
@@ -49,13 +49,13 @@ class Scratch:
     def note_drafts(self, folder: Path) -> None:
         """Have this process's drafts in a folder removed with this one."""
         with contextlib.suppress(OSError), (self.folder / "notes").open("a", encoding="ascii") as notes:
-            print(json.dumps([str(folder.absolute()), leftovers.prefix()]), file=notes)
+            print(json.dumps([str(folder.absolute()), temp_files.prefix()]), file=notes)
 
     def annex(self, parent: Path) -> Path:
         """A hidden folder elsewhere that goes when this one does: for drafts, which must be on their files' disk."""
         self.note_drafts(parent)
         try:
-            (annex := parent / f".{leftovers.new_name()}.tmp").mkdir()
+            (annex := parent / f".{temp_files.new_name()}.tmp").mkdir()
         except OSError as error:
             raise InputError(f"cannot write in this folder: {describe(error)}", file=str(parent)) from None
         return annex
@@ -66,5 +66,5 @@ class Scratch:
             with contextlib.suppress(OSError, ValueError):  # the last line may have been cut short
                 for folder, prefix in map(json.loads, notes.read_bytes().splitlines()):
                     for path in Path(folder).glob(f".{prefix}*.tmp"):
-                        leftovers.remove(path)
-        leftovers.remove(self.folder)
+                        temp_files.remove(path)
+        temp_files.remove(self.folder)

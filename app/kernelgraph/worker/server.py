@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from kernelgraph.formats.omniverse import import_scene
+from kernelgraph.frontends.omniverse import import_scene
 from kernelgraph.model.errors import Error, describe
 from kernelgraph.model.library import installed
 from kernelgraph.model.storage.file_use import FileUse
@@ -21,17 +21,17 @@ from kernelgraph.runtime.options import Options
 from kernelgraph.worker import destinations, packaging, settings
 from kernelgraph.worker.explaining import explain
 from kernelgraph.worker.fitting import Fitter
-from kernelgraph.worker.playing.live import Live
+from kernelgraph.worker.playback.live import Live
 from kernelgraph.worker.protocol import messages, sweeps
 from kernelgraph.worker.protocol.destinations import CheckDestinations, Destinations
 from kernelgraph.worker.protocol.explanations import Explain, ExplainNode, Hints
 from kernelgraph.worker.protocol.fits import RunFit, Turn
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
 from kernelgraph.worker.protocol.renders import Render
-from kernelgraph.worker.rendering import Renderer
+from kernelgraph.worker.render import Renderer
 from kernelgraph.worker.scratch import Scratch
-from kernelgraph.worker.sweeping.cases import Cases
-from kernelgraph.worker.sweeping.conductor import conduct
+from kernelgraph.worker.sweep.cases import Cases
+from kernelgraph.worker.sweep.coordinator import coordinate
 
 _EDITOR_CACHE_BYTES = 2**30
 _PROGRESS_SECONDS = 0.1
@@ -89,8 +89,8 @@ class Server:
                 return comparison.compare(evaluator, frames)
             case messages.Evaluate(job):
                 return self.live_for(job, request.afresh).evaluate(request)
-            case messages.Survey(watched):
-                return self.live_for(None, False).survey(watched)
+            case messages.UpdateThumbnails(watched):
+                return self.live_for(None, False).update_thumbnails(watched)
             case Explain(job):
                 checking.fill_inputs(evaluator := self.evaluator(job))
                 evaluator.evaluate(evaluator.plan.needed)
@@ -114,7 +114,7 @@ class Server:
             case messages.Import(scene):
                 return messages.Imported(*import_scene(scene, None))
             case sweeps.Sweep():
-                return conduct(request, self.send, self.to)
+                return coordinate(request, self.send, self.to)
             case sweeps.Prepare():
                 self.cases = Cases(request, self)
                 return True

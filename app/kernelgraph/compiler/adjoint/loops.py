@@ -73,7 +73,7 @@ class _Loops:
         counters = frozenset().union(*(flow.written(n.target) for n in ast.walk(loop) if isinstance(n, ast.For)))
         for name in sorted(assigned & live.at_end - bound - counters):
             reason = f"'{name}' is read after the iteration that set it; give it a value before this loop"
-            raise refusal(self.unit.recipe.sources, reason, loop.lineno)
+            raise refusal(self.unit.kernel_key.sources, reason, loop.lineno)
         unset = sorted(needed - bound)
         bound |= needed
         given = sorted(bound & (flow.read(loop) | needed) & (live.at_end | flow.read(getattr(loop, "iter", loop))))

@@ -38,7 +38,7 @@ def read_outputs(unit: Unit) -> dict[str, int]:
 
 def keep_in_variables(unit: Unit, ports: dict[str, int], is_alone: bool) -> set[str]:
     """An adjoint skips every store, so an output that is read back is given a variable that shadows it. Gives those."""
-    compute, ranks = unit.compute.tree, {attribute.port: attribute.rank for attribute in unit.recipe.attributes}
+    compute, ranks = unit.compute.tree, {attribute.port: attribute.rank for attribute in unit.kernel_key.attributes}
     for number, (port, line) in enumerate(sorted(ports.items())):
         array = unit.compute.parameters[1].arg + port.removeprefix("outputs")
         accesses, rank = [access for access in unit.analysis.accesses if access.view.port == port], ranks[port]
@@ -49,7 +49,7 @@ def keep_in_variables(unit: Unit, ports: dict[str, int], is_alone: bool) -> set[
         is_direct = not shadow.is_used_otherwise and all(access.line in shadow.lines for access in accesses)
         if not (is_direct and (is_first or port in unit.facts.own)):
             advice = "keep the value in a variable and store it once, or use two nodes"
-            raise refusal(unit.recipe.sources, f"{port} is read back after it may have changed; {advice}", line)
+            raise refusal(unit.kernel_key.sources, f"{port} is read back after it may have changed; {advice}", line)
         # A thread beyond the array's end does not use its element, but must not read outside either.
         inside = (f"{PREFIX}wp.max({PREFIX}wp.min({i}, {array}.shape[{k}] - 1), 0)" for k, i in enumerate(indices))
         compute.body[:0] = statements(f"{shadow.variable} = {array}[{', '.join(inside)}]", compute.lineno)
@@ -125,11 +125,11 @@ class Rewriter(ast.NodeTransformer):
         target, line = node.targets[0], node.lineno
         callee = calls.builtin(node.value, self.function, self.names) if isinstance(node.value, ast.Call) else ""
         if isinstance(target, ast.Tuple) and callee == "tid":
-            indices = [f"{THREAD}{axis}" if axis < self.unit.recipe.rank else "int(0)" for axis in range(4)]
+            indices = [f"{THREAD}{axis}" if axis < self.unit.kernel_key.rank else "int(0)" for axis in range(4)]
             pairs = zip(target.elts, indices, strict=False)
             return statements("\n".join(f"{ast.unparse(part)} = {index}" for part, index in pairs), line)
         if self._changed(target) and not self._is_stored(target):
-            raise refusal(self.unit.recipe.sources, "this index is random; give it a variable of its own", line)
+            raise refusal(self.unit.kernel_key.sources, "this index is random; give it a variable of its own", line)
         *copies, _ = self._with_copies(node, node)
         return [*copies, *self._set(node.targets[0], node.value)]
 

@@ -82,7 +82,7 @@ class Survey:
         dropped = {node.value for node in ast.walk(function.tree) if isinstance(node, ast.Expr)}
         for node in (node for statement in function.tree.body for node in ast.walk(statement)):
             if isinstance(node, ast.Call) and (reason := self._objection(node, function, node in dropped)):
-                raise refusal(self.unit.recipe.sources, reason, node.lineno)
+                raise refusal(self.unit.kernel_key.sources, reason, node.lineno)
 
     def _objection(self, call: ast.Call, function: Function, is_statement: bool) -> str | None:
         name, text = calls.builtin(call, function, self.names), ast.unparse(call.func)

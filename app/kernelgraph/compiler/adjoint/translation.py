@@ -9,13 +9,13 @@ from kernelgraph.compiler.adjoint.flow import Loop
 from kernelgraph.compiler.adjoint.loops import reverse_loops
 from kernelgraph.compiler.adjoint.mutation import DEVICE, THREAD, Rewriter, keep_in_variables, read_outputs
 from kernelgraph.compiler.adjoint.survey import Survey, refusal
+from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes import derivatives, lowering
 from kernelgraph.compiler.pipeline import Unit
 from kernelgraph.compiler.program import Program
 from kernelgraph.compiler.reading.analysis import UNROLLED
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
-from kernelgraph.compiler.recipes import Fusion, Recipe
 from kernelgraph.model.types import ELEMENTS
 
 OPTIONS = {"enable_backward": True, "max_unroll": UNROLLED}
@@ -35,18 +35,18 @@ class Adjoint:
 
 
 @functools.lru_cache(maxsize=256)
-def differentiate(recipe: Recipe, wanted: frozenset[str], is_alone: bool) -> Adjoint:
+def differentiate(kernel_key: KernelKey, wanted: frozenset[str], is_alone: bool) -> Adjoint:
     """`wanted` holds the inputs that need gradients, and the outputs that may have one, as in `inputs.x`.
 
     `is_alone` says that the launch has only one thread.
     """
-    unit = Unit(recipe := replace(recipe, checked=False, threaded=False))
+    unit = Unit(kernel_key := replace(kernel_key, checked=False, threaded=False))
     survey = Survey(unit, wanted)
     for access in sorted(unit.analysis.accesses, key=lambda access: access.line):
         port = access.view.port
         if access.verb == "hands on" and port.startswith("outputs."):
             reason = f"{port} is put where its uses cannot be followed; pass it to functions as an argument"
-            raise refusal(recipe.sources, reason, access.line)
+            raise refusal(kernel_key.sources, reason, access.line)
 
     read, spoilt = read_outputs(unit), _spoilt(unit)
     shadows = keep_in_variables(
@@ -63,7 +63,7 @@ def differentiate(recipe: Recipe, wanted: frozenset[str], is_alone: bool) -> Adj
     unit.trees[NODE_MODULE].body += _drive(unit, wanted)
     reverse_loops(unit, list(survey.active))
 
-    program = Program(Fusion((recipe,)), *unit.render(), [], [unit.facts], is_driven=False)
+    program = Program(Fusion((kernel_key,)), *unit.render(), [], [unit.facts], is_driven=False)
     return Adjoint(program, frozenset(read), spoilt.union(read))
 
 
@@ -81,8 +81,8 @@ def _drive(unit: Unit, wanted: frozenset[str]) -> list[ast.stmt]:
 
     It goes from the last thread to the first, which is right even where several have written to one element.
     """
-    compute, last = unit.compute.tree, unit.recipe.rank - 1
-    attributes = [attribute for attribute in unit.recipe.attributes if not attribute.constant]
+    compute, last = unit.compute.tree, unit.kernel_key.rank - 1
+    attributes = [attribute for attribute in unit.kernel_key.attributes if not attribute.constant]
     threads = [f"{THREAD}{axis}" for axis in range(last + 1)]
     declarations = {attribute.variable: f"{attribute.variable}: {attribute.annotation}" for attribute in attributes}
     compute.args = lowering.arguments([*(f"{name}: int" for name in threads), *declarations.values()], unit.compute)

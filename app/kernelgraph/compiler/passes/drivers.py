@@ -7,6 +7,7 @@ rows, as LLVM needs for vectors. On CUDA it is an ordinary kernel.
 import itertools
 import textwrap
 
+from kernelgraph.compiler.kernel_keys import Fusion, Place
 from kernelgraph.compiler.passes.checks import CHECKS
 from kernelgraph.compiler.passes.components import WORDS
 from kernelgraph.compiler.passes.interior.expressions import PAIRED
@@ -17,7 +18,6 @@ from kernelgraph.compiler.reading.calls import ROWS
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX
-from kernelgraph.compiler.recipes import Fusion, Place
 
 _WP = f"{PREFIX}wp"
 _LINE = 16  # floats in a cache line

@@ -9,6 +9,7 @@ A lane that has jumped waits for the others, and a loop ends when all its lanes 
 import ast
 from dataclasses import dataclass, field
 
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.passes.checks import CHECKS
 from kernelgraph.compiler.passes.components import COMPOSITE, WORDS, Kinds, Shadows, shadow, swap_choices
 from kernelgraph.compiler.passes.inlining import Inliner, Unsuitable, renamed
@@ -32,7 +33,6 @@ from kernelgraph.compiler.reading.flow import (
 from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.syntax import PREFIX, cloned, expression, statements
 from kernelgraph.compiler.reading.uniformity import Slopes, Uniformity
-from kernelgraph.compiler.recipes import Recipe
 
 LANES = 32
 MOST_WORDS = 36  # in a variable, as in a 6 by 6 matrix
@@ -53,16 +53,16 @@ class _Run:
         return [node for _, nodes in self.parts for node in nodes]
 
 
-def add_lanes(calls: Calls, inside: Function, recipe: Recipe, facts: Facts) -> int:
+def add_lanes(calls: Calls, inside: Function, kernel_key: KernelKey, facts: Facts) -> int:
     """Rewrites the interior, or raises Unsuitable. Gives the number of variables that need room."""
     parameters = {parameter.arg: parameter.arg for parameter in inside.parameters}
     inliner = Inliner(calls, inside)
     body, _ = inliner.body_of(inside, parameters)
-    accumulators = {attribute.variable for attribute in recipe.attributes if attribute.port in facts.reductions}
+    accumulators = {attribute.variable for attribute in kernel_key.attributes if attribute.port in facts.reductions}
     lanes = _Lanes(body, Updates(body, accumulators, inliner).last, inliner)
     lanes.check_cost()
     body = lanes.block(body, in_loop=False)
-    lanes.check_order(body, recipe, facts)
+    lanes.check_order(body, kernel_key, facts)
     slots = lanes.fill_runs()
     inside.tree.body = statements(f"{_COUNT} = {WORDS}.lanes({lanes.column})") + body
     inside.tree.args.args.append(ast.arg(_ROOM, expression(f"{PREFIX}wp.uint64", 0)))
@@ -108,12 +108,14 @@ class _Lanes:
         if len(gathers) * _GATHER > operations:
             raise Unsuitable(gathers[0], "uses elements that are far apart from one thread to the next")
 
-    def check_order(self, body: list[ast.stmt], recipe: Recipe, facts: Facts) -> None:
+    def check_order(self, body: list[ast.stmt], kernel_key: KernelKey, facts: Facts) -> None:
         """Raises unless the threads' writes are independent, or come in the order that they had."""
         ordered = {
-            port for port in facts.written if port in facts.reductions or (recipe.rank > 1 and port not in facts.own)
+            port
+            for port in facts.written
+            if port in facts.reductions or (kernel_key.rank > 1 and port not in facts.own)
         }
-        variables = {attribute.variable for attribute in recipe.attributes if attribute.port in ordered}
+        variables = {attribute.variable for attribute in kernel_key.attributes if attribute.port in ordered}
         last = self.runs[-1] if self.runs and not self.runs[-1].in_loop else None
         nodes = list(walk(*body, *(node for run in self.runs if run is not last for node in run.nodes)))
         measured = {node.value for node in nodes if isinstance(node, ast.Attribute)} | {

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Mapping
 
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.passes.interior.copies import Interior
 from kernelgraph.compiler.passes.interior.knowledge import Array, Known
 from kernelgraph.compiler.passes.lowering import Attribute, arguments
@@ -11,7 +12,6 @@ from kernelgraph.compiler.reading.calls import ROWS
 from kernelgraph.compiler.reading.names import Function, Names
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import INLINE, PREFIX, expression, statements
-from kernelgraph.compiler.recipes import Recipe
 
 ANYWHERE, INSIDE, SPAN = (PREFIX + name for name in ("anywhere", "inside", "span"))
 
@@ -44,11 +44,11 @@ def make_callable(compute: Function, names: Names, rank: int) -> Function:
     return Function(NODE_MODULE, tree, is_kernel=False)
 
 
-def add_interior(stage: Function, names: Names, trees: Mapping[str, ast.Module], recipe: Recipe) -> set[int]:
+def add_interior(stage: Function, names: Names, trees: Mapping[str, ast.Module], kernel_key: KernelKey) -> set[int]:
     """Adds INSIDE, for the columns of a row that SPAN gives. Gives the lines whose indices it cannot prove."""
-    known = {attribute.variable: _known(attribute) for attribute in recipe.attributes}
-    *outer, last = thread_indices(recipe.rank)
-    interior = Interior(names, trees, known, recipe.checked)
+    known = {attribute.variable: _known(attribute) for attribute in kernel_key.attributes}
+    *outer, last = thread_indices(kernel_key.rank)
+    interior = Interior(names, trees, known, kernel_key.checked)
     indices = {index: Bounds.exactly(index) for index in outer} | {last: Bounds.exactly(COLUMN)}
     interior.copy_of(stage, known | indices, INSIDE)
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.passes import components, lanes, stages
 from kernelgraph.compiler.passes.inlining import Unsuitable
 from kernelgraph.compiler.reading.calls import Calls
@@ -11,7 +12,6 @@ from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.reading.names import Function, Names
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import INLINE, expression
-from kernelgraph.compiler.recipes import Recipe
 
 
 @dataclass
@@ -21,28 +21,28 @@ class Outcome:
 
 
 def vectorise(
-    stage: Function, names: Names, trees: Mapping[str, ast.Module], recipe: Recipe, facts: Facts, is_alone: bool
+    stage: Function, names: Names, trees: Mapping[str, ast.Module], kernel_key: KernelKey, facts: Facts, is_alone: bool
 ) -> Outcome:
     """`is_alone` says that the driver calls this stage and does nothing else."""
 
     def place(line: int) -> str:
-        return recipe.sources.error("", line).place or "the kernel"
+        return kernel_key.sources.error("", line).place or "the kernel"
 
-    unproven = stages.add_interior(stage, names, trees, recipe)
+    unproven = stages.add_interior(stage, names, trees, kernel_key)
     outcome = Outcome(["Each row has an interior, where no neighbour's index is clamped, wrapped or tested."])
-    if recipe.checked:
+    if kernel_key.checked:
         places = ", ".join(map(place, sorted(unproven)))
         outcome.remarks += [f"There, indices are checked at {places}." if places else "There, no index needs a check."]
     calls, (inside,) = Calls(names), names.definitions[f"{NODE_MODULE}.{stages.INSIDE}"]
     try:
-        if not recipe.reshaped:
+        if not kernel_key.reshaped:
             raise Unsuitable(0, "did not compile in that form")
         if obstacle := calls.obstacle(inside):
             raise Unsuitable(*obstacle)
         if facts.has_loop and facts.obstacle:
             raise Unsuitable(0, "has a loop, and its threads must run in turn")
         if is_alone and (calls.has_loop(inside.tree, inside) or facts.reductions):
-            outcome.slots = lanes.add_lanes(calls, inside, recipe, facts)
+            outcome.slots = lanes.add_lanes(calls, inside, kernel_key, facts)
             outcome.remarks += [f"{lanes.LANES} neighbouring threads go through the kernel together, in vectors."]
     except Unsuitable as refusal:
         outcome.remarks += [f"Not arranged for the processor's vectors: {place(refusal.line)} {refusal.reason}."]

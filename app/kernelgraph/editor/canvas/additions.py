@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QApplication
 from kernelgraph.editor.canvas.catalog import Entry
 from kernelgraph.editor.canvas.mirror import Mirror
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.files import storage
 from kernelgraph.model.editing import edits, embedding
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank, load_group, loads
-from kernelgraph.model.placement import layout
-from kernelgraph.model.placement.boxes import GAP_DOWN, bounds, vacant
+from kernelgraph.model.layout import arranging
+from kernelgraph.model.layout.boxes import GAP_DOWN, bounds, vacant
 from kernelgraph.model.ports import Table
 from kernelgraph.model.storage.disk import normalised
 from kernelgraph.model.wiring import Wiring
@@ -46,7 +46,7 @@ class Additions:
                 graph = join(document.wired(graph), name)
             places = self.mirror.boxes_in(document.wired(graph))
             box = places.pop(name)
-            box = vacant(box.moved(-box.width * ends_there, 0), layout.solid(graph, places), downwards=bool(join))
+            box = vacant(box.moved(-box.width * ends_there, 0), arranging.solid(graph, places), downwards=bool(join))
             return edits.move_nodes(graph, {name: (box.x, box.y)})
 
         return self._bring(f"Add {entry.spec.title}", change, entry.is_trusted)
@@ -100,7 +100,7 @@ class Additions:
         def change(graph: Graph) -> Graph:
             places = self.mirror.boxes
             whole = bounds([places[name] for name in self.document.selection])
-            room = vacant(whole.moved(0, whole.height + GAP_DOWN), layout.solid(graph, places), downwards=True)
+            room = vacant(whole.moved(0, whole.height + GAP_DOWN), arranging.solid(graph, places), downwards=True)
             spots = {name: (places[name].x, places[name].y + room.y - whole.y) for name in self.document.selection}
             return edits.duplicate_nodes(graph, spots)
 
@@ -108,9 +108,9 @@ class Additions:
 
     def _with_part(self, graph: Graph, part: Graph, at: QPointF) -> Graph:
         library, part = self.document.library, embedding.with_code_for(part, graph)
-        places = layout.boxes(Wiring(part, library))
+        places = arranging.boxes(Wiring(part, library))
         whole = bounds(places.values())
-        room = vacant(whole._replace(x=at.x(), y=at.y()), layout.solid(graph, self.mirror.boxes))
+        room = vacant(whole._replace(x=at.x(), y=at.y()), arranging.solid(graph, self.mirror.boxes))
         spots = {name: (box.x + room.x - whole.x, box.y + room.y - whole.y) for name, box in places.items()}
         return edits.paste_nodes(graph, edits.move_nodes(part, spots), library)
 

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QGraphicsItem
 
 from kernelgraph.editor import theme
 from kernelgraph.editor.canvas.plain_text import PlainText
-from kernelgraph.model.placement import annotations
-from kernelgraph.model.placement.boxes import Box
-from kernelgraph.model.placement.faces import Face
+from kernelgraph.model.layout import annotations
+from kernelgraph.model.layout.boxes import Box
+from kernelgraph.model.layout.faces import Face
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import NodeSpec
 

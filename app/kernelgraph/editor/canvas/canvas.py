@@ -22,12 +22,12 @@ from kernelgraph.editor.canvas.search import Search
 from kernelgraph.editor.canvas.view import View
 from kernelgraph.editor.canvas.wires import Port, Wire, in_order
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import menu_text, tooltip
 from kernelgraph.model.editing import edits, joining
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.placement import annotations, layout
-from kernelgraph.model.placement.faces import HEADER, ROW, SPARE
+from kernelgraph.model.layout import annotations, arranging
+from kernelgraph.model.layout.faces import HEADER, ROW, SPARE
 from kernelgraph.model.specs import ANNOTATIONS, NodeSpec
 from kernelgraph.model.wiring import Socket, Wiring
 
@@ -127,7 +127,7 @@ class Canvas(View):
         document = self.document
         names = document.selection if document.selection[1:] else document.graph.nodes
         self._is_framed |= len(names) == len(document.graph.nodes)
-        document.edit("Lay Out", lambda graph: layout.arrange(document.wiring, self.mirror.boxes, set(names)))
+        document.edit("Lay Out", lambda graph: arranging.arrange(document.wiring, self.mirror.boxes, set(names)))
 
     def refusal(self, source: Socket, target: Socket) -> str | None:
         return joining.refusal(self.document.wiring, source, target)

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from kernelgraph.editor.canvas import personal
 from kernelgraph.editor.canvas.personal_dialog import SaveDialog
-from kernelgraph.editor.commanding import operations
-from kernelgraph.editor.commanding.command import Command, Key, Menus, OfWindow
+from kernelgraph.editor.commands import operations
+from kernelgraph.editor.commands.command import Command, Key, Menus, OfWindow
 from kernelgraph.model.specs import CORE
 
 if TYPE_CHECKING:

@@ -13,13 +13,13 @@ from kernelgraph.editor import theme
 from kernelgraph.editor.canvas import painting
 from kernelgraph.editor.canvas.plain_text import PlainText
 from kernelgraph.editor.canvas.wires import Port, Wire
-from kernelgraph.editor.previews.glances import thumbnail
 from kernelgraph.editor.status import State
+from kernelgraph.editor.viewer.thumbnails import image_of
 from kernelgraph.model.editing.edits import can_bypass
-from kernelgraph.model.placement.faces import HEADER, Face
+from kernelgraph.model.layout.faces import HEADER, Face
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import NodeSpec
-from kernelgraph.worker.protocol.views import Glance
+from kernelgraph.worker.protocol.views import Thumbnail
 
 _SIDES = ("in", "out")
 _OVERHANG = 8  # of the sockets
@@ -35,7 +35,7 @@ class Node(AbstractNodeItem):
         self.id, self.visible = identity, True
         self.setCacheMode(QGraphicsItem.CacheMode.NoCache)  # so that it is sharp at every zoom and screen scale
         self.state = State("faint", "")
-        self.glance: Glance | None = None
+        self.thumbnail: Thumbnail | None = None
         self.is_bypassed = self.is_marked = self.is_being_named = False
         self.sockets = {side: {name: Port(self, side, name) for name in face.sockets(side)} for side in _SIDES}
         self.show_face(face, spec)
@@ -46,7 +46,7 @@ class Node(AbstractNodeItem):
 
     @cached_property
     def picture(self) -> QImage | None:
-        return thumbnail(self.glance) if self.glance else None
+        return image_of(self.thumbnail) if self.thumbnail else None
 
     @cached_property
     def text_item(self) -> "_NameField":
@@ -69,15 +69,15 @@ class Node(AbstractNodeItem):
             self.is_bypassed = is_bypassed
             self.update()
 
-    def show_result(self, state: State, glance: Glance | None, is_marked: bool, zoom: float) -> None:
+    def show_result(self, state: State, thumbnail: Thumbnail | None, is_marked: bool, zoom: float) -> None:
         """Only what can be seen at this zoom is repainted."""
         is_news = state != self.state if zoom >= painting.FAR else state.failed != self.state.failed
-        if glance is not self.glance:
+        if thumbnail is not self.thumbnail:
             self.__dict__.pop("picture", None)
             is_news |= self.face.has_picture and zoom >= painting.DISTANT
         if is_news or is_marked != self.is_marked:
             self.update()
-        self.state, self.glance, self.is_marked = state, glance, is_marked
+        self.state, self.thumbnail, self.is_marked = state, thumbnail, is_marked
 
     def socket_point(self, side: str, name: str) -> QPointF:
         return QPointF(1 if side == "in" else self.width - 1, self.face.level(side, name))

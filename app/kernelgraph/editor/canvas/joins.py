@@ -8,8 +8,8 @@ from kernelgraph.editor.canvas.wires import Port, Wire, in_order
 from kernelgraph.model.editing import conversions, edits, joining
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.placement import layout
-from kernelgraph.model.placement.faces import SPARE
+from kernelgraph.model.layout import arranging
+from kernelgraph.model.layout.faces import SPARE
 from kernelgraph.model.wiring import Socket, Wiring
 
 
@@ -50,7 +50,7 @@ class Joins:
     def insert(self, target: Socket, wiring: Wiring, name: str) -> Graph:
         source = wiring.links[target[0]][target[1]]
         graph = joining.insert(wiring, name, target, self.monitor.type_on(source))
-        return layout.make_room(graph, self.mirror.boxes_in(self.document.wired(graph)), name, source[0], target[0])
+        return arranging.make_room(graph, self.mirror.boxes_in(self.document.wired(graph)), name, source[0], target[0])
 
     def can_insert(self, target: Socket, wiring: Wiring, name: str) -> bool:
         try:

@@ -6,8 +6,8 @@ from kernelgraph.editor import theme
 from kernelgraph.editor.canvas.annotations import Annotation, Backdrop, Note
 from kernelgraph.editor.canvas.items import Node
 from kernelgraph.editor.canvas.view import View
-from kernelgraph.model.placement import faces, layout
-from kernelgraph.model.placement.boxes import Box
+from kernelgraph.model.layout import arranging, faces
+from kernelgraph.model.layout.boxes import Box
 from kernelgraph.model.ports import Table
 from kernelgraph.model.types import can_link
 from kernelgraph.model.wiring import Wiring
@@ -32,7 +32,7 @@ class Mirror:
 
     def boxes_in(self, wiring: Wiring) -> dict[str, Box]:
         """As they would be after an edit."""
-        graph, places = wiring.graph, layout.boxes(wiring)
+        graph, places = wiring.graph, arranging.boxes(wiring)
         for name, node in graph.nodes.items():
             if "position" not in node and (kept := self._laid_out.get(graph.identity(name))):
                 places[name] = places[name]._replace(x=kept[0], y=kept[1])
@@ -66,7 +66,7 @@ class Mirror:
             item.show_node(node)
             item.setFlag(QGraphicsItem.GraphicsItemFlag.ItemIsMovable, is_editable)
             if "position" not in node and identity not in self._laid_out:
-                positions = positions or layout.positions(wiring)
+                positions = positions or arranging.positions(wiring)
                 self._laid_out[identity] = positions[name]
             if self.view.LMB_state and item.scene():
                 continue

@@ -6,11 +6,11 @@ from kernelgraph.editor.canvas import catalog, painting
 from kernelgraph.editor.canvas.items import Node
 from kernelgraph.editor.canvas.mirror import Mirror
 from kernelgraph.editor.canvas.wires import Port
-from kernelgraph.editor.previews.glances import first_non_finite, port_tip
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import state_of
+from kernelgraph.editor.viewer.thumbnails import first_non_finite, port_tip
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.placement.faces import SPARE
+from kernelgraph.model.layout.faces import SPARE
 from kernelgraph.model.types import Type, parse_type
 from kernelgraph.model.wiring import Socket
 
@@ -24,7 +24,7 @@ class Monitor(QObject):
         self._watched: list[str] = []
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._refresh)
-        for signal in (session.updated, session.glanced, self.view.camera_moved):
+        for signal in (session.updated, session.thumbnails_changed, self.view.camera_moved):
             signal.connect(self.schedule)
 
     def schedule(self) -> None:
@@ -35,18 +35,21 @@ class Monitor(QObject):
 
     def type_on(self, socket: Socket) -> Type:
         """That of an output or, where only its data can tell, of its latest result."""
-        kind, glance = self.document.wiring.output_type(socket), self.session.glance(self.document.path(socket[0]))
+        kind, thumbnail = (
+            self.document.wiring.output_type(socket),
+            self.session.thumbnail(self.document.path(socket[0])),
+        )
         try:
-            is_told = kind.name == "any" and glance and socket[1] in glance.ports
-            return parse_type(glance.ports[socket[1]].type) if glance and is_told else kind
+            is_told = kind.name == "any" and thumbnail and socket[1] in thumbnail.ports
+            return parse_type(thumbnail.ports[socket[1]].type) if thumbnail and is_told else kind
         except InputError:
             return kind
 
     def node_tip(self, node: Node) -> str:
         lines = [node.spec.title, node.state.text, node.state.duration, node.state.detail]
-        if (glance := node.glance) and (glance.nans or glance.infinities):
+        if (thumbnail := node.thumbnail) and (thumbnail.nans or thumbnail.infinities):
             origin = "They start here." if node.is_marked else "They come from its inputs."
-            lines.append(f"{glance.nans:,} NaN and {glance.infinities:,} infinite values. {origin}")
+            lines.append(f"{thumbnail.nans:,} NaN and {thumbnail.infinities:,} infinite values. {origin}")
         return "\n".join(dict.fromkeys(filter(None, lines)))
 
     def port_tip(self, port: Port) -> str:
@@ -57,8 +60,8 @@ class Monitor(QObject):
         spec = (port.node.face.inputs if is_input else port.node.face.outputs)[key]
         source = self.document.wiring.links.get(name, {}).get(key) if is_input else port.socket
         if source:
-            glance = self.session.glance(self.document.path(source[0]))
-            holds = port_tip(glance, source[1]) if glance else ""
+            thumbnail = self.session.thumbnail(self.document.path(source[0]))
+            holds = port_tip(thumbnail, source[1]) if thumbnail else ""
         else:
             value = self.document.graph.nodes.get(name, {}).get("values", {}).get(key, spec.default)
             holds = "" if value is None else f"{catalog.type_text(spec)} = {value!s:.80}"
@@ -70,7 +73,7 @@ class Monitor(QObject):
         for item in self.mirror.nodes.values():
             if isinstance(item, Node):
                 path = self.document.path(item.name)
-                item.show_result(state_of(path, session), session.glance(path), path in marked, zoom)
+                item.show_result(state_of(path, session), session.thumbnail(path), path in marked, zoom)
                 if zoom >= painting.DISTANT and area.intersects(item.sceneBoundingRect()):
                     watched.append(path)
         if watched != self._watched:

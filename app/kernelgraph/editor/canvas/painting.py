@@ -8,7 +8,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QFont, QPainter, QPen
 
 from kernelgraph.editor import theme
-from kernelgraph.model.placement.faces import FOOTER, HEADER, MARGIN, PICTURE, ROW, SPARE
+from kernelgraph.model.layout.faces import FOOTER, HEADER, MARGIN, PICTURE, ROW, SPARE
 
 if TYPE_CHECKING:
     from kernelgraph.editor.canvas.items import Node
@@ -108,7 +108,7 @@ def _picture(node: "Node", painter: QPainter, well: QRectF) -> None:
         fitted.moveCenter(well.center())
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         painter.drawImage(fitted, image)
-    elif node.glance and (facts := next(iter(node.glance.ports.values()), None)):
+    elif node.thumbnail and (facts := next(iter(node.thumbnail.ports.values()), None)):
         painter.setFont(font())
         painter.setPen(theme.color("dim"))
         text = facts.text or facts.type
@@ -148,7 +148,7 @@ def _footer(node: "Node", painter: QPainter, footer: QRectF) -> None:
     if node.is_marked and not state.failed:
         painter.setBrush(theme.color("warning"))
         painter.drawRoundedRect(footer.adjusted(0, 3, 0, -1), 3, 3)
-        made = "infinity" if node.glance and node.glance.infinities and not node.glance.nans else "NaN"
+        made = "infinity" if node.thumbnail and node.thumbnail.infinities and not node.thumbnail.nans else "NaN"
         _write(painter, footer.adjusted(0, 2, 0, 0), _CENTRE, "deep", f"{made} starts here")
         return
     painter.setBrush(theme.color("warning" if node.is_bypassed and state.is_current else state.color))

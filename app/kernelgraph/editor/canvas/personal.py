@@ -10,7 +10,7 @@ from PySide6.QtGui import QDesktopServices
 
 from kernelgraph.editor.canvas.catalog import Entry, entry_for
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.files import storage
 from kernelgraph.model.editing import edits, embedding
 from kernelgraph.model.errors import Error, InputError, describe
 from kernelgraph.model.graph import blank, load_group

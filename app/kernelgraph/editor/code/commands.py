@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from kernelgraph.editor.code import external
 from kernelgraph.editor.code.console import Console
 from kernelgraph.editor.code.problems import Problems
-from kernelgraph.editor.commanding.command import Command, Dock, Menus, OfWindow
+from kernelgraph.editor.commands.command import Command, Dock, Menus, OfWindow
 from kernelgraph.model.editing.starters import STARTERS, Starter
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from kernelgraph.editor import theme
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import box, tool_button
 
 _KEPT_LINES = 5000

@@ -13,7 +13,7 @@ from kernelgraph.editor import theme
 from kernelgraph.editor.code import text
 from kernelgraph.editor.code.gutter import Gutter
 from kernelgraph.editor.code.highlight import Highlighter
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.files import storage
 from kernelgraph.editor.widgets import claims_undo
 from kernelgraph.model.errors import Error
 

@@ -12,7 +12,7 @@ from PySide6.QtCore import QObject, QProcess, QTimer
 from PySide6.QtWidgets import QInputDialog, QWidget
 
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.files import storage
 from kernelgraph.model.editing import edits, inside
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph

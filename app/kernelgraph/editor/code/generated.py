@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.worker.protocol.explanations import ExplainNode
 
 _PAUSE_MILLISECONDS = 300  # explaining is too slow to follow a slider

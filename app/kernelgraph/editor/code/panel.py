@@ -12,7 +12,7 @@ from kernelgraph.editor.code.finder import Finder
 from kernelgraph.editor.code.generated import Generated
 from kernelgraph.editor.code.hints import HintFinder
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures
 from kernelgraph.editor.widgets import box, label, show_text, tooltip
 from kernelgraph.model.editing import attributes, starters

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
 from kernelgraph.editor.code.panel import CodePanel
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures, state_of
 from kernelgraph.editor.widgets import paint_hint
 

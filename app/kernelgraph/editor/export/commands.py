@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from kernelgraph.editor.commanding.command import Command, is_trusted
+from kernelgraph.editor.commands.command import Command, is_trusted
 from kernelgraph.editor.export.dialog import ExportDialog
-from kernelgraph.editor.previews.commands import viewer_in_use
+from kernelgraph.editor.viewer.commands import viewer_in_use
 
 if TYPE_CHECKING:
     from kernelgraph.editor.window import Window

@@ -21,9 +21,9 @@ from PySide6.QtWidgets import (
 )
 
 from kernelgraph.editor.export.task import Task
-from kernelgraph.editor.previews.panel import Viewer
-from kernelgraph.editor.running.playback import LAST_FRAME
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.playback import LAST_FRAME
+from kernelgraph.editor.session.session import Session
+from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.editor.widgets import box, label, show_text, tool_button
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.storage.sequences import is_numbered, numbered, unnumbered

@@ -2,8 +2,8 @@
 
 from PySide6.QtCore import QObject, Signal
 
-from kernelgraph.editor.errand import Errand
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.background_job import BackgroundJob
+from kernelgraph.editor.session.session import Session
 from kernelgraph.model.errors import Error
 from kernelgraph.worker.protocol import messages
 from kernelgraph.worker.protocol.renders import Render, Rendered, Rendering
@@ -17,19 +17,19 @@ class Task(QObject):
         super().__init__(parent)
         self.session = session
         self.request: Render | None = None  # under way
-        self.errand = Errand(self)
+        self.background_job = BackgroundJob(self)
         self._warnings: list[str] = []
-        self.errand.heard.connect(self._hear)
+        self.background_job.heard.connect(self._hear)
 
     def start(self, request: Render) -> None:
         if not self.session.document.trusted:
             raise Error("the graph does not run until you trust it")
         self.request, self._warnings = request, []
-        self.errand.start(request)
+        self.background_job.start(request)
 
     def cancel(self) -> None:
         self.request = None
-        self.errand.stop()
+        self.background_job.stop()
 
     def _hear(self, message: object) -> None:
         match message:

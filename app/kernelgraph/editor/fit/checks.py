@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
 from kernelgraph.editor import theme
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.model.errors import Error
 from kernelgraph.worker.protocol import messages
 
@@ -38,11 +38,11 @@ class Checks(QListWidget):
             if history is not self.document.history:  # another graph is open now
                 pass
             elif isinstance(answer, list):
-                wrong = sum(bool(verdict.error) for verdict in answer)
+                wrong = sum(bool(comparison.error) for comparison in answer)
                 self._add(f"{wrong or 'None'} of {len(answer)} nodes failed.", "error" if wrong else "good")
-                for verdict in sorted(answer, key=lambda verdict: not verdict.error):
-                    color = "error_text" if verdict.error else "text"
-                    self._add(f"{verdict.node}: {verdict.text}", color, graph.identity(verdict.node))
+                for comparison in sorted(answer, key=lambda comparison: not comparison.error):
+                    color = "error_text" if comparison.error else "text"
+                    self._add(f"{comparison.node}: {comparison.text}", color, graph.identity(comparison.node))
             elif isinstance(answer, Error):
                 self._add(answer.in_file, "error_text")
             self.changed.emit()

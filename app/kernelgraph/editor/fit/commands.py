@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from kernelgraph.editor.commanding.command import Command, Dock, Menus, is_trusted
+from kernelgraph.editor.commands.command import Command, Dock, Menus, is_trusted
 from kernelgraph.editor.fit.panel import FitPanel
 
 if TYPE_CHECKING:

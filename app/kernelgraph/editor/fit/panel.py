@@ -15,7 +15,7 @@ from kernelgraph.editor.fit.trial import Trial
 from kernelgraph.editor.fit.values import Values, edit
 from kernelgraph.editor.inspector.fields import Choice, Field, Switch, form, refresh_children
 from kernelgraph.editor.inspector.typed import read_value, show_value
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import Bar, box, label, show_text, tooltip
 from kernelgraph.model import fitting, optimizer
 from kernelgraph.model.graph import Graph

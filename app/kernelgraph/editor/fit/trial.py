@@ -3,7 +3,7 @@
 from PySide6.QtCore import QObject, Signal
 
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.model import fitting
 from kernelgraph.model.editing import inside
 from kernelgraph.model.errors import Error

@@ -7,12 +7,12 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPushButton, QScrollArea
 
 from kernelgraph.editor.canvas.catalog import paragraphs
-from kernelgraph.editor.commanding import operations
+from kernelgraph.editor.commands import operations
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector import sections
 from kernelgraph.editor.inspector.fields import Field, Switch, refresh_children
 from kernelgraph.editor.inspector.value_list import ValueList
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures, state_of
 from kernelgraph.editor.widgets import box, label, show_text
 from kernelgraph.model.editing import edits

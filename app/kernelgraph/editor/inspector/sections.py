@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QLineEdit, QMenu, QWidget
 
 from kernelgraph.editor import theme
 from kernelgraph.editor.document import Document
+from kernelgraph.editor.files import storage
 from kernelgraph.editor.inspector.fields import Bound, Choice, Field, form, refresh_children
 from kernelgraph.editor.inspector.ports import EVERY_TYPE, AttributeList, array_inputs, option_rows, type_menus
 from kernelgraph.editor.inspector.swatch import Swatch
@@ -21,14 +22,13 @@ from kernelgraph.editor.inspector.typed import (
     show_value,
 )
 from kernelgraph.editor.inspector.values import path_control
-from kernelgraph.editor.running.session import Session
-from kernelgraph.editor.saving import storage
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import box, label, tooltip
 from kernelgraph.model.editing import attributes, edits, embedding, inside
 from kernelgraph.model.errors import Error
 from kernelgraph.model.formula import CONSTANTS, FUNCTIONS
 from kernelgraph.model.graph import Graph, load_group
-from kernelgraph.model.placement import annotations
+from kernelgraph.model.layout import annotations
 from kernelgraph.model.ports import Table, int_inputs, parse_port
 from kernelgraph.model.specs import EXPRESSION, NodeSpec
 from kernelgraph.model.storage.disk import normalised, read_text

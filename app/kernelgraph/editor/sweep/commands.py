@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from kernelgraph.editor.commanding.command import Command, Menus, is_trusted
+from kernelgraph.editor.commands.command import Command, Menus, is_trusted
 from kernelgraph.editor.sweep.dialog import SweepDialog
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QComboBox, QDialog, QProgressBar, QPushButton, QSpinBox, QWidget
 
+from kernelgraph.editor.background_job import BackgroundJob
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.errand import Errand
-from kernelgraph.editor.running.session import Session
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.sweep.rows import Rows
 from kernelgraph.editor.sweep.sheet import Sheet
 from kernelgraph.editor.widgets import box, label, show_text
@@ -29,11 +29,11 @@ _MOST_CASES = 2500  # since every picture is kept in memory
 class SweepDialog(QDialog):
     def __init__(self, parent: QWidget, document: Document, session: Session) -> None:
         super().__init__(parent)
-        self.document, self.session, self.conductor = document, session, Errand(self)
+        self.document, self.session, self.coordinator = document, session, BackgroundJob(self)
         self._sockets: dict[str, Socket] = {}  # of the sheet's names, by identity, so that they outlast a rename
         self._failure = ""
         self._build()
-        self.conductor.heard.connect(self._hear)
+        self.coordinator.heard.connect(self._hear)
         self.rows.changed.connect(self._show_state)
         self.sheet.chosen.connect(self._apply)
         document.opened.connect(self._start_afresh)
@@ -70,7 +70,7 @@ class SweepDialog(QDialog):
 
     def hideEvent(self, event: QHideEvent) -> None:
         if not event.spontaneous():  # rather than minimised
-            self.conductor.stop()
+            self.coordinator.stop()
 
     def _start_afresh(self) -> None:
         self.hide()
@@ -99,8 +99,8 @@ class SweepDialog(QDialog):
         self.document.flushing.emit()
         self._failure = ""
         try:
-            if self.conductor.worker:
-                self.conductor.stop()
+            if self.coordinator.worker:
+                self.coordinator.stop()
             else:
                 self._begin(self._grid())
         except Error as error:
@@ -113,7 +113,7 @@ class SweepDialog(QDialog):
         self._sockets = {name: (root.identity(path), port) for name, (path, port) in addresses.items()}
         self.sheet.lay_out(None)
         self.outputs.clear()
-        self.conductor.start(Sweep(self.session.job, grid, self.frames.value(), for_show=True))
+        self.coordinator.start(Sweep(self.session.job, grid, self.frames.value(), for_show=True))
 
     def _hear(self, message: object) -> None:
         match message:
@@ -133,7 +133,7 @@ class SweepDialog(QDialog):
             case Error():
                 self._failure = str(message).removeprefix(f"{self.document.root.label}: ")
         if message is True or self._failure:
-            self.conductor.stop()
+            self.coordinator.stop()
         self._show_state()
 
     def _places(self, case: int) -> list[tuple[str, str, Any]]:
@@ -173,7 +173,7 @@ class SweepDialog(QDialog):
         self.sheet.viewport().update()
 
     def _show_state(self) -> None:
-        cases, is_running = self.sheet.cases, bool(self.conductor.worker)
+        cases, is_running = self.sheet.cases, bool(self.coordinator.worker)
         try:
             count, obstacle = len(self._grid()), ""
         except Error as error:

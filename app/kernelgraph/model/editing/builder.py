@@ -11,8 +11,8 @@ from kernelgraph.model.array_likes import as_array
 from kernelgraph.model.editing import edits, inside, joining
 from kernelgraph.model.errors import Error, InputError, prefixed, suggest
 from kernelgraph.model.graph import Graph, blank
+from kernelgraph.model.layout import arranging
 from kernelgraph.model.library import installed
-from kernelgraph.model.placement import layout
 from kernelgraph.model.ports import Table
 from kernelgraph.model.values import plain
 from kernelgraph.model.wiring import Socket, Wiring
@@ -86,7 +86,7 @@ class Builder:
     def arrange(self) -> None:
         """Lay out the outermost nodes from left to right."""
         if self.graph.nodes:
-            self._edit("", lambda wiring: layout.arrange(wiring, layout.boxes(wiring), wiring.graph.nodes))
+            self._edit("", lambda wiring: arranging.arrange(wiring, arranging.boxes(wiring), wiring.graph.nodes))
 
     def _level(self, group: str, wiring: Wiring | None = None) -> Wiring:
         if not (found := inside.wiring_in(wiring or self._wiring, group)):

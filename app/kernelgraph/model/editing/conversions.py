@@ -7,7 +7,7 @@ import numpy as np
 from kernelgraph.model.editing import edits
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.placement import layout
+from kernelgraph.model.layout import arranging
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec, spec_of
 from kernelgraph.model.types import FLOAT, INT, Type, element_named
@@ -42,7 +42,7 @@ def _fitted(value: Any, port: PortSpec) -> Any:
 def expose(wiring: Wiring, name: str, port: str) -> Graph:
     """Move an input's value to a new Input node: a port of the group that it is in, or a parameter of the graph."""
     graph = wiring.graph
-    node = {"type": "input", "position": list(layout.free_place_before(wiring, name))}
+    node = {"type": "input", "position": list(arranging.free_place_before(wiring, name))}
     parameter = edits.free_name(port, graph.nodes)
     graph = edits.add_node(graph, parameter, node | parameter_for(wiring, name, port))
     return edits.set_link(edits.set_value(graph, name, port, None), (name, port), (parameter, "value"))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelgraph.model import census
+from kernelgraph.model import node_limits
 from kernelgraph.model.editing import edits
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph, is_embedded_group
@@ -61,8 +61,8 @@ def _words(graph: Graph) -> Iterator[str]:
 
 def self_contained(graph: Graph, library: Library, depth: int = 0) -> Graph:
     """With its linked groups and code files copied in, so that it can be kept apart from them."""
-    for file in () if depth else census.oversized(graph, library):
-        raise InputError(census.TOO_MANY, file=file.name)
+    for file in () if depth else node_limits.oversized(graph, library):
+        raise InputError(node_limits.TOO_MANY, file=file.name)
     changes: dict[str, Table] = {}
     for name, node in graph.nodes.items():
         if node["type"] == "group":

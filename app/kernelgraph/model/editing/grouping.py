@@ -11,8 +11,8 @@ from kernelgraph.model.editing import edits
 from kernelgraph.model.editing.embedding import embed
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.placement import layout
-from kernelgraph.model.placement.boxes import GAP_ACROSS, bounds
+from kernelgraph.model.layout import arranging
+from kernelgraph.model.layout.boxes import GAP_ACROSS, bounds
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import ANNOTATIONS
 from kernelgraph.model.types import ANY
@@ -39,7 +39,7 @@ def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
     if all(node["type"] in ANNOTATIONS for node in members.values()):
         raise InputError("there is nothing to group; select some nodes other than inputs, outputs and notes")
     _check_no_detour(wiring, members)
-    boxes = layout.boxes(wiring)
+    boxes = arranging.boxes(wiring)
     places = {name: (boxes[name].x, boxes[name].y) for name in members}
     inner = edits.move_nodes(replace(graph, data={"nodes": members}, identities={}), places)
     area = bounds([boxes[name] for name in members])
@@ -63,12 +63,12 @@ def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
     inner = edits.relink(inner, {link: f"{name}.value" for link, name in entering.items()})
     ports: dict[str, Table] = {}
     for row, (link, name) in enumerate(entering.items()):
-        position = [round(area.x) - layout.COLUMN_WIDTH, round(area.y) + row * layout.ROW_HEIGHT]
+        position = [round(area.x) - arranging.COLUMN_WIDTH, round(area.y) + row * arranging.ROW_HEIGHT]
         ports[name] = {"type": "input", "position": position, "data": _declared(wiring, split_link(link))}
     nodes = ports | inner.nodes
     for row, (socket, label) in enumerate(labels.items()):
         name = free.take(f"{label}_out" if label in nodes else label)
-        position = [round(area.right) + GAP_ACROSS, round(area.y) + row * layout.ROW_HEIGHT]
+        position = [round(area.right) + GAP_ACROSS, round(area.y) + row * arranging.ROW_HEIGHT]
         keys = {"position": position, "name": label if label != name else None, "links": {"value": ".".join(socket)}}
         nodes[name] = edits.merged({"type": "output"}, keys)
 
@@ -89,14 +89,14 @@ def ungroup(wiring: Wiring, group: str) -> Graph:
     if node.get("bypass"):
         raise InputError(f"'{group}' is bypassed, and its nodes would not be; turn that off first")
     graph = embed(wiring.graph, group, wiring.library)
-    inner, places = graph.inside(group), layout.positions(wiring.inner[group])
+    inner, places = graph.inside(group), arranging.positions(wiring.inner[group])
     if "recording" in node:  # which stood for that of each Pointer node in it
         groups = (name for name, nested in wiring.inner[group].inner.items() if "pointer" in nested.node_types)
         pointers = (name for name, table in inner.nodes.items() if table["type"] == "pointer")
         inner = edits.set_keys_of(inner, {name: {"recording": node["recording"]} for name in (*groups, *pointers)})
     inner = edits.move_nodes(inner, places)
     working = [table for table in inner.nodes.values() if table["type"] not in _INTERFACE]
-    (x, y), (left, top) = layout.positions(wiring)[group], _middle(working)
+    (x, y), (left, top) = arranging.positions(wiring)[group], _middle(working)
     inner = edits.move_nodes(inner, {name: (a - left + x, b - top + y) for name, (a, b) in places.items()})
 
     # In a repeated group, an input that was named like a result would be fed by it.

@@ -7,8 +7,8 @@ from kernelgraph.model import bypass, generics
 from kernelgraph.model.editing import attributes, edits
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.placement import faces, layout
-from kernelgraph.model.placement.faces import SPARE
+from kernelgraph.model.layout import arranging, faces
+from kernelgraph.model.layout.faces import SPARE
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY, BUNDLE, ELEMENTS, Type, can_link
@@ -126,7 +126,7 @@ def _add_input(wiring: Wiring, name: str, wanted: str, kind: Type) -> tuple[Grap
         port = edits.free_name(wanted, {*inner.nodes, *wiring.specs[name].outputs})
         table: Table = {"type": "input", "data": str(kind)}
         if name in wiring.inner and (others := list(wiring.specs[name].inputs)):
-            below = layout.boxes(wiring.inner[name])
+            below = arranging.boxes(wiring.inner[name])
             table["position"] = [round(below[others[-1]].x), round(max(box.bottom for box in below.values())) + 20]
         return graph.with_inside(name, edits.add_node(inner, port, table)), port
     graph, port = attributes.add_matching(graph, name, "inputs", wanted, PortSpec(kind))

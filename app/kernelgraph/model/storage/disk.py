@@ -12,7 +12,7 @@ from typing import BinaryIO, TypeAlias
 
 from kernelgraph.model.errors import InputError, describe
 from kernelgraph.model.limits import LARGEST_FILE, TOO_LONG
-from kernelgraph.model.storage import leftovers
+from kernelgraph.model.storage import temp_files
 
 Stamp: TypeAlias = tuple[int, int, int] | None
 folder_watchers: list[Callable[[Path], None]] = []  # told of each folder, before the first draft is made there
@@ -78,7 +78,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def drafting(path: Path, folder: Path | None = None) -> Iterator[Path]:
     """Likewise, for a library that opens the file itself. In a `folder` on the same disk, it has its proper suffix."""
     target = Path(os.path.realpath(path))  # so that a symbolic link stays one
-    draft = folder / f"draft{path.suffix.lower()}" if folder else target.parent / f".{leftovers.new_name()}.tmp"
+    draft = folder / f"draft{path.suffix.lower()}" if folder else target.parent / f".{temp_files.new_name()}.tmp"
     refuse_stream(path)  # whose place an ordinary file would take
     _move_in(target.parent)
     try:
@@ -104,8 +104,8 @@ def drafting(path: Path, folder: Path | None = None) -> Iterator[Path]:
 @functools.cache
 def _move_in(folder: Path) -> None:
     """Clear away the drafts of killed processes. Only once, since a sequence may put thousands of files there."""
-    for path in leftovers.abandoned(folder):
+    for path in temp_files.abandoned(folder):
         if path.suffix == ".tmp":
-            leftovers.remove(path)
+            temp_files.remove(path)
     for watcher in folder_watchers:
         watcher(folder)

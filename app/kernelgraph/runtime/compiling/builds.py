@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelgraph.compiler.diagnostics import explain
+from kernelgraph.compiler.graph.kernel import Kernel
+from kernelgraph.compiler.graph.template import Template
+from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes.lowering import Attribute
-from kernelgraph.compiler.planning.kernel import Kernel
-from kernelgraph.compiler.planning.template import Template
 from kernelgraph.compiler.program import Program, translate
-from kernelgraph.compiler.recipes import Fusion, Recipe
 from kernelgraph.model.errors import NodeError
 from kernelgraph.runtime.compiling.modules import Module, module_for
 from kernelgraph.runtime.devices import Device
@@ -40,9 +40,9 @@ class Builds:
         self.options, self.stats = options, stats
         self.folder = Path.cwd()  # of the graph
         self.in_use = 0
-        self._known: OrderedDict[tuple[Recipe | Fusion, str, int], Build | NodeError] = OrderedDict()
+        self._known: OrderedDict[tuple[KernelKey | Fusion, str, int], Build | NodeError] = OrderedDict()
 
-    def recipe(self, kernel: Kernel, values: Mapping[str, Value], target: Target) -> Recipe:
+    def kernel_key(self, kernel: Kernel, values: Mapping[str, Value], target: Target) -> KernelKey:
         attributes = [
             *(
                 Attribute.of("inputs", n, p.type, values[n].array if p.static else None)
@@ -53,7 +53,7 @@ class Builds:
         on_cpu = target.device is not None and target.device.is_cpu
         threaded = on_cpu and self.options.optimize and not kernel.block_dim
         ordered = tuple(sorted(attributes))
-        return Recipe(
+        return KernelKey(
             kernel.sources,
             ordered,
             self.options.checked,
@@ -64,16 +64,20 @@ class Builds:
             block_dim=1 if on_cpu else target.block_dim,
         )
 
-    def knows(self, recipe: Recipe, target: Target) -> bool:
-        return _key(recipe, target) in self._known
+    def knows(self, kernel_key: KernelKey, target: Target) -> bool:
+        return _key(kernel_key, target) in self._known
 
-    def get(self, recipe: Recipe | Fusion, target: Target) -> Build:
-        if (key := _key(recipe, target)) not in self._known:
+    def get(self, kernel_key: KernelKey | Fusion, target: Target) -> Build:
+        if (key := _key(kernel_key, target)) not in self._known:
             try:
-                build = self._build(recipe, target) if isinstance(recipe, Recipe) else self._compile(recipe, target)
-                # An edit to a comment gives another recipe, but the module that there was.
+                build = (
+                    self._build(kernel_key, target)
+                    if isinstance(kernel_key, KernelKey)
+                    else self._compile(kernel_key, target)
+                )
+                # An edit to a comment gives another key, but the module that there was.
                 seen = {(b.module, *other[1:]) for other, b in self._known.items() if isinstance(b, Build)}
-                had_draft = isinstance(recipe, Recipe) and self.knows(replace(recipe, draft=True), target)
+                had_draft = isinstance(kernel_key, KernelKey) and self.knows(replace(kernel_key, draft=True), target)
                 self.stats.compiles += not had_draft and (build.module, *key[1:]) not in seen
                 self._known[key] = build
             except NodeError as error:
@@ -85,41 +89,41 @@ class Builds:
             raise known.at()
         return known
 
-    def latest(self, template: Template) -> Recipe | None:
+    def latest(self, template: Template) -> KernelKey | None:
         """The version of a Kernel node that was last used. Another node may have the same code, for other types."""
         declared = {name: port.type.element.warp for name, port in template.spec.inputs.items() if port.type.is_numeric}
         for (key, *_), build in reversed(self._known.items()):
-            for recipe in key.stages if isinstance(key, Fusion) else [key]:
+            for kernel_key in key.stages if isinstance(key, Fusion) else [key]:
                 is_like = all(
-                    declared.get(a.name, a.element) == a.element for a in recipe.attributes if a.side == "inputs"
+                    declared.get(a.name, a.element) == a.element for a in kernel_key.attributes if a.side == "inputs"
                 )
-                if isinstance(build, Build) and recipe.sources == template.sources and is_like:
-                    return recipe
+                if isinstance(build, Build) and kernel_key.sources == template.sources and is_like:
+                    return kernel_key
         return None
 
     def forget_failures(self) -> None:
         self._known = OrderedDict((key, build) for key, build in self._known.items() if isinstance(build, Build))
 
-    def _build(self, recipe: Recipe, target: Target) -> Build:
+    def _build(self, kernel_key: KernelKey, target: Target) -> Build:
         """Should a pass for speed make code that Warp refuses, the kernel goes without it. The checks always stay."""
-        if recipe != recipe.as_written:
+        if kernel_key != kernel_key.as_written:
             with contextlib.suppress(NodeError):
-                return self._compile(recipe, target)
+                return self._compile(kernel_key, target)
         # The fault is the user's if the code fails as written, and Warp's words about that code are the clearest.
-        build = self._compile(recipe.as_written, target)
-        if recipe.threaded:
+        build = self._compile(kernel_key.as_written, target)
+        if kernel_key.threaded:
             with contextlib.suppress(NodeError):
-                return self._compile(replace(recipe, reshaped=False), target)
-        if not recipe.checked:
+                return self._compile(replace(kernel_key, reshaped=False), target)
+        if not kernel_key.checked:
             return build
         try:
-            return self._compile(replace(recipe, threaded=False), target)
+            return self._compile(replace(kernel_key, threaded=False), target)
         except NodeError as error:
             error.message = f"this cannot be checked ({error.message}); write it more simply, or run it unchecked"
             raise
 
-    def _compile(self, recipe: Recipe | Fusion, target: Target) -> Build:
-        program = translate(recipe)
+    def _compile(self, kernel_key: KernelKey | Fusion, target: Target) -> Build:
+        program = translate(kernel_key)
         try:
             module = module_for(program, self.folder)
             if target.device is None:
@@ -131,6 +135,6 @@ class Builds:
         return Build(program, module)
 
 
-def _key(recipe: Recipe | Fusion, target: Target) -> tuple[Recipe | Fusion, str, int]:
+def _key(kernel_key: KernelKey | Fusion, target: Target) -> tuple[KernelKey | Fusion, str, int]:
     on_cpu = target.device is not None and target.device.is_cpu
-    return recipe, str(target.device), 1 if on_cpu else target.block_dim
+    return kernel_key, str(target.device), 1 if on_cpu else target.block_dim

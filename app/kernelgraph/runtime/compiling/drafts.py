@@ -3,8 +3,8 @@
 from concurrent.futures import Future
 from dataclasses import replace
 
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.program import translate
-from kernelgraph.compiler.recipes import Recipe
 from kernelgraph.runtime.compiling.builds import Build, Builds, Target
 from kernelgraph.runtime.compiling.modules import Module, module_for
 
@@ -17,24 +17,26 @@ class Drafts:
     def __init__(self, builds: Builds) -> None:
         self.builds = builds
         self._slow: set[object] = set()  # kernels, by their attributes, which outlast an edit to the code
-        self._under_way: tuple[Recipe, Module, Future[None]] | None = None  # an edit has to wait for no more than one
+        self._under_way: tuple[KernelKey, Module, Future[None]] | None = (
+            None  # an edit has to wait for no more than one
+        )
 
-    def get(self, recipe: Recipe, target: Target) -> Build:
-        builds, draft = self.builds, replace(recipe, draft=True)
-        if recipe.threaded and self._under_way and self._under_way[2].done():
+    def get(self, kernel_key: KernelKey, target: Target) -> Build:
+        builds, draft = self.builds, replace(kernel_key, draft=True)
+        if kernel_key.threaded and self._under_way and self._under_way[2].done():
             (ready, _module, loading), self._under_way = self._under_way, None
             if loading.exception():  # `Builds` has other ways to try, when it is next asked
                 self._slow.add(ready.attributes)
             else:
                 builds.get(ready, target)
-        if not recipe.threaded or builds.knows(recipe, target) or recipe.attributes in self._slow:
-            return builds.get(recipe, target)
+        if not kernel_key.threaded or builds.knows(kernel_key, target) or kernel_key.attributes in self._slow:
+            return builds.get(kernel_key, target)
         is_again, build = builds.knows(draft, target), builds.get(draft, target)
-        if is_again and not self._under_way and build.program.recipe == draft:
-            module = module_for(translate(recipe), builds.folder)
-            self._under_way = recipe, module, module.load_later(target.device, target.block_dim)
+        if is_again and not self._under_way and build.program.kernel_key == draft:
+            module = module_for(translate(kernel_key), builds.folder)
+            self._under_way = kernel_key, module, module.load_later(target.device, target.block_dim)
         return build
 
     def note(self, build: Build, seconds: float) -> None:
-        if build.program.recipe.draft and seconds > _SLOW_SECONDS:
-            self._slow.add(build.program.recipe.attributes)
+        if build.program.kernel_key.draft and seconds > _SLOW_SECONDS:
+            self._slow.add(build.program.kernel_key.attributes)

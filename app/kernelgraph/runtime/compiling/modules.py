@@ -12,11 +12,11 @@ from typing import Any
 import warp as wp
 
 from kernelgraph.compiler import importing
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.program import Program, translate
 from kernelgraph.compiler.reading.sources import Sources
-from kernelgraph.compiler.recipes import Recipe
 from kernelgraph.runtime.compiling import binaries
 from kernelgraph.runtime.devices import Device
 
@@ -83,6 +83,6 @@ def module_for(program: Program, folder: Path) -> Module:
 
 def warm_up(device: Device) -> None:
     """Have the precompiled header made ready in the background. Loading from the cache never does that."""
-    program = translate(Recipe(Sources(_WARM_UP_CODE), (), checked=True, threaded=device.is_cpu))
+    program = translate(KernelKey(Sources(_WARM_UP_CODE), (), checked=True, threaded=device.is_cpu))
     module = module_for(program, Path.cwd())
     _compiler(os.getpid()).submit(lambda: binaries.rehearse(module.compute.module, device))  # which keeps it alive

@@ -19,7 +19,7 @@ from kernelgraph.runtime.compiling.builds import DEFAULT_BLOCK_DIM
 from kernelgraph.runtime.compiling.modules import module_for
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import explained
-from kernelgraph.runtime.launching.launcher import Blank
+from kernelgraph.runtime.launching.launcher import OutputSpec
 from kernelgraph.runtime.value import Value
 
 _LONGEST_PIECE = 256  # of a row. A single value's gradient is summed over one in its own precision.
@@ -31,9 +31,9 @@ class AdjointKernel:
     """For one version of a kernel, and one set of attributes that need gradients."""
 
     def __init__(self, forward: Program, wanted: frozenset[str], is_alone: bool, device: Device, folder: Path) -> None:
-        adjoint = differentiate(forward.recipe, wanted, is_alone)
+        adjoint = differentiate(forward.kernel_key, wanted, is_alone)
         self.read, self.spoilt, self.device = adjoint.read, adjoint.spoilt, device
-        parameters = [attribute for attribute in forward.recipe.attributes if not attribute.constant]
+        parameters = [attribute for attribute in forward.kernel_key.attributes if not attribute.constant]
         self._ports = [attribute.port for attribute in parameters]
         self._widened = [k for k, a in enumerate(parameters) if not a.rank and a.port in wanted]
         self._launches: dict[object, _Launch] = {}
@@ -47,7 +47,7 @@ class AdjointKernel:
             raise failure from None
 
     def launch(
-        self, dim: tuple[int, ...], values: Mapping[str, Value | Blank], gradients: Mapping[str, Any]
+        self, dim: tuple[int, ...], values: Mapping[str, Value | OutputSpec], gradients: Mapping[str, Any]
     ) -> Callable[[], None]:
         """Both are by attribute. The call leaves the outputs' gradients as those of what the outputs started as."""
         arguments = [values[port] for port in self._ports]
@@ -76,7 +76,7 @@ class _Launch:
     """It holds only the addresses of arrays. Warp finds each gradient beside its array, which views of that need."""
 
     def __init__(
-        self, kernel: Any, dim: tuple[int, ...], arguments: list[Value | Blank], widened: list[int], device: Device
+        self, kernel: Any, dim: tuple[int, ...], arguments: list[Value | OutputSpec], widened: list[int], device: Device
     ) -> None:
         self.device, self._is_cpu = device, device.is_cpu
         self._wide = {k: np.zeros(arguments[k].type.element.shape or 1).ravel() for k in widened}
@@ -101,7 +101,7 @@ class _Launch:
         for position, array in self._arrays.items():
             self._recorded.set_param_at_index_from_ctype(position, array)
 
-    def run(self, arguments: list[Value | Blank], gradients: list[tuple[Any, int]]) -> None:
+    def run(self, arguments: list[Value | OutputSpec], gradients: list[tuple[Any, int]]) -> None:
         """Each gradient comes with its address."""
         for position, array in self._arrays.items():
             array.grad = gradients[position][1]
@@ -113,10 +113,10 @@ class _Launch:
         except (RuntimeError, ValueError) as error:
             raise _failure(error, self.device) from None
 
-    def _bind(self, arguments: list[Value | Blank]) -> None:
+    def _bind(self, arguments: list[Value | OutputSpec]) -> None:
         is_cpu, device = self._is_cpu, self.device
         for position, value in enumerate(arguments):
-            if isinstance(value, Blank) or self._bound.get(position) == value.serial:
+            if isinstance(value, OutputSpec) or self._bound.get(position) == value.serial:
                 continue
             self._bound[position] = -1  # in case this fails, or is interrupted
             if position in self._wide:

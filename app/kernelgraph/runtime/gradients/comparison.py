@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from kernelgraph.compiler.planning.plan import Step
+from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model.errors import Error, NodeError
 from kernelgraph.model.generics import Loose
+from kernelgraph.model.gradcheck import GradCheck
 from kernelgraph.model.values import Array
-from kernelgraph.model.verdicts import Verdict
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.evaluation import Evaluation
@@ -40,9 +40,9 @@ def give_stand_ins(evaluator: Evaluator) -> None:
             logging.getLogger("kernelgraph").warning(message, name, numbers.shape)
 
 
-def compare(evaluator: Evaluator, frames: int = 1) -> list[Verdict]:
+def compare(evaluator: Evaluator, frames: int = 1) -> list[GradCheck]:
     """On the last frame, and in a repeated group on the last repeat. It leaves the evaluator on frame 0."""
-    plan, verdicts = evaluator.plan, []
+    plan, comparisons = evaluator.plan, []
     evaluator.reset()
     try:
         for _ in range(frames - 1):
@@ -51,11 +51,13 @@ def compare(evaluator: Evaluator, frames: int = 1) -> list[Verdict]:
         evaluation = _Arrivals(evaluator, plan.needed)
         evaluation.run(plan.outermost.values())
         for node, inputs in evaluation.inputs.items():
-            if verdict := _Node(evaluator, plan.steps[node], inputs, evaluation.results[node]).verdict():
-                verdicts.append(verdict._replace(error=verdict.error and verdict.error.at(node, plan.graph.label)))
+            if comparison := _Node(evaluator, plan.steps[node], inputs, evaluation.results[node]).comparison():
+                comparisons.append(
+                    comparison._replace(error=comparison.error and comparison.error.at(node, plan.graph.label))
+                )
     finally:
         evaluator.reset()
-    return verdicts
+    return comparisons
 
 
 class _Arrivals(Evaluation):
@@ -80,7 +82,7 @@ class _Node:
         self.outputs = _floats(result.values)
         self.weights = {name: self.random.normal(size=value.layout) for name, value in self.outputs.items()}
 
-    def verdict(self) -> Verdict | None:
+    def comparison(self) -> GradCheck | None:
         ports = self.step.spec.inputs
         values = {name: v for name, v in _floats(self.inputs).items() if not ports[name.partition(".")[0]].static}
         if not (values and self.outputs):
@@ -101,7 +103,7 @@ class _Node:
                 failure = failure or (error if error.line and self.step.template else None)
             findings.setdefault(finding, []).append(name)
         text = "; ".join(f"{', '.join(names)}: {finding}" for finding, names in findings.items())
-        return Verdict(self.step.node, text, failure)
+        return GradCheck(self.step.node, text, failure)
 
     def _gradients(self, values: Mapping[str, Value]) -> dict[str, Array]:
         tape = Tape(self.evaluator.announce)

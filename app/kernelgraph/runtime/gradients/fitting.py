@@ -15,8 +15,8 @@ from kernelgraph.model.values import Array
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.failures import refuse_capture
 from kernelgraph.runtime.gradients.optimizers import Descent
+from kernelgraph.runtime.gradients.parameters import Parameter
 from kernelgraph.runtime.gradients.replaying import Replaying
-from kernelgraph.runtime.gradients.unknowns import Unknown
 from kernelgraph.runtime.options import check_count
 
 
@@ -35,7 +35,7 @@ class Fit:
         names = fitting.ticked(wiring, str(loss)) if wrt is None else [wrt] if isinstance(wrt, str) else wrt
         self._descents = {
             unknown: Descent(how, unknown.read(), fitting.limits(wiring, unknown.node, unknown.port))
-            for unknown in _unknowns(evaluator, names, str(loss))
+            for unknown in _parameters(evaluator, names, str(loss))
         }
         self._start = self.values
         self._measured: float | None = None  # the loss, once the gradients are those of the values as they are now
@@ -146,13 +146,13 @@ class Fit:
         return NodeError(f"{cause} {when}; {advice}", file=self._evaluator.plan.graph.label)
 
 
-def _unknowns(evaluator: Evaluator, names: Iterable[str], loss: str) -> list[Unknown]:
+def _parameters(evaluator: Evaluator, names: Iterable[str], loss: str) -> list[Parameter]:
     wiring, file = evaluator.plan.wiring, evaluator.plan.graph.label
-    unknowns = {(unknown := Unknown(evaluator, name)).address: unknown for name in names}
-    if not unknowns:
+    parameters = {(unknown := Parameter(evaluator, name)).address: unknown for name in names}
+    if not parameters:
         raise InputError("name a value to fit, as with --wrt NAME", file=file)
     feeding = wiring.upstream([wiring.results[loss][0]]) if loss in wiring.results else wiring.specs
-    for unknown in unknowns.values():
+    for unknown in parameters.values():
         if unknown.node.partition(".")[0] not in feeding:
             logging.getLogger("kernelgraph").warning("'%s' does not depend on '%s'", loss, unknown.name)
-    return list(unknowns.values())
+    return list(parameters.values())

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kernelgraph.compiler.planning.kernel import Kernel
+from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.gradients.adjoints import AdjointKernel
@@ -15,7 +15,7 @@ from kernelgraph.runtime.gradients.noting import NotingLauncher
 from kernelgraph.runtime.gradients.tape import Gradient, Tape, Tracked, is_float, no_gradient
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.launching.buffers import size_of
-from kernelgraph.runtime.launching.launcher import Blank, Iteration
+from kernelgraph.runtime.launching.launcher import Iteration, OutputSpec
 from kernelgraph.runtime.launching.launches import Launch
 from kernelgraph.runtime.launching.structures import Slot
 from kernelgraph.runtime.value import Value, unique_key
@@ -97,7 +97,7 @@ class _Run:
     def forward(self, key: str) -> Result:
         def keep(iteration: Iteration) -> None:
             if self.count > 1 and not iteration.number:
-                made = (blank for blank in iteration.outputs.values() if isinstance(blank, Blank))
+                made = (blank for blank in iteration.outputs.values() if isinstance(blank, OutputSpec))
                 if self.count * sum(size_of(blank.type, blank.shape, self.device) for blank in made) > _ALL_ITERATIONS:
                     self.stride = max(_SHORTEST_RERUN, math.isqrt(self.count))
             if iteration.number % self.stride == 0:
@@ -164,7 +164,7 @@ class _Run:
         if arrays and self.count and math.prod(iteration.dim):
             self._launch(iteration, iteration.inputs | structures, inputs, arrays)
         for name, blank in blanks.items():  # what no thread overwrote is the gradient of what it was copied from
-            is_copy = not isinstance(blank, Blank) or (blank.start and blank.start.type.rank)
+            is_copy = not isinstance(blank, OutputSpec) or (blank.start and blank.start.type.rank)
             if is_copy and name in inputs and f"outputs.{name}" in arrays:
                 inputs[name].add(arrays[f"outputs.{name}"])
 
@@ -172,14 +172,14 @@ class _Run:
         self, iteration: Iteration, given: dict[str, Value], inputs: dict[str, Gradient], arrays: dict[str, Any]
     ) -> None:
         facts, adjoint = iteration.program.facts[0], self._adjoint(iteration, inputs)
-        values: dict[str, Value | Blank] = {}
+        values: dict[str, Value | OutputSpec] = {}
         for name, value in given.items():
             port, rank = f"inputs.{name}", value.type.rank
             values[port] = self._scratch(value, value) if rank and port in facts.escaped else value
             if name in inputs and port in facts.touched:
                 arrays[port] = inputs[name].part(value.dtype if rank else _DOUBLE, self.device, self.buffers)
         for name, blank in iteration.outputs.items():
-            port, first = f"outputs.{name}", blank.start if isinstance(blank, Blank) else blank
+            port, first = f"outputs.{name}", blank.start if isinstance(blank, OutputSpec) else blank
             is_spoilt = port in adjoint.spoilt
             values[port] = self._scratch(blank, first if port in adjoint.read else None) if is_spoilt else blank
         self.launcher.stats.launches += 1
@@ -206,5 +206,5 @@ class _Run:
         key = program.name, len(iteration.dim), carry, is_alone, self.device.alias, *own
         return self.kernels.keep(key, build)
 
-    def _scratch(self, like: Blank | Value, content: Value | None) -> Value:
-        return self.launcher.made(Blank(like.type, like.shape, content), self.device, "scratch")
+    def _scratch(self, like: OutputSpec | Value, content: Value | None) -> Value:
+        return self.launcher.made(OutputSpec(like.type, like.shape, content), self.device, "scratch")

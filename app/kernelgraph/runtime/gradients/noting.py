@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Mapping
 
-from kernelgraph.compiler.planning.kernel import Kernel
+from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.runtime.compiling.builds import Build, Target
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.gradients.journal import Journal
 from kernelgraph.runtime.launching.buffers import start
-from kernelgraph.runtime.launching.launcher import Blank, Launcher, in_order
+from kernelgraph.runtime.launching.launcher import Launcher, OutputSpec, in_order
 from kernelgraph.runtime.launching.launches import Launch
 from kernelgraph.runtime.value import Value
 
@@ -18,10 +18,10 @@ class NotingLauncher(Launcher):
         vars(self).update(vars(real))
         self.journal = journal
 
-    def made(self, blank: Blank | Value, device: Device, key: str) -> Value:
+    def made(self, blank: OutputSpec | Value, device: Device, key: str) -> Value:
         with self.journal.accounting():
             array = super().made(blank, device, key)
-        if isinstance(blank, Blank) and blank.start:
+        if isinstance(blank, OutputSpec) and blank.start:
             self.journal.note(functools.partial(start, array, blank.start, device))
             self.journal.hold([array])
         return array
@@ -36,7 +36,7 @@ class NotingLauncher(Launcher):
         starts: Mapping[str, Value],
         launches: dict[object, Launch],
     ) -> Launch:
-        if build.program.recipe.draft:  # or its full build would never take over
+        if build.program.kernel_key.draft:  # or its full build would never take over
             self.journal.abandon()
         with self.journal.accounting():
             launch = super()._launch(kernel, build, target, dim, ports, starts, launches)

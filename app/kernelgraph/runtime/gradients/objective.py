@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelgraph.compiler.planning.plan import Plan
+from kernelgraph.compiler.graph.plan import Plan
 from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.generics import Loose
 from kernelgraph.model.sizes import LARGEST
@@ -19,7 +19,7 @@ from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.failures import explained
 from kernelgraph.runtime.gradients.journal import Journal
-from kernelgraph.runtime.gradients.recording import Recording
+from kernelgraph.runtime.gradients.recording import TapedEvaluation
 from kernelgraph.runtime.gradients.tape import (
     NotFiniteError,
     Tape,
@@ -111,7 +111,7 @@ class Objective:
         if journal.is_whole:  # a replay overwrites them
             given = {at: value.copied() for at, value in given.items()}
         wanted = {at: changed(value, lambda v: tape.track(v) if is_float(v) else v) for at, value in given.items()}
-        recording = Recording(evaluator, nodes, tape, wanted, watch, frame, self.frames > 1)
+        recording = TapedEvaluation(evaluator, nodes, tape, wanted, watch, frame, self.frames > 1)
         evaluator.reset()
         evaluator.kernels.builds.in_use = len(nodes)
         checkpoints = self._forward(recording)
@@ -138,7 +138,7 @@ class Objective:
         record = Record(journal, evaluator.plan, recording.files, given, total) if journal.is_whole else None
         return Gradients(number, gradients, watched, record)
 
-    def _forward(self, recording: Recording) -> list[tuple[int, dict[str, Value]]]:
+    def _forward(self, recording: TapedEvaluation) -> list[tuple[int, dict[str, Value]]]:
         """Gives the frame and the state with which each stretch begins. Only the last stretch stays on the tape.
 
         A stretch ends when its record is as large as all the states will be, so that both grow as sqrt(frames).
@@ -158,7 +158,7 @@ class Objective:
             self._run_frame(recording)
         return checkpoints
 
-    def _backward(self, recording: Recording, checkpoints: list[tuple[int, dict[str, Value]]]) -> None:
+    def _backward(self, recording: TapedEvaluation, checkpoints: list[tuple[int, dict[str, Value]]]) -> None:
         evaluator, tape = self.evaluator, recording.tape
         tape.unwind(tape.entries)
         end, later = checkpoints.pop()
@@ -174,7 +174,7 @@ class Objective:
             tape.unwind(tape.entries)
         tape.unwind(tape.lasting)
 
-    def _run_frame(self, recording: Recording) -> None:
+    def _run_frame(self, recording: TapedEvaluation) -> None:
         self.evaluator.results = recording.results = {}
         with self.evaluator.cache.sweeping(self.evaluator.frame):
             recording.run(self.evaluator.plan.outermost.values())

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from kernelgraph.compiler.planning.plan import Group, Loop, Step
+from kernelgraph.compiler.graph.plan import Group, Loop, Step
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
@@ -38,7 +38,7 @@ def compute(engine: Engine, tape: Tape, step: Step, inputs: Mapping[str, Value])
         del kernels.tape
 
 
-class Recording(Evaluation):
+class TapedEvaluation(Evaluation):
     """It serves every frame of one pass. Outputs that are `watched` are tracked too, on one frame."""
 
     def __init__(

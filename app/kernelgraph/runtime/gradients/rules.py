@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelgraph.compiler.planning.plan import Step
+from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model.array_likes import as_array
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.runtime import host, typed

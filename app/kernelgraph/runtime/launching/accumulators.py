@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kernelgraph.compiler.planning.fusion import Datum
+from kernelgraph.compiler.graph.fusion import Var
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.value import Value
@@ -22,7 +22,7 @@ _MOST_CHUNKS = 1024
 _LINE = 128  # bytes. Threads that write within one slow each other down.
 
 
-def count_chunks(dim: tuple[int, ...], outputs: Sequence[Value | Datum], has_loop: bool) -> int:
+def count_chunks(dim: tuple[int, ...], outputs: Sequence[Value | Var], has_loop: bool) -> int:
     """It decides how sums round, so it must not depend on the threads. Merging should cost little beside the launch."""
     sizes = [math.prod((*output.shape, *output.type.element.shape)) for output in outputs]
     if not all(sizes):  # after a failed check, it would use an element that it lacks

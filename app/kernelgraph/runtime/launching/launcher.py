@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelgraph.compiler.planning.fusion import Datum
-from kernelgraph.compiler.planning.kernel import Kernel
-from kernelgraph.compiler.planning.launch_shape import check_default_dim
+from kernelgraph.compiler.graph.fusion import Var
+from kernelgraph.compiler.graph.kernel import Kernel
+from kernelgraph.compiler.graph.launch_shape import check_default_dim
 from kernelgraph.compiler.program import Program
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.model.errors import InputError
@@ -26,7 +26,7 @@ from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.runtime.value import Value
 
 
-class Blank(NamedTuple):
+class OutputSpec(NamedTuple):
     """An output that is yet to be made."""
 
     type: Type
@@ -40,7 +40,7 @@ class Iteration(NamedTuple):
     number: int
     inputs: dict[str, Value]
     dim: tuple[int, ...]
-    outputs: dict[str, Blank | Value]
+    outputs: dict[str, OutputSpec | Value]
     program: Program
 
 
@@ -71,7 +71,7 @@ class Launcher:
             values |= counter(kernel, number)
             target = target_for(kernel, values, device)
             if number == numbers.start or kernel.iteration_input:
-                build = (self.drafts or self.builds).get(self.builds.recipe(kernel, values, target), target)
+                build = (self.drafts or self.builds).get(self.builds.kernel_key(kernel, values, target), target)
                 program, facts = build.program, build.program.facts[0]
             began = time.perf_counter()
             dim = tuple(size(values) for size in kernel.dim)
@@ -79,7 +79,7 @@ class Launcher:
             if observe:
                 observe(Iteration(number, dict(values), dim, blanks, program))
             outputs = {name: self.made(blank, device, f"{key}.{name}") for name, blank in blanks.items()}
-            starts = {name: b.start for name, b in blanks.items() if isinstance(b, Blank) and b.start}
+            starts = {name: b.start for name, b in blanks.items() if isinstance(b, OutputSpec) and b.start}
             number += 1
             if count and math.prod(dim):
                 ports = by_port(values, outputs)
@@ -97,7 +97,7 @@ class Launcher:
         note = self.note(program, device, dim, in_order(program, by_port(values, outputs)))
         return Result(outputs, seconds=seconds, note=note)
 
-    def note(self, program: Program, device: Device, dim: tuple[int, ...], arguments: Sequence[Value | Datum]) -> str:
+    def note(self, program: Program, device: Device, dim: tuple[int, ...], arguments: Sequence[Value | Var]) -> str:
         if device.is_cuda:
             return str(device)
         if reason := obstacle(program, dim, arguments) if program.has_rows else program.facts[0].obstacle:
@@ -120,7 +120,7 @@ class Launcher:
         self.stats.launches += 1
         for port in program.facts[0].escaped:
             if port.startswith("inputs.") and (value := ports[port]).type.rank:  # a write must not reach the cache
-                ports[port] = self.made(Blank(value.type, value.shape, value), device, value.key)
+                ports[port] = self.made(OutputSpec(value.type, value.shape, value), device, value.key)
         arguments = in_order(program, ports)
         if (form := (build.module, target.block_dim, dim, *(value.shape for value in arguments))) not in launches:
             launches.clear()
@@ -155,7 +155,7 @@ class Launcher:
             self.stats.launches += 1
         return count
 
-    def made(self, blank: Blank | Value, device: Device, key: str) -> Value:
+    def made(self, blank: OutputSpec | Value, device: Device, key: str) -> Value:
         if isinstance(blank, Value):
             return blank
         array = self.buffers.allocate(blank.type, blank.shape, device, key)
@@ -193,10 +193,10 @@ def carried(kernel: Kernel, outputs: Mapping[str, Value]) -> dict[str, Value]:
 
 def outputs_of(
     kernel: Kernel, facts: Facts, inputs: Mapping[str, Value], dim: tuple[int, ...] | None
-) -> dict[str, Blank | Value]:
+) -> dict[str, OutputSpec | Value]:
     """One that the code leaves alone is its input. Without the launch shape, every other gets its start."""
     kernel.check_iterations(facts, inputs)
-    outputs: dict[str, Blank | Value] = {}
+    outputs: dict[str, OutputSpec | Value] = {}
     for name, output in kernel.outputs.items():
         shape, port = tuple(size(inputs) for size in output.shape), f"outputs.{name}"
         twin = inputs.get(name)
@@ -209,7 +209,7 @@ def outputs_of(
             outputs[name] = first
         else:
             is_overwritten = port in facts.overwritten and shape == dim and not kernel.block_dim
-            outputs[name] = Blank(output.type, shape, None if is_overwritten else first)
+            outputs[name] = OutputSpec(output.type, shape, None if is_overwritten else first)
     if kernel.default_dim:
         check_default_dim(kernel.default_dim, facts, inputs)
     return outputs

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from kernelgraph.compiler.graph.fusion import Var
 from kernelgraph.compiler.passes.lanes import LANES
-from kernelgraph.compiler.planning.fusion import Datum
 from kernelgraph.compiler.program import Program
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.model.limits import MOST_THREADS
@@ -143,7 +143,7 @@ class Launch:
         return argument
 
 
-def obstacle(program: Program, dim: tuple[int, ...], arguments: Sequence[Value | Datum]) -> str | None:
+def obstacle(program: Program, dim: tuple[int, ...], arguments: Sequence[Value | Var]) -> str | None:
     """Why a launch on the CPU has one core, however many there are."""
     accumulated = [arguments[position] for position in _reductions(program)]
     if accumulated and count_chunks(dim, accumulated, any(facts.has_loop for facts in program.facts)) == 1:

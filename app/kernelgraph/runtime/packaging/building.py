@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from importlib.metadata import version
 from typing import Any
 
+from kernelgraph.compiler.graph.fusion import ZERO, Call, Merged, Stage, Var, Work, arrange
 from kernelgraph.compiler.passes.checks import ASSERTION, Site
-from kernelgraph.compiler.planning.fusion import ZERO, Call, Datum, Merged, Stage, Work, arrange
 from kernelgraph.compiler.program import translate
 from kernelgraph.model.errors import InputError, NodeError
 from kernelgraph.model.ports import Table
@@ -50,12 +50,12 @@ class _Function:
     def __init__(self, builder: Builder, evaluator: Evaluator, inputs: Collection[str]) -> None:
         self.builder, self.engine, self.tracing = builder, evaluator, record(evaluator, inputs)
         self.trace, self.memory = self.tracing.trace, MemoryPlan(self.tracing.trace, builder.members)
-        self._needed: set[Datum] = set()
+        self._needed: set[Var] = set()
         self._bodies: dict[Repeat, list[Call | Merged]] = {}
         self._builds: dict[Stage, Build] = {}  # by the last stage of each launch
 
         for phase in self.tracing.phases:
-            self._needed |= {self.trace.datum(leaf) for value in phase.outputs.values() for leaf in leaves(value)}
+            self._needed |= {self.trace.var(leaf) for value in phase.outputs.values() for leaf in leaves(value)}
             self._needed |= {source for _, source in phase.carry}
         orders = [self._arranged(phase.works) for phase in self.tracing.phases]
         setup = self._operations(self._arranged(self.trace.sections[0]))
@@ -91,7 +91,7 @@ class _Function:
         self.engine.announce(last.node)
         builds.folder = self.engine.plan.steps[last.node].graph.folder
         try:
-            self._builds[last] = builds.get(last.recipe if work.fusion.is_plain else work.fusion, last.target)
+            self._builds[last] = builds.get(last.kernel_key if work.fusion.is_plain else work.fusion, last.target)
         except NodeError as error:
             if work.fusion.is_plain:
                 raise error.at(last.node, label) from None
@@ -104,7 +104,7 @@ class _Function:
 
     def _input(self, name: str, node: str, port: str) -> Table:
         sample, given, declared = self.tracing.samples[name], self.tracing.inputs[name], self.engine.port(name)
-        slots = [self.memory.input(self.trace.datum(a), b) for a, b in zip(leaves(given), leaves(sample), strict=True)]
+        slots = [self.memory.input(self.trace.var(a), b) for a, b in zip(leaves(given), leaves(sample), strict=True)]
         options = {key: value for key, value in declared.options.items() if value not in (math.inf, -math.inf)}
         form = dict(zip(sample.attributes, slots, strict=True)) if sample.type.is_bundle else slots[0]
         kind = DOUBLE if declared.type == FLOAT and sample.type == ANY else sample.type  # on its way to a double
@@ -122,7 +122,7 @@ class _Function:
     def _form(self, value: Value) -> Any:
         if value.type.is_bundle:
             return {name: self._form(item) for name, item in value.attributes.items()}
-        return self.memory.slot(self.trace.datum(value))
+        return self.memory.slot(self.trace.var(value))
 
     def _pairs(self, pairs: Pairs) -> list[list[int]]:
         return [list(map(self.memory.slot, pair)) for pair in pairs]
@@ -146,14 +146,14 @@ class _Function:
         self.memory.slot(loop.counters["index"])
         with self.memory.loop():
             table["body"], table["carry"] = self._operations(self._bodies[loop]), self._pairs(loop.carry)
-            return table | {"slots": {name: self.memory.slot(datum) for name, datum in loop.counters.items()}}
+            return table | {"slots": {name: self.memory.slot(var) for name, var in loop.counters.items()}}
 
     def _launch(self, work: Merged) -> Table:
         last = work.stages[-1]
         assert isinstance(last, TargetedStage)
         build, arguments = self._builds[last], work.arguments
-        arguments = [self.trace.datum(zero(datum.type)) if datum.number == ZERO else datum for datum in arguments]
-        counts = [len(translate(stage.recipe).sites) for stage in work.stages[:-1]]
+        arguments = [self.trace.var(zero(var.type)) if var.number == ZERO else var for var in arguments]
+        counts = [len(translate(stage.kernel_key).sites) for stage in work.stages[:-1]]
         owners = [stage for stage, count in zip(work.stages, counts, strict=False) for _ in range(count)]
         sites = build.program.sites
         return {
@@ -170,8 +170,8 @@ class _Function:
 
     def _check(self, site: Site, stage: Stage) -> Table:
         """Its message for each size that it may report. The code's own words stay out, unless they are a message."""
-        shapes = {port: datum.shape for port, datum in (stage.inputs | stage.outputs).items()}
-        sources, said = stage.recipe.sources, site.message.removeprefix(ASSERTION)
+        shapes = {port: var.shape for port, var in (stage.inputs | stage.outputs).items()}
+        sources, said = stage.kernel_key.sources, site.message.removeprefix(ASSERTION)
         place, texts = sources.error("", site.line), (sources.own, sources.shared, *dict(sources.modules).values())
         table = {"node": stage.node, "line": place.line, "origin": place.origin}
         if said != site.message:

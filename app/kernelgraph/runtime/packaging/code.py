@@ -7,12 +7,12 @@ from pathlib import Path
 
 import warp as wp
 
+from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes import lowering
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.program import Program
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE, Sources
-from kernelgraph.compiler.recipes import Fusion, Recipe
 from kernelgraph.model.errors import InputError, describe
 from kernelgraph.model.ports import Table
 from kernelgraph.model.types import Type, parse_type
@@ -109,10 +109,10 @@ def load(table: Table, data: bytes, flags: str) -> Build:
     reductions = {a.port: merge for a, merge in zip(attributes, table["reductions"], strict=False) if merge}
     unknown, obstacle = frozenset[str](), "its threads would clash" if table["is_serial"] else None
     facts = Facts(unknown, unknown, unknown, unknown, unknown, reductions, obstacle, None, table["has_loop"], False)
-    recipe = Recipe(
+    kernel_key = KernelKey(
         Sources(""), tuple(attributes[: len(table["parameters"])]), bool(table["report"]), table["has_rows"]
     )
-    program = Program(Fusion((recipe,)), {NODE_MODULE: source}, {}, [], [facts], table["has_rows"])
+    program = Program(Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], table["has_rows"])
 
     module = module_for(program, Path(__file__).parent)
     options = {"strip_hash": True, "block_dim": 1, "cpu_compiler_flags": flags}

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from kernelgraph.compiler.planning.fusion import Stage
-from kernelgraph.compiler.planning.kernel import Kernel
-from kernelgraph.compiler.planning.template import ID
+from kernelgraph.compiler.graph.fusion import Stage
+from kernelgraph.compiler.graph.kernel import Kernel
+from kernelgraph.compiler.graph.template import ID
 from kernelgraph.compiler.program import examine
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.compiling.builds import Target
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.launching.buffers import size_of
-from kernelgraph.runtime.launching.launcher import Blank, by_port, carried, outputs_of, target_for
+from kernelgraph.runtime.launching.launcher import OutputSpec, by_port, carried, outputs_of, target_for
 from kernelgraph.runtime.launching.structures import Slot
-from kernelgraph.runtime.packaging.recording import Recording, Values
+from kernelgraph.runtime.packaging.recording import PackageTrace, Values
 from kernelgraph.runtime.value import Value
 
 
@@ -24,7 +24,7 @@ class TargetedStage(Stage):
 
 
 class KernelRecorder(Kernels):
-    def __init__(self, real: Kernels, trace: Recording) -> None:
+    def __init__(self, real: Kernels, trace: PackageTrace) -> None:
         self.trace, self.builds, self.versions = trace, real.builds, real.versions
         self._identifiers: dict[object, Value] = {}
 
@@ -49,28 +49,28 @@ class KernelRecorder(Kernels):
 
     def _once(self, kernel: Kernel, inputs: Values, device: Device, count: int) -> Values:
         trace, target = self.trace, target_for(kernel, inputs, device)
-        recipe, dim = self.builds.recipe(kernel, inputs, target), tuple(size(inputs) for size in kernel.dim)
-        facts, is_launched = examine(recipe), count and all(dim)
-        taken = {port: trace.datum(value) for port, value in by_port(inputs, {}).items()}
+        kernel_key, dim = self.builds.kernel_key(kernel, inputs, target), tuple(size(inputs) for size in kernel.dim)
+        facts, is_launched = examine(kernel_key), count and all(dim)
+        taken = {port: trace.var(value) for port, value in by_port(inputs, {}).items()}
         outputs, made, starts = {}, {}, {}
         for name, blank in outputs_of(kernel, facts, inputs, dim if is_launched else None).items():
             port = f"outputs.{name}"
-            if not isinstance(blank, Blank):
-                outputs[name], taken[port] = blank, trace.datum(blank)
+            if not isinstance(blank, OutputSpec):
+                outputs[name], taken[port] = blank, trace.var(blank)
                 continue
             size_of(blank.type, blank.shape, device)
             outputs[name] = trace.blank(blank.type, blank.shape)
             if blank.start:
-                starts[port] = trace.datum(blank.start)
+                starts[port] = trace.var(blank.start)
             if not is_launched:
                 outputs[name] = trace.copied(starts[port], outputs[name])
-            made[port] = trace.datum(outputs[name])
+            made[port] = trace.var(outputs[name])
         if is_launched:
             for port in sorted(facts.escaped & taken.keys()):  # a write must not reach the array's other users
                 if taken[port].type.rank:
-                    taken[port] = trace.copied(taken[port], trace.forms[taken[port]], taken.values()).datum
+                    taken[port] = trace.copied(taken[port], trace.forms[taken[port]], taken.values()).var
             solitary = "it launches in its own way" if kernel.block_dim or facts.escaped else None
             trace.add(
-                TargetedStage(trace.node, taken, made, starts, recipe, facts, dim, device, solitary, target=target)
+                TargetedStage(trace.node, taken, made, starts, kernel_key, facts, dim, device, solitary, target=target)
             )
         return outputs

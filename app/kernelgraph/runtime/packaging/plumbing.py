@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kernelgraph.compiler.planning.plan import Step
+from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model.types import BUNDLE
 from kernelgraph.runtime import host
-from kernelgraph.runtime.packaging.recording import Recording, UnknownError, Values, each_number, placeholders
+from kernelgraph.runtime.packaging.recording import PackageTrace, UnknownError, Values, each_number, placeholders
 from kernelgraph.runtime.replay.symbols import leaves
 from kernelgraph.runtime.value import Value, unique_key
 
@@ -25,10 +25,10 @@ HANDED_ON = {
 }
 
 
-def follow(trace: Recording, step: Step, inputs: Mapping[str, Value]) -> Values:
+def follow(trace: PackageTrace, step: Step, inputs: Mapping[str, Value]) -> Values:
     """Runs the node on ones, and again with each array as zeros, to see which outputs that changes."""
     for unknown in placeholders(value for port, value in inputs.items() if port not in HANDED_ON[step.spec.type]):
-        raise UnknownError(unknown.datum)
+        raise UnknownError(unknown.var)
     unknowns = {symbol.key: symbol for symbol in placeholders(inputs.values())}
 
     def probe(zeroed: str | None) -> Value:
@@ -53,6 +53,6 @@ def follow(trace: Recording, step: Step, inputs: Mapping[str, Value]) -> Values:
         if source.like.array.size == output.array.size:
             return trace.converted(source, output)
         one = Value(output.type, output.array[:1])  # that is given to every point
-        return trace.copied(trace.converted(source, one).datum, output)
+        return trace.copied(trace.converted(source, one).var, output)
 
     return each_number(usual, traced).attributes

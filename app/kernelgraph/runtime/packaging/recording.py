@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from kernelgraph.compiler.planning.fusion import Call, Datum, Work
+from kernelgraph.compiler.graph.fusion import Call, Var, Work
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.types import BOOL, BUNDLE, INT, Type
@@ -15,18 +15,18 @@ from kernelgraph.runtime.replay.symbols import Symbol, Trace, leaves, signature
 from kernelgraph.runtime.value import Value
 
 Values: TypeAlias = dict[str, Value]
-Pairs: TypeAlias = list[tuple[Datum, Datum]]  # each target with its source
+Pairs: TypeAlias = list[tuple[Var, Var]]  # each target with its source
 # From what a repeat takes and its number, to its outputs and what the next repeat takes.
 Body: TypeAlias = Callable[[Values, Value], tuple[Values, Values]]
-CHANGING = frozenset([""])  # stands for time, feedback or a loop's counter, among the inputs that a datum depends on
+CHANGING = frozenset([""])  # stands for time, feedback or a loop's counter, among the inputs that a variable depends on
 _MOST_UNROLLED = 256
 
 
 class UnknownError(Exception):
     """Something depends on numbers that only a run will have."""
 
-    def __init__(self, datum: Datum) -> None:
-        self.datum = datum
+    def __init__(self, var: Var) -> None:
+        self.var = var
 
 
 def refusal(reason: str, node: str | None = None) -> InputError:
@@ -35,7 +35,7 @@ def refusal(reason: str, node: str | None = None) -> InputError:
 
 @dataclass(eq=False)
 class Operation(Call):
-    """What a package does besides launching. An input named `after` only keeps it in that datum's section."""
+    """What a package does besides launching. An input named `after` only keeps it in that variable's section."""
 
     function: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict  # never called
     kind: str = ""
@@ -49,15 +49,15 @@ class Repeat(Operation):
     body: list[Work] = field(default_factory=list)
     enter: Pairs = field(default_factory=list)
     carry: Pairs = field(default_factory=list)
-    counters: dict[str, Datum] = field(default_factory=dict)  # `index`, and any `until`
+    counters: dict[str, Var] = field(default_factory=dict)  # `index`, and any `until`
 
 
 class Placeholder(Symbol):
-    trace: "Recording"
+    trace: "PackageTrace"
 
     @property
     def host(self) -> NoReturn:
-        raise UnknownError(self.datum)
+        raise UnknownError(self.var)
 
     def check(self, port: PortSpec) -> None:
         limits = {"min": port.min, "max": port.max, "choices": port.choices}
@@ -69,48 +69,48 @@ class Placeholder(Symbol):
         return self.trace.converted(self, like)
 
 
-class Recording(Trace):
+class PackageTrace(Trace):
     """Section 0 depends only on the inputs, section 1 is a frame, and each further one is the body of a loop."""
 
     def __init__(self) -> None:
         super().__init__()
         self.about = ""  # the input whose value is being received
         self.sections: list[list[Work]] = [[]]
-        self.forms: dict[Datum, Value] = {}
-        self.depends: dict[Datum, frozenset[str]] = {}  # on these inputs
-        self._depths: dict[Datum, int] = {}
-        self._roots: dict[Datum, Datum] = {}
-        self._stored: dict[tuple[str, Type], Datum] = {}
+        self.forms: dict[Var, Value] = {}
+        self.depends: dict[Var, frozenset[str]] = {}  # on these inputs
+        self._depths: dict[Var, int] = {}
+        self._roots: dict[Var, Var] = {}
+        self._stored: dict[tuple[str, Type], Var] = {}
 
-    def root(self, datum: Datum) -> Datum:
+    def root(self, var: Var) -> Var:
         """The one whose memory it views."""
-        return self._roots.get(datum, datum)
+        return self._roots.get(var, var)
 
-    def datum(self, value: Value) -> Datum:
+    def var(self, value: Value) -> Var:
         if isinstance(value, Symbol):
-            return value.datum
+            return value.var
         if (key := (value.key, value.type)) not in self._stored:
-            self._stored[key] = self.placeholder(value).datum
+            self._stored[key] = self.placeholder(value).var
             self.constants[self._stored[key]] = value
         return self._stored[key]
 
     def placeholder(self, like: Value, depth: int = 0, depends: frozenset[str] = frozenset()) -> Placeholder:
         symbol = Placeholder(self, like.like if isinstance(like, Symbol) else like)
-        self.forms[symbol.datum], self._depths[symbol.datum], self.depends[symbol.datum] = symbol.like, depth, depends
+        self.forms[symbol.var], self._depths[symbol.var], self.depends[symbol.var] = symbol.like, depth, depends
         return symbol
 
     def blank(self, type: Type, shape: tuple[int, ...]) -> Placeholder:
         return self.placeholder(super().blank(type, shape))
 
     def add(self, work: Work) -> None:
-        depth = max((self._depths[datum] for datum in work.inputs.values()), default=0)
-        depends = frozenset[str]().union(*(self.depends[datum] for datum in work.inputs.values()))
+        depth = max((self._depths[var] for var in work.inputs.values()), default=0)
+        depends = frozenset[str]().union(*(self.depends[var] for var in work.inputs.values()))
         self.sections[depth].append(work)
-        for datum in work.outputs.values():
-            self._depths[datum], self.depends[datum] = depth, depends
+        for var in work.outputs.values():
+            self._depths[var], self.depends[var] = depth, depends
 
     def operate(self, kind: str, inputs: Mapping[str, Value], outputs: Mapping[str, Value], /, **details: Any) -> None:
-        taken, given = ({name: self.datum(value) for name, value in side.items()} for side in (inputs, outputs))
+        taken, given = ({name: self.var(value) for name, value in side.items()} for side in (inputs, outputs))
         self.add(Operation(self.node, taken, given, kind=kind, details=details))
 
     def converted(self, value: Value, like: Value, after: Value | None = None) -> Placeholder:
@@ -118,14 +118,14 @@ class Recording(Trace):
         result = self.placeholder(like)
         inputs = {"source": value} | ({"after": after} if after else {})
         if is_view := result.dtype == value.dtype or (value.dtype, result.dtype) == (np.bool_, np.uint8):
-            self._roots[result.datum] = self.root(self.datum(value))
+            self._roots[result.var] = self.root(self.var(value))
         self.operate("view" if is_view else "convert", inputs, {"target": result}, about=self.about)
         return result
 
-    def copied(self, source: Datum, like: Value, after: Iterable[Datum] = ()) -> Placeholder:
+    def copied(self, source: Var, like: Value, after: Iterable[Var] = ()) -> Placeholder:
         """One element is copied all over."""
         result, deepest = self.placeholder(like), max([source, *after], key=self._depths.__getitem__)
-        self.add(Operation(self.node, {"source": source, "after": deepest}, {"target": result.datum}, kind="copy"))
+        self.add(Operation(self.node, {"source": source, "after": deepest}, {"target": result.var}, kind="copy"))
         return result
 
     def begin(self) -> Placeholder:
@@ -140,10 +140,10 @@ class Recording(Trace):
     def handed_on(self, variables: Value, following: Value, counter: Value) -> Pairs:
         """Each pair will exchange its memory, so a source that is not the section's to give away is copied first."""
         pairs = [pair for pair in self._pairs(variables, following) if pair[0] != self.root(pair[1])]
-        taken = {self.datum(leaf) for leaf in leaves(variables)}
+        taken = {self.var(leaf) for leaf in leaves(variables)}
         for position, (target, source) in enumerate(pairs):
             if (root := self.root(source)) in taken or self._depths[root] < len(self.sections) - 1:
-                pairs[position] = target, self.copied(source, self.forms[source], [self.datum(counter)]).datum
+                pairs[position] = target, self.copied(source, self.forms[source], [self.var(counter)]).var
             taken.add(root)
         return pairs
 
@@ -174,15 +174,15 @@ class Recording(Trace):
             if signature(Value(BUNDLE, following)) != signature(initial):
                 return None
             self.node, self.about = node, f"until: output '{until}'"
-            counters = {"index": index.datum} | ({"until": self.datum(outputs[until].converted(BOOL))} if until else {})
+            counters = {"index": index.var} | ({"until": self.var(outputs[until].converted(BOOL))} if until else {})
             carry = self.handed_on(variables, Value(BUNDLE, following), index)
         finally:
             works = self.sections.pop()
         enter = self._pairs(variables, initial)
-        made = [index.datum, *dict(enter), *(datum for work in works for datum in work.outputs.values())]
-        used = [*dict(enter).values(), *counters.values(), *(datum for work in works for datum in work.inputs.values())]
-        taken = {str(datum.number): datum for datum in used if self._depths[datum] < len(self.sections)}
-        loop = Repeat(node, taken, {str(datum.number): datum for datum in made}, kind="repeat", body=works)
+        made = [index.var, *dict(enter), *(var for work in works for var in work.outputs.values())]
+        used = [*dict(enter).values(), *counters.values(), *(var for work in works for var in work.inputs.values())]
+        taken = {str(var.number): var for var in used if self._depths[var] < len(self.sections)}
+        loop = Repeat(node, taken, {str(var.number): var for var in made}, kind="repeat", body=works)
         loop.enter, loop.carry, loop.counters = enter, carry, counters
         loop.details = {"first": span.start, "count": span.stop, "endless": endless}
         self.add(loop)
@@ -190,7 +190,7 @@ class Recording(Trace):
 
     def _pairs(self, variables: Value, values: Value) -> Pairs:
         pairs = zip(leaves(variables), leaves(values), strict=True)
-        return [(variable.datum, self.datum(value)) for variable, value in pairs if isinstance(variable, Symbol)]
+        return [(variable.var, self.var(value)) for variable, value in pairs if isinstance(variable, Symbol)]
 
 
 def each_number(value: Value, change: Callable[[Value], Value]) -> Value:

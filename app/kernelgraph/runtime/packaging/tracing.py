@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelgraph.compiler.planning.fusion import Datum, Work
-from kernelgraph.compiler.planning.plan import Group, Loop, Step
+from kernelgraph.compiler.graph.fusion import Var, Work
+from kernelgraph.compiler.graph.plan import Group, Loop, Step
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.limits import MOST_REPEATS
 from kernelgraph.model.types import BUNDLE, INT
@@ -20,8 +20,8 @@ from kernelgraph.runtime.packaging import plumbing
 from kernelgraph.runtime.packaging.kernels import KernelRecorder
 from kernelgraph.runtime.packaging.recording import (
     CHANGING,
+    PackageTrace,
     Pairs,
-    Recording,
     UnknownError,
     Values,
     each_number,
@@ -39,7 +39,7 @@ _ZERO = Value(INT, np.zeros((), np.int32))
 class Phase:
     """One frame. The last phase serves every later frame too."""
 
-    number: Datum
+    number: Var
     works: list[Work]
     outputs: Values
     carry: Pairs
@@ -71,7 +71,7 @@ def record(evaluator: Evaluator, names: Collection[str]) -> "Tracing":
 class Tracing(Evaluation):
     def __init__(self, engine: Evaluator, sockets: Mapping[Socket, str], fixed: Mapping[str, str]) -> None:
         super().__init__(engine, engine.plan.needed, {}, strict=True)
-        self.trace, self.sockets, self.fixed = Recording(), sockets, dict(fixed)
+        self.trace, self.sockets, self.fixed = PackageTrace(), sockets, dict(fixed)
         self.samples = {name: engine.inputs.unlinked(engine.plan.steps[n], port) for (n, port), name in sockets.items()}
         self.inputs = {name: self._accepted(name, sample) for name, sample in self.samples.items()}
         self.phases: list[Phase] = []
@@ -105,7 +105,7 @@ class Tracing(Evaluation):
         carry = trace.handed_on(variables, after, self._frame)
         outputs = {name: self.results[node].values.get(port) for name, (node, port) in plan.wiring.results.items()}
         given = {name: value for name, value in outputs.items() if value}
-        self.phases.append(Phase(self._frame.datum, trace.sections.pop(), given, carry))
+        self.phases.append(Phase(self._frame.var, trace.sections.pop(), given, carry))
         self.engine.state = variables.attributes
         return not unsettled
 
@@ -116,13 +116,13 @@ class Tracing(Evaluation):
         try:
             result = super()._evaluate(step)
         except UnknownError as error:
-            raise self._objection(step, error.datum) from None
+            raise self._objection(step, error.var) from None
         if step.spec.type == "feedback" and result.ok and not self.phases:  # so that frame 0 is done on frame 0
             value = each_number(result.values["value"], lambda leaf: self.trace.converted(leaf, leaf, self._frame))
             return Result({"value": value})
         return result
 
-    def _objection(self, step: Step, needed: Datum) -> Exception:
+    def _objection(self, step: Step, needed: Var) -> Exception:
         """Single values can be fixed at their samples. A package whose arrays were would be of no use."""
         is_host = not (step.is_kernel or step.group)
         names = sorted(self.trace.depends[needed])
@@ -172,13 +172,11 @@ class Tracing(Evaluation):
             elif step.spec.type in plumbing.HANDED_ON:
                 self._recorded[key] = Result(plumbing.follow(self.trace, step, inputs))
             else:
-                raise UnknownError(max(unknowns, key=self._hopelessness).datum)
+                raise UnknownError(max(unknowns, key=self._hopelessness).var)
         return self._recorded[key]
 
     def _hopelessness(self, value: Value) -> int:
-        return sum(
-            n in CHANGING or not _is_single(self.samples[n]) for n in self.trace.depends[self.trace.datum(value)]
-        )
+        return sum(n in CHANGING or not _is_single(self.samples[n]) for n in self.trace.depends[self.trace.var(value)])
 
     def _loop(self, step: Step, group: Group, loop: Loop, inputs: Values) -> Result:
         around = self._repeat, self._index

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelgraph.compiler.planning.fusion import Datum, crossing
-from kernelgraph.compiler.planning.plan import Step
-from kernelgraph.compiler.planning.regions import in_regions
+from kernelgraph.compiler.graph.fusion import Var, crossing
+from kernelgraph.compiler.graph.plan import Step
+from kernelgraph.compiler.graph.regions import in_regions
 from kernelgraph.model.errors import Error
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.cache import Result
@@ -137,7 +137,7 @@ class Region:
         values = [results[node].values.get(port) if results[node].ok else None for node, port in self.incoming]
         return [value for value in values if value] if all(values) else None
 
-    def trace(self, engine: Engine, incoming: list[Value]) -> tuple[Tracing, dict[str, dict[str, object]], set[Datum]]:
+    def trace(self, engine: Engine, incoming: list[Value]) -> tuple[Tracing, dict[str, dict[str, object]], set[Var]]:
         """Also gives the values that leave the region, by node and port, and all the data in those."""
         tracing = Tracing(engine, self.demand.nodes, dict(zip(self.incoming, incoming, strict=True)))
         if (count := tracing.follow(self.steps)) < len(self.steps):
@@ -160,7 +160,7 @@ class Region:
         self._take(engine, incoming + [engine.inputs.unlinked(*socket) for socket in self._unlinked], len(incoming))
         self._signatures = list(map(signature, self._values))
         given = self._given()
-        self._read = {k: _content(given[k]) for k, datum in enumerate(trace.given) if datum in trace.read}
+        self._read = {k: _content(given[k]) for k, var in enumerate(trace.given) if var in trace.read}
         self._results = {
             node: replace(result, values={}, seconds=None)
             for node, result in tracing.results.items()
@@ -193,12 +193,12 @@ def _content(value: Value) -> object:
     return value.host if isinstance(value.host, str) else np.asarray(value.host).tobytes()
 
 
-def _form(value: Value, trace: Trace, wanted: set[Datum]) -> object:
+def _form(value: Value, trace: Trace, wanted: set[Var]) -> object:
     """With numbers in place of its data, which are added to `wanted`."""
     if value.type.is_bundle:
         return value.type, {name: _form(item, trace, wanted) for name, item in value.attributes.items()}
-    wanted.add(datum := trace.datum(value))
-    return datum.number
+    wanted.add(var := trace.var(value))
+    return var.number
 
 
 def _realised(form: object, values: list[Value]) -> Value:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernelgraph.compiler.planning.fusion import ZERO, Arrangement, Call, Datum, Merged, Work, arrange
+from kernelgraph.compiler.graph.fusion import ZERO, Arrangement, Call, Merged, Var, Work, arrange
 from kernelgraph.model.errors import NodeError
 from kernelgraph.runtime.compiling.builds import Build, Target
 from kernelgraph.runtime.engine import Engine
@@ -29,7 +29,7 @@ class _Task:
     nodes: list[str]  # that it computes. The last is charged with its time.
     suspect: str  # the node to name if it crashes
     inputs: list[int]
-    outputs: list[Datum]
+    outputs: list[Var]
     finishes: int = 0  # how many nodes end with it. A library node may take several launches.
     reach: int = 0  # a bit for each value from outside that it depends on
     build: Build | None = None
@@ -38,26 +38,26 @@ class _Task:
     is_steady: bool = False  # its outputs stay where they are, and need no start
 
 
-def arranged(trace: Trace, wanted: Collection[Datum], varies: bool) -> Arrangement:
+def arranged(trace: Trace, wanted: Collection[Var], varies: bool) -> Arrangement:
     """An in-place kernel is another compile, so a slider that changes a size must not bring one about."""
     return arrange(_live(trace.works, wanted), wanted, _LARGE_BYTES, in_place=varies)
 
 
-def _live(works: list[Work], wanted: Iterable[Datum]) -> list[Work]:
+def _live(works: list[Work], wanted: Iterable[Var]) -> list[Work]:
     """Without the conversions whose results nothing takes."""
     needed, live = set(wanted), []
     for work in reversed(works):
-        if not isinstance(work, Call) or work.recipe or not work.outputs or needed & {*work.outputs.values()}:
+        if not isinstance(work, Call) or work.kernel_key or not work.outputs or needed & {*work.outputs.values()}:
             needed.update(work.inputs.values())
             live.append(work)
     return live[::-1]
 
 
 class Schedule:
-    def __init__(self, engine: Engine, trace: Trace, wanted: Collection[Datum], varies: bool) -> None:
+    def __init__(self, engine: Engine, trace: Trace, wanted: Collection[Var], varies: bool) -> None:
         self.launcher = engine.kernels.launcher
-        self.given = [datum.number for datum in trace.given]
-        self.values: list[Any] = [trace.constants.get(datum) for datum in trace.data]
+        self.given = [var.number for var in trace.given]
+        self.values: list[Any] = [trace.constants.get(var) for var in trace.data]
         self.notes = trace.notes
         tasks = None
         while tasks is None:
@@ -67,19 +67,19 @@ class Schedule:
             last.finishes += 1
 
         reach = {number: 1 << bit for bit, number in enumerate(self.given)}
-        self.held = {datum.number for datum in (*wanted, *trace.given, *trace.constants)}
+        self.held = {var.number for var in (*wanted, *trace.given, *trace.constants)}
         self.shared = set(self.held)  # with the world outside, so never overwritten
         room = _KEPT_BYTES
         for task in self.tasks:
             for number in task.inputs:
                 task.reach |= reach.get(number, 0)
-            reach |= {datum.number: task.reach for datum in task.outputs}
+            reach |= {var.number: task.reach for var in task.outputs}
             if isinstance(task.work, Call):
                 self.shared.update(task.inputs)
-            for datum in task.outputs if not _is_fleeting(task) else ():
-                if datum.nbytes < min(room, _LARGE_BYTES):
-                    self.held.add(datum.number)
-                    room -= datum.nbytes
+            for var in task.outputs if not _is_fleeting(task) else ():
+                if var.nbytes < min(room, _LARGE_BYTES):
+                    self.held.add(var.number)
+                    room -= var.nbytes
         self._agendas: dict[int, list[tuple[_Task, list[int]]]] = {}
 
     def run(self, engine: Engine, given: Sequence[Value], changed: int, seconds: dict[str, float]) -> None:
@@ -108,15 +108,15 @@ class Schedule:
         for number in self.given:
             self.values[number] = None
         for task in (task for task in self.tasks if not task.is_steady):
-            for datum in task.outputs:
-                self.values[datum.number] = None
+            for var in task.outputs:
+                self.values[var.number] = None
 
     def _do(self, task: _Task) -> None:
         values = self.values
         if isinstance(work := task.work, Call):
-            results = work.function({name: values[datum.number] for name, datum in work.inputs.items()})
-            for name, datum in work.outputs.items():
-                values[datum.number] = results[name]
+            results = work.function({name: values[var.number] for name, var in work.inputs.items()})
+            for name, var in work.outputs.items():
+                values[var.number] = results[name]
             return
         if not task.is_steady:
             self._prepare(task, work)
@@ -129,31 +129,31 @@ class Schedule:
         tasks, builds = [], self.launcher.builds
         for work in order:
             if isinstance(work, Call):
-                inputs = [datum.number for datum in work.inputs.values()]
+                inputs = [var.number for var in work.inputs.values()]
                 tasks.append(
-                    _Task(work, [work.node] * bool(work.recipe), work.node, inputs, list(work.outputs.values()))
+                    _Task(work, [work.node] * bool(work.kernel_key), work.node, inputs, list(work.outputs.values()))
                 )
                 continue
             stages, last = work.stages, work.stages[-1]
             engine.announce(last.node)
             builds.folder = engine.plan.steps[last.node].graph.folder
             try:
-                build = builds.get(last.recipe if work.fusion.is_plain else work.fusion, Target(last.device))
+                build = builds.get(last.kernel_key if work.fusion.is_plain else work.fusion, Target(last.device))
             except NodeError:
                 if work.fusion.is_plain:
                     raise
                 for stage in stages:
                     stage.solitary = "the code could be compiled only on its own"
                 return None
-            made = {datum for stage in stages for datum in stage.outputs.values()}
-            taken = [datum for stage in stages for datum in (*stage.inputs.values(), *stage.starts.values())]
+            made = {var for stage in stages for var in stage.outputs.values()}
+            taken = [var for stage in stages for var in (*stage.inputs.values(), *stage.starts.values())]
             suspect = next((s for s in stages if any(not s.owns(p) and d.shape for p, d in s.inputs.items())), last)
-            nodes, inputs = [stage.node for stage in stages], [datum.number for datum in taken if datum not in made]
+            nodes, inputs = [stage.node for stage in stages], [var.number for var in taken if var not in made]
             task = _Task(work, nodes, suspect.node, inputs, [d for d in work.arguments if d in made], build=build)
-            for datum in work.arguments:
-                if datum.number == ZERO:
-                    self.values.append(zero(datum.type))
-                task.arguments.append(len(self.values) - 1 if datum.number == ZERO else datum.number)
+            for var in work.arguments:
+                if var.number == ZERO:
+                    self.values.append(zero(var.type))
+                task.arguments.append(len(self.values) - 1 if var.number == ZERO else var.number)
             self.notes |= dict.fromkeys(nodes, f"fused into '{last.node}'")
             self.notes[last.node] = self.launcher.note(build.program, last.device, last.dim, work.arguments)
             tasks.append(task)
@@ -169,7 +169,7 @@ class Schedule:
         boundary: set[int] = set()  # the inputs of tasks that the change reaches
         newly_held = set()
         for task in reversed(self.tasks):
-            outputs = {datum.number for datum in task.outputs}
+            outputs = {var.number for var in task.outputs}
             is_reached = changed == EVERYTHING or task.reach & changed
             if not is_reached and not (needed & outputs) - self.held:
                 continue
@@ -188,22 +188,22 @@ class Schedule:
 
     def _prepare(self, task: _Task, work: Merged) -> None:
         values, last = self.values, work.stages[-1]
-        for datum in task.outputs:
-            old, first = work.reuses.get(datum), work.starts.get(datum)
+        for var in task.outputs:
+            old, first = work.reuses.get(var), work.starts.get(var)
             if old and old.number not in self.held:
-                values[datum.number] = values[old.number].renewed(datum.type, last.device)
+                values[var.number] = values[old.number].renewed(var.type, last.device)
                 continue
-            if values[datum.number] is None or datum.number in self.shared:
-                values[datum.number] = None  # so that its memory may serve again
-                values[datum.number] = self.launcher.buffers.allocate(datum.type, datum.shape, last.device)
+            if values[var.number] is None or var.number in self.shared:
+                values[var.number] = None  # so that its memory may serve again
+                values[var.number] = self.launcher.buffers.allocate(var.type, var.shape, last.device)
             if first := old or first:
-                start(values[datum.number], values[first.number], last.device)
+                start(values[var.number], values[first.number], last.device)
         if not task.launch and task.build:
             arguments, launcher = [values[number] for number in task.arguments], self.launcher
             task.launch = Launch(
                 task.build, Target(last.device), last.dim, arguments, launcher.buffers, launcher.threads
             )
-        small = {datum.number for datum in task.outputs if datum.nbytes < _LARGE_BYTES}
+        small = {var.number for var in task.outputs if var.nbytes < _LARGE_BYTES}
         stays = len((small & self.held) - self.shared) == len(task.outputs)
         task.is_steady = stays and not (work.starts or work.reuses)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from kernelgraph.compiler.planning.fusion import Call, Datum, Work
+from kernelgraph.compiler.graph.fusion import Call, Var, Work
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Form
 from kernelgraph.model.ports import PortSpec
@@ -25,24 +25,24 @@ class Trace:
         self.node = ""  # being traced
         self.works: list[Work] = []
         self.notes: dict[str, str] = {}  # where each node runs, once that is known
-        self.data: list[Datum] = []
-        self.constants: dict[Datum, Value] = {}
-        self.given: list[Datum] = []  # what comes from outside, with bundles taken apart
-        self.read: set[Datum] = set()  # those of them whose numbers decided something
+        self.data: list[Var] = []
+        self.constants: dict[Var, Value] = {}
+        self.given: list[Var] = []  # what comes from outside, with bundles taken apart
+        self.read: set[Var] = set()  # those of them whose numbers decided something
 
-    def datum(self, value: Value) -> Datum:
+    def var(self, value: Value) -> Var:
         if isinstance(value, Symbol):
-            return value.datum
-        self.constants[datum := Symbol(self, value).datum] = value
-        return datum
+            return value.var
+        self.constants[var := Symbol(self, value).var] = value
+        return var
 
     def accept(self, value: Value) -> Value:
         """The symbol for a value from outside."""
         if value.type.is_bundle:
             return Value(value.type, {name: self.accept(item) for name, item in value.attributes.items()})
         symbol = Symbol(self, value)
-        symbol.origin = symbol.datum
-        self.given.append(symbol.datum)
+        symbol.origin = symbol.var
+        self.given.append(symbol.var)
         return symbol
 
     def blank(self, type: Type, shape: tuple[int, ...]) -> "Symbol":
@@ -53,14 +53,14 @@ class Trace:
 class Symbol(Value):
     """`like` is the real value if that comes from outside, and else one of the right form."""
 
-    def __init__(self, trace: Trace, like: Value, origin: Datum | None = None) -> None:
+    def __init__(self, trace: Trace, like: Value, origin: Var | None = None) -> None:
         self.trace, self.like, self.origin = trace, like, origin
         self.type, self.shape, self.attributes, self._conversions = like.type, like.shape, {}, {}
         self.dtype = getattr(like, "dtype", np.dtype(np.uint8))  # a text has none
         numbers = math.prod(like.shape + (like.type.element.shape if like.type.is_numeric else ()))
-        self.datum = Datum(len(trace.data), like.type, like.shape, numbers * self.dtype.itemsize)
-        self.key = str(self.datum.number)
-        trace.data.append(self.datum)
+        self.var = Var(len(trace.data), like.type, like.shape, numbers * self.dtype.itemsize)
+        self.key = str(self.var.number)
+        trace.data.append(self.var)
 
     @property
     def host(self) -> Data:
@@ -78,7 +78,7 @@ class Symbol(Value):
             values["value"].check(port)
             return {}
 
-        self.trace.works.append(Call(self.trace.node, {"value": self.datum}, {}, check))
+        self.trace.works.append(Call(self.trace.node, {"value": self.var}, {}, check))
 
     def cast(self, target: Type) -> Value:
         if self.type.stored_like(target):
@@ -99,7 +99,7 @@ class Symbol(Value):
 
     def _derived(self, function: Callable[[Value], Value], like: Value) -> "Symbol":
         symbol = Symbol(self.trace, like, self.origin)
-        inputs, outputs = {"value": self.datum}, {"value": symbol.datum}
+        inputs, outputs = {"value": self.var}, {"value": symbol.var}
         self.trace.works.append(Call(self.trace.node, inputs, outputs, lambda v: {"value": function(v["value"])}))
         return symbol
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-from kernelgraph.compiler.planning.fusion import Call, Stage
-from kernelgraph.compiler.planning.kernel import Kernel
-from kernelgraph.compiler.planning.plan import Step
-from kernelgraph.compiler.planning.template import ID
+from kernelgraph.compiler.graph.fusion import Call, Stage
+from kernelgraph.compiler.graph.kernel import Kernel
+from kernelgraph.compiler.graph.plan import Step
+from kernelgraph.compiler.graph.template import ID
 from kernelgraph.compiler.program import examine
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.cache import Result
@@ -14,7 +14,7 @@ from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.evaluation import Evaluation
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.launching.buffers import size_of
-from kernelgraph.runtime.launching.launcher import Blank, by_port, carried, counter, outputs_of, target_for
+from kernelgraph.runtime.launching.launcher import OutputSpec, by_port, carried, counter, outputs_of, target_for
 from kernelgraph.runtime.launching.structures import Slot
 from kernelgraph.runtime.replay.symbols import NeedsDataError, Trace
 from kernelgraph.runtime.value import Value, unique_key
@@ -62,16 +62,16 @@ class _Recorder(Kernels):
         def build(parts: Mapping[str, Value]) -> dict[str, Value]:
             return {"id": real.structure(slot, Value(kind, parts), device)}
 
-        parts = {name: self.trace.datum(part) for name, part in bundle.attributes.items()}
-        self.trace.works.append(Call(self.trace.node, parts, {"id": identifier.datum}, build, is_fleeting=True))
+        parts = {name: self.trace.var(part) for name, part in bundle.attributes.items()}
+        self.trace.works.append(Call(self.trace.node, parts, {"id": identifier.var}, build, is_fleeting=True))
         return identifier
 
     def launch(self, kernel: Kernel, inputs: Mapping[str, Value], device: Device, key: str) -> Result:
         trace, values, count = self.trace, dict(inputs), kernel.iterations(inputs)
         for number in range(max(count, 1)):  # the shapes may change with each iteration
             values |= counter(kernel, number)
-            recipe = self.builds.recipe(kernel, values, target_for(kernel, values, device))
-            facts, dim = examine(recipe), tuple(size(values) for size in kernel.dim)
+            kernel_key = self.builds.kernel_key(kernel, values, target_for(kernel, values, device))
+            facts, dim = examine(kernel_key), tuple(size(values) for size in kernel.dim)
             blanks = outputs_of(kernel, facts, values, dim)
             outputs = {name: self._symbol(blank, device) for name, blank in blanks.items()}
             following = carried(kernel, outputs)
@@ -83,14 +83,14 @@ class _Recorder(Kernels):
         made = {name: value for name, value in outputs.items() if value is not inputs.get(name)}
         if count == 1 and all(dim) and not (kernel.block_dim or facts.escaped):
             starts = {
-                f"outputs.{n}": trace.datum(b.start) for n, b in blanks.items() if isinstance(b, Blank) and b.start
+                f"outputs.{n}": trace.var(b.start) for n, b in blanks.items() if isinstance(b, OutputSpec) and b.start
             }
             taken, given = (
-                {port: trace.datum(value) for port, value in side.items()}
+                {port: trace.var(value) for port, value in side.items()}
                 for side in (by_port(values, {}), by_port({}, outputs))
             )
             passed = {port: given.pop(port) for port in list(given) if port.removeprefix("outputs.") not in made}
-            trace.works.append(Stage(trace.node, taken | passed, given, starts, recipe, facts, dim, device))
+            trace.works.append(Stage(trace.node, taken | passed, given, starts, kernel_key, facts, dim, device))
         else:
             real, folder, notes, node = self.real, self.builds.folder, trace.notes, trace.node
 
@@ -100,11 +100,11 @@ class _Recorder(Kernels):
                 notes[node] = result.note
                 return result.values
 
-            taken, given = ({name: trace.datum(value) for name, value in side.items()} for side in (inputs, made))
-            trace.works.append(Call(trace.node, taken, given, run, recipe))
+            taken, given = ({name: trace.var(value) for name, value in side.items()} for side in (inputs, made))
+            trace.works.append(Call(trace.node, taken, given, run, kernel_key))
         return Result(outputs)
 
-    def _symbol(self, blank: Blank | Value, device: Device) -> Value:
+    def _symbol(self, blank: OutputSpec | Value, device: Device) -> Value:
         if isinstance(blank, Value):
             return blank
         size_of(blank.type, blank.shape, device)

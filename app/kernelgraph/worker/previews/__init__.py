@@ -12,10 +12,10 @@ from kernelgraph.runtime.value import Value
 from kernelgraph.worker.previews.curves import History
 from kernelgraph.worker.previews.fields import Field, facts_of
 from kernelgraph.worker.previews.gradients import GradientViews
-from kernelgraph.worker.previews.origins import Origins, outputs_of
+from kernelgraph.worker.previews.nan_sources import NanSources, outputs_of
 from kernelgraph.worker.previews.pictures import picture
 from kernelgraph.worker.previews.subject import Subject
-from kernelgraph.worker.protocol.views import NO_GRADIENT, Glance, Preview, View
+from kernelgraph.worker.protocol.views import NO_GRADIENT, Preview, Thumbnail, View
 
 _THUMBNAIL = View("", size=(224, 160), ground=False)
 _KEPT_HISTORIES = 64
@@ -26,7 +26,7 @@ class Previewer:
 
     def __init__(self) -> None:
         self._histories: dict[tuple[str, str, bool], History] = {}  # by identity, port and `View.gradient`
-        self.origins = Origins()
+        self.origins = NanSources()
         self.gradients = GradientViews()
 
     def record(self, evaluator: Evaluator, views: Iterable[View]) -> bool:
@@ -56,7 +56,7 @@ class Previewer:
         key = digest(subject.key, replace(view, node=""), history and (id(history), history.version))
         return None if key == shown else subject.preview(view, key, history)
 
-    def glance(self, evaluator: Evaluator, path: str, known: str) -> Glance | None:
+    def thumbnail(self, evaluator: Evaluator, path: str, known: str) -> Thumbnail | None:
         if not (values := outputs_of(evaluator, path)):
             return None
         is_first = self.origins.include(evaluator, evaluator.plan.steps[path])
@@ -66,7 +66,7 @@ class Previewer:
             return None
         pictures = (picture(Subject(value, siblings, is_sketch=True), _THUMBNAIL) for value in values.values())
         thumbnail = next((pixels for pixels in pictures if pixels is not None), None)
-        return Glance(key, {port: facts_of(value) for port, value in values.items()}, thumbnail, is_first)
+        return Thumbnail(key, {port: facts_of(value) for port, value in values.items()}, thumbnail, is_first)
 
     def _history(self, evaluator: Evaluator, view: View, port: str, values: dict[str, Value]) -> History | None:
         """Brought up to this frame."""

@@ -11,7 +11,7 @@ from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.storage.disk import Stamp
 from kernelgraph.model.values import Array, Bundle
-from kernelgraph.worker.protocol.views import Glance, Preview, View
+from kernelgraph.worker.protocol.views import Preview, Thumbnail, View
 
 
 class Notice:
@@ -48,7 +48,7 @@ class Check:
 
 @dataclass(frozen=True)
 class CheckGradients:
-    """Answered by a list of `Verdict`s."""
+    """Answered by a list of `GradCheck`s."""
 
     job: Job
     frames: int
@@ -73,8 +73,8 @@ class Evaluate:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Spend a moment on what `Evaluate` leaves out to be quick: glances and timings. Answered by `Evaluated`."""
+class UpdateThumbnails:
+    """Spend a moment on what `Evaluate` leaves out to be quick: thumbnails and timings. Answered by `Evaluated`."""
 
     watched: frozenset[str]  # the paths of the nodes to start with
 
@@ -144,12 +144,12 @@ class Evaluated:
     position: Position
     # What has changed, by the nodes' identities, with None for what has gone.
     statuses: dict[str, Status | None]
-    glances: dict[str, Glance | None]
+    thumbnails: dict[str, Thumbnail | None]
     files: dict[Path, Stamp]  # evaluate again when one changes
     compiles: int  # running totals
     launches: int
     is_first: bool  # so that nothing said before it holds
-    is_surveyed: bool
+    is_up_to_date: bool
     previews: tuple[Preview | None, ...] = ()  # for each view. None if it has not changed, or has no value.
     written: tuple[Path, ...] = ()
     is_stuck: bool = False  # the simulation has failed, and cannot leave this frame

@@ -1,4 +1,4 @@
-"""A sweep's messages: to the worker that conducts it, and to those that run its cases."""
+"""A sweep's messages: to the worker that coordinates it, and to those that run its cases."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -137,12 +137,12 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Glance:
+class Thumbnail:
     """What the canvas shows of a node's result."""
 
     key: str
     ports: dict[str, Facts]
-    thumbnail: Array | None = None  # RGBA bytes
+    pixels: Array | None = None  # RGBA bytes
     is_first_non_finite: bool = False  # its NaN or infinity did not come from its inputs
 
     @property

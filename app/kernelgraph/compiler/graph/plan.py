@@ -1,0 +1,248 @@
+"""A graph as steps in the order they run, with all that can be known before any of them does."""
+
+import functools
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from kernelgraph.compiler.graph.template import Template
+from kernelgraph.compiler.reading.sources import Sources, gather
+from kernelgraph.model import precision
+from kernelgraph.model.digests import digest, fingerprint
+from kernelgraph.model.errors import Error, InputError, suggest
+from kernelgraph.model.graph import Graph
+from kernelgraph.model.ports import Table, int_inputs
+from kernelgraph.model.sizes import LARGEST
+from kernelgraph.model.specs import ANNOTATIONS, Library, NodeSpec
+from kernelgraph.model.storage.disk import Stamp, changed, normalised, read_text, stamp
+from kernelgraph.model.types import PATH
+from kernelgraph.model.values import Data
+from kernelgraph.model.wiring import Socket, Wiring
+
+
+@dataclass(frozen=True)
+class Loop:
+    repeat: int | str | None  # a number, or the name of an input
+    until: str | None
+
+
+@dataclass(frozen=True)
+class Group:
+    steps: dict[str, "Step"]
+    needed: set[str]  # the steps that its outputs and writers depend on
+    outputs: dict[str, str]  # the step that gives each
+    loop: Loop | None
+
+    @property
+    def computing(self) -> list["Step"]:
+        return sorted((s for s in self.steps.values() if s.spec.type not in ANNOTATIONS), key=lambda s: s.identity)
+
+
+@dataclass(frozen=True)
+class Step:
+    node: str  # its path: `group.node` inside a group
+    identity: str
+    graph: Graph  # that it is in
+    spec: NodeSpec
+    links: dict[str, Socket]
+    varies: bool  # from frame to frame
+    device: str
+    values: dict[str, Data] = field(default_factory=dict)  # of the unlinked inputs that have one
+    bad_values: dict[str, str] = field(default_factory=dict)  # a fault only if nothing is set in their place
+    passes: dict[str, str] | None = None  # from outputs to inputs, in a node that computes nothing
+    template: Template | None = None  # of a Kernel node
+    script: Sources | None = None  # of a Python node
+    group: Group | None = None
+    error: Error | None = None
+    exact: bool = False  # its numbers may be on their way to a double
+
+    @property
+    def name(self) -> str:
+        return self.node.rpartition(".")[2]
+
+    @functools.cached_property
+    def definition(self) -> str:
+        """A hash of all that decides what it computes, apart from its inputs."""
+        if self.template:
+            return self.template.definition
+        if self.group:
+            return digest(self.group.loop, [_in_brief(step, self.group) for step in self.group.computing])
+        # Two Python nodes are never the same, since each may draw random numbers.
+        script = self.script and (self.identity, self.script, self.spec.inputs, self.spec.outputs)
+        return digest(self.spec.type, self.spec.body, script, self.exact)
+
+    @functools.cached_property
+    def needs(self) -> list[str]:
+        """The inputs that it reads on this frame."""
+        if self.passes is not None:
+            return list(self.passes.values())
+        return ["initial"] if self.spec.type == "feedback" else list(self.spec.inputs)
+
+    @property
+    def is_kernel(self) -> bool:
+        launches = self.spec.runs_as in ("kernel", "composite")
+        return bool(self.template) or (launches and self.passes is None and not self.error)
+
+    def inside(self) -> Iterator["Step"]:
+        """The steps in a group, at any depth."""
+        for step in self.group.steps.values() if self.group else ():
+            yield step
+            yield from step.inside()
+
+
+def _in_brief(step: Step, group: Group) -> object:
+    """A step in a group, without its name or its place on the canvas."""
+    links = {port: (group.steps[source].identity, output) for port, (source, output) in step.links.items()}
+    values = {port: fingerprint(data) for port, data in step.values.items()}
+    labels = [label for label, name in group.outputs.items() if name == step.node]
+    labels += [step.name] if step.spec.type == "input" else []
+    faults = step.error and step.error.message, step.bad_values
+    return step.identity, step.definition, step.device, step.spec.inputs, step.passes, links, values, labels, faults
+
+
+class Plan:
+    """A fault in one node is kept in its step, so that the others can run."""
+
+    def __init__(
+        self, graph: Graph, library: Library, before: "Plan | None" = None, doubles: Set[str] = frozenset()
+    ) -> None:
+        """After an edit that changes no link and no type, such as a slider's, most steps are those of `before`.
+
+        `doubles` are the identities of the nodes to whose untyped inputs a caller has given doubles.
+        """
+        before = before if before and before.is_current() else None
+        self.graph = graph
+        self.wiring: Wiring = before.wiring.rewired(graph, library) if before else Wiring(graph, library)
+        self.files: dict[Path, Stamp] = dict(self.wiring.files)  # those that were read, or looked for
+        self.unchanged: dict[str, Step] = {}
+        self.doubles, self.exact = doubles, precision.exact_nodes(self.wiring, doubles)
+        if before and self.wiring.links is before.wiring.links and before.exact == self.exact:
+            self.files |= before.files
+            alike = (name for name in before.outermost if graph.nodes[name] is before.graph.nodes[name])
+            self.unchanged = {name: before.steps[name] for name in alike if not before.steps[name].group}
+        self.steps: dict[str, Step] = {}  # at every depth
+        self.outermost: dict[str, Step] = self._steps(self.wiring, None)
+        self.needed = self.with_insides(self.wiring.needed())  # by a headless run
+
+    def with_insides(self, nodes: set[str]) -> set[str]:
+        """With what the groups among them need."""
+        nodes = set(nodes)
+        for step in reversed(self.steps.values()):  # each group before those in it
+            if step.group and step.node in nodes:
+                nodes |= step.group.needed
+        return nodes
+
+    def is_current(self) -> bool:
+        return not changed(self.files)
+
+    def _steps(self, wiring: Wiring, around: Step | None) -> dict[str, Step]:
+        prefix, steps = f"{around.node}." if around else "", {}
+        for name in wiring.order:
+            node, spec, path = wiring.graph.nodes[name], wiring.specs[name], prefix + name
+            if path in self.unchanged:
+                self.steps[path] = steps[path] = self.unchanged[path]
+                continue
+            sources = [self.steps.get(prefix + source) for source in wiring.sources(name)]
+            sources += [around] if spec.type == "input" else []
+            devices = [node.get("device") if spec.type == "kernel" else None, wiring.graph.setting("device")]
+            step = Step(
+                path,
+                self.graph.identity(path),
+                wiring.graph,
+                spec,
+                {port: (prefix + source, output) for port, (source, output) in wiring.links[name].items()},
+                wiring.ticks(name) or any(source.varies for source in sources if source),
+                next((d for d in devices if d not in (None, "auto")), around.device if around else "auto"),
+                exact=path in self.exact,
+            )
+            try:
+                if problem := wiring.problems.get(name):
+                    raise InputError(problem)
+                step = self._completed(step, wiring)
+            except Error as error:
+                step = replace(step, error=error.at())
+            self.steps[path] = steps[path] = step
+        return steps
+
+    def _completed(self, step: Step, wiring: Wiring) -> Step:
+        spec, node, inner = step.spec, wiring.graph.nodes[step.name], wiring.inner.get(step.name)
+        for port, declared in spec.inputs.items():
+            declared = precision.widened(spec, declared) if step.exact else declared
+            written = node.get("values", {}).get(port)
+            unset = written is None or (declared.type == PATH and written == "")
+            home = inner.graph if inner and unset else step.graph
+            try:
+                value = None if port in step.links else declared.fallback() if unset else declared.accept(written)
+            except InputError as error:
+                step.bad_values[port] = error.message
+                continue
+            if value is not None:
+                step.values[port] = str(home.locate(str(value))) if declared.type == PATH and value else value
+        if spec.type in ("input", "output"):
+            return replace(step, passes={"value": "value"})
+        if spec.type in ANNOTATIONS or step.name in wiring.passes:
+            return replace(step, passes=wiring.passes.get(step.name, {}))
+        if inner:
+            loop, prefix = _loop(node, spec, inner), f"{step.node}."
+            outputs = {label: prefix + name for label, (name, _) in inner.results.items()}
+            steps = self._steps(inner, step)
+            needed = {prefix + name for name in inner.needed()}
+            varies = step.varies or any(other.varies for other in steps.values())
+            return replace(step, group=Group(steps, needed, outputs, loop), varies=varies)
+        if spec.type == "kernel":
+            sources = self._sources(step.graph, node, normalised(step.graph.setting("code")))
+            return replace(step, template=Template(node, spec, sources))
+        return replace(step, script=self._sources(step.graph, node, "")) if spec.type == "python" else step
+
+    def _sources(self, graph: Graph, node: Table, shared: str) -> Sources:
+        if ("code" in node) == ("code_file" in node):
+            what = "a kernel" if node["type"] == "kernel" else "a Python node"
+            raise InputError(f"{what} needs either code or code_file" + (", not both" if "code" in node else ""))
+        code = normalised(node["code"]) if "code" in node else self._read(graph.locate(node["code_file"]))
+        if code is None:
+            raise InputError(f"there is no file {graph.locate(node['code_file'])}; correct code_file")
+        return gather(code, shared, graph.folder, self._read)
+
+    def _read(self, path: Path) -> str | None:
+        self.files[path] = stamp(path)
+        try:
+            return normalised(read_text(path)) if self.files[path] else None
+        except InputError as error:
+            raise InputError(str(error)) from None
+
+
+def _loop(node: Table, spec: NodeSpec, inner: Wiring) -> Loop | None:
+    repeat, until = node.get("repeat"), node.get("until")
+    counters = int_inputs(spec.inputs)
+    if isinstance(repeat, str) and repeat not in counters:
+        raise InputError(f"repeat: '{repeat}' is not an int input of the group{suggest(repeat, counters)}")
+    if not isinstance(repeat, str | None) and not (type(repeat) is int and 0 <= repeat <= LARGEST):
+        raise InputError(f"repeat must be a whole number, 0 or more, or the name of an int input, not {repeat!r:.80}")
+    if until is not None and until not in spec.outputs:
+        raise InputError(f"until: the group has no output '{until}'{suggest(until, spec.outputs)}")
+    if repeat is None and until is None:
+        return None
+    if repeat not in (0, 1) and not (_carries(inner) or _has_loop_node(inner)):
+        raise InputError(
+            "every repeat would give the same result, since no output feeds an input that the group uses; "
+            "give an output the name of the input that it should carry, or use a Loop node inside"
+        )
+    return Loop(repeat, until)
+
+
+def _carries(inner: Wiring) -> bool:
+    """Whether a repeat hands anything new to the next. A group that only passes its inputs on loses nothing."""
+    needed = inner.needed()
+    inputs = {name for name in needed if inner.specs[name].type == "input" and not inner.links[name]}
+    made = {name for name, (node, _) in inner.results.items() if inner.links[node].get("value") != (name, "value")}
+    return bool(made & inputs or not made)
+
+
+def _has_loop_node(inner: Wiring) -> bool:
+    """One in a repeated group further in tells of that group."""
+    nodes = inner.graph.nodes
+    return any(
+        nodes[name]["type"] == "loop"
+        or (name in inner.inner and not nodes[name].keys() & {"repeat", "until"} and _has_loop_node(inner.inner[name]))
+        for name in inner.needed()
+    )

@@ -1,0 +1,53 @@
+"""Everything that decides the source that Warp compiles, for one kernel or for several in one launch."""
+
+import functools
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+from kernelgraph.compiler.passes.lowering import Attribute
+from kernelgraph.compiler.reading.sources import Sources
+
+Place: TypeAlias = tuple[int, str]  # an attribute of one of the kernels in a launch, such as (0, "inputs.x")
+
+
+@dataclass(frozen=True)
+class KernelKey:
+    sources: Sources
+    attributes: tuple[Attribute, ...]  # sorted, so that reordering them compiles nothing
+    checked: bool
+    threaded: bool  # make it a loop over rows, for the CPU's threads and vectors
+    bundles: tuple[str, ...] = ()
+    rank: int = 1  # of the launch
+    reshaped: bool = True  # see `vectorise`
+    draft: bool = False  # with no interior, it gives the same results and compiles in half the time
+    folder: Path = Path()  # of the graph, for the code's imports and its `__file__`
+    block_dim: int = 1  # which the shapes of tiles can depend on
+
+    @property
+    def as_written(self) -> "KernelKey":
+        return replace(self, checked=False, threaded=False, reshaped=True, draft=False)
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Kernels that each thread runs in turn."""
+
+    stages: tuple[KernelKey, ...]
+    links: tuple[tuple[Place, Place], ...] = ()  # inputs, each with the earlier output that it is
+    cells: tuple[Place, ...] = ()  # arrays that exist only as a variable in each thread
+    copies: tuple[tuple[Place, Place], ...] = ()  # arrays whose own element starts as that of another
+
+    @property
+    def is_plain(self) -> bool:
+        return len(self.stages) == 1 and not self.cells
+
+    @property
+    def attributes(self) -> dict[Place, Attribute]:
+        return {(k, a.port): a for k, stage in enumerate(self.stages) for a in stage.attributes if not a.constant}
+
+    @functools.cached_property
+    def parameters(self) -> list[Place]:
+        """What the launch is given, in order. For a cell, that is the element which it starts as."""
+        linked = dict(self.links)
+        return [place for place in self.attributes if place not in linked]

@@ -1,0 +1,134 @@
+"""Keeping a window's draft up to date, and offering back those that an earlier editor left."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from kernelgraph.editor.files import drafts
+from kernelgraph.editor.files.code_files import CodeFiles
+from kernelgraph.editor.files.drafts import Draft, Work
+from kernelgraph.editor.files.files import name_of
+from kernelgraph.editor.inspector.fields import Field
+from kernelgraph.editor.widgets import Bar, listed
+from kernelgraph.model.errors import Error, describe
+
+if TYPE_CHECKING:
+    from kernelgraph.editor.window import Window
+
+_MILLISECONDS = 1000
+
+
+class Autosave(QObject):
+    failed = Signal(str)
+
+    def __init__(self, window: "Window") -> None:
+        super().__init__(window)
+        self.window, self.draft = window, Draft()
+        self._writer = ThreadPoolExecutor(1)  # a large graph or a slow disk must not hold up the window
+        self._is_failing = False
+        self._kept: tuple[object, ...] = ()  # what the draft was last made from
+        self._files = CodeFiles(window.document.root)
+        self._timer = QTimer(self, interval=_MILLISECONDS)
+        self._timer.timeout.connect(self._keep)
+        window.document.saved.connect(self._keep)
+        if window.remember:
+            self._timer.start()
+
+    def adopt(self, draft: Draft, work: Work) -> None:
+        """The draft becomes this window's own, so that its work is on disk throughout."""
+        self._writer.submit(self.draft.remove)
+        self.draft = draft
+        self.window.document.open(work.graph, work.trusted, saved=False, changes=work.changes)
+        self.window.files.watch.expect(work.on_disk)
+
+    def close(self) -> None:
+        self._timer.stop()
+        self._writer.submit(self.draft.remove).result()
+
+    def _keep(self) -> None:
+        window, document, on_disk = self.window, self.window.document, self.window.files.watch.expected
+        focus = window.inspector.focusWidget()
+        field = focus if isinstance(focus, Field) and focus.isModified() else None
+        typing = field and field.text(), window.code.is_pending and window.code.editor.code()
+        if window.is_unsaved and document.trusted:  # the draft's trust must keep up with the user's edits to those
+            self._files = self._files.current(document.root)
+        recorder = window.session.recorder
+        sources = (
+            document.root_wiring,
+            document.trusted,
+            on_disk,
+            window.is_unsaved,
+            typing,
+            recorder.changes,
+            self._files,
+        )
+        if sources == self._kept and not self._is_failing:
+            return
+        self._kept, graph, trusted = sources, window.code.with_typing(), document.trusted
+        graph = recorder.put_in(graph) if window.is_unsaved else graph
+        if field:
+            graph, trusted = document.rehearse(graph, lambda: field.write(field.text().strip()))
+        if window.remember and (window.is_unsaved or graph is not document.root):
+            self._writer.submit(
+                self._write, self.draft, Work(graph, trusted, on_disk), self._files.current(graph) if trusted else None
+            )
+        else:
+            self._writer.submit(self.draft.remove)
+
+    def _write(self, draft: Draft, work: Work, files: CodeFiles | None) -> None:
+        try:
+            draft.write(work, files)
+            self._is_failing = False
+        except Exception as error:  # on this thread, nobody else would hear of it
+            if not self._is_failing:
+                cause = error if isinstance(error, Error) else describe(error)
+                self.failed.emit(f"autosave is not working, so save often. {cause}")
+            self._is_failing = True
+
+
+class Offer(Bar):
+    def __init__(self, window: "Window") -> None:
+        super().__init__("news")
+        self.editor = window
+        self.found: dict[Draft, Work] = {}
+        self.recover_button = self.add_button("Recover", self._recover)
+        self.discard_button = self.add_button("Discard…", self._discard)
+        self.add_dismiss("Ask at the next start", self.withdraw)
+
+    def look(self) -> None:
+        names = []
+        for draft in drafts.abandoned():
+            try:
+                self.found[draft] = work = draft.read()
+                written = datetime.fromtimestamp(draft.file.stat().st_mtime)
+                names.append(f"{name_of(work.graph)} ({written:%d %b %H:%M})")
+            except Error as error:
+                self.editor.session.warned.emit(f"{error}; take from it what you need, and delete it")
+                draft.release()
+        self.say(f"Kernelgraph ended with unsaved work: {listed(names)}." if names else "")
+
+    def withdraw(self) -> None:
+        while self.found:
+            self.found.popitem()[0].release()
+        self.hide()
+
+    def _recover(self) -> None:
+        """The first takes this window, unless that has work or another file in it."""
+        window, found, self.found = self.editor, self.found, {}
+        self.hide()
+        for draft, work in sorted(found.items(), key=lambda item: item[1].graph.path != window.document.root.path):
+            if window.is_unsaved or window.document.root.path not in (None, work.graph.path):
+                window = window.new_window()
+            with contextlib.suppress(Error):
+                work = draft.read()  # its code files may have changed while it was on offer
+            window.autosave.adopt(draft, work)
+
+    def _discard(self) -> None:
+        names = listed([name_of(work.graph) for work in self.found.values()])
+        if self.editor.files.may_discard(f"Discard the unsaved work in {names}?"):
+            for draft in self.found:
+                draft.remove()
+            self.withdraw()

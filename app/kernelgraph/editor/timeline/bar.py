@@ -1,0 +1,103 @@
+"""The timeline bar: transport buttons, a ruler to scrub, and the range that is played."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QComboBox, QSpinBox, QToolButton, QWidget
+
+from kernelgraph.editor.session.playback import LAST_FRAME, AtEnd
+from kernelgraph.editor.session.session import Session
+from kernelgraph.editor.timeline.ruler import Ruler
+from kernelgraph.editor.widgets import box, label
+from kernelgraph.model.editing import edits
+
+
+class Timeline(QWidget):
+    def __init__(self, session: Session, commands: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self.session, self.playback = session, session.playback
+        self.frame = _number("Frame", "The frame on screen")
+        self.start = _number("First frame", "The first frame of the range")
+        self.end = _number("Last frame", "The last frame of the range, which is also where a headless run ends")
+        self.ruler = Ruler(session)
+        self.at_end = QComboBox(accessibleName="At the end", toolTip="What playing does at the end of the range")
+        self.at_end.addItems([choice.value for choice in AtEnd])
+        self.at_end.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.clock = label(role="dim")
+        self.clock.setFixedWidth(self.fontMetrics().horizontalAdvance("000.00 s   0000 fps"))
+        self.clock.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.diverged = QToolButton(text="Diverged", focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.diverged.setProperty("role", "diverged")
+        reset, back, play, step, uncapped, self.clear = (
+            _button(commands[id]) for id in ("reset", "back", "play", "step", "uncapped", "clear_recording")
+        )
+        settings = (self.start, self.end, self.at_end, uncapped, self.clock)
+        parts = (reset, back, play, step, self.frame, self.ruler, self.diverged, self.clear, *settings)
+        box(*parts, across=True, grow=self.ruler, into=self)
+
+        self.frame.valueChanged.connect(session.seek)
+        self.start.valueChanged.connect(self._set_start)
+        self.end.valueChanged.connect(self._set_end)
+        self.at_end.textActivated.connect(self._set_at_end)
+        self.diverged.clicked.connect(lambda: session.seek(0))  # unlike Reset, this keeps what the mouse did
+        for field in (self.frame, self.start, self.end):
+            field.lineEdit().returnPressed.connect(self.ruler.setFocus)  # so that Space plays
+        for signal in (session.previewed, session.updated, session.document.changed, self.ruler.released):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _set_start(self, frame: int) -> None:
+        self.playback.start = frame
+        self._refresh()
+
+    def _set_end(self, frame: int) -> None:
+        self.session.document.edit("Set Frames", partial(edits.set_settings, frames=frame + 1), group="")
+
+    def _set_at_end(self, text: str) -> None:
+        self.playback.at_end = AtEnd(text)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        playback, document = self.playback, self.session.document
+        _show(self.frame, playback.playhead, 0, LAST_FRAME)
+        _show(self.start, playback.start, 0, playback.end - 1)
+        _show(self.end, playback.end, 1, LAST_FRAME)
+        self.at_end.setCurrentText(playback.at_end.value)
+        rate = "" if playback.rate is None else f"   {playback.rate:.0f} fps"
+        self.clock.setText(f"{self.session.frame / document.root.setting('fps'):.2f} s{rate}")
+        if (frame := playback.position.diverged) is not None:
+            self.diverged.setToolTip(
+                f"The graph was edited on frame {frame}, so a run from frame 0 would differ. Click to start again."
+            )
+        if not self.ruler.is_held:  # or it would change its length under the mouse
+            self.diverged.setVisible(frame is not None)
+            self.clear.setVisible(self.session.recorder.has_recording)
+        for widget in (self.frame, self.ruler):
+            widget.setEnabled(document.trusted)
+        self.ruler.refresh()
+
+
+def _number(name: str, tip: str) -> QSpinBox:
+    field = QSpinBox(accessibleName=name, toolTip=tip, keyboardTracking=False)
+    field.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+    field.setAlignment(Qt.AlignmentFlag.AlignCenter)
+    field.setFixedWidth(field.fontMetrics().horizontalAdvance("00000000"))
+    return field
+
+
+def _show(field: QSpinBox, value: int, low: int, high: int) -> None:
+    """What is being typed is left alone."""
+    is_typing = field.hasFocus() and field.lineEdit().isModified()
+    if (field.value(), field.minimum(), field.maximum()) != (value, low, high) and not is_typing:
+        field.blockSignals(True)
+        field.setRange(low, high)
+        field.setValue(value)
+        field.blockSignals(False)
+
+
+def _button(action: QAction) -> QToolButton:
+    button = QToolButton(focusPolicy=Qt.FocusPolicy.TabFocus)
+    button.setDefaultAction(action)
+    return button

@@ -1,0 +1,264 @@
+"""A viewer: the selected or the pinned node's output, in the view that suits its type."""
+
+from dataclasses import replace
+from typing import Any
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtWidgets import QApplication, QSizePolicy, QStackedWidget, QWidget
+
+from kernelgraph.editor.document import Document
+from kernelgraph.editor.session.session import Session
+from kernelgraph.editor.status import state_of
+from kernelgraph.editor.viewer.curve import CurveView
+from kernelgraph.editor.viewer.display import Display, Navigable
+from kernelgraph.editor.viewer.image import ImageView
+from kernelgraph.editor.viewer.levels import Levels, Menu, Slices
+from kernelgraph.editor.viewer.scene import SceneView
+from kernelgraph.editor.viewer.sheet import SheetView
+from kernelgraph.editor.widgets import box, label, show_text, tool_button, tooltip
+from kernelgraph.model import fitting
+from kernelgraph.model.specs import ANNOTATIONS
+from kernelgraph.worker.protocol.views import MOST_COPIED, NO_GRADIENT, READOUT, Preview, View
+
+# A choice takes back those that were made for what it replaces.
+_DEPENDENTS = {
+    "port": ("kind", "attribute", "channel", "levels"),
+    "gradient": ("channel", "levels"),
+    "attribute": ("channel", "levels"),
+    "channel": ("levels",),
+}
+_COPY = "copy"
+_POINTER_HINT = "Drag to point; Alt+drag to navigate"
+
+
+class Viewer(QWidget):
+    """It asks for nothing while it is hidden. A readout and a copy are asked for as if by viewers of their own."""
+
+    def __init__(self, document: Document, session: Session) -> None:
+        super().__init__()
+        self.document, self.session = document, session
+        self.node: str | None = None  # an identity
+        self.shown: Preview | None = None
+        self._options: dict[str | None, dict[str, Any]] = {}  # what was chosen for each node
+        self._subject: tuple[object, ...] = ()  # of what is shown
+        self._remark = ""  # in place of the summary
+        self._build()
+
+        for menu, option in ((self.ports, "port"), (self.kinds, "kind"), (self.attributes, "attribute")):
+            menu.textActivated.connect(lambda text, option=option: self._adjust({option: text}))
+        for bar in (self.levels, self.slices):
+            bar.adjusted.connect(self._adjust)
+        for display in self._displays:
+            display.changed.connect(self._ask)
+            display.hovered.connect(self._say)
+        self.image.probed.connect(self._ask)
+        self.pin.toggled.connect(self._follow)
+        self.gradient.clicked.connect(lambda: self._adjust({"gradient": self.gradient.isChecked()}))
+        self.show_levels.toggled.connect(self._show_bars)
+        document.opened.connect(self._start_afresh)
+        document.changed.connect(self._follow)
+        document.selected.connect(self._follow)
+        session.updated.connect(self._refresh)
+        session.previewed.connect(self._refresh)
+        self._follow()
+
+    def _build(self) -> None:
+        self.title = label(role="title")
+        self.title.setIndent(5)
+        self.title.setMinimumWidth(40)
+        self.ports, self.kinds, self.attributes = Menu("Output"), Menu("Show it as"), Menu("Attribute")
+        self.show_levels = tool_button("levels", "Channels, colour map and levels")
+        self.pin = tool_button("pin", "Keep viewing this node when another is selected")
+        self.gradient = tool_button("gradient", "Show the gradient of the loss with respect to it")
+        buttons = self.gradient, self.show_levels, tool_button("frame", "Show all of it", self.frame_all), self.pin
+        header = box(self.title, self.ports, None, self.kinds, self.attributes, *buttons, across=True, margin=3)
+
+        self.image, self.scene = ImageView(self.session), SceneView(self.session)
+        self.curve, self.sheet = CurveView(), SheetView()
+        self._displays: tuple[Display, ...] = self.image, self.scene, self.curve, self.sheet
+        self.blank = label(role="dim", wrap=True)
+        self.blank.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.blank.setMargin(20)
+        self.stack = QStackedWidget()
+        for view in (self.blank, *self._displays):
+            self.stack.addWidget(view)
+        self.stack.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+
+        self.stale, self.levels, self.slices = label(role="warning", wrap=True), Levels(), Slices()
+        self.summary, self.non_finite = label(role="dim"), label(role="alarm")
+        self.summary.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        footer = box(self.summary, self.non_finite, across=True, margin=4, grow=self.summary)
+        box(header, self.stale, self.stack, self.slices, self.levels, footer, spacing=0, grow=self.stack, into=self)
+        for part in (header, self.levels):  # they give way, rather than widen the dock when a menu appears
+            part.setMinimumWidth(160)
+        self._show_bars()
+
+    @property
+    def busy(self) -> bool:
+        """Apart from what the session is busy with."""
+        return self.scene.is_drawing
+
+    @property
+    def display(self) -> Display | None:
+        return next(display for display in self._displays if display.takes(self.shown)) if self.shown else None
+
+    def view_selected(self) -> None:
+        """Pin the selected node, whatever it holds. If it is pinned already, let it go."""
+        if self.document.node:
+            identity = self.document.root.identity(self.document.path(self.document.node))
+            is_pinned, self.node = self.pin.isChecked() and self.node == identity, identity
+            self.pin.setChecked(not is_pinned)
+            self._follow()
+
+    def frame_all(self) -> None:
+        if self.display:
+            self.display.frame_all()
+
+    def copy(self) -> None:
+        """A table's selected cells, or else the picture."""
+        top, left, bottom, right = region = self.sheet.selection
+        if self.display is not self.sheet:
+            QApplication.clipboard().setPixmap(self.stack.grab())
+        elif (text := self.sheet.selected_text()) is not None:
+            QApplication.clipboard().setText(text)
+        elif (bottom - top) * (right - left) > MOST_COPIED:
+            self.session.warned.emit(f"select at most {MOST_COPIED:,} cells to copy, or link a node that writes a file")
+        elif view := self.session.view(self):
+            self.session.look_at((self, _COPY), replace(view, region=region, as_text=True))
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.Show, QEvent.Type.Hide, QEvent.Type.DevicePixelRatioChange):
+            self._ask()
+        return super().event(event)
+
+    def _start_afresh(self) -> None:
+        self.node, self._subject, self._options = None, (), {}
+        self.scene.forget()
+        self.pin.setChecked(False)
+
+    def _follow(self) -> None:
+        """Selecting a node that gives only single values leaves the view alone: its sliders are about to be used."""
+        document, root = self.document, self.document.root
+        path = root.name_of(self.node)
+        path = path if document.spec(path) else None
+        if document.node and not (path and self.pin.isChecked()):
+            spec = document.wiring.specs[document.node]
+            types = [port.known for port in spec.outputs.values()]
+            has_arrays = any(kind.rank or kind.is_bundle or kind.name == "any" for kind in types)
+            if has_arrays or spec.type == "output" or spec.writes or (types and not path):
+                path = document.path(document.node)
+        path = path or next(
+            (name for name in document.root_wiring.roots if root.nodes[name]["type"] not in ANNOTATIONS), None
+        )
+        self.node = root.identity(path) if path else None
+        self._ask()
+        self._refresh()
+
+    def _adjust(self, changes: Any) -> None:
+        options = self._options.setdefault(self.node, {})
+        for name in changes:
+            for dependent in _DEPENDENTS.get(name, ()):
+                options.pop(dependent, None)
+        options |= changes
+        self._ask()
+
+    def _ask(self) -> None:
+        view = readout = None
+        if self.node and self.isVisible():
+            size = self.stack.size() * self.devicePixelRatioF()
+            needs = self.display.needs() if self.display and self._subject[:1] == (self.node,) else {}
+            options = self.scene.needs() | needs | self._options.get(self.node, {})
+            view = View(self.node, size=(max(size.width(), 1), max(size.height(), 1)), **options)
+            if self.shown and self.display is self.image and self.image.pixel:
+                readout = replace(view, kind=READOUT, attribute=self.shown.attribute, region=self.image.pixel)
+        else:
+            self.session.look_at((self, _COPY), None)
+        self.session.look_at(self, view)
+        self.session.look_at((self, READOUT), readout)
+        if not readout and self.display is self.image:
+            self._say("")
+
+    def _refresh(self) -> None:
+        name = self.document.root.name_of(self.node)
+        preview = self.session.preview(self) if name else None
+        self.gradient.setChecked(self._options.get(self.node, {}).get("gradient", False))
+        self.gradient.setVisible(self.gradient.isChecked() or bool(fitting.chosen_loss(self.document.root_wiring)))
+        refusal = preview.text if preview and preview.kind == NO_GRADIENT else ""
+        preview = None if refusal else preview
+        reason = self._explain(name, preview, refusal)
+        # Rather than flash a blank, the last node's picture stays for the moment that it takes to get the next one's.
+        if not (preview or reason) and self._subject and self.session.busy and not self.session.is_held_up:
+            return
+        if preview is not self.shown:
+            self._show(preview)
+        spec = self.document.spec(name)
+        self.ports.offer(tuple(spec.outputs) if spec else (), preview.port if preview else None)
+        if readout := self.session.preview((self, READOUT)):
+            self._say(readout.text)
+        if copied := self.session.preview((self, _COPY)):
+            self.session.look_at((self, _COPY), None)
+            QApplication.clipboard().setText(copied.text)
+        if preview and preview.kind == "history":
+            self.curve.now.setValue(self.session.frame)
+
+    def _explain(self, name: str | None, preview: Preview | None, refusal: str) -> str:
+        """Say why there is nothing to see, or why what there is is out of date."""
+        state = state_of(name, self.session) if name else None
+        self.title.setText(f"Gradient of {name}" if name and self.gradient.isChecked() else name or "")
+        if not self.document.trusted:
+            reason = "The graph does not run until you trust it."
+        elif not state:
+            reason = "A node's output appears here."
+        elif state.failed:
+            reason = f"{name} failed." if preview else f"{name} failed: {state.text}"
+        elif self.session.failure and not self.session.busy:
+            reason = f"Nothing is running: {self.session.failure}."
+        elif state.color == "faint" and state.text:
+            reason = f"{name} did not run, because its group did not."
+        elif name and not self.session.live and self.session.is_outdated(name):
+            reason = f"{name} waits for Run."
+        elif refusal:
+            reason = f"There is no gradient: {refusal}"
+        else:
+            reason = f"{name} {state.text}." if state.color == "warning" else ""
+        if not preview:
+            is_empty = state and state.is_current and not self.session.busy
+            self.blank.setText(reason or ("It has no output." if is_empty else "Working…"))
+        show_text(self.stale, f"Stale: {reason} This is its last good result." if preview and reason else "")
+        return reason
+
+    def _show(self, preview: Preview | None) -> None:
+        self.shown, had_focus = preview, self.stack.currentWidget().hasFocus()
+        self.kinds.offer(preview.kinds if preview else (), preview.kind if preview else None)
+        self.attributes.offer(preview.attributes if preview else (), preview.attribute if preview else None)
+        show_text(self.non_finite, preview.non_finite if preview else "")
+        self._show_bars()
+        if preview and (display := self.display):
+            subject, self._subject = self._subject, (self.node, preview.port, preview.kind, preview.is_gradient)
+            display.display(preview, subject != self._subject)
+        if self.stack.currentWidget() is not (current := self.display or self.blank):
+            self._remark = ""
+            self.stack.setCurrentWidget(current)
+            self.setFocusProxy(current)
+            if had_focus:
+                current.setFocus()
+        self._say(self._remark)
+        self._ask()
+
+    def _show_bars(self) -> None:
+        scale, plane = (self.shown.scale, self.shown.plane) if self.shown else (None, None)
+        options = self._options.get(self.node, {})
+        self.show_levels.setVisible(bool(scale))
+        self.levels.setVisible(bool(scale) and self.show_levels.isChecked())
+        self.slices.setVisible(bool(plane and plane.depths))
+        if scale and self.show_levels.isChecked():
+            self.levels.display(scale, not options.get("levels"))
+        if plane and plane.depths:
+            self.slices.display(plane, options.get("axis", 0), options.get("slices", ()))
+
+    def _say(self, remark: str) -> None:
+        self._remark = remark
+        hint = _POINTER_HINT if self.session.has_pointer and isinstance(self.display, Navigable) else ""
+        parts = (self.shown.summary, self.shown.text, hint) if self.shown else ()
+        self.summary.setText(remark or "    ".join(filter(None, parts)))
+        self.summary.setToolTip(tooltip(self.summary.text()))  # it is cut short in a narrow dock

@@ -1,0 +1,1 @@
+"""Graphs written out in other forms."""

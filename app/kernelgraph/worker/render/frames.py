@@ -1,0 +1,131 @@
+"""The output that is rendered, frame after frame."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from kernelgraph.compiler.graph.plan import Plan
+from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.wiring import Socket
+from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.worker.previews import port_of, siblings_of
+from kernelgraph.worker.previews.curves import History
+from kernelgraph.worker.previews.kinds import CURVES, PICTURED, SCENES
+from kernelgraph.worker.previews.nan_sources import outputs_of
+from kernelgraph.worker.previews.subject import Subject
+from kernelgraph.worker.protocol.renders import USD, Render, Rendering
+
+_PROGRESS_SECONDS = 0.1
+
+
+class FrameSource:
+    """Only what the output needs is evaluated, so no writer node fires."""
+
+    def __init__(self, evaluator: Evaluator, request: Render, send: Callable[[object], None]) -> None:
+        self.evaluator, self.request, self.send = evaluator, request, send
+        self.history: History | None = None  # up to the frame in hand, if that is what is shown
+        self._reported = 0.0
+        candidates = _candidates(evaluator.plan, request.view.node, request.view.port)
+        self._aim([node for node, _ in candidates.values()])
+        evaluator.frame = 0 if self._simulates else request.written_frames[0]
+        self._evaluate("starting")
+        self.name = min(candidates, key=lambda name: self._unsuitability(self._subject(*candidates[name])))
+        self.node, self._port = candidates[self.name]
+        self._aim([self.node])
+        kind = request.view.kind or best_kind(self.subject)
+        if kind == "history" and request.suffix not in USD:
+            self.history = History()
+            evaluator.reset()
+
+    @property
+    def subject(self) -> Subject:
+        """On the frame in hand. Its memory may be reused for the next."""
+        return self._subject(self.node, self._port)
+
+    def play(self, doing: str) -> Iterator[int]:
+        """Takes each frame that is written in hand."""
+        evaluator, frames = self.evaluator, self.request.written_frames
+        if evaluator.frame > frames[0]:
+            evaluator.reset()
+            self.history = self.history and History()
+        for frame in frames:
+            if not (self._simulates or self.history):
+                evaluator.frame = frame
+            elif frame != frames[0]:
+                evaluator.advance()
+            while self._evaluate(doing) < frame:
+                evaluator.advance()
+            yield frame
+
+    def _aim(self, paths: list[str]) -> None:
+        steps = self.evaluator.plan.steps
+        self._nodes = _needed(self.evaluator.plan, paths)
+        outputs = [steps[path] for path in paths if steps[path].spec.type == "output"]
+        self._keep = {*paths, *(source for step in outputs for source, _ in step.links.values())}  # for its siblings
+        self._simulates = any(steps[path].spec.type == "feedback" for path in self._nodes)
+
+    def _evaluate(self, doing: str) -> int:
+        evaluator, frame = self.evaluator, self.evaluator.frame
+        if time.perf_counter() > self._reported + _PROGRESS_SECONDS:
+            self.send(Rendering(frame - 1, text=f"{doing}: frame {frame}"))
+            self._reported = time.perf_counter()
+        evaluator.evaluate(self._nodes, strict=True, keep=self._keep)
+        evaluator.announce(None)
+        if self.history and "history" in (subject := self.subject).kinds():
+            self.history.record(frame, subject.fields[""])
+        return frame
+
+    def _subject(self, node: str, port: str | None) -> Subject:
+        values = outputs_of(self.evaluator, node)
+        if not values or (port and port not in values):
+            raise InputError(f"it has no value to render on frame {self.evaluator.frame}", node=node)
+        port = port_of(values, replace(self.request.view, port=port))
+        return Subject(values[port], siblings_of(self.evaluator, node))
+
+    def _unsuitability(self, subject: Subject) -> int:
+        """Images and geometry come before curves. What is empty at first is most likely particles."""
+        kind = best_kind(subject)
+        if is_empty(subject) or kind in SCENES:
+            return 0
+        return 4 if not kind else 2 + (kind == "history") if kind in CURVES else int(self.request.suffix in USD)
+
+
+def best_kind(subject: Subject) -> str | None:
+    """The first of the viewer's kinds that is a picture. A single value is best seen over the frames."""
+    kinds = [kind for kind in subject.kinds() if kind in PICTURED]
+    if is_empty(subject) or not kinds:
+        return None
+    return "history" if "history" in kinds and subject.fields[""].shape == (1,) else kinds[0]
+
+
+def is_empty(subject: Subject) -> bool:
+    field = subject.fields.get("points" if subject.value.type.is_bundle else "")
+    return not field.array.size if field else not subject.fields
+
+
+def _candidates(plan: Plan, name: str, port: str | None) -> dict[str, tuple[str, str | None]]:
+    results: dict[str, Socket] = plan.wiring.results
+    if not name:
+        if not results:
+            raise InputError("the graph has no results; add an output node")
+        return dict(results)
+    if name in results and not port:
+        return {name: results[name]}
+    if name in plan.steps:
+        return {name: (name, port)}
+    node, _, port = name.rpartition(".")
+    if node not in plan.steps:
+        raise InputError(f"there is no output or node '{name}'{suggest(name, dict.fromkeys([*results, *plan.steps]))}")
+    if port not in (outputs := plan.steps[node].spec.outputs):
+        raise InputError(f"it has no output '{port}'{suggest(port, outputs)}", node=node)
+    return {name: (node, port)}
+
+
+def _needed(plan: Plan, paths: list[str]) -> set[str]:
+    nodes: set[str] = set()
+    for path in paths:
+        wiring, prefix = plan.wiring, ""
+        for name in path.split("."):
+            nodes |= {prefix + other for other in wiring.needed([name])}
+            wiring, prefix = wiring.inner.get(name, wiring), f"{prefix}{name}."
+    return plan.with_insides(nodes)
