@@ -1,1 +1,1 @@
-"""The built-in node library: one module a family, each named by an entry point."""
+"""The built-in node library: one package a family, each named by an entry point."""

@@ -1,0 +1,5 @@
+"""Colours."""
+
+from kernelgraph_nodes.color import mapping
+
+__all__ = ["mapping"]

@@ -1,0 +1,9 @@
+"""The `file` family. A reader runs again when its file changes, or one that the file refers to."""
+
+from kernelgraph.formats.references import referenced
+from kernelgraph.model.storage import dependencies
+from kernelgraph_nodes.file import data, geometry
+
+__all__ = ["data", "geometry"]
+
+dependencies.finders.append(referenced)

@@ -1,0 +1,5 @@
+"""Images and fields."""
+
+from kernelgraph_nodes.image import filters
+
+__all__ = ["filters"]

@@ -1,0 +1,5 @@
+"""Small matrices."""
+
+from kernelgraph_nodes.matrix import algebra
+
+__all__ = ["algebra"]

@@ -1,0 +1,5 @@
+"""Noise."""
+
+from kernelgraph_nodes.noise import fields
+
+__all__ = ["fields"]

@@ -1,0 +1,5 @@
+"""Quaternions."""
+
+from kernelgraph_nodes.quat import rotations
+
+__all__ = ["rotations"]

@@ -1,0 +1,5 @@
+"""Spatial structures."""
+
+from kernelgraph_nodes.spatial import structures
+
+__all__ = ["structures"]

@@ -1,0 +1,5 @@
+"""Vectors."""
+
+from kernelgraph_nodes.vector import algebra
+
+__all__ = ["algebra"]
