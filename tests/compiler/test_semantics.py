@@ -186,6 +186,7 @@ BUMP = "@wp.func\ndef bump(a: wp.array(dtype=float)):\n    a[0] += 1.0\n    retu
         ("outputs.y[0] = wp.randf(inputs.s[0])", "", 3, "inputs.s is read-only; copy it to a variable"),
         ("for k in range(0, 9, step=2):\n    outputs.y[0] += 1.0", "", 3, "no keywords"),
         ("for k in range(3):\n    if wp.static(k) == 1:\n        break", "", 3, "wp.static unrolls"),
+        ("def later():\n    outputs.y[0] = 1.0", "", 3, "move later to the top"),
         ("row = wp.mat33()[1:3][0]", "", 3, "give the slice a name"),
         ("outputs.y[0] = lerp(1.0, 2.0, 0.5)", "def lerp(t, a, b):\n    return a", 5, "put @wp.func"),
         ("outputs.y[0] = float(wp.tid() % 4294967297)", "", 3, "does not fit an int"),

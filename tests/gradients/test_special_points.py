@@ -268,9 +268,16 @@ def test_plasticity_in_a_loop_from_rest():
     assert_agrees(with_loss("k.y", k=node), {"k.x": np.array([np.eye(3), np.diag([1, 1, 1.04])])}, tolerance=1e-5)
 
 
-def test_factors_that_another_node_combines_are_refused_only_where_values_repeat():
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "wp.eig3(inputs.x[0], outputs.Q[0], outputs.d[0])",
+        "Q, d = wp.eig3(inputs.x[0])\nrows = wp.transpose(Q)\noutputs.Q[0] = wp.transpose(rows)\noutputs.d[0] = d",
+    ],
+)
+def test_factors_that_another_node_combines_are_refused_only_where_values_repeat(lines):
     factors = {"Q": "mat33[]", "d": "vec3[]"}
-    split = kernel("wp.eig3(inputs.x[0], outputs.Q[0], outputs.d[0])", inputs={"x": "mat33[]"}, outputs=factors)
+    split = kernel(lines, inputs={"x": "mat33[]"}, outputs=factors)
     body = "outputs.y[0] = (inputs.Q[0] * wp.diag(inputs.d[0]) * wp.transpose(inputs.Q[0]))[0, 1]"
     join = kernel(body, inputs=factors, links={"Q": "split.Q", "d": "split.d"})
     runner = kg.Runner(graph_of(split=split, join=join), checked=False, optimize=False)

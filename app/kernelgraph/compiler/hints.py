@@ -229,5 +229,5 @@ def _states_drawn_from(
         states = changed_arguments(inner, helper, names) if is_draw(inner, helper, names) else []
         for other in names.definitions.get(names.resolve(inner.func, helper), []) if depth < 8 else []:
             states += [state for state, _ in _states_drawn_from(inner, other, names, depth + 1)]
-        for name in {ast.unparse(state) for state in states} & given.keys() - kept:
+        for name in {ast.unparse(root_of(state)) for state in states} & given.keys() - kept:
             yield given[name], inner.lineno

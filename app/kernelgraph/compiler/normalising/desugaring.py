@@ -16,17 +16,24 @@ def desugar(trees: dict[str, ast.Module], sources: Sources) -> Names:
     """Changes the trees in place, and gives their names as they then are."""
     assign_results(names := Names(trees))
     for function in names.functions:
-        replace_statements(function.tree, functools.partial(_without_else, sources))
+        replace_statements(function.tree, functools.partial(_refuse_misread, sources))
+        replace_statements(function.tree, _without_else)
         replace_statements(function.tree, functools.partial(_one_at_a_time, function))
         function.forget_bindings()
     return names
 
 
-def _without_else(sources: Sources, loop: ast.stmt) -> list[ast.stmt] | None:
-    """Warp drops a loop's `else`, and a keyword of `range`."""
-    match loop:
-        case ast.For(_, ast.Call(ast.Name("range"), _, [_, *_])):
-            raise sources.error("range takes no keywords; write range(start, stop, step)", loop.lineno)
+def _refuse_misread(sources: Sources, statement: ast.stmt) -> None:
+    match statement:
+        case ast.For(_, ast.Call(ast.Name("range"), _, [_, *_])):  # Warp drops them
+            raise sources.error("range takes no keywords; write range(start, stop, step)", statement.lineno)
+        case ast.FunctionDef(name):  # Warp runs its body there and then
+            message = f"a function cannot be defined inside another; move {name} to the top, with @wp.func above it"
+            raise sources.error(message, statement.lineno)
+
+
+def _without_else(loop: ast.stmt) -> list[ast.stmt] | None:
+    """Warp drops a loop's `else`."""
     if not (isinstance(loop, Loop) and loop.orelse):
         return None
     otherwise, loop.orelse, breaks = loop.orelse, [], _breaks(loop.body)

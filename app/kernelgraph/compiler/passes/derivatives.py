@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kernelgraph.compiler.passes.builtins import called, rewrite
 from kernelgraph.compiler.reading.names import Function, Names
-from kernelgraph.compiler.reading.syntax import PREFIX, cloned, expression
+from kernelgraph.compiler.reading.syntax import PREFIX, cloned, expression, root_of
 
 _MODULE = f"{PREFIX}derivatives"
 # For each, which of its results are vectors or axes, and so are undetermined at rest.
@@ -50,6 +50,7 @@ class _Body:
         self.function, self.names = function, names
         self.nodes = list(ast.walk(function.tree))
         self.assignments = [node for node in self.nodes if isinstance(node, ast.Assign)]
+        self.arrays = {parameter.arg for parameter in function.parameters}  # or `inputs` and `outputs`
 
     def use_of(self, assignment: ast.Assign, stored: set[ast.expr]) -> str:
         """What the decomposition that it unpacks must do about equal values, as `device.derivatives` names it."""
@@ -59,14 +60,28 @@ class _Body:
         variables = [ast.unparse(targets[place]) for place in places]
         reads = [node for node in self.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
         uses = {node for node in reads if node.id in variables}
-        if not stored.isdisjoint(uses) and any(node.id == ast.unparse(targets[1]) for node in reads):
-            return "REFUSED"
         for node in self.nodes:
             match node:
                 case ast.BinOp(ast.Name() as a, ast.Mult() | ast.MatMult(), ast.Call(_, [ast.Name() as b]) as call):
                     if self._called(call) == "transpose" and sorted([a.id, b.id]) == sorted(variables):
                         uses -= {a, b}
+        values = {node for node in reads if node.id == ast.unparse(targets[1])}
+        if values and any((sources := self._sources(value)) & uses and not sources & values for value in stored):
+            return "REFUSED"  # the vectors would meet their values in another kernel
         return "APART" if uses else "JOINTLY"
+
+    def _sources(self, value: ast.expr) -> set[ast.AST]:
+        """All the code that may go into a value, through the variables that it reads."""
+        found, seen = set(ast.walk(value)), set[str]()
+        while names := {node.id for node in found if isinstance(node, ast.Name)} - seen:
+            seen |= names
+            for node in self.nodes:
+                match node:
+                    case ast.Assign([target], given) | ast.AugAssign(target, _, given):
+                        found.update(
+                            ast.walk(given) if getattr(root_of(target), "id", "") in names - self.arrays else ()
+                        )
+        return found
 
     def rotation_vector(self, node: ast.AST) -> ast.expr | None:
         """`w * dt`, for `wp.quat_from_axis_angle(wp.normalize(w), wp.length(w) * dt)`."""

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Mapping
 
 from kernelgraph.compiler.kernel_keys import KernelKey
-from kernelgraph.compiler.passes.interior.copies import Interior
+from kernelgraph.compiler.passes.interior.copies import Copies
 from kernelgraph.compiler.passes.interior.knowledge import Array, Known
 from kernelgraph.compiler.passes.lowering import Attribute, arguments
 from kernelgraph.compiler.reading.bounds import COLUMN, Bounds
@@ -48,7 +48,7 @@ def add_interior(stage: Function, names: Names, trees: Mapping[str, ast.Module],
     """Adds INSIDE, for the columns of a row that SPAN gives. Gives the lines whose indices it cannot prove."""
     known = {attribute.variable: _known(attribute) for attribute in kernel_key.attributes}
     *outer, last = thread_indices(kernel_key.rank)
-    interior = Interior(names, trees, known, kernel_key.checked)
+    interior = Copies(names, trees, known, kernel_key.checked)
     indices = {index: Bounds.exactly(index) for index in outer} | {last: Bounds.exactly(COLUMN)}
     interior.copy_of(stage, known | indices, INSIDE)
 

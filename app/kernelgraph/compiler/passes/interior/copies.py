@@ -3,27 +3,17 @@
 import ast
 from collections.abc import Mapping
 
-from kernelgraph.compiler.passes.interior.knowledge import Known, any_of
+from kernelgraph.compiler.passes.interior.knowledge import Interior, Known, any_of
 from kernelgraph.compiler.passes.interior.statements import Statements
-from kernelgraph.compiler.reading.calls import FLAG, Calls
-from kernelgraph.compiler.reading.names import Function, Names
-from kernelgraph.compiler.reading.premises import Premises
+from kernelgraph.compiler.reading.calls import FLAG
+from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.syntax import INLINE, PREFIX, cloned, expression
 
 _MOST_COPIES = 64  # of helpers, which nested calls would multiply
 
 
-class Interior:
-    def __init__(
-        self, names: Names, trees: Mapping[str, ast.Module], constants: Mapping[str, Known], checked: bool
-    ) -> None:
-        self.names, self.trees, self.constants, self.checked = names, trees, constants, checked
-        self.calls, self.premises = Calls(names), Premises()
-        self.unproven: set[int] = set()  # the lines with an index that may be out of range
-        self._copies: dict[object, tuple[str | None, Known]] = {}
-
+class Copies(Interior):
     def copy_of(self, function: Function, arguments: Mapping[str, Known], name: str = "") -> tuple[str | None, Known]:
-        """Adds the copy to the function's module, unless it would be the same. Gives its name, and what it returns."""
         key = function, tuple(arguments.items()), self.premises.conditions
         if key not in self._copies and len(self._copies) < _MOST_COPIES:
             self._copies[key] = None, None  # stops a recursion, which Warp then reports

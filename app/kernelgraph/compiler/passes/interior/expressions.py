@@ -4,10 +4,9 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from kernelgraph.compiler.passes.checks import CHECKS
-from kernelgraph.compiler.passes.interior.knowledge import Array, Known, Truth, all_of, chosen, negated
+from kernelgraph.compiler.passes.interior.knowledge import Array, Interior, Known, Truth, all_of, chosen, negated
 from kernelgraph.compiler.reading.bounds import Bounds, Linear
 from kernelgraph.compiler.reading.callees import changes_arguments
 from kernelgraph.compiler.reading.calls import FLAG, HOME, ROWS
@@ -16,16 +15,13 @@ from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
 
-if TYPE_CHECKING:
-    from kernelgraph.compiler.passes.interior.copies import Interior
-
 PAIRED = ("vec2", "vec3", "vec4", "quat")  # see `device.rows`
 
 
 class Expressions(ast.NodeTransformer):
     """Of one function, for one set of arguments. Each node is visited once, and what is known of it noted."""
 
-    def __init__(self, interior: "Interior", function: Function, variables: dict[str, Known]) -> None:
+    def __init__(self, interior: Interior, function: Function, variables: dict[str, Known]) -> None:
         self.interior, self.function, self.premises = interior, function, interior.premises
         self.variables: dict[str, Known] = variables
         self.known: dict[ast.AST, Known] = {}

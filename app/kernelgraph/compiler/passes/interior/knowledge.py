@@ -1,10 +1,15 @@
 """What is known of a value in the interior of a row."""
 
-from collections.abc import Iterable
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from kernelgraph.compiler.reading.bounds import Bounds
+from kernelgraph.compiler.reading.calls import Calls
+from kernelgraph.compiler.reading.names import Function, Names
+from kernelgraph.compiler.reading.premises import Premises
 from kernelgraph.compiler.reading.syntax import PREFIX
 
 
@@ -25,6 +30,22 @@ class Array:
 # A text is the source of a value that is the same all along a row.
 Known: TypeAlias = "Bounds | Array | bool | str | tuple[Known, ...] | None"
 Truth: TypeAlias = bool | str | None
+
+
+class Interior(ABC):
+    """What the copies of one kernel's functions share."""
+
+    def __init__(
+        self, names: Names, trees: Mapping[str, ast.Module], constants: Mapping[str, Known], checked: bool
+    ) -> None:
+        self.names, self.trees, self.constants, self.checked = names, trees, constants, checked
+        self.calls, self.premises = Calls(names), Premises()
+        self.unproven: set[int] = set()  # the lines with an index that may be out of range
+        self._copies: dict[object, tuple[str | None, Known]] = {}
+
+    @abstractmethod
+    def copy_of(self, function: Function, arguments: Mapping[str, Known], name: str = "") -> tuple[str | None, Known]:
+        """Adds the copy to the function's module, unless it would be the same. Gives its name, and what it returns."""
 
 
 def negated(truth: Truth) -> Truth:

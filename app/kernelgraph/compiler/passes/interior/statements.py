@@ -3,20 +3,16 @@
 import ast
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from kernelgraph.compiler.passes.interior.expressions import Expressions, call
-from kernelgraph.compiler.passes.interior.knowledge import Known, chosen, negated
+from kernelgraph.compiler.passes.interior.knowledge import Interior, Known, chosen, negated
 from kernelgraph.compiler.reading.flow import changed, walk
 from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.syntax import statements
 
-if TYPE_CHECKING:
-    from kernelgraph.compiler.passes.interior.copies import Interior
-
 
 class Statements(Expressions):
-    def __init__(self, interior: "Interior", function: Function, variables: dict[str, Known]) -> None:
+    def __init__(self, interior: Interior, function: Function, variables: dict[str, Known]) -> None:
         super().__init__(interior, function, variables)
         self.has_ended = False  # by return, break or continue
         self.returned: list[Known] = []
