@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelgraph.model.errors import Error, InputError, prefixed
-from kernelgraph.model.imports import left_behind
+from kernelgraph.model.imports import LocalModules, nodes_within
 from kernelgraph.model.library import installed
 from kernelgraph.model.limits import LARGEST_FILE, MOST_NODES, TOO_LONG
 from kernelgraph.model.ports import Table
@@ -59,7 +59,7 @@ class Graph:
         use.write(Path(path), "the graph", GRAPH)
         with replacing(Path(path)) as file:
             file.write(data)
-        for warning in left_behind(self, _absolute(path).parent) if moves else ():
+        for warning in self.local_modules().left_behind(_absolute(path).parent) if moves else ():
             logging.getLogger("kernelgraph").warning("%s: %s", os.fspath(path), warning)
 
     def _linked_files(self) -> set[Path]:
@@ -161,6 +161,12 @@ class Graph:
             return with_group_ports(spec, self.body(name, library).nodes)
         except Error as error:
             return replace(spec, problem=str(error))
+
+    def local_modules(self) -> LocalModules:
+        """The modules beside the graph that its own code imports. A linked group's are beside that group's file."""
+        nodes = [node for node in nodes_within(self.nodes) if node["type"] in ("kernel", "python")]
+        files = [self.locate(node["code_file"]) for node in nodes if "code_file" in node]
+        return LocalModules([self.setting("code"), *(node.get("code", "") for node in nodes)], self.folder, files)
 
     def locate(self, path: str) -> Path:
         """The file meant by a path in the graph."""

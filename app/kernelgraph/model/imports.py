@@ -10,14 +10,11 @@ import warnings
 from collections.abc import Iterable, Iterator
 from importlib.machinery import all_suffixes
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.ports import Table
 from kernelgraph.model.storage.disk import Stamp, normalised, read_text, stamp
-
-if TYPE_CHECKING:
-    from kernelgraph.model.graph import Graph
 
 NEVER_LOCAL = frozenset({*sys.stdlib_module_names, "warp", "numpy", "scipy", "kernelgraph"})
 _BY_COMPUTED_NAME = re.compile(r"import_module|__import__|runpy|spec_from_file|pickle|\b(joblib|dill|torch\.load)\b")
@@ -25,16 +22,17 @@ _SUFFIXES = tuple(all_suffixes())
 
 
 class LocalModules:
-    """Those in a folder that some texts import, directly or through each other.
+    """The modules in a folder that some texts import, directly or through each other.
 
     Code that imports by a computed name, as unpickling does, is taken to import them all.
     """
 
-    def __init__(self, texts: Iterable[str], folder: Path) -> None:
+    def __init__(self, texts: Iterable[str], folder: Path, code_files: Iterable[Path] = ()) -> None:
+        """The text of each of `code_files` is added to `texts`."""
         self.folder = folder
         self.files: dict[str, list[Path]] = {}  # by the name that imports them
-        self.stamps: dict[Path, Stamp] = {}  # of all that was looked at or for
-        self.texts = list(texts)
+        self.stamps: dict[Path, Stamp] = {file: stamp(file) for file in code_files}  # of every path examined
+        self.texts = list(dict.fromkeys([*texts, *map(_text, self.stamps, self.stamps.values())]))
         seen = set(NEVER_LOCAL)
         for text in self.texts:  # which grows
             names = imported_names(text) | (self._all_names(text) if imports_by_computed_name(text) else set())
@@ -49,6 +47,14 @@ class LocalModules:
         there = LocalModules(self.texts, folder)
         different = [name for name in there.files if there._hashes(name) != self._hashes(name)]
         return [name for name in self.files if name not in there.files], different
+
+    def left_behind(self, folder: Path) -> list[str]:
+        """A warning for each module that would be missing or different if the code moved to another folder."""
+        missing, different = self.differences(folder)
+        return [
+            *(f"the code imports {name} from {self.folder}; copy it to {folder}" for name in missing),
+            *(f"the code will import another {name}, the one in {folder}" for name in different),
+        ]
 
     def places(self, names: Iterable[str]) -> list[Path]:
         """The modules' files and the packages' folders."""
@@ -88,32 +94,16 @@ class LocalModules:
         } - {""}
 
 
-def local_modules(graph: "Graph") -> LocalModules:
-    """Of a graph's own code. A linked group's are beside its file."""
-    nodes = [node for node in nodes_within(graph.nodes) if node["type"] in ("kernel", "python")]
-    files = [graph.locate(node["code_file"]) for node in nodes if "code_file" in node]
-    stamps = {file: stamp(file) for file in files}
-    texts = [graph.setting("code"), *(node.get("code", "") for node in nodes), *map(_text, stamps, stamps.values())]
-    modules = LocalModules(dict.fromkeys(texts), graph.folder)
-    modules.stamps |= stamps
-    return modules
+def local_modules(graph: Any) -> Any:
+    return graph.local_modules()
 
 
 def nodes_within(nodes: dict[str, Table]) -> Iterator[Table]:
-    """With those in embedded groups."""
+    """Every node, including those in embedded groups."""
     for node in nodes.values():
         yield node
         if node["type"] == "group":
             yield from nodes_within(node.get("nodes", {}))
-
-
-def left_behind(graph: "Graph", folder: Path) -> list[str]:
-    """A warning for each module that the graph's code would not find as it is in another folder."""
-    missing, different = local_modules(graph).differences(folder)
-    return [
-        *(f"the code imports {name} from {graph.folder}; copy it to {folder}" for name in missing),
-        *(f"the code will import another {name}, the one in {folder}" for name in different),
-    ]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -8,7 +8,6 @@ from kernelgraph.model import node_limits
 from kernelgraph.model.editing import edits
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph, is_embedded_group
-from kernelgraph.model.imports import local_modules
 from kernelgraph.model.limits import DEEPEST
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import Library
@@ -81,7 +80,7 @@ def _code(graph: Graph, node: Table) -> str:
 
 def _check_imports(body: Graph, folder: Path) -> None:
     """Code finds modules beside the file that it is in, and those cannot be taken along."""
-    modules = local_modules(body)
+    modules = body.local_modules()
     missing, different = modules.differences(folder)
     for place in modules.places(missing):
         raise InputError(f"its code imports {place}; copy that beside this graph first")

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from kernelgraph.worker.previews import curves, planes, sheets
+from kernelgraph.worker.previews.contents import Contents
 from kernelgraph.worker.previews.fields import Field
 from kernelgraph.worker.protocol.views import READOUT, View
-
-if TYPE_CHECKING:
-    from kernelgraph.worker.previews.subject import Subject
 
 Parts: TypeAlias = dict[str, Any]
 Family: TypeAlias = Literal["plane", "scene", "curve", "sheet"]
@@ -17,59 +15,59 @@ Family: TypeAlias = Literal["plane", "scene", "curve", "sheet"]
 
 class Kind(NamedTuple):
     family: Family  # a preview's `plane`, `bounds`, `x` or `sheet` is filled in, which tells the editor how to draw it
-    attributes: Callable[["Subject"], list[str]]  # those that it can show, the best first. With none, it does not suit.
-    parts: Callable[["Subject", View], Parts]  # of the `Preview`
-    leads: Callable[["Subject"], object] = lambda subject: False  # whether it goes before the others of its family
+    attributes: Callable[[Contents], list[str]]  # those that it can show, the best first. With none, it does not suit.
+    parts: Callable[[Contents, View], Parts]  # of the `Preview`
+    leads: Callable[[Contents], object] = lambda contents: False  # whether it goes before the others of its family
 
 
 def _of_field(family: Family, suits: Callable[[Field], bool], parts: Callable[[Field, View], Parts]) -> Kind:
     """One that shows a single array."""
-    return Kind(family, _suiting(suits), lambda subject, view: parts(subject.fields[str(view.attribute)], view))
+    return Kind(family, _suiting(suits), lambda contents, view: parts(contents.fields[str(view.attribute)], view))
 
 
-def _suiting(suits: Callable[[Field], bool]) -> Callable[["Subject"], list[str]]:
-    return lambda subject: [name for name, field in subject.by_importance if field.is_drawable and suits(field)]
+def _suiting(suits: Callable[[Field], bool]) -> Callable[[Contents], list[str]]:
+    return lambda contents: [name for name, field in contents.by_importance if field.is_drawable and suits(field)]
 
 
 def _of_geometry(name: str, leads_with: str = "") -> Kind:
-    def parts(subject: "Subject", view: View) -> Parts:
-        assert subject.geometry
-        return subject.geometry.shown(view)
+    def parts(contents: Contents, view: View) -> Parts:
+        assert contents.geometry
+        return contents.geometry.shown(view)
 
     return Kind(
         "scene",
-        lambda subject: subject.geometry.attributes(name) if subject.geometry else [],
+        lambda contents: contents.geometry.attributes(name) if contents.geometry else [],
         parts,
-        lambda subject: len(getattr(subject.geometry, leads_with, ())),
+        lambda contents: len(getattr(contents.geometry, leads_with, ())),
     )
 
 
-def _curve(subject: "Subject", view: View) -> Parts:
-    field = subject.fields[str(view.attribute)]
-    every = len(field.array) // 2**15 + 1 if subject.is_sketch else 1
+def _curve(contents: Contents, view: View) -> Parts:
+    field = contents.fields[str(view.attribute)]
+    every = len(field.array) // 2**15 + 1 if contents.is_sketch else 1
     return curves.curve(replace(field, array=field.array[::every]), view)
 
 
-def _one_for_each_shape(subject: "Subject") -> list[str]:
+def _one_for_each_shape(contents: Contents) -> list[str]:
     """Fields of one shape share a table."""
     names: dict[tuple[int, ...], str] = {}
-    for name, field in subject.by_importance:
+    for name, field in contents.by_importance:
         names.setdefault(field.shape, name)
     return list(names.values())
 
 
-def _table(subject: "Subject", view: View) -> Parts:
-    shape = subject.fields[str(view.attribute)].shape
-    return sheets.table({name: field for name, field in subject.fields.items() if field.shape == shape}, view)
+def _table(contents: Contents, view: View) -> Parts:
+    shape = contents.fields[str(view.attribute)].shape
+    return sheets.table({name: field for name, field in contents.fields.items() if field.shape == shape}, view)
 
 
-def _recordable(subject: "Subject") -> list[str]:
-    return [""] if not subject.value.type.is_bundle and subject.fields[""].has_numbers else []
+def _recordable(contents: Contents) -> list[str]:
+    return [""] if not contents.value.type.is_bundle and contents.fields[""].has_numbers else []
 
 
-def _one_frame(subject: "Subject", view: View) -> Parts:
+def _one_frame(contents: Contents, view: View) -> Parts:
     """All that there is of a history which nobody has kept."""
-    (history := curves.History()).record(0, subject.fields[""])
+    (history := curves.History()).record(0, contents.fields[""])
     return history.curve(view)
 
 
@@ -86,9 +84,9 @@ KINDS: dict[str, Kind] = {
     "table": Kind("sheet", _one_for_each_shape, _table),
     "attributes": Kind(
         "sheet",
-        lambda subject: [""] if subject.value.type.is_bundle else [],
-        lambda subject, view: sheets.listing(subject.fields, view),
-        lambda subject: subject.value.type.name == "volume",
+        lambda contents: [""] if contents.value.type.is_bundle else [],
+        lambda contents, view: sheets.listing(contents.fields, view),
+        lambda contents: contents.value.type.name == "volume",
     ),
 }
 PLANES, SCENES, CURVES = (

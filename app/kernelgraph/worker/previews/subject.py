@@ -1,35 +1,18 @@
 """One output of a node: the kinds of view that suit it, and its preview in any of them."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from kernelgraph.model.digests import digest
-from kernelgraph.runtime.value import Value
 from kernelgraph.worker.previews import curves
-from kernelgraph.worker.previews.fields import Field, facts_of, fields_of
-from kernelgraph.worker.previews.geometry import Geometry
+from kernelgraph.worker.previews.contents import Contents
+from kernelgraph.worker.previews.fields import facts_of
 from kernelgraph.worker.previews.kinds import KINDS
 from kernelgraph.worker.protocol.views import READOUT, Preview, View, non_finite
 
 
-class Subject:
-    def __init__(self, value: Value, siblings: Mapping[str, Value] = {}, is_sketch: bool = False) -> None:
-        """An array of points can be coloured by its `siblings`, the node's other outputs. A sketch is made in haste."""
-        self.value: Value = value
-        self.is_sketch = is_sketch
-        self.fields: dict[str, Field] = fields_of(value) if value.type.is_bundle else {"": Field.of(value)}
-        self.by_importance = sorted(self.fields.items(), key=lambda item: item[0] not in ("points", "values"))
-        self.geometry: Geometry | None = None
-        self.key = digest(value.key, value.type)
-        points = self.fields.get("points" if value.type.is_bundle else "")
-        if points and points.rank and points.is_drawable and _are_points(points, value.type.is_bundle):
-            others = {name: Field.of(other) for name, other in siblings.items() if not other.type.is_bundle}
-            self.geometry = Geometry(points, self.fields if value.type.is_bundle else others, is_sketch)
-            self.key = digest(self.key, [(name, field.key) for name, field in self.geometry.fields.items()])
-
+class Subject(Contents):
     def kinds(self) -> tuple[str, ...]:
         """The best first."""
         return tuple(name for name in self._attributes if name != READOUT)
@@ -71,7 +54,3 @@ class Subject:
             return name == "history", families.index(KINDS[name].family), not KINDS[name].leads(self)
 
         return {name: names for name in sorted(KINDS, key=rank) if (names := KINDS[name].attributes(self))}
-
-
-def _are_points(field: Field, is_named: bool) -> bool:
-    return field.is_spatial or (is_named and field.element in [(2,), (3,)])

@@ -3,9 +3,10 @@
 import io
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PIL import Image, PngImagePlugin
 
@@ -15,28 +16,37 @@ from kernelgraph.model.graph import load
 from kernelgraph.model.values import plain
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.compiling import modules
+from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.worker import settings
 from kernelgraph.worker.previews.pictures import picture
 from kernelgraph.worker.previews.subject import Subject
+from kernelgraph.worker.protocol.messages import Job
 from kernelgraph.worker.protocol.sweeps import LEVELS, PICTURE_SIZE, Case, Compiling, Outcome, Prepare, status_of
 from kernelgraph.worker.protocol.views import View
 
-if TYPE_CHECKING:
-    from kernelgraph.worker.server import Server
+
+def Cases(prepare: Prepare, server: Any) -> "CaseEvaluator":
+    return CaseEvaluator(prepare, server.scratch.folder, server.evaluator, server.send)
 
 
-class Cases:
-    def __init__(self, prepare: Prepare, server: "Server") -> None:
+class CaseEvaluator:
+    def __init__(
+        self,
+        prepare: Prepare,
+        scratch: Path,
+        make_evaluator: Callable[[Job], Evaluator],
+        send: Callable[[object], None],
+    ) -> None:
         self.frames, self.for_show, job = prepare.frames, prepare.for_show, prepare.job
-        self._root = (server.scratch.folder / "parcel").resolve()  # which goes when this process does
+        self._root = (scratch / "parcel").resolve()  # which goes when this process does
         if prepare.parcel:
             for name, data in prepare.parcel.files.items():
                 make_folder((self._root / name).parent)
                 (self._root / name).write_bytes(data)
             job = replace(job, graph=load(self._root / prepare.parcel.graph))
-        self.evaluator = server.evaluator(replace(job, settings=tuple((n, self._here(v)) for n, v in job.settings)))
+        self.evaluator = make_evaluator(replace(job, settings=tuple((n, self._here(v)) for n, v in job.settings)))
         self._values: dict[str, str] = {}  # as they were last set
-        modules.watchers.append(lambda has_begun: server.send(Compiling(has_begun)))
+        modules.watchers.append(lambda has_begun: send(Compiling(has_begun)))
 
     def run(self, case: Case) -> Outcome:
         try:
