@@ -8,6 +8,7 @@ import numpy as np
 
 from kernelgraph.formats import numbers
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.values import Array
 
 SAMPLE = 200  # rows that decide the separator and the headings, and cells that decide whether a column holds numbers
 SPOILT = re.compile(r"^#|(?<![\w.^-])\d")  # more like a number gone wrong than like a heading
@@ -176,27 +177,40 @@ class _Top:
             return True
         if labels:
             return all(cells) and not self.recurs(at, labels)
-        if len({*cells}) < len(cells):
-            return False
+        differ = len({*cells}) == len(cells)
         if all(map(str.isalpha, cells)):
-            return not self.recurs(at, self.numeric)
-        if len(cells) > 1 and not row.cell(0) and all(cells[1:]):  # the empty corner over an index
+            return differ and not self.recurs(at, self.numeric)
+        if differ and len(cells) > 1 and not row.cell(0) and all(cells[1:]):  # the empty corner over an index
             return not self.recurs(at, [0])
         return _stands_out(cells, [self.cells(other) for other in range(at + 1, len(self.rows))])
 
 
 def _stands_out(cells: list[str], below: list[list[str]]) -> bool:
     """Whether the numbers read like years, wavelengths or the numbers of columns, and those below do not."""
-    first, *rest = np.array([[numbers.value(cell) for cell in row] for row in (cells, *below)])
-    table, steps = np.array(rest), np.diff(first)
-    if not np.isfinite(first).all() or not ((steps > 0).all() or (steps < 0).all()):
+    table = np.array([[numbers.value(cell) for cell in row] for row in (cells, *below)])
+    first, rest, is_whole = table[0], table[1:], all(map(str.isdecimal, cells))
+    if is_whole and np.isin(first, _YEARS).all() and 2 * np.isin(rest, _YEARS).sum() <= np.isfinite(rest).sum():
+        return len(cells) == 1 or bool(np.ptp(first))
+    if _has_calendar(table) or _has_calendar(table[:, 1:]):  # the corner over an index may be any number
+        return True
+    if len(cells) < 2 or not _is_in_order(first):
         return False
-    if all(cell.isdecimal() for cell in cells):
-        if np.isin(first, _YEARS).all():
-            return bool(2 * np.isin(table, _YEARS).sum() <= np.isfinite(table).sum())
-        if len(cells) > 1 and not any(cell.lstrip("-").isdecimal() for row in below for cell in row):
-            return True
-    if len(cells) < 3 or len(below) < 3 or not np.allclose(steps, steps[0]):
-        return False
-    low, high = np.fmin.reduce(table), np.fmax.reduce(table)
-    return bool(np.all((low < high) & (np.maximum(low - first, first - high) > 2 * (high - low))))
+    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    is_far = (low < high) & (np.maximum(low - first, first - high) > 2 * (high - low)) & (len(rest) > 2)
+    if is_whole and not any(cell.lstrip("-").isdecimal() for row in below for cell in row):
+        # A log written with %g begins with whole numbers too, but its first column goes on from them evenly.
+        is_log = len(rest) > 2 and np.allclose(np.diff(table[:, 0]), rest[0, 0] - first[0], 1e-2, 0)
+        return bool((np.diff(first) == 1).all() or is_far.any() or not is_log)
+    return bool(len(cells) > 2 and is_far[len(cells) > 3 :].all())
+
+
+def _has_calendar(table: Array) -> bool:
+    """Whether the first row has a year, or every fifth or tenth, for each column, and most other rows do not."""
+    steps = np.diff(table)
+    is_even = (steps == steps[:, :1]).all(axis=1) & np.isin(abs(steps), (1, 5, 10)).all(axis=1)
+    is_calendar = is_even & np.isin(table, _YEARS).all(axis=1)
+    return bool(steps.size and is_calendar[0] and 2 * is_calendar[1:].sum() < len(table) - 1)
+
+
+def _is_in_order(row: Array) -> bool:
+    return bool((np.diff(row) > 0).all() or (np.diff(row) < 0).all())

@@ -189,11 +189,15 @@ def _convert(body: list[Row], numeric: list[int], separator: str, decimal: str) 
 
 
 def _names(header: Row, columns: Sequence[int]) -> list[str]:
-    """Kernels read a column as `inputs.table.name`."""
+    """Kernels read a column as `inputs.table.name`. A repeated heading never takes the name of another column."""
     names: list[str] = []
     for k in columns:
         name = "_".join(re.findall(r"\w+", unicodedata.normalize("NFKC", header.cell(k)))) or f"column{k + 1}"
-        names.append(free_name(name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}", names))
+        names.append(name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}")
+    for k, name in enumerate(names):
+        if name in names[:k]:
+            stem = name + "_" * name[-1].isdigit()
+            names[k] = free_name(stem, [stem, *names])
     return names
 
 
