@@ -33,6 +33,7 @@ values = { gain = 4.0 }
 type = "kernel"
 code_file = "k.py"
 iterations = 2
+carry = { x = "x" }
 outputs = { x = { type = "float[]", shape = [4] } }
 inputs.x = { type = "float[]", optional = true }
 inputs.geo = { type = "bundle", attributes = { radii = { type = "float[]", doc = "In metres." } } }
@@ -88,6 +89,9 @@ CORRECTABLE = [
     (changed("{ gain =", "{ gian ="), "did you mean 'gain'"),
     (changed('"output"', '"ouput"'), "did you mean 'output'"),
     (changed("code_file", "code-file"), "did you mean 'code_file'"),
+    (changed("carry", "cary"), "did you mean 'carry'"),
+    (changed("carry", "carries"), "did you mean 'carry'"),
+    (changed("iterations", "iter"), "did you mean 'iterations'"),
     (changed("iterations", "repeat"), "did you mean 'iterations'"),
     (changed("iterations = 2", "values.iterations = 2"), "belongs on Kernel nodes"),
     (changed("repeat", "iterations"), "did you mean 'repeat'"),

@@ -80,19 +80,24 @@ _LONG_KEYS = tuple(key for key in _HOMES if len(key) > 4)  # far from its place,
 _SYNONYMS = {
     word: meant.split()
     for words, meant in {
-        "repeat repeats iterations iters steps substeps": "iterations repeat steps",
+        "repeat repeats repeatcount iterations iter iters niter steps nsteps substeps": "iterations repeat steps",
+        "iterationindex iterinput": "iteration_input",
+        "carries carried": "carry",
+        "fillvalue init initial": "fill",
+        "disabled mute muted": "bypass",
         "dim shape size dimensions launchdim": "dim shape",
         "dtype datatype": "data type",
         "description": "doc",
-        "file": "code_file",
+        "file path": "code_file file",
         "name": "title",
         "expression expr": "formula",
         "minimum": "min",
         "maximum": "max",
         "pos": "position",
-        "vals": "values",
-        "blocksize": "block_dim",
-        "framerate": "fps",
+        "val vals": "values",
+        "block blocksize": "block_dim",
+        "framerate framespersecond": "fps",
+        "epsilon": "eps",
         "numframes nframes framecount": "frames",
         "learningrate": "lr",
         "epochs": "steps",
@@ -234,7 +239,8 @@ def _table_meant(key: str, value: Any, place: Place, known: Collection[str], por
         return (*place, "nodes", key)
     if "nodes" in known and all(isinstance(item, dict) and "type" in item for item in value.values()):
         return (*place, "nodes")
-    if "values" in known and all(name in ports for name in value) and not _nearest(key, ("links", "values")):
+    is_spelled_alike = _nearest(key, ("links", "values", "carry")) or _plain(key) in _SYNONYMS
+    if "values" in known and all(name in ports for name in value) and not is_spelled_alike:
         return (*place, "links" if all(isinstance(item, str) and "." in item for item in value.values()) else "values")
     telling = {"graph": {"frames", "fps", "device"}, "fit": set(_SETTINGS["fit"])}
     return next(((name,) for name, keys in telling.items() if not place and keys & value.keys()), None)
