@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from warp.render import UsdRenderer
 
 import kernelgraph as kg
-from kernelgraph.formats import usd_geometry
+from kernelgraph.formats import usd, usd_geometry
 
 TRIANGLE = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]])
 MESH = "point3f[] points = [(0,0,0),(1,0,0),(0,1,0)]; int[] faceVertexCounts = [3]; int[] faceVertexIndices = [0,1,2];"
@@ -177,3 +177,30 @@ def test_primvars_curves_and_tetrahedra(read, caplog):
 def test_a_far_translation_gives_doubles(read):
     found = read(f'def Mesh "a" {{ {MESH} {moved(412345.01, 0, 5812345.02)} }}')
     assert_array_equal(found["points"], TRIANGLE + np.array([412345.01, 0, 5812345.02]))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("(subLayers = [@gone.usda@]);", "sublayer @gone.usda@"),
+        ("(subLayers = [@damaged.usda@]);", "damaged.usda:2"),
+        ('def Xform "b" (references = @gone.usda@) {};', "deactivate /b"),
+        ('def "b" (payload = @damaged.usda@) {};', "damaged.usda:2"),
+        ('def "b" (references = </nothing>) {};', "/nothing"),
+        ('def Material "b" (references = @gone.usda@) {};', None),
+        ('def Scope "b" (references = @gone.mtlx@) {};', None),
+        ('def "b" (active = false; references = @gone.usda@) {};', None),
+        ('def Xform "b" { token visibility = "invisible"; def "c" (references = @gone.usda@) {}; };', None),
+    ],
+)
+def test_a_scene_is_not_read_without_a_part_that_could_change_it(read, tmp_path, text, words):
+    (tmp_path / "damaged.usda").write_text("#usda 1.0\ndef {{{")
+    text += f'def Mesh "a" {{ {MESH} }}'
+    if words:
+        with pytest.raises(kg.Error, match=words):
+            read(text)
+    if "subLayers" in text:
+        with pytest.raises(kg.Error, match=words):
+            usd.read_transform(tmp_path / "a.usda", "/a", 0)
+    else:
+        assert_array_equal(read(text, "/a" if words else "/")["points"], TRIANGLE)

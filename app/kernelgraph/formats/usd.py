@@ -1,6 +1,7 @@
 """Opening USD scenes, and reading their attributes and transforms."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.values import Array
 
 SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
+_MISSING = ("InvalidSublayerPath", "InvalidAssetPath", "UnresolvedPrimPath")  # among the kinds of composition error
 
 
 @contextlib.contextmanager
@@ -46,17 +48,46 @@ def muffled() -> Iterator[None]:
 
 def missing_parts(stage: Any) -> list[str]:
     """References, payloads and layers that did not load."""
-    return list(dict.fromkeys(" ".join(str(error).split()) for error in stage.GetCompositionErrors()))
+    return list(dict.fromkeys(map(_described, stage.GetCompositionErrors())))
+
+
+def whole_prim(stage: Any, path: str, with_children: bool = False) -> Any:
+    """USD goes on without a layer or a reference that it cannot read, though that could change any number."""
+    from pxr import Sdf
+
+    for error in stage.GetCompositionErrors() if Sdf.Path.IsValidPathString(path) else ():
+        site, problem = error.rootSite.path, _described(error)
+        if not str(error.errorType).endswith(_MISSING) or re.search(r"\.(mtlx|mdl)@", problem):  # those are materials
+            continue
+        if Sdf.Path(path).HasPrefix(site):
+            raise InputError(f"{problem}; restore that file, or remove it from the scene")
+        if with_children and site.HasPrefix(path) and _may_be_drawn(stage.GetPrimAtPath(site)):
+            raise InputError(f"{problem}; restore that file, deactivate {site}, or read another prim with Read USD")
+    return find_prim(stage, path)
+
+
+def _described(error: Any) -> str:
+    """Without the parser's own names, which follow a line's number."""
+    return re.sub(r"(; skipping)?\.$|(?<=parse error).*", "", " ".join(str(error).split()))
+
+
+def _may_be_drawn(prim: Any) -> bool:
+    if not prim or prim.IsPseudoRoot():
+        return True
+    visibility = prim.GetAttribute("visibility")
+    is_hidden = visibility and visibility.Get() == "invisible" and not visibility.GetNumTimeSamples()
+    is_other = str(prim.GetTypeName()).endswith(("Material", "Shader", "NodeGraph", "Light", "Camera"))
+    return prim.IsActive() and not (is_hidden or is_other) and _may_be_drawn(prim.GetParent())
 
 
 def read_attribute(path: Path, prim: str, name: str, time_code: float) -> Array:
     with opened(path) as stage:
-        return numbers(find_attribute(find_prim(stage, prim), name), time_code)
+        return numbers(find_attribute(whole_prim(stage, prim), name), time_code)
 
 
 def read_transform(path: Path, prim: str, time_code: float) -> Array:
     with opened(path) as stage:
-        return world_transform(find_prim(stage, prim), time_code)
+        return world_transform(whole_prim(stage, prim), time_code)
 
 
 def find_prim(stage: Any, path: str) -> Any:

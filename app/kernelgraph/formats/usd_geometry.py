@@ -32,7 +32,7 @@ _NO_FACES = _Faces(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 3), int))
 def read(path: Path, prim: str = "", time_code: float = 0) -> Bundle:
     """All that is visible at or below a prim, in world space."""
     with usd.opened(path) as stage:
-        root = usd.find_prim(stage, prim or "/")
+        root = usd.whole_prim(stage, prim or "/", with_children=True)
         scene = _Scene(stage, path, time_code, _purpose(root))
         for problem in usd.missing_parts(stage):
             scene.warn(problem)
