@@ -133,3 +133,12 @@ def test_a_tiff_with_few_tags(tmp_path, dtype, samples, missing):
     start, directory = struct.pack("<2sHI", b"II", 42, 8 + pixels.nbytes), struct.pack("<H", len(entries))
     (path := tmp_path / "a.tif").write_bytes(b"".join([start, pixels.tobytes(), directory, *entries, bytes(4)]))
     np.testing.assert_allclose(read(path, "color4[,]")[..., :samples], pixels / white, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.gif", "a.png"])
+def test_a_stack_gets_its_own_reader(tmp_path, name):
+    path = tmp_path / name
+    assert formats.reader_of(path) == "file.read_image"
+    for pages, node in ((STACK, "file.read_image_stack"), (STACK[:1], "file.read_image")):
+        with_pillow(path, pages)
+        assert formats.reader_of(path) == node

@@ -27,6 +27,12 @@ def format_of(path: Path) -> Format:
     raise InputError(f"cannot read this kind of file; use {suffixes}", file=str(path))
 
 
+def reader_of(path: Path) -> str:
+    """The type of node that reads this file."""
+    node = format_of(path).node
+    return "file.read_image_stack" if node == "file.read_image" and images.is_stack(path) else node
+
+
 def read(path: Path, target: Type) -> Array | Bundle:
     return format_of(path).read(path, target)
 

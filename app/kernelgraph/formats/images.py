@@ -1,5 +1,6 @@
 """Pictures, as floats from 0 to 1 with no colour conversion."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from kernelgraph.formats.files import reading, writing
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.limits import check_memory
+from kernelgraph.model.storage.disk import refuse_stream
 from kernelgraph.model.values import Array
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".gif")
@@ -51,6 +53,20 @@ def read_stack(path: Path, bands_are_pages: bool) -> Array:
                 return _upright(stack.pixels(bands_are_pages), stack.orientation)
             pixels = _read_with_pillow(path, stack.page_numbers)
             return pixels.reshape(*stack.shape, *pixels.shape[1:])
+
+
+def is_stack(path: Path) -> bool:
+    """Without reading its pixels. A file that cannot be read is left for its reader to report."""
+    from kernelgraph.formats import tiff
+
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        refuse_stream(path)
+        if path.suffix.lower() in (".tif", ".tiff"):
+            with tiff.opened(path) as stack:
+                return stack.shape != (1,) or stack.samples > 4
+        with Image.open(path, formats=_FORMATS) as picture:
+            return picture.format != "MPO" and getattr(picture, "is_animated", False)
+    return False
 
 
 def stack_refused(path: Path, stack: Array, need: str) -> InputError:
