@@ -93,7 +93,7 @@ CONFLICTS = {
         "f0.npy",
         {"p": computed("f{inputs.n}.npy", "clock.frame"), "r": reader("p.path"), "w": writer("f0.npy")},
     ),
-    "folder": ("inside the folder", {"r": total("shortcut"), "w": writer("data/new.npy")}),
+    "folder": ("a.npy, which node 'r' reads", {"r": total("shortcut"), "w": writer("data/a.npy")}),
     "buffer": (
         "points.npy, which node 's' reads",
         {"s": reader("a.gltf", "geometry"), "z": output("s.geometry"), "w": writer("points.npy")},
@@ -124,6 +124,15 @@ def test_a_conflict_is_refused_and_nothing_is_written(words, nodes):
             runner.run()
         assert caught.value.exit_status == 2
     assert contents() == before
+
+
+@pytest.mark.parametrize("path", ["data/new.npy", "data/deep/n{frame}.npy"])
+def test_a_new_file_may_go_into_a_folder_that_is_read(path):
+    runner = kg.Runner(graph_of({"frames": 3}, clock=CLOCK, r=total("data"), y=output("r.array"), w=writer(path)))
+    runner.run()
+    assert np.load(path.format(frame=2)) == np.float32(2 / 60)
+    with pytest.raises(kg.Error, match="which node 'r' reads"):
+        runner.run()
 
 
 def test_a_named_conflict_is_refused_before_any_work():

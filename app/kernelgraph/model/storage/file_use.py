@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +29,9 @@ class _Uses:
         if inode := _inode(name):
             self._by_inode[inode] = use
 
+    def has_folder_of(self, name: Path) -> bool:
+        return any(folder in self._by_name for folder in name.parents)
+
     def overlapping(self, name: Path) -> Iterator[_Use]:
         """The uses of this file, of a folder that it is in and, if it is a folder, of anything in it."""
         if not self._by_name:
@@ -49,6 +53,7 @@ class FileUse:
         self._reads, self._writes = _Uses(), _Uses()
         self._seen: set[Path] = set()  # of the reads, most of which come again on every frame
         self._checked: set[_Use] = set()  # likewise, of the writes
+        self._new: set[Path] = set()  # files that were not there, so that a folder that is read loses nothing by them
 
     def read(self, paths: Iterable[Path], reader: str) -> None:
         """With the files that these refer to."""
@@ -56,13 +61,16 @@ class FileUse:
             for file in (file for file in files_behind(path) if file not in self._seen):
                 use, name = _Use(file, reader), _real_name(file)
                 for write in self._writes.overlapping(name):
-                    raise _conflict(write, use)
+                    if write.path not in self._new or not (os.path.isdir(name) or self._reads.has_folder_of(name)):
+                        raise _conflict(write, use)
                 self._reads.add(use, name)
                 self._seen.add(file)
 
     def write(self, path: Path, writer: str, kind: str | None = None) -> None:
         """`kind` is that of a file whose suffix does not say."""
         if (use := _Use(path, writer)) not in self._checked:
+            if not os.path.exists(path):
+                self._new.add(path)
             self.reserve(path, writer)
             check_kind(path, kind)
             self._checked.add(use)
@@ -71,11 +79,17 @@ class FileUse:
         """A file or a folder that is replaced whatever it holds."""
         use, name = _Use(path, writer), _real_name(path)
         for read in self._reads.overlapping(name):
-            raise _conflict(use, read)
+            if path not in self._new or _real_name(read.path) == name:
+                raise _conflict(use, read)
         for other in self._writes.overlapping(name):
             if other.user != writer:
                 raise InputError(f"{other.user} and {writer} would both write {path}; give each a file of its own")
         self._writes.add(use, name)
+
+    def replaces_a_sequence(self) -> bool:
+        """Whether a writer has several files, of which one is there already."""
+        counts = Counter(use.user for use in self._checked)
+        return any(counts[use.user] > 1 and use.path not in self._new for use in self._checked)
 
 
 def _conflict(write: _Use, read: _Use) -> InputError:

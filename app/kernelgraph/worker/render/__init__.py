@@ -23,6 +23,7 @@ from kernelgraph.model.types import PATH
 from kernelgraph.model.values import Bundle
 from kernelgraph.runtime import file_checks
 from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.read_ahead import declare_computed_reads
 from kernelgraph.worker.previews import siblings_of
 from kernelgraph.worker.protocol.renders import MOVIES, USD, Render, Rendered
 from kernelgraph.worker.render.frames import FrameSource, is_empty
@@ -41,6 +42,7 @@ class Renderer:
         file_checks.guard(evaluator, self._use, evaluator.plan.steps, range(request.frames.stop))
         for file in each_numbered(request.path, request.written_frames):
             self._use.write(file, _WRITER)
+        declare_computed_reads(evaluator, self._use, request.frames.stop)
         make_folder(folder := Path(os.path.realpath(request.path)).parent)
         self._drafts = scratch.annex(folder)
         self._details: list[str] = []  # for the summary
