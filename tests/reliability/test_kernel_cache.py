@@ -20,6 +20,7 @@ from kernelgraph.model.digests import digest
 from kernelgraph.model.storage import kernel_cache
 from kernelgraph.runtime.compiling import binaries
 from kernelgraph.runtime.devices import Devices
+from kernelgraph.warp_private import modules
 from shell import Shell
 from support import graph_of, kernel, output
 
@@ -134,8 +135,8 @@ def test_truncated_ptx_is_compiled_again(own_cache):
 
 
 def test_warp_without_its_hook_for_the_header(own_cache, monkeypatch):
-    runtime = binaries.context.runtime
-    monkeypatch.setattr(binaries, "context", type("Context", (), {"runtime": object()}))
+    runtime = modules.context.runtime
+    monkeypatch.setattr(modules, "context", type("Context", (), {"runtime": object()}))
     binaries.load(ones.module, runtime.cpu_device, 1)
     wp.launch(ones, 2, [x := wp.zeros(2, device="cpu")], device="cpu")
     assert x.numpy().tolist() == [1, 1] and len(kernel_cache.entries()) == 1

@@ -3,7 +3,6 @@
 import builtins
 import contextlib
 import functools
-import itertools
 import linecache
 import sys
 import threading
@@ -12,12 +11,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from warp._src import context
-
 from kernelgraph.compiler.reading.sources import NODE_MODULE
+from kernelgraph.warp_private import modules
 
 lock = threading.RLock()  # for running a kernel's modules, which borrows `sys.path` and `sys.modules`
-_HANDLES = itertools.count(step=2**20)
 
 
 def filename(program: str, module: str) -> str:
@@ -42,19 +39,14 @@ class Importer:
         finally:
             for name in self._names.values():
                 sys.modules.pop(name, None)
-                if (module := context.user_modules.get(name)) and module not in self._warp_modules:
-                    # LLVM knows machine code by its module's name and this number. A recorded launch can outlive its
-                    # module, and would then unload the code of the next one to have that name.
-                    module.cpu_exec_id = next(_HANDLES)
+                if (module := modules.find(name)) and module not in self._warp_modules:
+                    modules.give_unique_handle(module)
                     self._warp_modules.append(module)
 
     def forget(self) -> None:
-        """Warp has no way to drop a module: it stays in a register, and among the dependents of those that it calls."""
+        """Drop the modules from Warp, and their source from `linecache`."""
         for module in self._warp_modules:
-            context.user_modules.pop(module.name, None)
-            module.unload()
-            for called in module.references:
-                called.dependents.discard(module)
+            modules.forget(module)
         for file in self.files.values():
             linecache.cache.pop(file, None)
 

@@ -1,7 +1,7 @@
 """Warp's modules as machine code, by way of the kernel cache.
 
 Warp compiles in a temporary folder and never sees the cache, since it would load a damaged entry, and LLVM ends the
-process if it cannot write. The methods of a Warp module that are used here are those that its own `load` calls.
+process if it cannot write.
 """
 
 import contextlib
@@ -15,28 +15,24 @@ from pathlib import Path
 from typing import Any
 
 import warp as wp
-from warp._src import context
 
 from kernelgraph.model.digests import digest
 from kernelgraph.model.storage import kernel_cache
 from kernelgraph.runtime.devices import Device
+from kernelgraph.warp_private import modules
 
-_PTX_ARCHITECTURE = 90
-_ROOM = 16 * 2**20  # for a precompiled header and a large module
-_HEADER_OPTIONS = "block_dim", "mode", "optimization_level", "cpu_compiler_flags", "verify_fp"
+_SPACE_NEEDED = 16 * 2**20  # for a precompiled header and a large module
 _headers: dict[tuple[Path, str], set[str]] = {}  # the files that this process has put in each folder, for each key
 
 
 def is_loaded(module: Any, device: Device, block_dim: int) -> bool:
-    loaded = module.execs.get((device.context, block_dim := _block_dim(device, block_dim)))
-    return loaded is not None and loaded.module_hash == module.get_module_hash(block_dim)
+    return modules.is_loaded(module, device, _block_dim(device, block_dim))
 
 
 def load(module: Any, device: Device, block_dim: int) -> None:
     block_dim = _block_dim(device, block_dim)
     with _built(module, device, block_dim) as binary:
-        meta = binary.with_name(module._get_meta_name(block_dim))
-        module.load(device, block_dim, binary, _architecture(device), meta)
+        modules.load_from(binary.parent, module, device, block_dim)
 
 
 def code(module: Any, device: Device | None, block_dim: int) -> tuple[str, bytes]:
@@ -45,30 +41,22 @@ def code(module: Any, device: Device | None, block_dim: int) -> tuple[str, bytes
         return binary.name, binary.read_bytes()
 
 
-def rehearse(module: Any, device: Device) -> None:
+def warm_up(module: Any, device: Device) -> None:
     """Compile whether or not it is cached, so that the next compile finds the precompiled header ready."""
     with tempfile.TemporaryDirectory(prefix="kernelgraph_build_") as temporary:
-        _compile(module, device, _block_dim(device, module.options["block_dim"]), Path(temporary, "module"))
+        _compile(
+            module, device, _block_dim(device, wp.get_module_options(module)["block_dim"]), Path(temporary, "module")
+        )
 
 
 def _block_dim(device: Device | None, wanted: int) -> int:
     return 1 if device and device.is_cpu else wanted
 
 
-def _architecture(device: Device | None) -> int | None:
-    return device.get_cuda_compile_arch() if device else _PTX_ARCHITECTURE
-
-
-def _binary_name(module: Any, device: Device | None, block_dim: int) -> str:
-    """It tells the kind of CPU or GPU."""
-    use_ptx = None if device else True
-    return str(module._get_compile_output_name(device, _architecture(device), use_ptx=use_ptx, block_dim=block_dim))
-
-
 @contextlib.contextmanager
 def _built(module: Any, device: Device | None, block_dim: int) -> Iterator[Path]:
-    names = _binary_name(module, device, block_dim), module._get_meta_name(block_dim)
-    key = digest(wp.__version__, names, module.get_module_hash(block_dim))
+    names = modules.file_names(module, device, block_dim)
+    key = digest(wp.__version__, names, modules.content_hash(module, block_dim))
     # LLVM keeps a large binary mapped once it is loaded, and then Windows or NFS may refuse to remove the folder.
     with tempfile.TemporaryDirectory(prefix="kernelgraph_build_", ignore_cleanup_errors=True) as temporary:
         if os.fsencode(temporary) != temporary.encode(errors="replace"):  # Warp hands its paths to LLVM as UTF-8
@@ -83,26 +71,22 @@ def _built(module: Any, device: Device | None, block_dim: int) -> Iterator[Path]
 
 
 def _compile(module: Any, device: Device | None, block_dim: int, folder: Path) -> None:
-    if shutil.disk_usage(folder.parent).free < _ROOM:
+    if shutil.disk_usage(folder.parent).free < _SPACE_NEEDED:
         raise OSError(errno.ENOSPC, f"no room to compile in {tempfile.gettempdir()}; free some space, or set TMPDIR")
-    name, options = _binary_name(module, device, block_dim), module.resolved_options[block_dim]
-    with _header_kept(options) if device and device.is_cpu else contextlib.nullcontext():
-        try:
-            module._compile(device, folder, name, _architecture(device), options=options)
-        finally:
-            module.failed_builds.clear()  # the traceback there would keep all its callers' variables for ever
+    with _header_kept(module, block_dim) if device and device.is_cpu else contextlib.nullcontext():
+        modules.compile_into(folder, module, device, block_dim)
 
 
 @contextlib.contextmanager
-def _header_kept(options: dict[str, Any]) -> Iterator[None]:
+def _header_kept(module: Any, block_dim: int) -> Iterator[None]:
     """Warp spends seconds on a precompiled header in each process, unless it finds one in its temporary folder.
 
     It deletes one that Clang refuses, and compiles without.
     """
-    if not (place := getattr(context.runtime, "get_clang_pch_dir", lambda: None)()):
+    if not (folder := modules.header_folder()):
         yield
         return
-    folder, key = Path(place), digest(_installation(), [options[name] for name in _HEADER_OPTIONS])
+    key = digest(_installation(), modules.header_options(module, block_dim))
     if not _headers.get((folder, key)):
         _unpack(files := kernel_cache.read(key), folder)
         _headers[folder, key] = set(files)
@@ -117,7 +101,7 @@ def _header_kept(options: dict[str, Any]) -> Iterator[None]:
 @functools.cache
 def _installation() -> str:
     """A header holds the paths and times of its sources, and the kind of CPU."""
-    sources = sorted(Path(wp.__file__).with_name("native").glob("*.h"))
+    sources = modules.header_sources()
     cpu = wp.get_cpu_kernel_cache_key(cpu_compiler_flags="-march=native")
     return digest(cpu, wp.get_device("cpu").name, [(source, source.stat().st_mtime_ns) for source in sources])
 

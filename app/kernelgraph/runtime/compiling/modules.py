@@ -85,4 +85,4 @@ def warm_up(device: Device) -> None:
     """Have the precompiled header made ready in the background. Loading from the cache never does that."""
     program = translate(KernelKey(Sources(_WARM_UP_CODE), (), checked=True, threaded=device.is_cpu))
     module = module_for(program, Path.cwd())
-    _compiler(os.getpid()).submit(lambda: binaries.rehearse(module.compute.module, device))  # which keeps it alive
+    _compiler(os.getpid()).submit(lambda: binaries.warm_up(module.compute.module, device))  # which keeps it alive

@@ -1,6 +1,5 @@
 """Compiling the adjoint of a kernel, and launching it."""
 
-import copy
 import functools
 import math
 from collections.abc import Callable, Mapping
@@ -21,6 +20,7 @@ from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import explained
 from kernelgraph.runtime.launching.launcher import OutputSpec
 from kernelgraph.runtime.value import Value
+from kernelgraph.warp_private.arrays import bind
 
 _LONGEST_PIECE = 256  # of a row. A single value's gradient is summed over one in its own precision.
 _LARGEST_ELEMENT = 288  # bytes
@@ -82,14 +82,13 @@ class _Launch:
         self._wide = {k: np.zeros(arguments[k].type.element.shape or 1).ravel() for k in widened}
         self._on_device = {k: wp.array(wide, device=device, copy=device.is_cuda) for k, wide in self._wide.items()}
         self._spare = wp.zeros(_LARGEST_ELEMENT, dtype=wp.uint8, device=device)  # for arrays that are never touched
-        self._arrays = {k: copy.copy(array.__ctype__()) for k, array in self._on_device.items()}
+        arrays = dict(self._on_device)
         self._bound: dict[int, int] = {}
         singles: list[Any] = [None] * len(arguments)
         for position, value in enumerate(arguments):
             if value.type.rank:
                 dtype = getattr(wp, value.type.element.warp)
-                array = wp.array(ptr=self._spare.ptr, dtype=dtype, shape=value.shape, device=device)
-                self._arrays[position] = array.__ctype__()
+                arrays[position] = wp.array(ptr=self._spare.ptr, dtype=dtype, shape=value.shape, device=device)
             elif isinstance(value, Value) and position not in widened:
                 singles[position], self._bound[position] = value.argument(device), value.serial
         length = _LONGEST_PIECE if self._is_cpu else 1
@@ -98,8 +97,7 @@ class _Launch:
         self._recorded = wp.launch(
             kernel, pieces, singles, adj_inputs=singles, device=device, adjoint=True, record_cmd=True
         )
-        for position, array in self._arrays.items():
-            self._recorded.set_param_at_index_from_ctype(position, array)
+        self._arrays = {position: bind(self._recorded, position, array) for position, array in arrays.items()}
 
     def run(self, arguments: list[Value | OutputSpec], gradients: list[tuple[Any, int]]) -> None:
         """Each gradient comes with its address."""

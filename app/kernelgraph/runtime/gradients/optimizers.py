@@ -56,8 +56,8 @@ def adam(
 
 
 _KERNELS = {
-    (kernel.key, np.dtype(wp.dtype_to_numpy(dtype))): wp.overload(kernel, [wp.array[dtype]] * len(kernel.adj.args))
-    for kernel in (sgd, adam)
+    (name, np.dtype(wp.dtype_to_numpy(dtype))): wp.overload(kernel, [wp.array[dtype]] * arguments)
+    for name, kernel, arguments in (("sgd", sgd, 5), ("adam", adam, 6))
     for dtype in (wp.float32, wp.float64)
 }
 

@@ -1,6 +1,5 @@
 """A launch that is recorded once and can be run again and again, with other arguments of the same shapes."""
 
-import copy
 import ctypes
 import math
 import time
@@ -22,6 +21,7 @@ from kernelgraph.runtime.launching.accumulators import Accumulators, count_chunk
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.launching.threads import together
 from kernelgraph.runtime.value import Value
+from kernelgraph.warp_private import arrays
 
 _SHORTEST_SHARE = 60e-6  # seconds. For less, waking a thread costs more than it saves.
 _CHUNKS_PER_THREAD = 8, 32  # without a loop and with one, when rows may differ in cost
@@ -78,12 +78,10 @@ class Launch:
         except (ValueError, *FOREIGN) as error:
             raise self._failure(error) from None
         self._arrays = {  # on the CPU, another array of the same shape is only another address
-            position: copy.copy(value.argument(self.device).__ctype__())
+            position: arrays.bind(self._recorded, position, value.argument(self.device))
             for position, value in enumerate(given)
             if target.device and target.device.is_cpu and value.type.rank and all(value.shape)
         }
-        for position, array in self._arrays.items():
-            self._recorded.set_param_at_index_from_ctype(position, array)
 
     def make_exact(self) -> None:
         """Threads race to record their faults, and the interior only flags them. This way it gives the first."""

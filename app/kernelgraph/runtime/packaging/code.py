@@ -19,6 +19,7 @@ from kernelgraph.model.types import Type, parse_type
 from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.compiling.modules import module_for
 from kernelgraph.runtime.devices import start_warp
+from kernelgraph.warp_private import modules
 
 # The arguments that `Launch` adds for a loop over rows. Packages hold code that takes these, in format 1.
 _ROW_ARGUMENTS = {
@@ -86,9 +87,9 @@ def export(build: Build) -> tuple[Table, bytes]:
     types = [Type(attributes[p].element, 0 if p in program.fusion.cells else attributes[p].rank) for p in places]
     return {
         "suffix": name[name.index(".") :],
-        "kernel": module.compute.get_mangled_name(),
-        "report": module.report and module.report.get_mangled_name(),
-        "indices": module.compute.adj.kernel_dim,
+        "kernel": modules.symbol(module.compute),
+        "report": module.report and modules.symbol(module.report),
+        "indices": modules.launch_rank(module.compute),
         "parameters": list(map(str, types)),
         "reductions": [program.facts[stage].reductions.get(port) for stage, port in places],
         "has_rows": program.has_rows,
@@ -119,10 +120,7 @@ def load(table: Table, data: bytes, flags: str) -> Build:
     wp.set_module_options(options, module.compute.module)
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # LLVM may still have the file mapped
-            stem = Path(folder, f"wp_{program.name}")
-            stem.with_suffix(table["suffix"]).write_bytes(data)
-            stem.with_suffix(".meta").write_text("{}")
-            wp.load_aot_module(module.compute.module, "cpu", module_dir=folder)
+            modules.load_object(Path(folder), module.compute.module, table["suffix"], data)
     except OSError as error:
         raise InputError(f"cannot unpack the package's code into a temporary folder: {describe(error)}") from None
     return Build(program, module)
