@@ -46,12 +46,12 @@ def test_options_reach_the_files_with_no_display(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
 def test_an_interrupted_render_leaves_the_old_file_and_no_draft(tmp_path, number):
     graph = graph_of(clock={"type": "time"}, k=per_frame("color3[,]", "np.full((64, 64, 3), frame % 9 / 9)"))
-    (movie := tmp_path / "a.gif").write_text("good")
+    (movie := tmp_path / "a.gif").write_text("GIF89a")
     process = (shell := Shell(tmp_path)).start("render g.kgraph -o a.gif --frames 999999999", graph)
     wait_for(lambda: any(draft.stat().st_size for draft in tmp_path.glob(".*/*.gif")))
     process.send_signal(number)
     shell.finish(process, 130 if number == signal.SIGINT else -number)
-    assert movie.read_text() == "good" and {path.name for path in tmp_path.iterdir()} == {"a.gif", "g.kgraph", "tmp"}
+    assert movie.read_text() == "GIF89a" and {path.name for path in tmp_path.iterdir()} == {"a.gif", "g.kgraph", "tmp"}
 
 
 @pytest.mark.parametrize(

@@ -222,11 +222,11 @@ def test_any_node_can_be_shown_and_nothing_else_runs(render):
 def test_a_failure_leaves_what_was_there(render):
     value = "np.ones((3, 3)) * (1 // (2 - frame))"
     image, points = showing("color3[,]", f"[{value}]"), showing("vec3[]", value)
-    for path in map(Path, ["a.png", "a.gif", "a.mp4", "a.usd"]):
-        path.write_text("good")
+    for name, start in {"a.png": b"\x89PNG", "a.gif": b"GIF89a", "a.mp4": b"\0\0\0 ftyp", "a.usd": b"#usda"}.items():
+        (path := Path(name)).write_bytes(start)
         with pytest.raises(kg.Error, match=r"node 'k', line \d: ZeroDivisionError") as caught:
             render(points if path.suffix == ".usd" else image, path, range(3))
-        assert path.read_text() == "good" and caught.value.exit_status == 1
+        assert path.read_bytes() == start and caught.value.exit_status == 1
     with pytest.raises(kg.Error):
         render(image, "s/{frame}.png", range(3))
     assert [pixels(path).max() for path in sorted(Path("s").iterdir())] == [0, 255]

@@ -114,6 +114,14 @@ def parse_type(text: object) -> Type:
     return Type(name, rank)
 
 
+def rounds_to(source: Type, target: Type) -> bool:
+    """Whether one is the other in doubles. A file decides that, so no link was refused for it beforehand."""
+    if not (source.is_numeric and target.is_numeric and source.rank == target.rank):
+        return False
+    have, want = source.element, target.element
+    return (have.dtype, want.dtype, have.shape) == (np.float64, np.float32, want.shape)
+
+
 def can_link(source: Type, target: Type) -> bool:
     """Whether a link can work. Where that depends on the data, it is checked again when the data arrives."""
     if ANY in (source, target) or source.stored_like(target):

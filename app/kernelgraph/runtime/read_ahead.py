@@ -9,10 +9,12 @@ from kernelgraph.runtime.evaluator import Evaluator
 
 def declare_computed_reads(evaluator: Evaluator, use: FileUse, frames: int) -> None:
     """Plays the nodes that those paths come from, if the run could replace a file before its last frame."""
-    plan = evaluator.plan
+    plan, is_at_risk = evaluator.plan, use.replaces_a_sequence()
+    if frames < 2 or not (is_at_risk or plan.wiring.writers):
+        return
     computed = [step for step, path in file_checks.named_paths(evaluator, plan.needed) if not path]
     readers = [step for step in computed if not step.spec.writes]
-    if frames < 2 or not readers or not (use.replaces_a_sequence() or len(readers) < len(computed)):
+    if not readers or not (is_at_risk or len(readers) < len(computed)):  # a computed destination could be any file
         return
     # A reader in a group may have another path on each repeat, which only running the group shows.
     groups = {step.node.partition(".")[0] for step in readers if "." in step.node}
