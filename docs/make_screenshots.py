@@ -29,8 +29,8 @@ THUMBNAIL = THUMBNAIL_SIZE.width(), THUMBNAIL_SIZE.height()
 
 
 def keys() -> None:
-    page = DOCS / "editor.md"
-    text = re.sub(r"\| Menu or panel \|.*\n(\|.*\n)*", lambda _: shortcuts.markdown(), page.read_text(encoding="utf-8"))
+    page, table = DOCS / "editor.md", shortcuts.markdown(Window(remember=False).commands.table)
+    text = re.sub(r"\| Menu or panel \|.*\n(\|.*\n)*", lambda _: table, page.read_text(encoding="utf-8"))
     page.write_text(text, encoding="utf-8")
 
 

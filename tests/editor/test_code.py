@@ -11,8 +11,6 @@ from PySide6.QtGui import QHelpEvent, QTextDocumentFragment
 from PySide6.QtWidgets import QApplication, QInputDialog, QToolButton, QToolTip
 
 import kernelgraph as kg
-from kernelgraph.editor.code.console import Console
-from kernelgraph.editor.code.problems import Problems
 from support import DOUBLE, code, graph_of, kernel
 
 
@@ -81,7 +79,7 @@ def test_a_photo_filter_from_nothing(open_window, tmp_path):
     assert marked(editor, "error") == ["inputs.gain + 2"] and "write 2.0 for 2" in tip_over(user, "+ 2")
     user.click(user.header("read_image"))
     user.keys("Ctrl+2", "Ctrl+Home", "Ctrl+5")
-    problems = user.window.panel(Problems)
+    problems = user.window.problems
     user.until(lambda: problems.windowTitle() == "Problems (1)" and "2.0" in problems.item(0).text())
     user.click(problems.viewport().mapTo(user.window, problems.visualItemRect(problems.item(0)).center()))
     assert user.document.node == "kernel" and editor.hasFocus()
@@ -92,7 +90,7 @@ def test_a_photo_filter_from_nothing(open_window, tmp_path):
     user.type(".0")
     user.keys("End", "Return")
     user.type('if i + j == 0:\nwp.printf("gain %.1f\\n", inputs.gain)')
-    console = user.window.panel(Console)
+    console = user.window.console
     user.until(lambda: "kernel: gain 1.0" in console.lines.toPlainText() and not problems.count())
 
     # A template keeps the link.

@@ -8,22 +8,24 @@ from PySide6.QtWidgets import QApplication, QLabel
 import kernelgraph as kg
 from driver import Driver
 from kernelgraph.editor import application, theme, welcome
-from kernelgraph.editor.commands import actions, shortcuts
+from kernelgraph.editor.commands import shortcuts
 from kernelgraph.editor.files import storage
+from kernelgraph.editor.window import Window
 from kernelgraph.model import examples
 from support import graph_of, typed
 
 
-def test_no_id_or_key_is_used_twice(qapp):
-    rows = [command for commands in actions.MENUS.values() for command in commands if command]
-    assert len(rows) == len(actions.COMMANDS)
+def test_no_id_or_key_is_used_twice(open_window):
+    commands = Window().commands
+    rows = [command for menu in commands.table.values() for command in menu if command]
+    assert len(rows) == len(commands)
     for first, second in itertools.combinations(rows, 2):
         if first.within == second.within or not (first.within and second.within):
             assert not [key for key in first.shortcuts if key in second.shortcuts], (first.id, second.id)
 
 
-def test_every_icon_and_thumbnail_is_there(qapp):
-    for name in filter(None, ["app", *(command.icon for command in actions.COMMANDS.values())]):
+def test_every_icon_and_thumbnail_is_there(open_window):
+    for name in filter(None, ["app", *(command.icon for command in Window().commands.rows.values())]):
         assert theme.icon(name).pixmap(256).width() >= 256, name
     sizes = {file.stem: QImage(file).size() for file in welcome.THUMBNAILS.iterdir()}
     assert sizes == dict.fromkeys(examples.paths(), welcome.THUMBNAIL_SIZE)

@@ -114,7 +114,7 @@ def test_saves_that_are_refused_and_saves_through_links(open_window, folder, tmp
             during.enter_context(obstacle)
             user.window.commands["save"].trigger()
         assert "not saved" in told[-1] and reason in told[-1] and str(path) in told[-1]
-        assert value_in(link) == 1 and os.listdir(folder) == ["g.kgraph"] and user.window.is_unsaved
+        assert value_in(link) == 1 and os.listdir(folder) == ["g.kgraph"] and user.window.autosave.is_unsaved
     user.activate()
     user.keys("Ctrl+S")
     assert link.is_symlink() and value_in(path) == 2 and path.stat().st_mode & 0o777 == 0o666

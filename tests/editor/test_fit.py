@@ -5,7 +5,6 @@ import pytest
 from PySide6.QtWidgets import QMessageBox
 
 from driver import named
-from kernelgraph.editor.fit.panel import FitPanel
 from kernelgraph.model import fitting
 from kernelgraph.model.editing import edits
 from support import LINE_ERROR, drift, line_fit
@@ -24,7 +23,7 @@ def fit_to_the_end(user, panel):
 
 def test_fitting_a_line(open_window):
     user = open_window(line_fit())
-    panel, window, history = user.window.panel(FitPanel), user.window, user.document.history
+    panel, window, history = user.window.fit, user.window, user.document.history
     trial = panel.trial
     user.keys("Ctrl+8")
     assert list(panel.values.rows) == ["x", "y", "slope", "error.offset"]
@@ -92,7 +91,7 @@ def test_fitting_a_line(open_window):
 def test_fitting_a_simulation(open_window):
     """After four frames the state is about ten times the gain, so the loss's slope is that too."""
     user = open_window(fitting.set_settings(drift({"frames": 4}), optimizer="sgd", lr=0.01, steps=5))
-    panel, slope = user.window.panel(FitPanel), sum((frame + 1) * 0.99 ** (3 - frame) for frame in range(4))
+    panel, slope = user.window.fit, sum((frame + 1) * 0.99 ** (3 - frame) for frame in range(4))
     user.keys("Ctrl+8")
     user.choose(named(panel, "Loss"), "result")
     tick(user, panel, "gain")

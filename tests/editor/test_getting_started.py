@@ -6,13 +6,15 @@ from PIL import Image
 import kernelgraph as kg
 import tutorial
 from kernelgraph.editor.commands import shortcuts
+from kernelgraph.editor.window import Window
 from manual import run_commands
 from support import ROOT, random
 from tutorial import add_from
 
 
-def test_the_manual_lists_the_action_tables_keys(qapp):
-    assert f"\n\n{shortcuts.markdown()}\n" in (ROOT / "docs/editor.md").read_text(encoding="utf-8") + "\n"
+def test_the_manual_lists_the_command_tables_keys(open_window):
+    table = shortcuts.markdown(Window().commands.table)
+    assert f"\n\n{table}\n" in (ROOT / "docs/editor.md").read_text(encoding="utf-8") + "\n"
 
 
 def ripples(frames, tension):

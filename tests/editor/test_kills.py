@@ -15,7 +15,6 @@ import pytest
 
 from driver import Driver
 from kernelgraph.editor.export.task import Task
-from kernelgraph.editor.fit.panel import FitPanel
 from kernelgraph.editor.window import Window
 from kernelgraph.model import fitting
 from kernelgraph.model.editing import edits
@@ -68,7 +67,7 @@ class Killer:
     def __init__(self, user, out):
         self.user, self.session, self.out = user, user.session, out
         self.random, self.kills = random.Random(8), 0
-        self.trial = user.window.panel(FitPanel).trial
+        self.trial = user.window.fit.trial
         self.export, self.exported = Task(user.window, user.session), []
         self.export.ended.connect(self.exported.append)
 

@@ -59,7 +59,7 @@ def test_a_stroke_is_an_edit_that_is_kept_undone_saved_and_cleared(open_window, 
     pass_frames(user)
     session.play(False)
     user.settle()
-    assert not window.is_unsaved and not window.timeline.clear.isVisible()  # the mouse only passed over
+    assert not window.autosave.is_unsaved and not window.timeline.clear.isVisible()  # the mouse only passed over
 
     edits_seen = []
     document.changed.connect(lambda: edits_seen.append(session.frame))
@@ -73,7 +73,7 @@ def test_a_stroke_is_an_edit_that_is_kept_undone_saved_and_cleared(open_window, 
     assert np.all(shown) and document.history.undo_label == "Record Pointer" and headless(document.root, frame) == shown
 
     user.keys("Ctrl+Z")
-    assert not np.any(on_screen(user)) and session.frame == frame and not window.is_unsaved
+    assert not np.any(on_screen(user)) and session.frame == frame and not window.autosave.is_unsaved
     user.keys("Ctrl+Shift+Z")
     assert on_screen(user) == shown and not window.timeline.diverged.isVisible()
     user.keys("Ctrl+R")

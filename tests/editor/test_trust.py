@@ -11,7 +11,6 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 
 import kernelgraph as kg
 from kernelgraph.editor.canvas import personal
-from kernelgraph.editor.commands import actions
 from kernelgraph.editor.export.dialog import ExportDialog
 from kernelgraph.editor.files import drafts, storage
 from kernelgraph.editor.sweep.dialog import SweepDialog
@@ -70,7 +69,7 @@ def try_everything(user):
     for widget, at in ((editor.viewport(), QPoint(20, 10)), (user.canvas.viewport(), user.canvas.rect().center())):
         QApplication.sendEvent(widget, QHelpEvent(QEvent.Type.ToolTip, at, widget.mapToGlobal(at)))
     for id in RUNNING.split():
-        actions.COMMANDS[id].run(window)
+        window.commands.rows[id].run()
     user.session.play(False)
     user.session.reset()
     user.settle()
@@ -78,7 +77,7 @@ def try_everything(user):
 
 def try_the_dialogs(user):
     for id, kind, start in (("export", ExportDialog, "export"), ("sweep", SweepDialog, "start")):
-        actions.COMMANDS[id].run(user.window)
+        user.window.commands.rows[id].run()
         dialog = user.window.findChild(kind)
         getattr(dialog, start).clicked.emit()
         assert not (dialog.coordinator.worker if id == "sweep" else dialog.task.request)

@@ -50,9 +50,12 @@ class Docks(dict[str, QDockWidget]):
             self.window.removeDockWidget(dock)
         dock.deleteLater()
 
-    def bring_forward(self, title: str) -> None:
+    def show(self, title: str) -> None:
         self[title].show()
         self[title].raise_()
+
+    def bring_forward(self, title: str) -> None:
+        self.show(title)
         if panel := self[title].widget():
             panel.activateWindow()
             panel.setFocus()

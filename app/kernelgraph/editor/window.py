@@ -2,31 +2,50 @@
 
 from importlib.metadata import version
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
-from PySide6.QtCore import QByteArray, QMargins, QSize, Qt, QTimer
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent
-from PySide6.QtWidgets import QDialog, QMainWindow, QMessageBox, QSizePolicy, QToolBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QApplication,
+    QDialog,
+    QMainWindow,
+    QMessageBox,
+    QSizePolicy,
+    QToolBar,
+    QWidget,
+)
 
 from kernelgraph.editor.breadcrumb import Breadcrumb
+from kernelgraph.editor.canvas import commands as canvas_commands
 from kernelgraph.editor.canvas.canvas import Canvas
-from kernelgraph.editor.canvas.commands import CANVAS_MENU, NODE_MENU
+from kernelgraph.editor.code import commands as code_commands
+from kernelgraph.editor.code.console import Console
 from kernelgraph.editor.code.panel import CodePanel
+from kernelgraph.editor.code.problems import Problems
 from kernelgraph.editor.commands import actions
+from kernelgraph.editor.commands.command import Command, Menus
 from kernelgraph.editor.commands.menus import Commands
 from kernelgraph.editor.commands.palette import Palette
 from kernelgraph.editor.commands.shortcuts import Sheet
 from kernelgraph.editor.docks import Docks
 from kernelgraph.editor.document import Document
+from kernelgraph.editor.export import commands as export_commands
 from kernelgraph.editor.export.drops import Drops
+from kernelgraph.editor.files import commands as files_commands
 from kernelgraph.editor.files import storage
 from kernelgraph.editor.files.autosave import Autosave, Offer
 from kernelgraph.editor.files.files import Files
+from kernelgraph.editor.fit import commands as fit_commands
+from kernelgraph.editor.fit.panel import FitPanel
 from kernelgraph.editor.inspector.panel import Inspector
 from kernelgraph.editor.key_bar import KeyBar
+from kernelgraph.editor.session import commands as session_commands
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures, state_of
+from kernelgraph.editor.sweep import commands as sweep_commands
 from kernelgraph.editor.timeline.bar import Timeline
+from kernelgraph.editor.viewer import commands as viewer_commands
 from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.editor.welcome import Welcome
 from kernelgraph.editor.widgets import Bar, box, label, listed, show_text
@@ -37,20 +56,10 @@ _PLAYING_MILLISECONDS = 250  # between refreshes
 _LONGEST_TITLE = 200
 _USUAL_SIZE = QSize(1600, 960)
 _UNTRUSTED = "{} Nothing runs until you trust it, and then it can do all that you can."
-Panel = TypeVar("Panel", bound=QWidget)
 
 
 class Window(QMainWindow):
     windows: ClassVar[list["Window"]] = []  # keeps the open ones alive
-    # What commands reach.
-    document: Document
-    session: Session
-    files: Files
-    canvas: Canvas
-    code: CodePanel
-    viewer: Viewer
-    timeline: Timeline
-    docks: Docks
 
     def __init__(self, remember: bool = True) -> None:
         """With `remember`, the layout is the one last used, and it and any unsaved work are kept on disk."""
@@ -63,21 +72,26 @@ class Window(QMainWindow):
         self.session = session = Session(document)
         self.files = Files(self, document, session)
         self.canvas = Canvas(document, session)
-        self.commands = Commands(self)
-        self.inspector = Inspector(document, session, self.commands)
         self.code = CodePanel(document, session)
         self.viewer = Viewer(document, session)
-        self.timeline = Timeline(session, self.commands)
-        self.autosave = Autosave(self)
+        self.problems, self.console = Problems(document, session, self.code), Console(document, session)
+        self.fit = FitPanel(document, session)
+        self.files.before_dropping.append(self.fit.trial.keep)  # so that the user is asked whether to save them
+        self.docks = Docks(self)
+        panels: dict[str, QWidget] = {"canvas": self.canvas, "code": self.code, "viewer": self.viewer}
+        self.commands: Commands = Commands(self, document, self._command_tables(), panels)
+        files_commands.insert_submenus(self.commands.menus["&File"], self.commands["import"], self.files)
+        self.inspector = Inspector(document, session, self.commands)
+        self.timeline: Timeline = Timeline(session, self.commands)
+        self.autosave: Autosave = Autosave(self.files, self.code, self.inspector, remember)
         self.welcome: Welcome | None = None
         self._welcomed: object = None  # the graph that was open then
         self._build_centre()
-        self.docks = Docks(self)
         for title, panel in (("Inspector", self.inspector), ("Code", self.code), ("Viewer", self.viewer)):
             self.docks.add(title, panel)
-        for dock in actions.DOCKS:
-            self.docks.add(dock.title, dock.make(self), dock.behind, dock.is_tall)
-        self.commands.install()
+        self.docks.add("Problems", self.problems, behind="Inspector")
+        self.docks.add("Console", self.console, behind="Inspector")
+        self.docks.add("Fit", self.fit, behind="Inspector", is_tall=True)
         self._build_toolbars()
         self._restore_layout()
 
@@ -97,17 +111,6 @@ class Window(QMainWindow):
         self.canvas.setFocus()
         self._refresh()
 
-    @property
-    def is_unsaved(self) -> bool:
-        return self.files.is_unsaved or self.code.is_pending or self.session.recorder.is_work
-
-    def panel(self, kind: type[Panel]) -> Panel:
-        """The one in a dock."""
-        return next(panel for dock in self.docks.values() if isinstance(panel := dock.widget(), kind))
-
-    def add_bar(self, bar: Bar) -> None:
-        self._bars.addWidget(bar)
-
     def new_window(self) -> "Window":
         window = Window(self.remember)
         window.move(self.x() + 40, self.y() + 40)
@@ -122,10 +125,10 @@ class Window(QMainWindow):
         self._welcomed = self.document.root
 
     def show_palette(self) -> None:
-        Palette(self).show()
+        Palette(self, self.commands, self.files).show()
 
     def show_shortcuts(self) -> None:
-        (self.findChild(Sheet) or Sheet(self)).show()
+        (self.findChild(Sheet) or Sheet(self, self.commands.table)).show()
 
     def about(self) -> None:
         text = f"Kernelgraph {version('kernelgraph')}, a node editor for NVIDIA Warp kernels."
@@ -151,26 +154,54 @@ class Window(QMainWindow):
         self.session.close()
         self.windows.remove(self)
 
+    def _command_tables(self) -> list[Menus]:
+        """Rows for the same menu appear in this order, with a separator between tables."""
+        own: Menus = {
+            "&File": [
+                Command("close", "&Close Window", "Ctrl+W", self.close),
+                Command("quit", "&Quit", "Ctrl+Q", QApplication.closeAllWindows),
+            ],
+            "&Help": [
+                Command("palette", "&Command Palette…", "Ctrl+P Ctrl+Shift+P", self.show_palette, icon="search"),
+                Command("shortcuts", "&Keyboard Shortcuts", "F1", self.show_shortcuts),
+                Command("welcome", "&Welcome", "Ctrl+Shift+H", self.show_welcome),
+                None,
+                Command("about", "&About Kernelgraph", "", self.about),
+            ],
+        }
+        return [
+            files_commands.menus(self.files, self.new_window),
+            export_commands.menus(self, self.viewer),
+            actions.history_menus(self.session, self.code),
+            canvas_commands.menus(self.canvas, self.files.choose_group),
+            code_commands.menus(self.code),
+            session_commands.menus(self.session),
+            fit_commands.menus(self.fit, self.docks),
+            sweep_commands.menus(self, self.session, lambda id: self.commands[id]),
+            viewer_commands.menus(self.viewer, self.docks),
+            actions.panel_menus(self.docks, self.canvas.setFocus, lambda: self.timeline.ruler.setFocus()),
+            own,
+        ]
+
     def _build_centre(self) -> None:
-        self.offer, self.trust_bar, self.disk_bar, self.pack_bar = bars = Offer(self), Bar(), Bar(), Bar()
+        self.offer = Offer(self.autosave, lambda: self.new_window().autosave)
+        self.trust_bar, self.disk_bar, self.pack_bar = Bar(), Bar(), Bar()
         self.trust_button = self.trust_bar.add_button("Trust and Run", self.document.approve)
         self.reload_button = self.disk_bar.add_button("Reload", self.files.reload)
         self.disk_bar.add_dismiss("Keep what is open here", self._keep_open_graph)
         self.pack_bar.add_dismiss("Dismiss", self._dismiss_warnings)
         self.breadcrumb = Breadcrumb(self.document, self.commands["leave"], self.commands["embed"])
-        self._bars = QVBoxLayout(top := QWidget(), spacing=0, contentsMargins=QMargins())
         self.key_bar = KeyBar(self.document)
-        for bar in (*bars, self.key_bar):
-            self.add_bar(bar)
+        top = box(self.offer, self.trust_bar, self.disk_bar, self.pack_bar, self.key_bar, self.fit.bar, spacing=0)
         self.setCentralWidget(box(top, self.breadcrumb, self.canvas, spacing=0, grow=self.canvas))
         self.notice = label(role="warning", wrap=True)
         self.notice.hide()
         box(None, self.notice, margin=8, into=self.canvas)  # over the canvas, so that nothing jumps
         self._notice_timer = QTimer(self, singleShot=True, interval=_NOTICE_MILLISECONDS)
         self._notice_timer.timeout.connect(self.notice.hide)
-        self.commands.fill(self.canvas.menu, CANVAS_MENU)
+        self.commands.fill(self.canvas.menu, canvas_commands.CANVAS_MENU)
         self.canvas.menu.insertMenu(self.canvas.menu.actions()[1], self.canvas.library_menu)
-        self.commands.fill(self.canvas.node_menu, NODE_MENU)
+        self.commands.fill(self.canvas.node_menu, canvas_commands.NODE_MENU)
 
     def _build_toolbars(self) -> None:
         toolbar = self._toolbar("Toolbar", Qt.ToolBarArea.TopToolBarArea)
@@ -254,8 +285,8 @@ class Window(QMainWindow):
         self._was_playing = session.playing
         name = " ".join(self.files.name[:_LONGEST_TITLE].split()).replace("[*]", "[*][*]")  # Qt's place for the star
         self.setWindowTitle(f"{name}[*] - Kernelgraph")
-        if self.isWindowModified() != self.is_unsaved:  # which is a round trip to the window system
-            self.setWindowModified(self.is_unsaved)
+        if self.isWindowModified() != self.autosave.is_unsaved:  # which is a round trip to the window system
+            self.setWindowModified(self.autosave.is_unsaved)
         objection = document.objection or "You have not approved this graph."
         self.trust_bar.say("" if document.trusted else _UNTRUSTED.format(objection))
         self.pack_bar.say("\n".join(map(_sentence, session.start_up_warnings)))

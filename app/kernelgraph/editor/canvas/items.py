@@ -4,9 +4,8 @@ from functools import cached_property
 from typing import Any
 
 from NodeGraphQt.constants import Z_VAL_NODE
-from NodeGraphQt.qgraphics.node_abstract import AbstractNodeItem
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QFocusEvent, QImage, QKeyEvent, QPainter, QTextCursor, QTextOption
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QFocusEvent, QKeyEvent, QTextCursor, QTextOption
 from PySide6.QtWidgets import QGraphicsItem
 
 from kernelgraph.editor import theme
@@ -14,7 +13,6 @@ from kernelgraph.editor.canvas import painting
 from kernelgraph.editor.canvas.plain_text import PlainText
 from kernelgraph.editor.canvas.wires import Port, Wire
 from kernelgraph.editor.status import State
-from kernelgraph.editor.viewer.thumbnails import image_of
 from kernelgraph.model.editing.edits import can_bypass
 from kernelgraph.model.layout.faces import HEADER, Face
 from kernelgraph.model.ports import Table
@@ -26,7 +24,7 @@ _OVERHANG = 8  # of the sockets
 _SELECTION_CHANGED = QGraphicsItem.GraphicsItemChange.ItemSelectedHasChanged
 
 
-class Node(AbstractNodeItem):
+class Node(painting.PaintedNode):
     """Made afresh when its ports' names or their order change."""
 
     def __init__(self, identity: str, face: Face, spec: NodeSpec) -> None:
@@ -34,19 +32,12 @@ class Node(AbstractNodeItem):
         super().__init__(face.name)
         self.id, self.visible = identity, True
         self.setCacheMode(QGraphicsItem.CacheMode.NoCache)  # so that it is sharp at every zoom and screen scale
-        self.state = State("faint", "")
-        self.thumbnail: Thumbnail | None = None
-        self.is_bypassed = self.is_marked = self.is_being_named = False
         self.sockets = {side: {name: Port(self, side, name) for name in face.sockets(side)} for side in _SIDES}
         self.show_face(face, spec)
 
     @property
     def wires(self) -> list[Wire]:
         return [wire for ports in self.sockets.values() for port in ports.values() for wire in port.connected_pipes]
-
-    @cached_property
-    def picture(self) -> QImage | None:
-        return image_of(self.thumbnail) if self.thumbnail else None
 
     @cached_property
     def text_item(self) -> "_NameField":
@@ -79,9 +70,6 @@ class Node(AbstractNodeItem):
             self.update()
         self.state, self.thumbnail, self.is_marked = state, thumbnail, is_marked
 
-    def socket_point(self, side: str, name: str) -> QPointF:
-        return QPointF(1 if side == "in" else self.width - 1, self.face.level(side, name))
-
     def start_typing(self) -> None:
         self.text_item.start()
 
@@ -93,9 +81,6 @@ class Node(AbstractNodeItem):
 
     def boundingRect(self) -> QRectF:
         return self._bounds
-
-    def paint(self, painter: QPainter, option: object, widget: object) -> None:
-        painting.paint(self, painter)
 
     def mousePressEvent(self, event: Any) -> None:
         if self.viewer().is_wiring:

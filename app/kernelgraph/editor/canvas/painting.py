@@ -2,16 +2,18 @@
 
 import functools
 import re
-from typing import TYPE_CHECKING
 
+from NodeGraphQt.qgraphics.node_abstract import AbstractNodeItem
 from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QColor, QFont, QPainter, QPen
+from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPen
 
 from kernelgraph.editor import theme
-from kernelgraph.model.layout.faces import FOOTER, HEADER, MARGIN, PICTURE, ROW, SPARE
-
-if TYPE_CHECKING:
-    from kernelgraph.editor.canvas.items import Node
+from kernelgraph.editor.canvas.wires import Port
+from kernelgraph.editor.status import State
+from kernelgraph.editor.viewer.thumbnails import image_of
+from kernelgraph.model.layout.faces import FOOTER, HEADER, MARGIN, PICTURE, ROW, SPARE, Face
+from kernelgraph.model.specs import NodeSpec
+from kernelgraph.worker.protocol.views import Thumbnail
 
 FAR = 0.42  # below this zoom a node is its name and its picture
 DISTANT = 0.2  # and below this, a patch of colour
@@ -21,6 +23,27 @@ _LEFT, _RIGHT, _CENTRE = (
     for across in (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight, Qt.AlignmentFlag.AlignHCenter)
 )
 _NO_PEN = Qt.PenStyle.NoPen
+
+
+class PaintedNode(AbstractNodeItem):
+    """The data that a node is painted from."""
+
+    face: Face
+    spec: NodeSpec
+    sockets: dict[str, dict[str, Port]]  # by side and name
+    state = State("faint", "")
+    thumbnail: Thumbnail | None = None
+    is_bypassed = is_marked = is_being_named = False
+
+    @functools.cached_property
+    def picture(self) -> QImage | None:
+        return image_of(self.thumbnail) if self.thumbnail else None
+
+    def socket_point(self, side: str, name: str) -> QPointF:
+        return QPointF(1 if side == "in" else self.width - 1, self.face.level(side, name))
+
+    def paint(self, painter: QPainter, option: object, widget: object) -> None:
+        paint(self, painter)
 
 
 @functools.cache
@@ -34,7 +57,7 @@ def font(size: int = 12, bold: bool = False, struck: bool = False) -> QFont:
     return found
 
 
-def paint(node: "Node", painter: QPainter) -> None:
+def paint(node: PaintedNode, painter: QPainter) -> None:
     zoom, body = painter.worldTransform().m11(), QRectF(1, 1, node.width - 2, node.height - 2)
     if zoom < DISTANT:
         signal = "text" if node.isSelected() else "error" if node.state.failed else node.is_marked and "warning"
@@ -60,7 +83,7 @@ def paint(node: "Node", painter: QPainter) -> None:
     _footer(node, painter, QRectF(MARGIN, node.height - FOOTER, node.width - 2 * MARGIN, FOOTER - 2))
 
 
-def _tint(node: "Node") -> QColor:
+def _tint(node: PaintedNode) -> QColor:
     kind = "group" if node.spec.is_group else node.spec.type
     return theme.color("raised") if node.is_bypassed else theme.header_color(kind)
 
@@ -72,7 +95,7 @@ def _write(painter: QPainter, room: QRectF, align: Qt.AlignmentFlag, color: str,
     )
 
 
-def _frame(node: "Node", painter: QPainter, body: QRectF, header: float) -> None:
+def _frame(node: PaintedNode, painter: QPainter, body: QRectF, header: float) -> None:
     failed, selected = node.state.failed, node.isSelected()
     painter.setPen(_NO_PEN)
     painter.setBrush(theme.color("error_ground" if failed else "canvas" if node.is_bypassed else "raised"))
@@ -87,7 +110,7 @@ def _frame(node: "Node", painter: QPainter, body: QRectF, header: float) -> None
     painter.drawRoundedRect(body, _CORNER, _CORNER)
 
 
-def _from_afar(node: "Node", painter: QPainter, body: QRectF) -> None:
+def _from_afar(node: PaintedNode, painter: QPainter, body: QRectF) -> None:
     room = QRectF(6, 1, node.width - 12, 2 * HEADER - 10)
     painter.setFont(font())
     length = painter.fontMetrics().horizontalAdvance(node.name) or 1  # some letters have no width
@@ -97,7 +120,7 @@ def _from_afar(node: "Node", painter: QPainter, body: QRectF) -> None:
         _picture(node, painter, body.adjusted(6, room.height() + 6, -6, -6))
 
 
-def _picture(node: "Node", painter: QPainter, well: QRectF) -> None:
+def _picture(node: PaintedNode, painter: QPainter, well: QRectF) -> None:
     """A result that has no picture, such as a single number, is shown in words."""
     painter.setPen(_NO_PEN)
     painter.setBrush(theme.color("deep"))
@@ -118,7 +141,7 @@ def _picture(node: "Node", painter: QPainter, well: QRectF) -> None:
     painter.setOpacity(1)
 
 
-def _sockets(node: "Node", painter: QPainter) -> None:
+def _sockets(node: PaintedNode, painter: QPainter) -> None:
     painter.setFont(font())
     for side, specs in (("in", node.face.inputs), ("out", node.face.outputs)):
         for name, port in node.sockets[side].items():
@@ -139,7 +162,7 @@ def _sockets(node: "Node", painter: QPainter) -> None:
             _write(painter, room, _LEFT if side == "in" else _RIGHT, "faint" if node.is_bypassed else "text", name)
 
 
-def _footer(node: "Node", painter: QPainter, footer: QRectF) -> None:
+def _footer(node: PaintedNode, painter: QPainter, footer: QRectF) -> None:
     state, text = node.state, node.state.text.partition("\n")[0]
     if state.failed:  # a file's folders would fill the line
         text = re.sub(r"^(\w:)?[/\\][^:]*[/\\]", "", text)

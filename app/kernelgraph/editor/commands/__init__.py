@@ -1,1 +1,1 @@
-"""The action table, and all that is made from it."""
+"""The command table, and the menus, palette and shortcut sheet that are built from it."""

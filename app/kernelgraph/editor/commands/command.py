@@ -1,17 +1,13 @@
-"""What a part of the editor brings to the window: rows of the action table, and docks."""
+"""One row of the command table. Each folder's `commands.py` builds its rows from the objects that they act on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QWidget
-
-if TYPE_CHECKING:
-    from kernelgraph.editor.window import Window
 
 Key = QKeySequence.StandardKey
-OfWindow: TypeAlias = Callable[["Window"], object]
+Callback: TypeAlias = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -19,16 +15,18 @@ class Command:
     id: str
     title: str  # a slash puts it in a submenu: "&Template/&Stencil"
     keys: Key | str  # several are separated by spaces
-    run: OfWindow
-    enabled: OfWindow = lambda window: True  # asked often, so it must be quick
+    run: Callback
+    enabled: Callback = lambda: True  # called often, so it must be quick
     icon: str = ""
     within: str = ""  # its keys work only while this panel has the focus: "canvas", "code" or "viewer"
-    edits: bool = False  # it is off in a read-only group
-    checked: OfWindow | None = None  # makes it a switch, which `run` must flip
+    edits: bool = False  # it is disabled in a read-only group
+    runs: bool = False  # it is disabled until the graph is trusted
+    checked: Callback | None = None  # makes it a switch, which `run` must flip
+    appearance: Callable[[], tuple[str, str]] | None = None  # the current title and icon, if those vary
 
     @property
     def name(self) -> str:
-        """As prose has it."""
+        """The title with no menu markup."""
         return self.title.replace("&", "").replace("/", ": ").removesuffix("…")
 
     @property
@@ -37,17 +35,4 @@ class Command:
         return [QKeySequence(key) for key in keys.split()] if isinstance(keys, str) else QKeySequence.keyBindings(keys)
 
 
-Menus: TypeAlias = dict[str, list[Command | None]]  # None is a separator
-
-
-@dataclass(frozen=True)
-class Dock:
-    title: str
-    make: Callable[["Window"], QWidget]
-    behind: str  # it starts as a tab behind this dock: "Inspector", "Code" or "Viewer"
-    keys: str = ""  # bring it forward
-    is_tall: bool = False  # it stays a tab, even where the others behind the inspector have room under it
-
-
-def is_trusted(window: "Window") -> bool:
-    return window.document.trusted
+Menus: TypeAlias = dict[str, list[Command | None]]  # by menu title. None is a separator.

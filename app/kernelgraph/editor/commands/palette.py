@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
+from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from kernelgraph.editor import theme
-from kernelgraph.editor.commands import actions
+from kernelgraph.editor.commands.menus import Commands
 from kernelgraph.editor.files import storage
+from kernelgraph.editor.files.files import Files
 from kernelgraph.editor.welcome import gallery
 from kernelgraph.editor.widgets import Chooser, box
-
-if TYPE_CHECKING:
-    from kernelgraph.editor.window import Window
 
 _MOST_ROWS = 200
 
@@ -29,13 +27,13 @@ class Entry(NamedTuple):
 
 
 class Palette(Chooser):
-    def __init__(self, window: "Window") -> None:
+    def __init__(self, window: QWidget, commands: Commands, files: Files) -> None:
         rows = QTreeWidget(columnCount=3, headerHidden=True, rootIsDecorated=False, uniformRowHeights=True)
         super().__init__(window, rows)
         self.list = rows
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        window.commands.refresh()
-        self.entries, self.found = list(_entries(window)), list[Entry]()
+        commands.refresh()
+        self.entries, self.found = list(_entries(commands, files)), list[Entry]()
         self.field.setPlaceholderText("A command, a node of this graph, a recent file or an example")
         unit = self.fontMetrics().height()
         self.setFixedSize(unit * 40, unit * 26)
@@ -72,17 +70,17 @@ class Palette(Chooser):
             entry.run()
 
 
-def _entries(window: "Window") -> Iterator[Entry]:
-    for menu, commands in actions.MENUS.items():
-        for command in filter(None, commands):
-            action = window.commands[command.id]
+def _entries(commands: Commands, files: Files) -> Iterator[Entry]:
+    for menu, rows in commands.table.items():
+        for command in filter(None, rows):
+            action = commands[command.id]
             keys = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
             state = f" ({'on' if action.isChecked() else 'off'})" if command.checked else ""
             yield Entry(command.name + state, menu.replace("&", ""), action.trigger, keys, action.isEnabled())
-    document = window.document
+    document = files.document
     for name in document.graph.nodes:
         yield Entry(name, "Go to node", partial(document.reveal, document.path(name)))
     for path in storage.recent():
-        yield Entry(f"{path.name} in {path.parent}", "Open recent", partial(window.files.open, path))
+        yield Entry(f"{path.name} in {path.parent}", "Open recent", partial(files.open, path))
     for name, graph in gallery().items():
-        yield Entry(f"{graph.setting('title')} ({name})", "Open example", partial(window.files.open_example, name))
+        yield Entry(f"{graph.setting('title')} ({name})", "Open example", partial(files.open_example, name))

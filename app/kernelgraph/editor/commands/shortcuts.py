@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QDialog, QFormLayout, QScrollArea, QWidget
 
-from kernelgraph.editor.commands import actions
+from kernelgraph.editor.commands.command import Menus
 from kernelgraph.editor.widgets import box, label
 
 _COLUMNS = 3
@@ -12,11 +12,11 @@ _WITHIN = {"canvas": "On the canvas", "code": "In the code", "viewer": "In a vie
 Format = QKeySequence.SequenceFormat
 
 
-def sections(format: Format) -> dict[str, list[tuple[str, str]]]:
+def sections(menus: Menus, format: Format) -> dict[str, list[tuple[str, str]]]:
     """Keys and names: by menu where they work everywhere, and then by the panel that must have the focus."""
     by_menu: dict[str, list[tuple[str, str]]] = {}
     by_panel: dict[str, list[tuple[str, str]]] = {}
-    for menu, commands in actions.MENUS.items():
+    for menu, commands in menus.items():
         for command in commands:
             if command and command.shortcuts:
                 table, title = (by_panel, _WITHIN[command.within]) if command.within else (by_menu, menu)
@@ -26,22 +26,22 @@ def sections(format: Format) -> dict[str, list[tuple[str, str]]]:
     return by_menu | by_panel
 
 
-def markdown() -> str:
+def markdown(menus: Menus) -> str:
     rows = [
         f"| {title} | {' · '.join(f'`{keys}` {name}' for keys, name in rows)} |"
-        for title, rows in sections(Format.PortableText).items()
+        for title, rows in sections(menus, Format.PortableText).items()
     ]
     return "\n".join(["| Menu or panel | Keys |", "|---|---|", *rows, ""])
 
 
 class Sheet(QDialog):
-    def __init__(self, window: QWidget) -> None:
+    def __init__(self, window: QWidget, menus: Menus) -> None:
         super().__init__(window)
         self.setWindowTitle("Keyboard Shortcuts")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         columns = [QWidget() for _ in range(_COLUMNS)]
         forms = [QFormLayout(column, horizontalSpacing=14, verticalSpacing=3) for column in columns]
-        parts = sections(Format.NativeText)
+        parts = sections(menus, Format.NativeText)
         total, done = sum(len(rows) + 1 for rows in parts.values()), 0
         for title, rows in parts.items():
             form = forms[(done + len(rows) // 2) * _COLUMNS // total]

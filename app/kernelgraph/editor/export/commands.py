@@ -1,19 +1,16 @@
-"""Export's row of the action table."""
+"""The Export command."""
 
-from typing import TYPE_CHECKING
+from PySide6.QtWidgets import QWidget
 
-from kernelgraph.editor.commands.command import Command, is_trusted
+from kernelgraph.editor.commands.command import Command, Menus
 from kernelgraph.editor.export.dialog import ExportDialog
 from kernelgraph.editor.viewer.commands import viewer_in_use
-
-if TYPE_CHECKING:
-    from kernelgraph.editor.window import Window
+from kernelgraph.editor.viewer.panel import Viewer
 
 
-def _export(window: "Window") -> None:
-    viewer = viewer_in_use(window)
-    dialog = window.findChild(ExportDialog) or ExportDialog(window, window.session, window.viewer)
-    dialog.open_for(viewer)
+def menus(window: QWidget, first: Viewer) -> Menus:
+    def export() -> None:
+        viewer = viewer_in_use(first)
+        (window.findChild(ExportDialog) or ExportDialog(window, first.session, first)).open_for(viewer)
 
-
-EXPORT = Command("export", "E&xport…", "Ctrl+Shift+X", _export, is_trusted)
+    return {"&File": [Command("export", "E&xport…", "Ctrl+Shift+X", export, runs=True)]}

@@ -1,22 +1,21 @@
 """Keeping a window's draft up to date, and offering back those that an earlier editor left."""
 
 import contextlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtWidgets import QWidget
 
+from kernelgraph.editor.code.panel import CodePanel
 from kernelgraph.editor.files import drafts
 from kernelgraph.editor.files.code_files import CodeFiles
 from kernelgraph.editor.files.drafts import Draft, Work
-from kernelgraph.editor.files.files import name_of
+from kernelgraph.editor.files.files import Files, name_of
 from kernelgraph.editor.inspector.fields import Field
 from kernelgraph.editor.widgets import Bar, listed
 from kernelgraph.model.errors import Error, describe
-
-if TYPE_CHECKING:
-    from kernelgraph.editor.window import Window
 
 _MILLISECONDS = 1000
 
@@ -24,56 +23,65 @@ _MILLISECONDS = 1000
 class Autosave(QObject):
     failed = Signal(str)
 
-    def __init__(self, window: "Window") -> None:
-        super().__init__(window)
-        self.window, self.draft = window, Draft()
+    def __init__(self, files: Files, code: CodePanel, inspector: QWidget, is_on: bool) -> None:
+        super().__init__(files.window)
+        self.files, self.document, self.code, self.inspector = files, files.document, code, inspector
+        self.is_on, self.draft = is_on, Draft()
         self._writer = ThreadPoolExecutor(1)  # a large graph or a slow disk must not hold up the window
         self._is_failing = False
         self._kept: tuple[object, ...] = ()  # what the draft was last made from
-        self._files = CodeFiles(window.document.root)
+        self._code_files = CodeFiles(self.document.root)
         self._timer = QTimer(self, interval=_MILLISECONDS)
         self._timer.timeout.connect(self._keep)
-        window.document.saved.connect(self._keep)
-        if window.remember:
+        self.document.saved.connect(self._keep)
+        if self.is_on:
             self._timer.start()
+
+    @property
+    def is_unsaved(self) -> bool:
+        """Whether there is unsaved work, counting typed code and mouse input that are not edits yet."""
+        return self.files.is_unsaved or self.code.is_pending or self.files.session.recorder.is_work
 
     def adopt(self, draft: Draft, work: Work) -> None:
         """The draft becomes this window's own, so that its work is on disk throughout."""
         self._writer.submit(self.draft.remove)
         self.draft = draft
-        self.window.document.open(work.graph, work.trusted, saved=False, changes=work.changes)
-        self.window.files.watch.expect(work.on_disk)
+        self.document.open(work.graph, work.trusted, saved=False, changes=work.changes)
+        self.files.watch.expect(work.on_disk)
 
     def close(self) -> None:
         self._timer.stop()
         self._writer.submit(self.draft.remove).result()
 
     def _keep(self) -> None:
-        window, document, on_disk = self.window, self.window.document, self.window.files.watch.expected
-        focus = window.inspector.focusWidget()
+        document, on_disk, is_unsaved = self.document, self.files.watch.expected, self.is_unsaved
+        focus = self.inspector.focusWidget()
         field = focus if isinstance(focus, Field) and focus.isModified() else None
-        typing = field and field.text(), window.code.is_pending and window.code.editor.code()
-        if window.is_unsaved and document.trusted:  # the draft's trust must keep up with the user's edits to those
-            self._files = self._files.current(document.root)
-        recorder = window.session.recorder
+        typing = field and field.text(), self.code.is_pending and self.code.editor.code()
+        if is_unsaved and document.trusted:  # the draft's trust must keep up with the user's edits to those
+            self._code_files = self._code_files.current(document.root)
+        recorder = self.files.session.recorder
         sources = (
             document.root_wiring,
             document.trusted,
             on_disk,
-            window.is_unsaved,
+            is_unsaved,
             typing,
             recorder.changes,
-            self._files,
+            self._code_files,
         )
         if sources == self._kept and not self._is_failing:
             return
-        self._kept, graph, trusted = sources, window.code.with_typing(), document.trusted
-        graph = recorder.put_in(graph) if window.is_unsaved else graph
+        self._kept, graph, trusted = sources, self.code.with_typing(), document.trusted
+        graph = recorder.put_in(graph) if is_unsaved else graph
         if field:
             graph, trusted = document.rehearse(graph, lambda: field.write(field.text().strip()))
-        if window.remember and (window.is_unsaved or graph is not document.root):
+        if self.is_on and (is_unsaved or graph is not document.root):
             self._writer.submit(
-                self._write, self.draft, Work(graph, trusted, on_disk), self._files.current(graph) if trusted else None
+                self._write,
+                self.draft,
+                Work(graph, trusted, on_disk),
+                self._code_files.current(graph) if trusted else None,
             )
         else:
             self._writer.submit(self.draft.remove)
@@ -90,9 +98,9 @@ class Autosave(QObject):
 
 
 class Offer(Bar):
-    def __init__(self, window: "Window") -> None:
+    def __init__(self, autosave: Autosave, new_window: Callable[[], Autosave]) -> None:
         super().__init__("news")
-        self.editor = window
+        self.autosave, self.new_window = autosave, new_window
         self.found: dict[Draft, Work] = {}
         self.recover_button = self.add_button("Recover", self._recover)
         self.discard_button = self.add_button("Discard…", self._discard)
@@ -106,7 +114,7 @@ class Offer(Bar):
                 written = datetime.fromtimestamp(draft.file.stat().st_mtime)
                 names.append(f"{name_of(work.graph)} ({written:%d %b %H:%M})")
             except Error as error:
-                self.editor.session.warned.emit(f"{error}; take from it what you need, and delete it")
+                self.autosave.files.session.warned.emit(f"{error}; take from it what you need, and delete it")
                 draft.release()
         self.say(f"Kernelgraph ended with unsaved work: {listed(names)}." if names else "")
 
@@ -117,18 +125,18 @@ class Offer(Bar):
 
     def _recover(self) -> None:
         """The first takes this window, unless that has work or another file in it."""
-        window, found, self.found = self.editor, self.found, {}
+        target, found, self.found = self.autosave, self.found, {}
         self.hide()
-        for draft, work in sorted(found.items(), key=lambda item: item[1].graph.path != window.document.root.path):
-            if window.is_unsaved or window.document.root.path not in (None, work.graph.path):
-                window = window.new_window()
+        for draft, work in sorted(found.items(), key=lambda item: item[1].graph.path != target.document.root.path):
+            if target.is_unsaved or target.document.root.path not in (None, work.graph.path):
+                target = self.new_window()
             with contextlib.suppress(Error):
                 work = draft.read()  # its code files may have changed while it was on offer
-            window.autosave.adopt(draft, work)
+            target.adopt(draft, work)
 
     def _discard(self) -> None:
         names = listed([name_of(work.graph) for work in self.found.values()])
-        if self.editor.files.may_discard(f"Discard the unsaved work in {names}?"):
+        if self.autosave.files.may_discard(f"Discard the unsaved work in {names}?"):
             for draft in self.found:
                 draft.remove()
             self.withdraw()

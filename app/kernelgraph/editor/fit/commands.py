@@ -1,40 +1,21 @@
-"""The Fit panel's rows of the action table, and its dock."""
+"""The Fit panel's commands."""
 
-from typing import TYPE_CHECKING
-
-from kernelgraph.editor.commands.command import Command, Dock, Menus, is_trusted
+from kernelgraph.editor.commands.command import Command, Menus
+from kernelgraph.editor.docks import Docks
 from kernelgraph.editor.fit.panel import FitPanel
 
-if TYPE_CHECKING:
-    from kernelgraph.editor.window import Window
 
+def menus(panel: FitPanel, docks: Docks) -> Menus:
+    def shown() -> FitPanel:
+        """Raises the panel, which reports the outcome."""
+        docks.show("Fit")
+        return panel
 
-def _panel(window: "Window") -> FitPanel:
-    """Brought forward, since it is what tells how things went."""
-    window.docks["Fit"].show()
-    window.docks["Fit"].raise_()
-    return window.panel(FitPanel)
-
-
-def _make(window: "Window") -> FitPanel:
-    panel = FitPanel(window.document, window.session)
-    window.add_bar(panel.bar)
-    window.files.before_dropping.append(panel.trial.keep)  # so that the user is asked whether to save them
-    return panel
-
-
-MENUS: Menus = {
-    "&Run": [
-        Command("fit", "&Fit/&Start or Pause", "F6", lambda w: _panel(w).trial.toggle(), is_trusted),
-        Command(
-            "fit_keep",
-            "&Fit/&Keep the Values",
-            "Ctrl+F6",
-            lambda w: w.panel(FitPanel).trial.keep(),
-            lambda w: w.session.trial,
-        ),
-        Command("fit_reset", "&Fit/&Reset", "Shift+F6", lambda w: w.panel(FitPanel).trial.reset(), is_trusted),
-        Command("fit_check", "&Fit/&Check Gradients", "F7", lambda w: _panel(w).check_gradients(), is_trusted),
-    ]
-}
-DOCKS = [Dock("Fit", _make, behind="Inspector", keys="Ctrl+8", is_tall=True)]
+    return {
+        "&Run": [
+            Command("fit", "&Fit/&Start or Pause", "F6", lambda: shown().trial.toggle(), runs=True),
+            Command("fit_keep", "&Fit/&Keep the Values", "Ctrl+F6", panel.trial.keep, lambda: panel.session.trial),
+            Command("fit_reset", "&Fit/&Reset", "Shift+F6", panel.trial.reset, runs=True),
+            Command("fit_check", "&Fit/&Check Gradients", "F7", lambda: shown().check_gradients(), runs=True),
+        ]
+    }

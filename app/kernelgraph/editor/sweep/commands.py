@@ -1,20 +1,23 @@
-"""The Sweep dialog's row of the action table."""
+"""The Sweep command."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from kernelgraph.editor.commands.command import Command, Menus, is_trusted
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QWidget
+
+from kernelgraph.editor.commands.command import Command, Menus
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.sweep.dialog import SweepDialog
 
-if TYPE_CHECKING:
-    from kernelgraph.editor.window import Window
 
+def menus(window: QWidget, session: Session, action: Callable[[str], QAction]) -> Menus:
+    """`action` looks a command up by its id, so that Undo and Redo work in the dialog too."""
 
-def _show(window: "Window") -> None:
-    if not (dialog := window.findChild(SweepDialog)):
-        dialog = SweepDialog(window, window.document, window.session)
-        dialog.addActions([window.commands["undo"], window.commands["redo"]])
-    dialog.show()
-    dialog.activateWindow()
+    def show() -> None:
+        if not (dialog := window.findChild(SweepDialog)):
+            dialog = SweepDialog(window, session.document, session)
+            dialog.addActions([action("undo"), action("redo")])
+        dialog.show()
+        dialog.activateWindow()
 
-
-MENUS: Menus = {"&Run": [Command("sweep", "Sweep…", "F9", _show, is_trusted)]}
+    return {"&Run": [Command("sweep", "Sweep…", "F9", show, runs=True)]}
