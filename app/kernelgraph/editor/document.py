@@ -9,7 +9,6 @@ from kernelgraph.model.editing import inside
 from kernelgraph.model.editing.history import History
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank
-from kernelgraph.model.imports import local_modules
 from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.wiring import Wiring
 
@@ -167,7 +166,7 @@ class Document(QObject):
 
     def approve(self) -> None:
         self.history.trusted, self.objection = True, ""
-        self._imports.update(local_modules(self.root).files)
+        self._imports.update(self.root.local_modules().files)
         self.refresh()
         self.approved.emit()
 
@@ -190,7 +189,7 @@ class Document(QObject):
     def _check_imports(self) -> None:
         """An untitled graph imports from wherever the editor was started, which may be a folder of downloads."""
         if self.trusted and self.root.nodes and not self.root.path:
-            modules = local_modules(self.root)
+            modules = self.root.local_modules()
             if places := modules.places(modules.files.keys() - self._imports):
                 self.history.trusted = False
                 names = ", ".join(sorted(place.name for place in places)[:5])

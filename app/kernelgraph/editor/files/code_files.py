@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, load_group
-from kernelgraph.model.imports import content_hash, local_modules, nodes_within
+from kernelgraph.model.imports import content_hash, nodes_within
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
 
 _KEYS = {"kernel": "code_file", "python": "code_file", "group": "file"}
@@ -23,7 +23,7 @@ class CodeFiles:
         files: set[Path] = set()
         graphs, seen = [graph], {graph.path}
         for each in graphs:  # which grows
-            modules = local_modules(each)
+            modules = each.local_modules()
             self._stamps |= modules.stamps
             files.update(*modules.files.values())
             for node in nodes_within(each.nodes):

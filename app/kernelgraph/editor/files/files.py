@@ -17,7 +17,6 @@ from kernelgraph.editor.widgets import listed
 from kernelgraph.model import examples
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank, is_embedded_group, load
-from kernelgraph.model.imports import local_modules
 from kernelgraph.model.storage.disk import refuse_stream
 from kernelgraph.model.storage.picture_file import is_picture, load_any
 from kernelgraph.model.wiring import Wiring
@@ -192,7 +191,7 @@ class Files:
         self.document.flushing.emit()
         if folder == self.document.root.folder:
             return True
-        modules = local_modules(self.document.root)
+        modules = self.document.root.local_modules()
         missing, different = modules.differences(folder)
         if different:
             question = f"Save, and run the {listed(different)} in {folder} from now on?"
