@@ -86,15 +86,19 @@ class Document(QObject):
             self.library = library
             self.refresh()
 
+    def flush(self) -> None:
+        """Has every panel turn its typed text into an edit."""
+        self.flushing.emit()
+
     def select(self, names: Iterable[str]) -> None:
         if (identities := set(map(self.graph.identity, names))) != self._selected:
-            self.flushing.emit()
+            self.flush()
             self._select(identities)
             self.selected.emit()
 
     def enter(self, group: str, select: Iterable[str] = ()) -> None:
         """Open the group with this path or, with none, the graph itself."""
-        self.flushing.emit()
+        self.flush()
         if inside.wiring_in(self.root_wiring, group):
             self.refresh(self.root.identity(group))
             self.select(select)
@@ -118,7 +122,7 @@ class Document(QObject):
 
         After one that brings in code which is not trusted, nothing runs until the user approves.
         """
-        self.flushing.emit()
+        self.flush()
         try:
             root = inside.edit(self.root, self.group if group is None else group, change)
             self.history.push(root, label, gesture, self.place)
@@ -148,15 +152,15 @@ class Document(QObject):
 
     def undo(self) -> None:
         """Like Redo, it opens the group where the edit was made, so that no change goes unseen."""
-        self.flushing.emit()
+        self.flush()
         self.refresh(self.history.undo())
 
     def redo(self) -> None:
-        self.flushing.emit()
+        self.flush()
         self.refresh(self.history.redo())
 
     def save(self, path: Path) -> None:
-        self.flushing.emit()
+        self.flush()
         self.saving.emit()
         graph = self.root.moved_to(path, self.library)
         graph.save(path)

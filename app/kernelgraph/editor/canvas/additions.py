@@ -117,7 +117,7 @@ class Additions:
     def _bring(self, label: str, change: Callable[[Graph], Graph], is_trusted: bool = True) -> bool:
         """Make an edit that adds nodes, and select them."""
         document = self.document
-        document.flushing.emit()
+        document.flush()
         before = document.graph
         if is_done := document.edit(label, change, is_trusted=is_trusted):
             document.select(name for name in document.graph.nodes if name not in before.nodes)

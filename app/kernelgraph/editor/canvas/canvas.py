@@ -242,7 +242,7 @@ class Canvas(View):
 
     def _catch_up(self) -> None:
         """Before an edit that goes by where the items are."""
-        self.document.flushing.emit()
+        self.document.flush()
         self._update()
 
     def _tip(self, point: QPoint) -> str:
@@ -305,7 +305,7 @@ class Canvas(View):
     def _edit_node(
         self, label: str, identity: str, change: Callable[[Graph, str], Graph], gesture: object = None
     ) -> None:
-        self.document.flushing.emit()  # which may rename it
+        self.document.flush()  # which may rename it
         if name := self.document.graph.name_of(identity):
             self.document.edit(label, lambda graph: change(graph, name), gesture)
 

@@ -15,7 +15,7 @@ class SaveDialog(QDialog):
     def __init__(self, parent: QWidget, document: Document) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        document.flushing.emit()
+        document.flush()
         self.document, self.node = document, document.node or ""
         self.setWindowTitle("Save to My Library")
         self.setMinimumWidth(self.fontMetrics().height() * 26)

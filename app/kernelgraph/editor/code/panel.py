@@ -110,7 +110,7 @@ class CodePanel(QWidget):
             self.document.edit("Create Attributes", lambda graph: missing.create(graph, name, wanted, code))
 
     def start_from(self, starter: starters.Starter) -> None:
-        self.document.flushing.emit()
+        self.document.flush()
         if name := self._name:
             self.document.edit("Template", lambda graph: starters.apply(graph, name, starter, self.document.library))
             self.editor.setFocus()

@@ -13,27 +13,27 @@ def selected_group(document: Document) -> str | None:
 
 
 def group(document: Document) -> None:
-    document.flushing.emit()
+    document.flush()
     name = edits.free_name("group", document.graph.nodes)
     if document.edit("Group", lambda graph: grouping.group_nodes(document.wiring, document.selection, name)):
         document.select([name])
 
 
 def ungroup(document: Document) -> None:
-    document.flushing.emit()
+    document.flush()
     before, name = document.graph, selected_group(document)
     if name and document.edit("Ungroup", lambda graph: grouping.ungroup(document.wiring, name)):
         document.select(document.graph.nodes.keys() - before.nodes.keys())
 
 
 def enter(document: Document) -> None:
-    document.flushing.emit()
+    document.flush()
     if name := selected_group(document):
         document.enter(document.path(name))
 
 
 def leave(document: Document) -> None:
-    document.flushing.emit()
+    document.flush()
     document.reveal(document.group)
 
 
@@ -45,7 +45,7 @@ def group_to_embed(document: Document) -> str | None:
 
 
 def embed(document: Document) -> None:
-    document.flushing.emit()
+    document.flush()
     if path := group_to_embed(document):
         around, _, name = path.rpartition(".")
         document.edit("Make Editable Copy", lambda graph: embedding.embed(graph, name, document.library), group=around)
@@ -65,7 +65,7 @@ def can_convert(document: Document) -> bool:
 
 def convert(session: Session) -> None:
     document = session.document
-    document.flushing.emit()
+    document.flush()
     if not (name := document.node):
         return
     if not (kernel := session.as_kernel(document.path(name))):

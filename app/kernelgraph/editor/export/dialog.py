@@ -214,7 +214,7 @@ class ExportDialog(QDialog):
                 self._rename(ending)
 
     def _start(self) -> None:
-        self.document.flushing.emit()
+        self.document.flush()
         try:
             if self._may_replace(request := self._request()):
                 self.task.start(request)

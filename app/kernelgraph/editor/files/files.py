@@ -86,7 +86,7 @@ class Files:
             self._load(path)
 
     def reload(self) -> None:
-        self.document.flushing.emit()
+        self.document.flush()
         question = f"Discard your changes to {self.name}, and open it as it is on disk?"
         if (path := self.document.root.path) and (not self.document.history.modified or self.may_discard(question)):
             self._load(path)
@@ -127,7 +127,7 @@ class Files:
 
     def may_drop(self) -> bool:
         """Whether the graph may be closed, after offering to save it."""
-        self.document.flushing.emit()
+        self.document.flush()
         for finish in self.before_dropping:
             finish()
         if not self.is_unsaved:
@@ -188,7 +188,7 @@ class Files:
 
     def _bring_modules(self, folder: Path) -> bool:
         """Code imports from beside its graph. False if the user would rather not save in this folder."""
-        self.document.flushing.emit()
+        self.document.flush()
         if folder == self.document.root.folder:
             return True
         modules = self.document.root.local_modules()

@@ -27,7 +27,7 @@ class Checks(QListWidget):
         self.document.opened.connect(self.clear)
 
     def check(self) -> None:
-        self.document.flushing.emit()
+        self.document.flush()
         self.clear()
         self._add("Comparing each node with finite differences…", "dim")
         self.is_waiting, graph, history = True, self.document.root, self.document.history

@@ -25,7 +25,7 @@ class Trial(QObject):
         self._start_afresh()
         document.opened.connect(self._start_afresh)
         document.changed.connect(self._follow)
-        session.workers.answered.connect(self._pump)
+        session.answered.connect(self._pump)
 
     def _start_afresh(self) -> None:
         self.losses: list[float] = []
@@ -60,7 +60,7 @@ class Trial(QObject):
         return "" if fitting.ticked(wiring, loss) else "Tick the values that may change."
 
     def toggle(self) -> None:
-        self.document.flushing.emit()
+        self.document.flush()
         self.session.set_fitting(not (self.is_running or self.obstacle))
         if self.is_running:
             self.failure, self._sent = None, ()  # a file may have changed

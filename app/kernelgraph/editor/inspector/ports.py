@@ -138,7 +138,7 @@ class AttributeList(QWidget, Bound):
             self.document.refused.emit(f"{file} was left as it is; change '{old}' to '{new}' there too")
 
     def _add(self) -> None:
-        self.document.flushing.emit()
+        self.document.flush()
         name, type = self._suggestion()
         if self.edit("Add", attributes.add_attribute, edits.free_name(name, self.ports), str(type)):
             self.rows[-1].show()

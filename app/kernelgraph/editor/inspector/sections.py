@@ -76,7 +76,7 @@ class Section(QWidget, Bound):
         self, label: str, change: Callable[[Graph, str], Graph], gesture: object = None, is_trusted: bool = True
     ) -> None:
         """`change` takes the graph that the node is in, and the node's name."""
-        self.document.flushing.emit()  # which may rename it
+        self.document.flush()  # which may rename it
         group, _, name = self.path.rpartition(".")
         self.document.edit(label, lambda graph: change(graph, name), gesture, group, is_trusted)
 

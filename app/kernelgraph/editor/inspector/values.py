@@ -70,7 +70,7 @@ class Input:
         return self.graph.nodes[self.node].get("values", {}).get(self.name)
 
     def edit(self, label: str, change: Callable[[Graph], Graph], gesture: object = None) -> None:
-        self.document.flushing.emit()
+        self.document.flush()
         if (spec := self.document.spec(self.path)) and self.name in spec.inputs:  # else that renamed it
             self.document.edit(label, change, gesture, self.group)
 

@@ -1,14 +1,6 @@
 """The mouse in a viewer, as Pointer nodes are to see it."""
 
-from PySide6.QtCore import Qt
-
 from kernelgraph.model.pointer import Pointing, Vector
-
-_BUTTONS = {
-    "left": Qt.MouseButton.LeftButton,
-    "middle": Qt.MouseButton.MiddleButton,
-    "right": Qt.MouseButton.RightButton,
-}
 
 
 class Mouse:
@@ -21,9 +13,8 @@ class Mouse:
         return bool(self._press or (self.now and self.now.buttons))
 
     def move(
-        self, position: tuple[float, float] | None, held: Qt.MouseButton, ray: tuple[Vector, Vector] | None
+        self, position: tuple[float, float] | None, buttons: frozenset[str], ray: tuple[Vector, Vector] | None
     ) -> None:
-        buttons = frozenset(name for name, button in _BUTTONS.items() if held & button)
         # Rounded before any kernel sees them, so that the recording is short and yet replays exactly.
         ray = ray and (_rounded(ray[0]), _rounded(ray[1]))
         self.now = position and Pointing((round(position[0], 5), round(position[1], 5)), buttons, *(ray or ()))

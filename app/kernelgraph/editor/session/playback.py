@@ -4,9 +4,8 @@ import time
 from collections import deque
 from enum import Enum
 
-from PySide6.QtCore import QObject, Qt, QTimer, Signal
-
-from kernelgraph.editor.document import Document
+from kernelgraph.editor.session.interfaces import OpenGraph, Timer
+from kernelgraph.editor.session.states import Mode
 from kernelgraph.worker.protocol.messages import Position
 
 LAST_FRAME = 2**31 - 2  # a kernel's frame number is an int
@@ -20,16 +19,12 @@ class AtEnd(Enum):
     STOP = "Stop"
 
 
-class Playback(QObject):
-    ticked = Signal()
-
-    def __init__(self, document: Document) -> None:
-        super().__init__(document)
-        self.document = document
-        self.at_end = AtEnd.GO_ON
+class Playback:
+    def __init__(self, document: OpenGraph, clock: Timer) -> None:
+        """The owner calls `tick` when `clock` fires."""
+        self.document, self._clock = document, clock
+        self.mode, self.at_end = Mode.PAUSED, AtEnd.GO_ON
         self.uncapped = False
-        self._clock = QTimer(self, singleShot=True, timerType=Qt.TimerType.PreciseTimer)
-        self._clock.timeout.connect(self._tick)
         self._next_tick = 0.0
         self._start = 0
         self.rewind()
@@ -69,14 +64,27 @@ class Playback(QObject):
         self.pause()
 
     def play(self) -> None:
-        self.playing, self._next_tick = True, time.monotonic()
-        self._wind()
+        self.mode, self._next_tick = Mode.PLAYING, time.monotonic()
+        self._schedule_tick()
 
     def pause(self) -> None:
-        self.playing = self._is_due = False
+        if self.mode is Mode.PLAYING:
+            self.mode = Mode.PAUSED
+        self._is_due = False
         self.target: int | None = None
         self._played: deque[tuple[float, int]] = deque()  # moments, and how many frames had been played by then
         self._clock.stop()
+
+    def set_fitting(self, on: bool) -> None:
+        if on:
+            self.pause()
+            self.mode = Mode.FITTING
+        elif self.mode is Mode.FITTING:
+            self.mode = Mode.PAUSED
+
+    def tick(self) -> None:
+        self._is_due = True  # never more than one frame: a slow graph plays slowly, rather than falling behind
+        self._schedule_tick()
 
     def seek(self, frame: int) -> None:
         self.target = max(0, min(frame, LAST_FRAME))
@@ -95,7 +103,7 @@ class Playback(QObject):
         frames, self.position = position.frame - self.position.frame, position
         if self.target == asked and (is_barred or asked == position.frame):
             self.target = None
-        if not (self.playing and was_playing):
+        if not (self.mode is Mode.PLAYING and was_playing):
             return
         now, played = time.monotonic(), self._played
         played.append((now, max(frames, 0) + (played[-1][1] if played else 0)))
@@ -105,12 +113,7 @@ class Playback(QObject):
         if self.at_end is AtEnd.STOP and position.frame >= self.end and self.target is None:
             self.pause()
 
-    def _wind(self) -> None:
+    def _schedule_tick(self) -> None:
         now = time.monotonic()
         self._next_tick = max(now, self._next_tick + min(1 / self.document.root.setting("fps"), 60))
         self._clock.start(max(1, round(1000 * (self._next_tick - now))))
-
-    def _tick(self) -> None:
-        self._is_due = True  # never more than one frame: a slow graph plays slowly, rather than falling behind
-        self._wind()
-        self.ticked.emit()

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from kernelgraph.editor.document import Document
+from kernelgraph.editor.session.interfaces import OpenGraph
 from kernelgraph.model.editing import edits, inside
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph, is_embedded_group
@@ -16,7 +16,7 @@ from kernelgraph.model.wiring import Wiring
 class Recorder:
     is_work: bool  # whether the user would be sorry to lose the take
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: OpenGraph) -> None:
         self.document = document
         self._saved: dict[str, str | None] = {}  # what each recording made since the last save was made over
         self._texts: list[str] = []  # the graph's recordings

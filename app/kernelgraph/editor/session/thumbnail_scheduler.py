@@ -2,17 +2,16 @@
 
 import time
 
-from PySide6.QtCore import QObject, QTimer
+from kernelgraph.editor.session.interfaces import Timer
 
 _LULL_MILLISECONDS = 60
 _LEAST_GAP_SECONDS = 0.25
 _GAP_PER_UPDATE = 24  # how much longer than an update the time between two is
 
 
-class ThumbnailScheduler(QObject):
-    def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
-        self.lull = QTimer(self, singleShot=True, interval=_LULL_MILLISECONDS)
+class ThumbnailScheduler:
+    def __init__(self, lull: Timer) -> None:
+        self.lull = lull
         self.is_wanted = False
         self._overdue_at = self._seconds = 0.0
 
@@ -21,7 +20,7 @@ class ThumbnailScheduler(QObject):
 
     def note_answer(self, is_wanted: bool) -> None:
         if is_wanted:
-            self.lull.start()
+            self.lull.start(_LULL_MILLISECONDS)
             if not self.is_wanted:
                 self._overdue_at = max(self._overdue_at, time.monotonic() + _LEAST_GAP_SECONDS)
         self.is_wanted = is_wanted

@@ -3,30 +3,27 @@
 import time
 from collections import deque
 from collections.abc import Callable
-
-from PySide6.QtCore import QObject, Qt, Signal
+from functools import partial
 
 from kernelgraph.model.errors import Error
 from kernelgraph.worker.client import Worker
 from kernelgraph.worker.prints import Printed
 from kernelgraph.worker.protocol import messages
 
-Hearer = Callable[[object], None]
+Receiver = Callable[[object], None]
 
 
-class Workers(QObject):
-    """Requests take turns."""
+class Workers:
+    """Sends requests one at a time, in order."""
 
-    heard = Signal(object)  # a message from the active worker that belongs to no request
-    answered = Signal()
-    _arrived = Signal(object, object)
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._arrived.connect(self._route, Qt.ConnectionType.QueuedConnection)
+    def __init__(
+        self, start: Callable[[Receiver], Worker], on_message: Receiver, on_answered: Callable[[], None]
+    ) -> None:
+        """`on_message` gets the active worker's messages that belong to no request."""
+        self._start_worker, self._on_message, self._on_answered = start, on_message, on_answered
         self._workers: dict[object, Worker] = {}  # by a token of theirs, the active one first
         self._warm = self._is_closed = False
-        self._queue: deque[tuple[object, Hearer]] = deque()  # the first is under way
+        self._queue: deque[tuple[object, Receiver]] = deque()  # the first is under way
         self._sent_at = self.took = 0.0  # the seconds that the last answer took
         self._start()
 
@@ -49,7 +46,7 @@ class Workers(QObject):
         """The seconds since the request under way was sent."""
         return time.monotonic() - self._sent_at if self._queue else 0.0
 
-    def ask(self, request: object, hear: Hearer) -> None:
+    def ask(self, request: object, hear: Receiver) -> None:
         if self._is_closed:  # a late timer must not start another worker
             return
         self._queue.append((request, hear))
@@ -89,17 +86,19 @@ class Workers(QObject):
 
     def _start(self) -> Worker:
         token = object()
-        self._workers[token] = Worker(lambda message: self._arrived.emit(token, message), console=True)
+        self._workers[token] = self._start_worker(partial(self._route, token))
         return self._workers[token]
 
     def _route(self, token: object, message: object) -> None:
+        if self._is_closed:
+            return
         if token is not next(iter(self._workers), None) and not isinstance(message, messages.Ready):
             if isinstance(message, messages.Died) and token in self._workers:
                 self._workers.pop(token).close()
         elif isinstance(message, messages.Ready | messages.Warned | messages.Died | Printed) or not self._queue:
-            self.heard.emit(message)
+            self._on_message(message)
         elif isinstance(message, messages.Notice):
             self._queue[0][1](message)
         else:
             self._finish(message)
-            self.answered.emit()
+            self._on_answered()

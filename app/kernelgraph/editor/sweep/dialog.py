@@ -96,7 +96,7 @@ class SweepDialog(QDialog):
         return grid
 
     def _toggle(self) -> None:
-        self.document.flushing.emit()
+        self.document.flush()
         self._failure = ""
         try:
             if self.coordinator.worker:

@@ -11,6 +11,7 @@ from kernelgraph.worker.protocol.views import Preview
 
 Button, Key = Qt.MouseButton, Qt.KeyboardModifier
 Ray = tuple[Any, Any]  # its origin and its direction
+_BUTTONS = {"left": Button.LeftButton, "middle": Button.MiddleButton, "right": Button.RightButton}
 _WHEEL_ZOOM = 1.25  # for each click of the wheel
 
 
@@ -90,4 +91,5 @@ class Navigable(Display):
     def _point(self, event: QMouseEvent) -> None:
         if self.session.has_pointer:
             position, ray = self.pointing(event.position())
-            self.session.point(position, Button.NoButton if self._is_navigating else event.buttons(), ray)
+            held = Button.NoButton if self._is_navigating else event.buttons()
+            self.session.point(position, frozenset(name for name, button in _BUTTONS.items() if held & button), ray)

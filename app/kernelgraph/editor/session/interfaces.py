@@ -1,0 +1,29 @@
+"""What the state machine needs from the document and from a timer, stated without Qt."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from kernelgraph.model.graph import Graph
+from kernelgraph.model.specs import Library
+from kernelgraph.model.wiring import Wiring
+
+
+class OpenGraph(Protocol):
+    root_wiring: Wiring
+
+    @property
+    def root(self) -> Graph: ...
+    @property
+    def trusted(self) -> bool: ...
+    def edit(self, label: str, change: Callable[[Graph], Graph], *, group: str) -> bool: ...
+    def flush(self) -> None: ...
+    def refresh(self) -> None: ...
+    def set_library(self, library: Library) -> None: ...
+
+
+class Timer(Protocol):
+    """Fires once for each start."""
+
+    def start(self, milliseconds: int, /) -> None: ...
+    def stop(self) -> None: ...
+    def isActive(self) -> bool: ...
