@@ -53,7 +53,7 @@ class Additions:
 
     def add_files(self, files: list[Path], at: QPointF, as_groups: bool = False) -> None:
         """Each data file gets its reader, and a graph is linked as a group, which must load."""
-        from kernelgraph.formats import format_of  # only now, since it is slow to import
+        from kernelgraph.formats import reader_of  # only now, since it is slow to import
 
         part, is_trusted = blank(), True
         try:
@@ -63,7 +63,7 @@ class Additions:
                     is_trusted &= storage.is_trusted(body.dumps(), body.path)
                     node: Table = {"type": "group", "file": file.as_posix()}
                 else:
-                    node = {"type": format_of(file).node, "values": {"path": file.as_posix()}}
+                    node = {"type": reader_of(file), "values": {"path": file.as_posix()}}
                 part = edits.add_node(part, edits.free_name(edits.name_from(file.stem), part.nodes), node)
         except Error as error:
             self.document.refused.emit(str(error))
