@@ -171,37 +171,44 @@ class _Top:
     def could_be_headings(self, at: int) -> bool:
         """For a row with numbers in it: whether something sets it apart from the rows below."""
         row, cells, labels = self.rows[at], self.cells(at), self.labels(at)
-        if at + 1 == len(self.rows):
+        if not (below := range(at + 1, len(self.rows))):
             return False
         if any(map(_is_text, cells)):
             return True
         if labels:
-            return all(cells) and not self.recurs(at, labels)
+            return all(cells) and (not self.recurs(at, labels) or _has_calendar(self.values(at)))
         differ = len({*cells}) == len(cells)
-        if all(map(str.isalpha, cells)):
+        if all(cell.isalpha() or cell.endswith("%") for cell in cells):
             return differ and not self.recurs(at, self.numeric)
         if differ and len(cells) > 1 and not row.cell(0) and all(cells[1:]):  # the empty corner over an index
             return not self.recurs(at, [0])
-        return _stands_out(cells, [self.cells(other) for other in range(at + 1, len(self.rows))])
+        is_fractional = not any(cell.lstrip("-").isdecimal() for other in below for cell in self.cells(other))
+        return _stands_out(self.values(at), all(map(str.isdecimal, cells)), is_fractional)
+
+    def values(self, at: int) -> Array:
+        """The numbers of this row, and of those below it."""
+        return np.array([list(map(numbers.value, self.cells(other))) for other in range(at, len(self.rows))])
 
 
-def _stands_out(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether the numbers read like years, wavelengths or the numbers of columns, and those below do not."""
-    table = np.array([[numbers.value(cell) for cell in row] for row in (cells, *below)])
-    first, rest, is_whole = table[0], table[1:], all(map(str.isdecimal, cells))
+def _stands_out(table: Array, is_whole: bool, is_fractional: bool) -> bool:
+    """Whether the first row reads like years, wavelengths or the numbers of columns, and those below do not.
+
+    `is_whole` says that it is written in digits alone, and `is_fractional` that no cell below is.
+    """
+    first, rest = table[0], table[1:]
     if is_whole and np.isin(first, _YEARS).all() and 2 * np.isin(rest, _YEARS).sum() <= np.isfinite(rest).sum():
-        return len(cells) == 1 or bool(np.ptp(first))
+        return len(first) == 1 or bool(np.ptp(first))
     if _has_calendar(table) or _has_calendar(table[:, 1:]):  # the corner over an index may be any number
         return True
-    if len(cells) < 2 or not _is_in_order(first):
+    if len(first) < 2 or not _is_in_order(first):
         return False
     low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
     is_far = (low < high) & (np.maximum(low - first, first - high) > 2 * (high - low)) & (len(rest) > 2)
-    if is_whole and not any(cell.lstrip("-").isdecimal() for row in below for cell in row):
+    if is_whole and is_fractional:
         # A log written with %g begins with whole numbers too, but its first column goes on from them evenly.
         is_log = len(rest) > 2 and np.allclose(np.diff(table[:, 0]), rest[0, 0] - first[0], 1e-2, 0)
         return bool((np.diff(first) == 1).all() or is_far.any() or not is_log)
-    return bool(len(cells) > 2 and is_far[len(cells) > 3 :].all())
+    return bool(len(first) > 2 and is_far[len(first) > 3 :].all())
 
 
 def _has_calendar(table: Array) -> bool:
