@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Iterable, Iterator
 from importlib.machinery import all_suffixes
 from pathlib import Path
-from typing import Any
 
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.ports import Table
@@ -92,10 +91,6 @@ class LocalModules:
             for name in _listing(self.folder)
             if name.endswith(_SUFFIXES) or name in words or os.path.isfile(self.folder / name / "__init__.py")
         } - {""}
-
-
-def local_modules(graph: Any) -> Any:
-    return graph.local_modules()
 
 
 def nodes_within(nodes: dict[str, Table]) -> Iterator[Table]:
