@@ -226,7 +226,7 @@ def test_bad_requests_and_faults():
         ("loss", ["k.kk"], "did you mean 'k'"),
         ("loss", ["k.x"], "is linked"),
         ("loss", ["n"], "only floating-point"),
-        ("loss", [3], "name the loss and the values"),
+        ("loss", [3], "name the values"),
         ("k.x", ["x"], r"one floating-point number, but 'k.x' is double\[\] of shape \(2,\)"),
         ("wrong.y", ["x"], "line 3: index 9 is outside"),
     ]:

@@ -1,6 +1,6 @@
 """Running a graph from Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,8 @@ from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.values import Array, Bundle
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.failures import memory_errors_explained
-from kernelgraph.runtime.gradients.objective import Objective
+from kernelgraph.runtime.gradients.objective import Gradients, Objective
+from kernelgraph.runtime.gradients.seeds import Loss, Seeds
 from kernelgraph.runtime.options import Options, Stats, check_count
 
 if TYPE_CHECKING:
@@ -75,14 +76,22 @@ class Runner:
         The names are those of `set`, and each gradient is an array like its value or, for a bundle, a dict of them.
         It runs from frame 0, writes no files, and leaves a simulation that `step` is advancing where it was.
         """
-        evaluator = self._evaluator
-        evaluator.update(evaluator.plan.graph)
-        objective = Objective(
-            evaluator, loss, wrt, evaluator.plan.graph.setting("frames") if frames is None else frames
-        )
-        evaluator.retry()
-        with evaluator.excursion():
-            return objective.evaluate().gradients
+        return self.value_and_gradients(loss, wrt, frames)[1]
+
+    def value_and_gradients(
+        self, loss: str, wrt: Iterable[str], frames: int | None = None
+    ) -> tuple[float, dict[str, Any]]:
+        """The loss itself, and what `gradients` gives, from one forward pass."""
+        found = self._differentiate(Loss(loss), wrt, frames)
+        return found.loss, found.gradients
+
+    @memory_errors_explained()
+    def vjp(self, seeds: Mapping[str, Any], wrt: Iterable[str], frames: int | None = None) -> dict[str, Any]:
+        """The vector-Jacobian product: what `gradients` gives for the sum of each output times its seed.
+
+        `seeds` has an array of the output's shape for each name or, for a bundle, a dict of them.
+        """
+        return self._differentiate(Seeds(seeds), wrt, frames).gradients
 
     @memory_errors_explained()
     def fit(
@@ -105,6 +114,15 @@ class Runner:
             self._evaluator.advance()
             self._frame_is_done = False
         self._evaluator.invalidate()
+
+    def _differentiate(self, loss: Loss | Seeds, wrt: Iterable[str], frames: int | None) -> Gradients:
+        evaluator = self._evaluator
+        evaluator.update(evaluator.plan.graph)
+        frames = evaluator.plan.graph.setting("frames") if frames is None else frames
+        objective = Objective(evaluator, loss, wrt, frames)
+        evaluator.retry()
+        with evaluator.excursion():
+            return objective.evaluate()
 
     def _copied(self, data: Any) -> Any:
         if isinstance(data, dict):

@@ -20,6 +20,7 @@ from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.failures import explained
 from kernelgraph.runtime.gradients.journal import Journal
 from kernelgraph.runtime.gradients.recording import TapedEvaluation
+from kernelgraph.runtime.gradients.seeds import Loss, Seeds, weighted_sum
 from kernelgraph.runtime.gradients.tape import (
     NotFiniteError,
     Tape,
@@ -56,15 +57,19 @@ class Gradients:
 
 
 class Objective:
-    """`loss` is an output of the graph, or `node.output`. It is one number, on the last frame."""
+    """`loss` names an output that is one number, or is the sum of some outputs, weighted by their seeds.
 
-    def __init__(self, evaluator: Evaluator, loss: str, wrt: Iterable[str], frames: int = 1) -> None:
+    An output is one of the graph's, or `node.output`, on the last frame.
+    """
+
+    def __init__(self, evaluator: Evaluator, loss: str | Loss | Seeds, wrt: Iterable[str], frames: int = 1) -> None:
         check_count("frames", frames, LARGEST)
-        self.evaluator, self.loss, self.frames = evaluator, loss, frames
-        self.wrt = [wrt] if isinstance(wrt, str) else list(wrt)
-        if not all(isinstance(name, str) for name in (loss, *self.wrt)):
-            raise InputError('name the loss and the values, as in gradients("loss", wrt=["slope", "error.offset"])')
-        self._loss_socket()
+        self.evaluator, self.frames = evaluator, frames
+        self.loss = loss if isinstance(loss, Loss | Seeds) else Loss(loss)
+        self.wrt = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
+        if not all(isinstance(name, str) for name in self.wrt):
+            raise InputError('name the values, as in wrt=["slope", "error.offset"]')
+        self._sockets()
         self._nodes: tuple[object, set[str]] = None, set()
         for name in self.wrt:
             evaluator.port(name)
@@ -84,13 +89,14 @@ class Objective:
         The gradients of the outputs in `watch` are for their values on `frame`, by default the last.
         """
         evaluator = self.evaluator
-        ends = [self._loss_socket()[0], *(node for node, _ in watch), *also]
+        ends = [*(node for node, _ in (*self._sockets().values(), *watch)), *also]
         if self._nodes[0] != (evaluator.plan, ends):
             self._nodes = (evaluator.plan, ends), self._needed(ends)
         nodes = self._nodes[1]
         frame = self.frames - 1 if frame is None else frame
         # Python code may draw random numbers, or depend on anything else.
         has_journal = has_journal and not any(evaluator.plan.steps[node].script for node in nodes)
+        assert isinstance(self.loss, Loss) or not has_journal  # a replay reads the loss from one array
         try:
             found = self._pass(nodes, watch, frame, Tape(evaluator.announce, has_journal=has_journal))
             if math.isfinite(found.loss) and not all(map(is_finite, found.gradients.values())):
@@ -115,15 +121,17 @@ class Objective:
         evaluator.reset()
         evaluator.kernels.builds.in_use = len(nodes)
         checkpoints = self._forward(recording)
-        results, state, loss = evaluator.results, evaluator.state, self._loss_value()
+        results, state, seeded = evaluator.results, evaluator.state, self._seeded()
 
-        if not math.isfinite(number := (total := untrack(loss).array).item()):
+        if not math.isfinite(number := weighted_sum(seeded)):
             journal.abandon()
             for leaf in tracked_in(wanted.values()):
                 leaf.gradient.add(np.full(leaf.gradient.size, np.nan))
-        elif isinstance(loss, Tracked):
-            journal.do(functools.partial((one := np.empty(1, loss.dtype)).fill, 1))
-            loss.gradient.add(one)
+        elif tracked_in(output for output, _ in seeded):
+            for output, seed in seeded:
+                if isinstance(output, Tracked):  # the backward pass overwrites the array that it is given
+                    journal.do(functools.partial(np.copyto, start := np.empty_like(seed), seed))
+                    output.gradient.add(start)
             self._backward(recording, checkpoints)
         evaluator.frame, evaluator.state = self.frames - 1, {key: untrack(value) for key, value in state.items()}
         evaluator.results = {
@@ -135,7 +143,9 @@ class Objective:
         evaluator.kernels.launcher.buffers.trim()
         gradients = {name: _gradient(wanted[socket]) for name, (socket, _) in values.items()}
         watched = {at: Value(v.type, _gradient(v)) for at, v in recording.copies.items() if tracked_in([v])}
-        record = Record(journal, evaluator.plan, recording.files, given, total) if journal.is_whole else None
+        record = None
+        if journal.is_whole:
+            record = Record(journal, evaluator.plan, recording.files, given, untrack(seeded[0][0]).array)
         return Gradients(number, gradients, watched, record)
 
     def _forward(self, recording: TapedEvaluation) -> list[tuple[int, dict[str, Value]]]:
@@ -190,23 +200,25 @@ class Objective:
                 waiting += [path.rpartition(".")[0], *(step.group.needed if step.group else ())]
         return nodes
 
-    def _loss_socket(self) -> Socket:
-        plan = self.evaluator.plan
-        node, _, port = self.loss.rpartition(".")
-        if self.loss in plan.wiring.results or (node in plan.steps and port in plan.steps[node].spec.outputs):
-            return plan.wiring.results.get(self.loss, (node, port))
-        hint = suggest(self.loss, plan.wiring.results)
-        raise InputError(f"there is no output '{self.loss}' to be the loss{hint}", file=plan.graph.label)
+    def _sockets(self) -> dict[str, Socket]:
+        plan, sockets = self.evaluator.plan, {}
+        for name in self.loss.names:
+            node, _, port = name.rpartition(".")
+            if not (name in plan.wiring.results or (node in plan.steps and port in plan.steps[node].spec.outputs)):
+                hint = suggest(name, plan.wiring.results)
+                raise InputError(f"there is no output '{name}' to {self.loss.role}{hint}", file=plan.graph.label)
+            sockets[name] = plan.wiring.results.get(name, (node, port))
+        return sockets
 
-    def _loss_value(self) -> Value:
-        node, port = self._loss_socket()
-        result = self.evaluator.results.get(node)
-        value = result.values.get(port) if result else None
-        if value and is_float(value) and math.prod(value.layout) == 1:
-            return value
-        got = f"is {value.type}" + f" of shape {value.shape}" * bool(value.shape) if value else "has no value"
-        advice = "reduce it, as a Mean or a loss node does"
-        raise InputError(f"the loss must be one floating-point number, but '{self.loss}' {got}; {advice}", node=node)
+    def _seeded(self) -> list[tuple[Value, Array]]:
+        pairs = []
+        for name, (node, port) in self._sockets().items():
+            result = self.evaluator.results.get(node)
+            try:
+                pairs += self.loss.paired(name, result.values.get(port) if result else None)
+            except InputError as error:
+                raise error.at(node) from None
+        return pairs
 
     def _value(self, name: str) -> tuple[Socket, Value]:
         evaluator = self.evaluator

@@ -1,0 +1,88 @@
+"""Where a backward pass starts: the outputs, each with the gradient that it is given."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kernelgraph.model.errors import InputError, prefixed, suggest
+from kernelgraph.model.types import ANY
+from kernelgraph.model.values import Array, Data, coerce
+from kernelgraph.runtime.gradients.tape import is_float, untrack
+from kernelgraph.runtime.inputs import on_host
+from kernelgraph.runtime.value import Value
+
+
+class Loss:
+    """An output of one number, whose seed is 1."""
+
+    role = "be the loss"
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise InputError('name the loss and the values, as in gradients("loss", wrt=["slope", "error.offset"])')
+        self.names = [name]
+
+    def paired(self, name: str, value: Value | None) -> list[tuple[Value, Array]]:
+        if value and is_float(value) and math.prod(value.layout) == 1:
+            return [(value, np.ones(1, value.dtype))]
+        got = f"is {value.type}" + f" of shape {value.shape}" * bool(value.shape) if value else "has no value"
+        advice = "reduce it, as a Mean or a loss node does"
+        raise InputError(f"the loss must be one floating-point number, but '{name}' {got}; {advice}")
+
+
+class Seeds:
+    """Outputs of any shape, with the caller's seeds."""
+
+    role = "seed"
+
+    def __init__(self, seeds: Mapping[str, Any]) -> None:
+        if not (isinstance(seeds, Mapping) and seeds and all(isinstance(name, str) for name in seeds)):
+            raise InputError('give a seed for one output or more, by name, as in vjp({"image": weights}, wrt=["gain"])')
+        self.names = list(seeds)
+        self._seeds: dict[str, Data] = {}
+        for name, seed in seeds.items():
+            with prefixed(f"the seed of '{name}'"):
+                self._seeds[name] = coerce(on_host(seed), ANY)
+
+    def paired(self, name: str, value: Value | None) -> list[tuple[Value, Array]]:
+        """Each array of the output that has a seed, with that seed, flat and in its precision."""
+        seed = self._seeds[name]
+        with prefixed(f"the seed of '{name}'"):
+            if not value:
+                raise InputError("the output has no value")
+            if not value.type.is_bundle:
+                return [(value, _fitted(seed, value))]
+            if not (isinstance(seed, dict) and seed):
+                raise InputError("the output is a bundle; give a dict with a seed for one attribute or more")
+            pairs = []
+            for key, part in seed.items():
+                if key not in value.attributes:
+                    raise InputError(f"the output has no attribute '{key}'{suggest(key, value.attributes)}")
+                with prefixed(f"attribute '{key}'"):
+                    pairs.append((value.attributes[key], _fitted(part, value.attributes[key])))
+            return pairs
+
+
+def weighted_sum(pairs: list[tuple[Value, Array]]) -> float:
+    """The number whose gradient the seeds give. An element whose seed is 0 does not count, even if it is infinite."""
+    with np.errstate(all="ignore"):
+        products = (np.multiply(untrack(value).array.ravel(), seed, dtype=float)[seed != 0] for value, seed in pairs)
+        return float(sum(product.sum() for product in products))
+
+
+def _fitted(seed: Data, value: Value) -> Array:
+    if not is_float(value):
+        kind = value.type if value.type.name != "any" else getattr(value, "dtype", "text")
+        raise InputError(f"the output is {kind}, and only floating-point values have gradients")
+    if not isinstance(seed, np.ndarray):
+        got = "a dict" if isinstance(seed, dict) else "text"
+        raise InputError(f"expected an array of the output's shape, {value.layout}, got {got}")
+    if seed.shape != value.layout and not seed.size == math.prod(value.layout) == 1:
+        raise InputError(f"expected an array of the output's shape, {value.layout}, got shape {seed.shape}")
+    with np.errstate(over="ignore"):
+        flat = np.asarray(seed, value.dtype).ravel()
+    if not np.isfinite(flat).all():
+        raise InputError(f"some of its numbers are NaN, infinite or too large for {value.dtype}")
+    return flat
