@@ -1,4 +1,5 @@
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,10 +10,11 @@ from kernelgraph.cli.options import GraphOrPackage, Shared, parse_settings, with
 from kernelgraph.cli.supervise import supervise
 from kernelgraph.formats import arrays
 from kernelgraph.formats.files import make_folder
-from kernelgraph.model.errors import InputError
+from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.graph import load
+from kernelgraph.model.storage import checkpoint_file
 from kernelgraph.model.storage.disk import replacing
-from kernelgraph.model.storage.file_kinds import REPORT
+from kernelgraph.model.storage.file_kinds import CHECKPOINT, REPORT
 from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.storage.package_file import PackageFile, is_package
 from kernelgraph.model.values import summarise
@@ -34,6 +36,12 @@ def run(
     ] = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Write times and counts here.")] = None,
     function: Annotated[str | None, typer.Option(metavar="NAME", help="Which of a package's functions to run.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the state here, and go on from it if it is there.")
+    ] = None,
+    checkpoint_every: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0, help="Time between saves. Default: up to a minute.")
+    ] = None,
 ) -> None:
     """Run a graph or a package without the editor, and write or summarise its outputs."""
     request: messages.Run | RunPackage
@@ -42,6 +50,8 @@ def run(
             built = package.function(function)
             if shared.device not in (None, "auto", "cpu"):
                 raise InputError(f"the package was built for the CPU, and cannot run on '{shared.device}'")
+            if checkpoint:
+                raise InputError("a package cannot save its state; run its graph with --checkpoint")
             if no_optimize or (shared.unchecked and built["checked"]):
                 flag = "--no-optimize" if no_optimize else "--unchecked"
                 advice = "run the graph" if no_optimize else "give it to kernelgraph build"
@@ -53,22 +63,43 @@ def run(
         if function:
             raise InputError("--function is for a package, and this is a graph", file=graph.label)
         job = replace(shared.job(graph), optimize=not no_optimize)
-        request = messages.Run(job, shared.frames_of(graph), every)
+        saving = messages.Checkpointing(checkpoint, checkpoint_every) if checkpoint else None
+        request = messages.Run(job, shared.frames_of(graph), every, saving)
     if every and not out:
         raise InputError("--every writes files, so it needs --out DIR")
+    if checkpoint_every is not None and not checkpoint:
+        raise InputError("--checkpoint-every needs --checkpoint FILE")
     use = FileUse()
     use.read([file], "this run")
     if report:
         use.write(report, "--report", REPORT)
-    for folder in filter(None, [out, report and report.parent]):
+    if checkpoint:
+        use.write(checkpoint, "--checkpoint", CHECKPOINT)
+    for folder in filter(None, [out, report and report.parent, checkpoint and checkpoint.parent]):
         make_folder(folder)
 
     def write_frame(notice: messages.Progress) -> None:
         if out and notice.outputs:
             arrays.write_all(out, notice.outputs, notice.frame)
 
-    to = Destinations(use, request.frames, out) if out or report else None
-    finished: messages.Finished = supervise(request, shared.timeout, write_frame, to=to)
+    saved = 0  # frames
+
+    def write_state(notice: messages.State) -> None:
+        nonlocal saved
+        assert checkpoint
+        checkpoint_file.write(checkpoint, notice.contents)
+        saved = notice.contents.manifest["frame"]
+
+    to = Destinations(use, request.frames, out) if out or report or checkpoint else None
+    try:
+        finished: messages.Finished = supervise(
+            request, shared.timeout, write_frame, to=to, on_state=write_state if checkpoint else None
+        )
+    except Error:
+        if saved:
+            frames_done = f"{saved} frame{'s' * (saved > 1)}"
+            print(f"{checkpoint}: saved after {frames_done}; the same command goes on from there", file=sys.stderr)
+        raise
     if report:
         with replacing(report) as stream:
             stream.write(json.dumps(finished.report, indent=2).encode() + b"\n")

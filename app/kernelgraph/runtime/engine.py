@@ -16,6 +16,7 @@ from kernelgraph.runtime.failures import FOREIGN, explained
 from kernelgraph.runtime.inputs import Inputs
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.options import Options, Stats
+from kernelgraph.runtime.script_results import ScriptResults
 from kernelgraph.runtime.value import Value
 
 
@@ -27,6 +28,7 @@ class Engine:
         self.kernels = Kernels(options, self.stats)
         self.cache = Cache(budget)
         self.inputs = Inputs()
+        self.scripts = ScriptResults()
         self.announce: Callable[[str | None], None] = lambda node: None  # told of each node before it runs, and after
         self.frame = 0
         self.pointer: Mapping[str, PointerRecording] = {}  # the editor's, in place of the graph's, by identity
@@ -59,7 +61,7 @@ class Engine:
             else:
                 if self.command_files and not step.spec.writes:
                     self.command_files.read(host.files(inputs), f"node '{step.node}'")
-                result = host.call(step, inputs, key)
+                result = (self.scripts.call if step.script and not step.varies else host.call)(step, inputs, key)
         except (Error, *FOREIGN) as error:  # a copy has no traceback, which would keep the arrays alive
             result = Result(error=explained(error, device).at())
         self.announce(None)

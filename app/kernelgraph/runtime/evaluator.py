@@ -44,6 +44,7 @@ class Evaluator(Engine):
             self.inputs.keep_constants({step.identity for step in self.plan.unchanged.values()})
             identities = {step.identity for step in self.plan.steps.values()}
             self.kernels.structures.keep_only(identities)
+            self.scripts.keep_only(identities)
             self.state = {identity: value for identity, value in self.state.items() if identity in identities}
 
     def port(self, name: str) -> PortSpec:
@@ -105,6 +106,7 @@ class Evaluator(Engine):
         for region in (region for frames in self._frames for region in frames.regions()):
             region.forget()
         self.kernels.structures.keep_only(())
+        self.scripts.keep_only(())
 
     def release(self) -> None:
         """Also give back the memory that the next run would have used again."""
@@ -141,6 +143,10 @@ class Evaluator(Engine):
     def outputs(self) -> dict[str, Array | Bundle]:
         """The graph's results on this frame, read-only. Evaluates only what they need, and raises any failure."""
         self.evaluate(self.plan.needed, strict=True, keep=[node for node, _ in self.plan.wiring.results.values()])
+        return self.last_outputs()
+
+    def last_outputs(self) -> dict[str, Array | Bundle]:
+        """Those of the last evaluation."""
         values = {name: self.results[node].values.get(port) for name, (node, port) in self.plan.wiring.results.items()}
         data = {name: value.read_only() for name, value in values.items() if value}
         return {name: np.asarray(item) if isinstance(item, str) else item for name, item in data.items()}

@@ -1,13 +1,17 @@
 """Running a graph from Python."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.values import Array, Bundle
+from kernelgraph.runtime import provenance
+from kernelgraph.runtime.checkpoint import Checkpointer
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.failures import memory_errors_explained
 from kernelgraph.runtime.gradients.objective import Gradients, Objective
@@ -33,6 +37,7 @@ class Runner:
             raise InputError(f"Runner takes a graph, not {type(graph).__name__}; use Runner(kg.load(path))")
         self._evaluator = Evaluator(graph, Options(device, checked, optimize, threads))
         self._evaluator.plan.wiring.check_keys()
+        self._checkpointer = Checkpointer(self._evaluator)
         self._frame_is_done = False
 
     @property
@@ -57,6 +62,7 @@ class Runner:
         frames = self._evaluator.plan.graph.setting("frames") if frames is None else frames
         check_count("frames", frames, LARGEST)
         self._evaluator.reset()
+        self._checkpointer.files.clear()
         self._evaluator.update(self._evaluator.plan.graph)
         self._evaluator.writers.begin(self._evaluator, frames)
         self._frame_is_done = False
@@ -69,6 +75,21 @@ class Runner:
         """Evaluate one more frame. After a failure, that is the same frame again."""
         outputs = self._next_frame(is_last=True)
         return self._copied(outputs) if copy else outputs
+
+    @memory_errors_explained()
+    def save_state(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint of the simulation after its last whole frame, atomically."""
+        with self._evaluator.excursion():
+            if self._frame_is_done:
+                self._evaluator.advance()
+            self._checkpointer.save(_as_path(path), self._checkpointer.snapshot(self._frame_is_done))
+
+    @memory_errors_explained()
+    def load_state(self, path: str | os.PathLike[str]) -> None:
+        """Take up a checkpoint, so that `step` gives its next frame. Set the values that it was saved with first."""
+        self._evaluator.update(self._evaluator.plan.graph)
+        self._checkpointer.load(_as_path(path), provenance.of_graph(self._evaluator))
+        self._frame_is_done = False
 
     def gradients(self, loss: str, wrt: Iterable[str], frames: int | None = None) -> dict[str, Any]:
         """The gradient of an output that holds one number, on the last frame, with respect to each name in `wrt`.
@@ -141,5 +162,12 @@ class Runner:
         evaluator.update(evaluator.plan.graph)
         outputs = evaluator.outputs()
         evaluator.write(only_sequences=not is_last)
+        self._checkpointer.note_files()
         self._frame_is_done = True
         return outputs
+
+
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"give the path of a checkpoint file, not {type(path).__name__}")
+    return Path(path)

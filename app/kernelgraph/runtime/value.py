@@ -1,6 +1,7 @@
 """What flows along a link."""
 
 import copy
+import hashlib
 import itertools
 import math
 import uuid
@@ -61,6 +62,10 @@ class Value:
 
     def __int__(self) -> int:
         return int(self.array)
+
+    @property
+    def is_written(self) -> bool:
+        return self._is_written
 
     @property
     def host(self) -> Data:
@@ -205,6 +210,17 @@ def _attribute(name: str, item: Value | Array, key: str | None, written: Any) ->
     usual = GEOMETRY.get(name)
     fits = usual and item.ndim and (item.dtype, item.shape[1:]) == (usual.element.dtype, usual.element.shape)
     return Value(usual, np.ascontiguousarray(item), key) if usual and fits else Value(ANY, item, key, written)
+
+
+def content_hash(value: Value) -> str:
+    """Unlike a key, it is the same in every process."""
+    if value.type.is_bundle:
+        return digest(str(value.type), {name: content_hash(item) for name, item in value.attributes.items()})
+    if isinstance(value.host, str):
+        return digest(str(value.type), value.host)
+    array, is_weak = value.array, value.is_written and value.type.name == "any"
+    numbers = hashlib.sha256(array.ravel().view(np.uint8).data).hexdigest()
+    return digest(str(value.type), array.dtype.name, array.shape, is_weak, numbers)
 
 
 def unique_key() -> str:

@@ -40,13 +40,16 @@ def main() -> None:
     os.dup2(2, 1)
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     sending = threading.Lock()
+    server = None
 
     def listen() -> None:
         """Runs beside the kernels, so that the parent never waits to be heard, and an endless one ends with it."""
         try:
             with contextlib.suppress(EOFError, pickle.UnpicklingError):
-                while True:
-                    requests.put(pickle.load(incoming))
+                while request := pickle.load(incoming):
+                    requests.put(request)
+                if server and server.saver:  # it has been asked to stop
+                    server.saver.save()
         finally:
             if not _IS_GUARDED:
                 scratch.remove()

@@ -59,10 +59,11 @@ class Worker:
 
     def send(self, request: object) -> None:
         """It is pickled twice. Unpickling imports modules, which the worker's listening thread must leave alone."""
-        if self._is_open and (requests := self._process.stdin):
-            with contextlib.suppress(OSError):  # a worker that has died says so through `deliver`
-                pickle.dump(pickle.dumps(request, pickle.HIGHEST_PROTOCOL), requests, pickle.HIGHEST_PROTOCOL)
-                requests.flush()
+        self._write(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
+
+    def stop(self) -> None:
+        """Have it send a run's state, if it has any to save, and then end. It does so even during a kernel."""
+        self._write(b"")
 
     def close(self) -> None:
         """End the worker at once, with any process that user code started, and remove its files."""
@@ -82,6 +83,12 @@ class Worker:
         for thread in self._threads:
             thread.join(timeout=1)
         self._scratch.remove()
+
+    def _write(self, data: bytes) -> None:
+        if self._is_open and (requests := self._process.stdin):
+            with contextlib.suppress(OSError):  # a worker that has died says so through `deliver`
+                pickle.dump(data, requests, pickle.HIGHEST_PROTOCOL)
+                requests.flush()
 
     def _start(self, options: list[str], environment: Mapping[str, str]) -> None:
         self._scratch = Scratch.create()

@@ -19,6 +19,7 @@ from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.gradients import comparison
 from kernelgraph.runtime.options import Options
 from kernelgraph.worker import destinations, packaging, settings
+from kernelgraph.worker.checkpointing import Saver
 from kernelgraph.worker.explaining import explain
 from kernelgraph.worker.fitting import Fitter
 from kernelgraph.worker.playback.live import Live
@@ -51,6 +52,7 @@ class Server:
         self.send, self.scratch = send, scratch
         self.live: Live | None = None  # the editor's
         self.to: Destinations | None = None  # a command's
+        self.saver: Saver | None = None  # of a run with a checkpoint
         self.fitter = Fitter(self.evaluator)
         failures.watchers.append(lambda: os._exit(messages.Died.GPU_CRASHED))
         logging.captureWarnings(True)
@@ -143,23 +145,30 @@ class Server:
         evaluator.writers.begin(evaluator, request.frames, evaluator.command_files)
         nodes: dict[str, dict[str, Any]] = {}
         written = 0
+        self.saver = saver = Saver(evaluator, request.checkpoint, self.send) if request.checkpoint else None
+        done = saver.resume(request.frames) if saver else 0
+        first, last = evaluator.frame, request.frames - 1
         began = reported = time.perf_counter()
-        for frame in range(request.frames):
-            outputs = evaluator.outputs()
-            wanted = request.every and frame % request.every == 0
-            if wanted or frame in (0, request.frames - 1):  # for the outputs whose types were not known
-                now = numbers if frame == 0 else [None, frame] if wanted else [None]
-                destinations.declare_outputs(self.to, destinations.bundles_in(outputs), now)
-            written += len(evaluator.write(only_sequences=frame < request.frames - 1))
-            for name, seconds in evaluator.seconds.items():
-                ran = nodes.setdefault(name, {"seconds": 0.0})
-                ran["seconds"] += seconds
-                ran["ran_on"] = evaluator.results[name].note if name in evaluator.results else ""
-            if wanted or time.perf_counter() > reported + _PROGRESS_SECONDS:
-                self.send(messages.Progress(frame, outputs if wanted else None))
-                reported = time.perf_counter()
-            evaluator.advance()
+        with saver.saving_at_end() if saver else contextlib.nullcontext():
+            for frame in range(first, request.frames):
+                outputs = evaluator.outputs() if frame >= done else evaluator.last_outputs()
+                wanted = request.every and frame % request.every == 0
+                if wanted or frame in (first, last):  # for the outputs whose types were not known
+                    now = [*(numbers if frame == first else [None]), *([frame] if wanted else [])]
+                    destinations.declare_outputs(self.to, destinations.bundles_in(outputs), now)
+                written += len(evaluator.write(only_sequences=frame < last))
+                for name, seconds in evaluator.seconds.items():
+                    ran = nodes.setdefault(name, {"seconds": 0.0})
+                    ran["seconds"] += seconds
+                    ran["ran_on"] = evaluator.results[name].note if name in evaluator.results else ""
+                if wanted or time.perf_counter() > reported + _PROGRESS_SECONDS:
+                    self.send(messages.Progress(frame, outputs if wanted else None))
+                    reported = time.perf_counter()
+                evaluator.advance()
+                if saver and frame >= done:
+                    saver.frame_done()
         report: dict[str, Any] = {"frames": request.frames, "seconds": time.perf_counter() - began}
+        report |= {"resumed_at": done} if saver else {}
         report |= asdict(evaluator.stats) | {"written": written, "nodes": nodes, "outputs": _layout(outputs)}
         evaluator.release()  # before the outputs are copied to the other process
         return messages.Finished(outputs, report)

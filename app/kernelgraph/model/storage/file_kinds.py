@@ -6,9 +6,10 @@ import re
 from pathlib import Path
 
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.storage import checkpoint_file
 from kernelgraph.model.storage.disk import refuse_stream
 
-GRAPH, REPORT = "a graph", "a report"
+GRAPH, REPORT, CHECKPOINT = "a graph", "a report", "a checkpoint"
 _HEAD = 2**16  # bytes
 # How each kind of file begins, and the suffixes that it has.
 _KINDS = {
@@ -20,6 +21,7 @@ _KINDS = {
     "a PDF document": (rb"%PDF-", ".pdf"),
     "a NumPy array": (rb"\x93NUMPY", ".npy"),
     "a package": (rb"PK\x03\x04.{26}manifest\.json", ".kgpack"),
+    CHECKPOINT: (checkpoint_file.SIGNATURE, ".kgstate"),
     "a ZIP archive": (rb"PK\x03\x04", ".npz .usdz .zip"),
     "a USD scene": (rb"#usda|PXR-USDC", ".usd .usda .usdc"),
     "a GLB scene": (rb"glTF", ".glb"),
@@ -53,7 +55,7 @@ def _other_kind(path: Path, head: bytes, kind: str | None) -> str | None:
         # A node pack's writer may use a suffix of its own for one of these kinds.
         is_foreign = not kind and suffix == real_suffix and suffix not in _SUFFIXES
         fits = found == kind if kind else suffix in _KINDS[found][1].split()
-        return None if fits or (is_foreign and found != GRAPH) else found
+        return None if fits or (is_foreign and found not in (GRAPH, CHECKPOINT)) else found
     if kind:  # a graph with a mistake in it is still a graph
         fits = kind == GRAPH and real_suffix == ".kgraph"
     else:  # any text can be called .txt, and a table has only numbers below its first line

@@ -11,8 +11,8 @@ import warp as wp
 from kernelgraph.model.errors import InputError, NodeError, describe
 from kernelgraph.model.ports import parse_port
 from kernelgraph.model.types import BUNDLE, FLOAT, GEOMETRY
-from kernelgraph.model.values import stray_index
-from kernelgraph.runtime.devices import Device
+from kernelgraph.model.values import Bundle, stray_index
+from kernelgraph.runtime.devices import Device, available
 from kernelgraph.runtime.launching.orientation import Shells
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.typed import declared_attributes
@@ -54,6 +54,34 @@ class Structures:
 
     def keep_only(self, nodes: Collection[str]) -> None:
         self._held = {slot: held for slot, held in self._held.items() if slot.node in nodes}
+
+    def histories(self) -> dict[Slot, Bundle]:
+        """For `restore`. Grids and volumes need none, since each depends only on what it is given now."""
+        meshes = ((slot, held) for slot, held in self._held.items() if slot.kind == "mesh")
+        return {slot: held.structure.history for slot, held in meshes if held.parts["triangles"].shape != (0,)}
+
+    def restore(self, slot: Slot, history: Bundle) -> None:
+        """Build a mesh as it was first built, so that its next use is a refit.
+
+        A refit keeps the tree, which decides the order of a query's triangles, and so which of two equally near wins.
+        """
+        if slot.device not in available():
+            return
+        device = wp.get_device(slot.device)
+
+        def parts(stage: str) -> dict[str, Value]:
+            arrays = {"points": history[stage], "triangles": history["triangles"]}
+            arrays |= {"velocities": np.zeros((int(history["velocities"]), 3), np.float32)}
+            return declared_attributes(Value(BUNDLE, arrays), _PORTS["mesh"])
+
+        mesh = self._build("mesh", slot, first := parts("built"), None, device)
+        for stage in (stage for stage in ("welded", "turned") if stage in history):
+            mesh.refit(parts(stage), device)
+            mesh.orient(must_turn=stage == "turned")
+        self._held[slot._replace(signed=False)] = _Held("", mesh, first)
+
+    def take_over(self, other: "Structures") -> None:
+        self._held = other._held
 
     def id(self, slot: Slot, bundle: Value, device: Device) -> int:
         is_file = slot.kind == "volume" and "nanovdb" in bundle.attributes
@@ -110,6 +138,9 @@ class _Mesh:
 
     def __init__(self, parts: dict[str, Value], winding: bool, device: Device) -> None:
         points, triangles, velocities = parts.values()
+        # With the points from which the tree, the shells and the copy were made. It is replaced, and never changed.
+        self.history: Bundle = {"triangles": triangles.array, "velocities": np.asarray(velocities.shape[0])}
+        self.history["built"] = points.array.copy()
         if triangles.shape == (0,):  # Warp's queries crash on a mesh with no triangles
             points = Value(GEOMETRY["points"], np.full((1, 3), _FAR, np.float32))
             triangles = Value(GEOMETRY["triangles"], np.zeros((1, 3), np.int32))
@@ -133,11 +164,12 @@ class _Mesh:
             mesh.refit()
         self.is_oriented = False  # a mirror turns a solid inside out
 
-    def orient(self) -> None:
+    def orient(self, must_turn: bool = False) -> None:
         if self.is_oriented:
             return
         inward = self._shells.inward(self.points.numpy(), allow_holes=self.winding)
-        if not np.array_equal(inward, self.inward):
+        if must_turn or not np.array_equal(inward, self.inward):
+            self.history = self.history | {"turned": self.points.numpy().copy()}
             triangles = self._shells.triangles
             outward = np.where(inward[:, None], triangles[:, [1, 0, 2]], triangles).ravel()
             self.meshes[1:] = [self._build(wp.array(outward, dtype=wp.int32, device=self.points.device))]
@@ -146,6 +178,7 @@ class _Mesh:
 
     @functools.cached_property
     def _shells(self) -> Shells:
+        self.history = self.history | {"welded": self.points.numpy().copy()}
         return Shells(self.points.numpy(), self.indices.numpy().reshape(-1, 3))
 
     def _build(self, indices: Any) -> Any:

@@ -9,6 +9,7 @@ from kernelgraph.model.graph import Graph
 from kernelgraph.model.pointer import PointerRecording, Pointing
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import NodeSpec
+from kernelgraph.model.storage.checkpoint_file import Contents
 from kernelgraph.model.storage.disk import Stamp
 from kernelgraph.model.values import Array, Bundle
 from kernelgraph.worker.protocol.views import Preview, Thumbnail, View
@@ -31,12 +32,19 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Checkpointing:
+    path: Path  # to go on from, if it is there
+    seconds: float | None = None  # between saves
+
+
+@dataclass(frozen=True)
 class Run:
     """Answered by `Finished`, after `Progress` notices."""
 
     job: Job
     frames: int
     every: int | None = None  # send the outputs of each such frame
+    checkpoint: Checkpointing | None = None  # send `State` notices too
 
 
 @dataclass(frozen=True)
@@ -108,6 +116,18 @@ class Warned:
 class Progress(Notice):
     frame: int  # just done
     outputs: dict[str, Array | Bundle] | None = None
+
+
+@dataclass(frozen=True)
+class Resumed(Notice):
+    frames: int  # that the checkpoint has done
+
+
+@dataclass(frozen=True)
+class State(Notice):
+    """To be written as the checkpoint. It comes after the outputs of every frame that it has done."""
+
+    contents: Contents
 
 
 @dataclass(frozen=True)
