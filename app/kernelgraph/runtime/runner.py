@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.sizes import LARGEST
+from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.values import Array, Bundle
 from kernelgraph.runtime import provenance
 from kernelgraph.runtime.checkpoint import Checkpointer
@@ -17,6 +18,7 @@ from kernelgraph.runtime.failures import memory_errors_explained
 from kernelgraph.runtime.gradients.objective import Gradients, Objective
 from kernelgraph.runtime.gradients.seeds import Loss, Seeds
 from kernelgraph.runtime.options import Options, Stats, check_count
+from kernelgraph.runtime.read_ahead import declare_computed_reads
 
 if TYPE_CHECKING:
     from kernelgraph.runtime.gradients.fitting import Fit
@@ -64,7 +66,8 @@ class Runner:
         self._evaluator.reset()
         self._checkpointer.files.clear()
         self._evaluator.update(self._evaluator.plan.graph)
-        self._evaluator.writers.begin(self._evaluator, frames)
+        self._evaluator.writers.begin(self._evaluator, frames, use := FileUse())
+        declare_computed_reads(self._evaluator, use, frames)
         self._frame_is_done = False
         for _ in range(frames - 1):
             self._next_frame(is_last=False)

@@ -14,7 +14,7 @@ from kernelgraph.model.digests import digest, fingerprint
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Form, Loose, own_type
 from kernelgraph.model.ports import PortSpec
-from kernelgraph.model.types import ANY, GEOMETRY, Type, can_link
+from kernelgraph.model.types import ANY, GEOMETRY, Type, can_link, rounds_to
 from kernelgraph.model.values import Array, Data, coerce
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import FOREIGN, explained
@@ -155,7 +155,7 @@ class Value:
         """As an input of type `target` takes it."""
         if self.type.stored_like(target) or target == ANY:
             return self
-        if not can_link(self.type, target):
+        if not (can_link(self.type, target) or rounds_to(self.type, target)):
             raise InputError(f"expected {target}, got {self.type}")
         if self.type.is_bundle or (self.type.rank and target.name == "any"):
             return self

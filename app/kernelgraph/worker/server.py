@@ -18,6 +18,7 @@ from kernelgraph.runtime.compiling import modules
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.gradients import comparison
 from kernelgraph.runtime.options import Options
+from kernelgraph.runtime.read_ahead import declare_computed_reads
 from kernelgraph.worker import destinations, packaging, settings
 from kernelgraph.worker.checkpointing import Saver
 from kernelgraph.worker.explaining import explain
@@ -143,6 +144,7 @@ class Server:
         destinations.declare_outputs(self.to, destinations.known_bundles(evaluator.plan.wiring), numbers)
         evaluator.command_files = evaluator.command_files or FileUse()
         evaluator.writers.begin(evaluator, request.frames, evaluator.command_files)
+        declare_computed_reads(evaluator, evaluator.command_files, request.frames)
         nodes: dict[str, dict[str, Any]] = {}
         written = 0
         self.saver = saver = Saver(evaluator, request.checkpoint, self.send) if request.checkpoint else None

@@ -29,8 +29,18 @@ _KINDS = {
     GRAPH: (rb"(?:\xef\xbb\xbf)?(?>[ \t]*#[^\n]*\n|[^\n\[]*\n)*?[ \t]*format *= *\d", ".kgraph"),
     REPORT: (rb'\{\s*"frames": \d+,\s*"seconds"', ".json"),
 }
-_SUFFIXES = {".csv", ".tsv", ".txt", ".obj", ".stl", ".gltf", ".onnx"}.union(*(s.split() for _, s in _KINDS.values()))
-_NUMBERS = re.compile(rb"(?:[-+.,;\deE\s]|nan|inf)*+(?:na?|in?)?")  # the last may be cut short
+# These are too loose to name a file's kind, but a file with the suffix must fit them.
+_FORMS = {
+    ".csv": rb"[^\n ]*\s*\Z|[^\0]*?(?<![^,;|\s\"])(?:[-+]?\.?\d|nan\b|-?inf\b)",  # only headings, or some number
+    ".obj": rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*)*+(?:(?:v[ntp]?|[fglos]|mtllib|usemtl)\s|\Z)",
+    ".stl": rb"(?i:\s*solid)|.{83}\0",  # the last byte of the number of facets
+    ".gltf": rb'[^\0]*?"(?:asset|accessors|buffers|scenes)"\s*:',
+    ".onnx": rb"\x08",  # the tag of the model's first field
+    ".npz": rb"PK\x05\x06",  # with no arrays
+    ".txt": rb"(?:\s*[^\n]+\n(?=\s*\S))?(?:[-+.,;\deE\s]|nan|inf)*+(?:na?|in?)?\Z",  # any text can have this name
+}
+_FORMS[".tsv"] = _FORMS[".csv"]
+_SUFFIXES = {*_FORMS}.union(*(suffixes.split() for _, suffixes in _KINDS.values()))
 
 
 def check_kind(path: Path, kind: str | None = None) -> None:
@@ -58,8 +68,8 @@ def _other_kind(path: Path, head: bytes, kind: str | None) -> str | None:
         return None if fits or (is_foreign and found not in (GRAPH, CHECKPOINT)) else found
     if kind:  # a graph with a mistake in it is still a graph
         fits = kind == GRAPH and real_suffix == ".kgraph"
-    else:  # any text can be called .txt, and a table has only numbers below its first line
-        first, _, rest = head.strip().partition(b"\n")
-        is_prose = suffix == ".txt" and not _NUMBERS.fullmatch(rest or first)
-        fits = real_suffix in (suffix, "") and not is_prose
+    elif suffix in _SUFFIXES:
+        fits = real_suffix in (suffix, "") and suffix in _FORMS and bool(re.match(_FORMS[suffix], head, re.DOTALL))
+    else:
+        fits = real_suffix in (suffix, "")
     return None if fits else "another kind of data"
