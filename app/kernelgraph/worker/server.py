@@ -32,7 +32,7 @@ from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
 from kernelgraph.worker.protocol.renders import Render
 from kernelgraph.worker.render import Renderer
 from kernelgraph.worker.scratch import Scratch
-from kernelgraph.worker.sweep.cases import Cases
+from kernelgraph.worker.sweep.cases import CaseEvaluator
 from kernelgraph.worker.sweep.coordinator import coordinate
 
 _EDITOR_CACHE_BYTES = 2**30
@@ -119,7 +119,7 @@ class Server:
             case sweeps.Sweep():
                 return coordinate(request, self.send, self.to)
             case sweeps.Prepare():
-                self.cases = Cases(request, self)
+                self.cases = CaseEvaluator(request, self.scratch.folder, self.evaluator, self.send)
                 return True
             case sweeps.Case():
                 return self.cases.run(request)
