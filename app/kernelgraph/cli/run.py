@@ -14,7 +14,7 @@ from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.graph import load
 from kernelgraph.model.storage import checkpoint_file
 from kernelgraph.model.storage.disk import replacing
-from kernelgraph.model.storage.file_kinds import CHECKPOINT, REPORT
+from kernelgraph.model.storage.file_kinds import CHECKPOINT, REPORT, check_kind
 from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.storage.package_file import PackageFile, is_package
 from kernelgraph.model.values import summarise
@@ -74,7 +74,8 @@ def run(
     if report:
         use.write(report, "--report", REPORT)
     if checkpoint:
-        use.write(checkpoint, "--checkpoint", CHECKPOINT)
+        use.reserve(checkpoint, "--checkpoint")  # even as a new file, it would change a folder that is read
+        check_kind(checkpoint, CHECKPOINT)
     for folder in filter(None, [out, report and report.parent, checkpoint and checkpoint.parent]):
         make_folder(folder)
 

@@ -10,7 +10,7 @@ from kernelgraph.model.ports import Table
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.storage import checkpoint_file
 from kernelgraph.model.storage.checkpoint_file import Contents
-from kernelgraph.model.storage.file_kinds import CHECKPOINT
+from kernelgraph.model.storage.file_kinds import CHECKPOINT, check_kind
 from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.types import parse_type
 from kernelgraph.model.values import Array, Bundle
@@ -87,7 +87,8 @@ class Checkpointer:
         file_checks.declare_reads(evaluator, use, evaluator.plan.needed, range(frames))
         use.read(self.files, "this run")
         file_checks.Writers().begin(evaluator, frames, use)
-        use.write(path, "save_state", CHECKPOINT)
+        use.reserve(path, "save_state")  # even as a new file, it would change a folder that is read
+        check_kind(path, CHECKPOINT)
         checkpoint_file.write(path, self.contents(snapshot, provenance.of_graph(evaluator)))
 
     def load(self, path: Path, graph: Table) -> dict[str, Result]:

@@ -20,6 +20,7 @@ from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.evaluation import Evaluation, saved_recording
 from kernelgraph.runtime.file_checks import Writers
+from kernelgraph.runtime.launching.structures import Structures
 from kernelgraph.runtime.options import Options
 from kernelgraph.runtime.replay.frames import FrameEvaluation, FramePlan
 
@@ -79,6 +80,17 @@ class Evaluator(Engine):
             yield
         finally:
             self.frame, self.state, self.results = before
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """For playing ahead of a run, whose meshes must still be built on the frames that they otherwise would."""
+        before = self.kernels.structures, self.scripts.latest
+        self.kernels.structures, self.scripts.latest = Structures(self.stats), dict(self.scripts.latest)
+        try:
+            yield
+        finally:
+            self.kernels.structures, self.scripts.latest = before
+            self.cache.clear()
 
     def advance(self) -> bool:
         """Go on to the next frame, unless a feedback's `next` failed: a simulation waits rather than skips."""

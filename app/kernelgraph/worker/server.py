@@ -144,11 +144,12 @@ class Server:
         destinations.declare_outputs(self.to, destinations.known_bundles(evaluator.plan.wiring), numbers)
         evaluator.command_files = evaluator.command_files or FileUse()
         evaluator.writers.begin(evaluator, request.frames, evaluator.command_files)
-        declare_computed_reads(evaluator, evaluator.command_files, request.frames)
         nodes: dict[str, dict[str, Any]] = {}
         written = 0
         self.saver = saver = Saver(evaluator, request.checkpoint, self.send) if request.checkpoint else None
         done = saver.resume(request.frames) if saver else 0
+        with evaluator.rehearsal():
+            declare_computed_reads(evaluator, evaluator.command_files, request.frames)
         first, last = evaluator.frame, request.frames - 1
         began = reported = time.perf_counter()
         with saver.saving_at_end() if saver else contextlib.nullcontext():
