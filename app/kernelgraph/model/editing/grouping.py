@@ -80,7 +80,7 @@ def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
 
 
 def ungroup(wiring: Wiring, group: str) -> Graph:
-    """Put a group's nodes in its place, after all the others. An input that has a value becomes an Input node."""
+    """Put a group's nodes in its place, after all the others. An input with a value or a `shape` stays a node."""
     node = wiring.graph.nodes[group]
     if group not in wiring.inner:
         raise InputError(f"'{group}' cannot be ungrouped: {wiring.problems.get(group, 'it is not a group')}")
@@ -114,7 +114,7 @@ def ungroup(wiring: Wiring, group: str) -> Graph:
                 continue
             table = edits.merged(table, {"type": "input", "name": None})  # it gives a constant
         elif table["type"] == "input" and "value" not in table.get("links", {}):
-            if (link := node.get("links", {}).get(name)) and name not in converting:
+            if (link := node.get("links", {}).get(name)) and name not in converting and "shape" not in table:
                 shortcuts[f"{names[name]}.value"] = link
                 continue
             given = {key: {"value": node[key][name]} for key in ("links", "values") if name in node.get(key, {})}
