@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import math
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from kernelgraph.model.digests import digest, fingerprint
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Form, Loose, own_type
 from kernelgraph.model.ports import PortSpec
-from kernelgraph.model.types import ANY, GEOMETRY, Type, can_link, rounds_to
+from kernelgraph.model.types import ANY, GEOMETRY, Type, can_link, element_named, rounds_to
 from kernelgraph.model.values import Array, Data, coerce
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import FOREIGN, explained
@@ -168,8 +169,30 @@ class Value:
         if self.type.stored_like(target):
             return self
         if target not in self._conversions:
-            self._conversions[target] = Value(target, coerce(self.host, target), digest(self.key, target))
+            self._conversions[target] = (
+                self.viewed(target, self.layout)
+                if self._host is None and self._arrays and _is_layout_of(target, self.dtype, self.layout)
+                else Value(target, coerce(self.host, target), digest(self.key, target))
+            )
         return self._conversions[target]
+
+    def viewed(self, type: Type, layout: tuple[int, ...]) -> "Value":
+        """The same numbers, in the same order and memory, with another type or another shape in NumPy."""
+        if (type, layout) == (self.type, self.layout):
+            return self
+        key, held = digest(self.key, type, layout), [array for array in self._arrays.values() if array.device.is_cuda]
+        kind = Type(str(element_named(self.dtype)), len(layout)) if type == ANY else type
+        if not (held and _is_layout_of(kind, self.dtype, layout)):
+            return Value(type, np.ascontiguousarray(self.array).reshape(layout), key)
+        dtype = getattr(wp, kind.element.warp)
+        array = wp.array(ptr=held[0].ptr, dtype=dtype, shape=layout[: kind.rank], device=held[0].device)
+        array.owner = held[0]  # keeps the memory alive
+        view = Value(kind, array, key)
+        return view.loosened() if type == ANY else view
+
+    def is_known_to_pass(self, test: Callable[[Array], object]) -> bool:
+        """For a short cut. It is false, and asks for no data, where a trace does not have the numbers."""
+        return bool(test(self.array))
 
     def check(self, port: PortSpec) -> None:
         port.check(self.host)
@@ -200,6 +223,12 @@ class Value:
         loose.type, loose.shape = ANY, self.layout
         loose._conversions = {self.type: self} if self.type.is_numeric else {}
         return loose
+
+
+def _is_layout_of(array: Type, dtype: np.dtype[Any], layout: tuple[int, ...]) -> bool:
+    if not (array.is_numeric and 0 < array.rank <= min(len(layout), 4)):
+        return False
+    return (dtype, layout[array.rank :]) == (array.element.dtype, array.element.shape)
 
 
 def _attribute(name: str, item: Value | Array, key: str | None, written: Any) -> Value:
