@@ -25,10 +25,6 @@ from kernelgraph.worker.protocol.sweeps import LEVELS, PICTURE_SIZE, Case, Compi
 from kernelgraph.worker.protocol.views import View
 
 
-def Cases(prepare: Prepare, server: Any) -> "CaseEvaluator":
-    return CaseEvaluator(prepare, server.scratch.folder, server.evaluator, server.send)
-
-
 class CaseEvaluator:
     def __init__(
         self,
