@@ -17,6 +17,7 @@ from kernelgraph.worker.sweep.assets import Assets
 from support import graph_of, output, typed
 
 CLOCK = {"type": "time"}
+WRITTEN = ".npy .npz .csv .tsv .png .gif .mp4 .obj .ply .stl .gltf .glb .usda .onnx .kgpack"
 
 
 @pytest.fixture(autouse=True)
@@ -79,6 +80,7 @@ def contents():
 
 
 INSIDE = group({"p": typed("path"), "r": reader("p.value"), "array": output("r.array")}, links={"p": "t.value"})
+BACKWARDS = computed("{'f0' if inputs.n == 2 else 'x'}.npy", "clock.frame")
 CONFLICTS = {
     "same name": ("x.npy, which node 'r' reads", {"r": reader("x.npy"), "w": writer("data/../x.npy")}),
     "symbolic link": ("soft.npy and so", {"r": reader("x.npy"), "w": writer("soft.npy")}),
@@ -92,6 +94,15 @@ CONFLICTS = {
     "read earlier": (
         "f0.npy",
         {"p": computed("f{inputs.n}.npy", "clock.frame"), "r": reader("p.path"), "w": writer("f0.npy")},
+    ),
+    "read later": ("f0.npy", {"p": BACKWARDS, "r": reader("p.path"), "w": writer("f{frame}.npy")}),
+    "read later, in a group": (
+        "f0.npy",
+        {"p": BACKWARDS, "r": INSIDE | {"links": {"p": "p.path"}}, "w": writer("f{frame}.npy")},
+    ),
+    "both computed": (
+        "f0.npy",
+        {"p": BACKWARDS, "q": computed("f{{frame}}.npy"), "r": reader("p.path"), "w": writer("q.path")},
     ),
     "folder": ("a.npy, which node 'r' reads", {"r": total("shortcut"), "w": writer("data/a.npy")}),
     "buffer": (
@@ -133,6 +144,16 @@ def test_a_new_file_may_go_into_a_folder_that_is_read(path):
     assert np.load(path.format(frame=2)) == np.float32(2 / 60)
     with pytest.raises(kg.Error, match="which node 'r' reads"):
         runner.run()
+
+
+def test_a_sequence_is_written_again_beside_computed_reads():
+    state = {"type": "feedback", "values": {"initial": 0}, "links": {"next": "add.result"}}
+    add = {"type": "math.add", "links": {"a": "state.value"}, "values": {"b": 1}}
+    nodes = {"p": computed("f{inputs.n}.npy", "state.value"), "r": reader("p.path"), "w": writer("new{frame}.npy")}
+    runner = kg.Runner(
+        graph_of({"frames": 3}, clock=CLOCK, state=state, add=add, n=output("add.result"), **nodes, y=output("r.array"))
+    )
+    assert [runner.run()["n"], runner.run()["n"]] == [3, 3]
 
 
 def test_a_named_conflict_is_refused_before_any_work():
@@ -182,7 +203,16 @@ def test_a_graph_is_not_saved_over_its_groups_or_its_data():
         ("t.csv", b"PK\x03\x04", None, False),
         ("t.mine", b"PK\x03\x04", None, True),
         ("t.obj", b"# a long header\n" * 1000, None, True),
-        ("t.npy", b"cut short", None, True),
+        ("t.obj", b"d\x86\3\0 a compiler's", None, False),
+        ("t.obj", b"mtllib a.mtl\nv 0 0 0\n", None, True),
+        *((f"t{suffix}", b"Buy milk\nCall home\n", None, False) for suffix in WRITTEN.split()),
+        ("t.json", b'{"frames": "of my own"}', REPORT, False),
+        ("t.csv", b"name;depth\nA;1,5\n", None, True),
+        ("t.csv", b"x,y\n", None, True),
+        ("t.txt", b"nan\n", None, True),
+        ("t.stl", bytes(84), None, True),
+        ("t.gltf", b'{"asset": {}}', None, True),
+        ("t.npz", b"PK\5\6" + bytes(18), None, True),
         ("t", b"", REPORT, True),
         ("t.toml", "# [mine]\nformat = 1".encode("utf-16"), GRAPH, True),
         ("t.toml", b"[tool]\nformat = 1", GRAPH, False),

@@ -7,9 +7,12 @@ from kernelgraph.runtime import file_checks
 from kernelgraph.runtime.evaluator import Evaluator
 
 
-def declare_computed_reads(evaluator: Evaluator, use: FileUse, frames: int) -> None:
-    """Plays the nodes that those paths come from, if the run could replace a file before its last frame."""
-    plan, is_at_risk = evaluator.plan, use.replaces_a_sequence()
+def declare_computed_reads(evaluator: Evaluator, use: FileUse, frames: int, writes_more: bool = False) -> None:
+    """Plays the nodes that those paths come from, if the run could replace a file before its last frame.
+
+    `writes_more` says that early frames write files whose names `use` may not have yet.
+    """
+    plan, is_at_risk = evaluator.plan, writes_more or use.replaces_a_sequence()
     if frames < 2 or not (is_at_risk or plan.wiring.writers):
         return
     computed = [step for step, path in file_checks.named_paths(evaluator, plan.needed) if not path]
@@ -23,7 +26,7 @@ def declare_computed_reads(evaluator: Evaluator, use: FileUse, frames: int) -> N
         (step, link) for step in outermost for port, link in step.links.items() if step.spec.inputs[port].type == PATH
     ]
     nodes = plan.with_insides(plan.wiring.needed({*groups, *(source for _, (source, _) in links)}))
-    with evaluator.excursion():
+    with evaluator.excursion(), evaluator.rehearsal():
         while evaluator.frame < frames:
             evaluator.evaluate(nodes)
             use.read(evaluator.files, "this run")
