@@ -119,7 +119,7 @@ def rounds_to(source: Type, target: Type) -> bool:
     if not (source.is_numeric and target.is_numeric and source.rank == target.rank):
         return False
     have, want = source.element, target.element
-    return (have.dtype, want.dtype, have.shape) == (np.float64, np.float32, want.shape)
+    return (have.dtype.name, want.dtype.name, have.shape) == ("float64", "float32", want.shape)
 
 
 def can_link(source: Type, target: Type) -> bool:
