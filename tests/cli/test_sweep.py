@@ -109,9 +109,10 @@ def test_every_case_is_recorded_whatever_becomes_of_the_others(shell, tmp_path):
     colors = Counter(map(tuple, np.asarray(Image.open(tmp_path / "o/sheet-picture.png")).reshape(-1, 3).tolist()))
     assert [colors[64, green, 255] for green in (0, 64, 255)] == [2 * 160 * 160] * 3
 
-    # A process loads the kernel once, and runs `risk` only when its own input changes.
+    # A process runs the kernel's module once for its types and once to load it, and runs
+    # `risk` only when its own input changes.
     first = notes(log)[0][0]
-    assert [what for process, what in notes(log) if process == first] == ["0", "1", "0"]
+    assert [what for process, what in notes(log) if process == first] == ["0", "1", "1", "0"]
     assert len({process for process, _ in notes(log)}) == 4
 
     shell(f"{line} --vary mode=hang,fine --timeout 4 --restart", status=1)
