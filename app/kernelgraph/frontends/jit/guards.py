@@ -1,7 +1,9 @@
 """What a function reads besides its arguments' values, so that a trace is not used again once that has changed."""
 
+import argparse
 import array
 import builtins
+import contextvars
 import dis
 import functools
 import inspect
@@ -32,7 +34,10 @@ _UNREPEATABLE_MODULES = (
     "os",
     "pathlib",
 )
-_UNREPEATABLE = (open, input, np.load, np.loadtxt, np.genfromtxt, np.fromfile)
+_UNREPEATABLE = (
+    *(open, input, np.load, np.loadtxt, np.genfromtxt, np.fromfile),
+    *(globals, eval, exec, sys.modules, operator.attrgetter, contextvars.ContextVar),  # which hide what they read
+)
 
 
 class _Reads(NamedTuple):
@@ -152,14 +157,17 @@ class Guards:
 
     def _names_on(self, owner: Any) -> set[str]:
         """Python calls special methods unnamed, and `getattr` may read anything."""
+        reads_any = not self._attributes.isdisjoint(("getattr", "vars", "__dict__"))
         if isinstance(owner, types.ModuleType):
+            if reads_any and self._is_users(owner):
+                return {name for name in vars(owner) if not name.startswith("__")}
             # NumPy imports `random` only when that is first asked for.
             self.is_repeatable &= not (owner is np and "random" in self._attributes)
             return self._attributes & vars(owner).keys()
         classes = [kind for kind in (owner if isinstance(owner, type) else type(owner)).__mro__ if self._is_users(kind)]
         inherited = {name for kind in classes for name in vars(kind)}
         names = inherited.union(getattr(owner, "__dict__", ()))
-        if classes and not self._attributes.isdisjoint(("getattr", "vars", "__dict__")):
+        if reads_any and (classes or isinstance(owner, types.SimpleNamespace | argparse.Namespace)):
             return names
         methods = {name for kind in classes for name, item in vars(kind).items() if inspect.isfunction(item)}
         unused = _DESCRIBING if isinstance(owner, type) else (*_DESCRIBING, "__init__", "__post_init__")
@@ -223,7 +231,7 @@ def _is_same_number(a: Any, b: Any) -> bool:
 def _is_unrepeatable(value: Any) -> bool:
     if isinstance(value, types.ModuleType):
         return False
-    if issubclass(type(value), Iterator) or any(value is other for other in _UNREPEATABLE):
+    if issubclass(type(value), Iterator) or any(value is other or type(value) is other for other in _UNREPEATABLE):
         return True
     if type(value) in (types.MethodType, types.BuiltinMethodType) and _is_unrepeatable(value.__self__):
         return True
