@@ -82,6 +82,17 @@ def test_a_fit_replays_carried_iterations():
     assert fit.values["c"] == pytest.approx(c, rel=1e-5)
 
 
+def test_zero_iterations_pass_on_what_is_carried(tmp_path):
+    ports = {"inputs": {"x": "float[]", "n": "int"}, "outputs": {"y": "float[]"}, "links": {"x": "x.value"}}
+    node = kernel(HALVE, **ports, iterations="n", carry={"x": "y"}, values={"n": 0})
+    graph = graph_of(x=typed("float[]", [6.0]), k=node, y=output("k.y"))
+    runner, package = kg.Runner(graph), kg.load_package(build(tmp_path / "a.kgpack", graph))
+    assert runner.run()["y"] == package.run()["y"] == 6
+    assert runner.gradients("y", ["x"])["x"] == 1
+    runner.set("k.n", 1)
+    assert runner.run()["y"] == 4
+
+
 def test_one_output_feeds_two_inputs():
     body = "i = wp.tid()\noutputs.x[i] = inputs.x[i] * inputs.w[i]"
     ports = {"inputs": {"x": "float[]", "w": "float[]"}, "outputs": {"x": "float[]"}}

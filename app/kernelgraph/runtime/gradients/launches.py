@@ -15,7 +15,7 @@ from kernelgraph.runtime.gradients.noting import NotingLauncher
 from kernelgraph.runtime.gradients.tape import Gradient, Tape, Tracked, is_float, no_gradient
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.launching.buffers import size_of
-from kernelgraph.runtime.launching.launcher import Iteration, OutputSpec
+from kernelgraph.runtime.launching.launcher import Iteration, OutputSpec, skipped_to
 from kernelgraph.runtime.launching.launches import Launch
 from kernelgraph.runtime.launching.structures import Slot
 from kernelgraph.runtime.value import Value, unique_key
@@ -163,10 +163,11 @@ class _Run:
         }
         if arrays and self.count and math.prod(iteration.dim):
             self._launch(iteration, iteration.inputs | structures, inputs, arrays)
+        sources = skipped_to(self.kernel, iteration.inputs)
         for name, blank in blanks.items():  # what no thread overwrote is the gradient of what it was copied from
             is_copy = not isinstance(blank, OutputSpec) or (blank.start and blank.start.type.rank)
-            if is_copy and name in inputs and f"outputs.{name}" in arrays:
-                inputs[name].add(arrays[f"outputs.{name}"])
+            if is_copy and (source := sources.get(name, name)) in inputs and f"outputs.{name}" in arrays:
+                inputs[source].add(arrays[f"outputs.{name}"])
 
     def _launch(
         self, iteration: Iteration, given: dict[str, Value], inputs: dict[str, Gradient], arrays: dict[str, Any]

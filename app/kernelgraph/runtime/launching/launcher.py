@@ -191,21 +191,29 @@ def carried(kernel: Kernel, outputs: Mapping[str, Value]) -> dict[str, Value]:
     return {name: outputs[output] for name, output in kernel.carry.items()}
 
 
+def skipped_to(kernel: Kernel, inputs: Mapping[str, Value]) -> dict[str, str]:
+    """With zero iterations, the input that an output passes on: the one of another name that it is carried to."""
+    pairs = {output: name for name, output in kernel.carry.items() if kernel.carry.get(output) != output}
+    return pairs if pairs and not kernel.iterations(inputs) else {}
+
+
 def outputs_of(
     kernel: Kernel, facts: Facts, inputs: Mapping[str, Value], dim: tuple[int, ...] | None
 ) -> dict[str, OutputSpec | Value]:
     """One that the code leaves alone is its input. Without the launch shape, every other gets its start."""
     kernel.check_iterations(facts, inputs)
     outputs: dict[str, OutputSpec | Value] = {}
+    sources = skipped_to(kernel, inputs)
     for name, output in kernel.outputs.items():
         shape, port = tuple(size(inputs) for size in output.shape), f"outputs.{name}"
-        twin = inputs.get(name)
+        twin = inputs.get(sources.get(name, name))
         if output.fill is not None:
             first = Value(Type(output.type.name), output.fill)
         else:
             first = twin if twin and twin.type.stored_like(output.type) and twin.shape == shape else zero(output.type)
         # An input that is carried from elsewhere is copied, so that no output is ever the memory of another port.
-        if first.type == output.type and port not in facts.written and kernel.carry.get(name, name) == name:
+        is_own = kernel.carry.get(name, name) == name and name not in sources
+        if first.type == output.type and port not in facts.written and is_own:
             outputs[name] = first
         else:
             is_overwritten = port in facts.overwritten and shape == dim and not kernel.block_dim
