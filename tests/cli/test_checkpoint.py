@@ -1,6 +1,7 @@
 """Runs that are stopped, and go on from a checkpoint."""
 
 import json
+import shutil
 import signal
 
 import numpy as np
@@ -67,11 +68,16 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_files(tmp_path)
     expected = [contents(tmp_path / "unbroken" / name) for name in ("out", "w")]
     assert [contents(tmp_path / name) for name in ("out", "w")] == expected
 
-    # As if it had been killed after its last save.
-    for name in ("out/total.npy", "out/text.npy", "out/path.npz", "w/last.npy"):
-        (tmp_path / name).unlink()
-    shell(f"{line} {FRAMES} --report report.json")
-    assert [contents(tmp_path / name) for name in ("out", "w")] == expected
+    # As if it had been killed after its last save, and then copied to another folder.
+    shell.folder = copy = tmp_path / "copy"
+    for name in ("out", "w", "saves"):
+        shutil.copytree(
+            tmp_path / name, copy / name, ignore=shutil.ignore_patterns("total.npy", "path.npz", "last.npy")
+        )
+    shutil.copy(tmp_path / "g.kgraph", copy)
+    shell(f"{line} {FRAMES} --report ../report.json")
+    assert [contents(copy / name) for name in ("out", "w")] == expected
+    shell.folder = tmp_path
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["resumed_at"], report["launches"]) == (FRAMES, 0)
 

@@ -12,6 +12,7 @@ import kernelgraph as kg
 from kernelgraph.model.editing import edits
 from kernelgraph.model.storage import checkpoint_file
 from kernelgraph.runtime.launching.structures import Structures
+from shell import posix_only
 from support import ROOT, graph_of, kernel, per_frame, typed
 
 GRAPH, STATE = ROOT / "tests/fixtures/format1_state.kgraph", ROOT / "tests/fixtures/format1.kgstate"
@@ -45,6 +46,13 @@ def test_a_new_runner_on_every_frame_gives_the_same_bits(tmp_path):
     runner.load_state(path)
     assert steps(runner, 2) == steps(resumed(graph, path), 2)
     assert [file.name for file in tmp_path.iterdir()] == ["state"]
+
+
+def test_state_on_a_device(tmp_path, device):
+    (runner := kg.Runner(kg.load(GRAPH), device=device)).run(2)
+    runner.save_state(tmp_path / "state")
+    (other := kg.Runner(kg.load(GRAPH), device=device)).load_state(tmp_path / "state")
+    assert steps(other, 2) == steps(runner, 2)
 
 
 def test_format_1_still_loads():
@@ -212,6 +220,18 @@ def test_state_from_anything_else_is_refused_with_the_reason(project):
             opened(folder, **values).load_state(folder / "state")
     with pytest.raises(kg.Error, match="'table' has another value"):
         resumed(kg.load(project / "g.kgraph"), project / "state")
+
+
+@posix_only
+def test_a_link_that_leads_to_other_data_is_a_change(project):
+    (link := project / "in/0.npy").rename(project / "first.npy")
+    link.symlink_to(project / "first.npy")
+    (runner := opened(project)).run(2)
+    runner.save_state(project / "state")
+    link.unlink()
+    link.symlink_to(project / "fixed.npy")
+    with pytest.raises(kg.Error, match=r"in/0\.npy has changed"):
+        opened(project).load_state(project / "state")
 
 
 def test_a_renamed_node_goes_by_its_name(tmp_path):

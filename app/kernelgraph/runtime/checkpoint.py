@@ -5,14 +5,17 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import Table
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.storage import checkpoint_file
 from kernelgraph.model.storage.checkpoint_file import Contents
 from kernelgraph.model.storage.file_kinds import CHECKPOINT, check_kind
 from kernelgraph.model.storage.file_use import FileUse
-from kernelgraph.model.types import parse_type
+from kernelgraph.model.types import PATH, parse_type
 from kernelgraph.model.values import Array, Bundle
 from kernelgraph.runtime import file_checks, provenance
 from kernelgraph.runtime.cache import Result
@@ -58,14 +61,14 @@ class Checkpointer:
 
     def contents(self, snapshot: Snapshot, graph: Table) -> Contents:
         """`graph` is from `provenance.of_graph`. Nodes go by their paths, since identities last only for a session."""
-        plan, packer = self.evaluator.plan, _Packer()
+        plan, packer = self.evaluator.plan, _Packer(self.evaluator.plan.graph, [])
         paths = {step.identity: node for node, step in plan.steps.items() if node in plan.needed}
         manifest = {
             "frame": snapshot.frame,
             "graph": graph,
             "files": self._hashes.of(plan.graph, self.files),
-            "feedback": packer.values({paths[key]: value for key, value in snapshot.state.items() if key in paths}),
-            "results": {node: packer.values(result.values) for node, result in snapshot.results.items()},
+            "feedback": packer.packed({paths[key]: value for key, value in snapshot.state.items() if key in paths}),
+            "results": {node: packer.packed(result.values) for node, result in snapshot.results.items()},
             "meshes": [
                 {"node": paths[slot.node], "port": slot.port, "device": slot.device, "winding": slot.winding}
                 | {"history": {name: packer.array(array) for name, array in history.items()}}
@@ -73,7 +76,7 @@ class Checkpointer:
                 if slot.node in paths
             ],
             "python": {
-                paths[key]: {"inputs": call.inputs_hash, "outputs": packer.values(call.outputs)}
+                paths[key]: {"inputs": call.inputs_hash, "outputs": packer.packed(call.outputs)}
                 for key, call in snapshot.scripts.items()
                 if key in paths
             },
@@ -97,15 +100,16 @@ class Checkpointer:
         for error in evaluator.faults((plan.steps[node] for node in sorted(plan.needed)), unset_inputs=False):
             raise error
         manifest, arrays = checkpoint_file.read(path)
+        unpacked = _Packer(plan.graph, arrays).unpacked
         with checkpoint_file.reading(path):
             changed_files = self._hashes.differences(plan.graph, manifest["files"])
             _refuse(provenance.differences(manifest["graph"], graph), changed_files)
             if not (type(frame := manifest["frame"]) is int and 0 <= frame <= LARGEST):
                 raise ValueError(f"{frame!r:.20} is not a frame")
-            state = {plan.steps[n].identity: v for n, v in _values(manifest["feedback"], arrays).items()}
-            results = {plan.steps[n].node: Result(_values(t, arrays)) for n, t in manifest["results"].items()}
+            state = {plan.steps[n].identity: v for n, v in unpacked(manifest["feedback"]).items()}
+            results = {plan.steps[n].node: Result(unpacked(t)) for n, t in manifest["results"].items()}
             scripts = {
-                step.identity: ScriptCall(step.definition, str(call["inputs"]), _values(call["outputs"], arrays))
+                step.identity: ScriptCall(step.definition, str(call["inputs"]), unpacked(call["outputs"]))
                 for step, call in ((plan.steps[node], call) for node, call in manifest["python"].items())
             }
             structures = Structures(evaluator.stats)
@@ -115,7 +119,7 @@ class Checkpointer:
         evaluator.invalidate()
         evaluator.frame, evaluator.state, evaluator.scripts.latest = frame, state, scripts
         evaluator.kernels.structures.take_over(structures)
-        self.files = set(map(plan.graph.locate, manifest["files"]))
+        self.files = {plan.graph.folder / name for name in manifest["files"]}
         return results
 
 
@@ -129,10 +133,10 @@ def _refuse(*reasons: Iterable[str]) -> None:
 
 
 class _Packer:
-    """An array that several values share is stored once."""
+    """Values as tables that refer to arrays, and back. An array that several values share is stored once."""
 
-    def __init__(self) -> None:
-        self.arrays: list[Array] = []
+    def __init__(self, graph: Graph, arrays: list[Array]) -> None:
+        self.graph, self.arrays = graph, arrays
         self._numbers: dict[int, int] = {}
 
     def array(self, array: Array) -> int:
@@ -141,34 +145,35 @@ class _Packer:
             self.arrays.append(array)
         return self._numbers[id(array)]
 
-    def values(self, values: Mapping[str, Value]) -> Table:
-        return {name: self._value(value) for name, value in values.items()}
+    def packed(self, values: Mapping[str, Value]) -> Table:
+        return {name: self._table(value) for name, value in values.items()}
 
-    def _value(self, value: Value) -> Table:
+    def _table(self, value: Value) -> Table:
         table: Table = {"type": str(value.type)}
         if value.type.is_bundle:
-            return table | {"attributes": self.values(value.attributes)}
+            return table | {"attributes": self.packed(value.attributes)}
+        if value.type == PATH and value.host:
+            return table | {"path": provenance.stored_name(self.graph, Path(str(value.host)))}
         if isinstance(value.host, str):
             return table | {"text": value.host}
         table |= {"array": self.array(value.array), "written": value.is_written}
-        return table | ({"unrounded": self._value(value.unrounded)} if value.unrounded else {})
+        return table | ({"unrounded": self._table(value.unrounded)} if value.unrounded else {})
 
+    def unpacked(self, tables: Table) -> dict[str, Value]:
+        return {name: self._value(table) for name, table in tables.items()}
 
-def _values(tables: Table, arrays: list[Array]) -> dict[str, Value]:
-    return {name: _value(table, arrays) for name, table in tables.items()}
-
-
-def _value(table: Table, arrays: list[Array]) -> Value:
-    kind = parse_type(table["type"])
-    if kind.is_bundle:
-        return Value(kind, _values(table["attributes"], arrays))
-    if "text" in table:
-        return Value(kind, str(table["text"]))
-    array = arrays[table["array"]]
-    if kind.is_numeric:  # a kernel is given its address, and trusts its type
-        if (array.dtype, array.ndim) != (kind.element.dtype, kind.rank + len(kind.element.shape)):
-            raise ValueError(f"an array of {array.dtype} is not {kind}")
-        array = array.reshape(array.shape[: kind.rank] + kind.element.shape).astype(array.dtype, order="C", copy=False)
-    value = Value(kind, array, written=() if table["written"] else None)
-    value.unrounded = _value(table["unrounded"], arrays) if "unrounded" in table else None
-    return value
+    def _value(self, table: Table) -> Value:
+        kind = parse_type(table["type"])
+        if kind.is_bundle:
+            return Value(kind, self.unpacked(table["attributes"]))
+        if "array" not in table:
+            return Value(kind, str(self.graph.folder / table["path"] if "path" in table else table["text"]))
+        array = self.arrays[table["array"]]
+        if kind.is_numeric:  # a kernel is given its address, and trusts its type
+            element = kind.element
+            if (array.dtype, array.shape[kind.rank :]) != (element.dtype, element.shape) or array.ndim < kind.rank:
+                raise ValueError(f"an array of {array.dtype} with shape {array.shape} is not {kind}")
+            array = np.asarray(array, order="C")
+        value = Value(kind, array, written=() if table["written"] else None)
+        value.unrounded = self._value(table["unrounded"]) if "unrounded" in table else None
+        return value

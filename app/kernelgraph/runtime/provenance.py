@@ -51,6 +51,11 @@ def differences(saved: Table, now: Table) -> Iterator[str]:
                 yield f"'{node}{f'.{port}' * (port != 'value')}' has another value"
 
 
+def stored_name(graph: Graph, path: Path) -> str:
+    """Relative within the graph's folder, which may be moved. A link stays one, since it may come to lead elsewhere."""
+    return (path.relative_to(graph.folder) if graph.path and path.is_relative_to(graph.folder) else path).as_posix()
+
+
 class FileHashes:
     """A file is read again only when it has changed."""
 
@@ -58,12 +63,11 @@ class FileHashes:
         self._known: dict[Path, tuple[Stamp, str | None]] = {}
 
     def of(self, graph: Graph, paths: Iterable[Path]) -> dict[str, str | None]:
-        """By the names that the graph would give them, so that its folder can be moved."""
-        return {graph.relative(path): self._hash(path) for path in sorted(paths)}
+        return {stored_name(graph, path): self._hash(path) for path in sorted(paths)}
 
     def differences(self, graph: Graph, saved: Mapping[str, str | None]) -> Iterator[str]:
         for name, then in saved.items():
-            if (now := self._hash(graph.locate(name))) != then:
+            if (now := self._hash(graph.folder / name)) != then:
                 yield f"{name} {'has changed' if now else 'is missing'}"
 
     def _hash(self, path: Path) -> str | None:
@@ -117,5 +121,5 @@ def _of_value(engine: Engine, step: Step, port: str) -> str | None:
     except Error:
         return None
     if value.type == PATH and value.host:
-        value = Value(PATH, engine.plan.graph.relative(step.graph.locate(str(value.host))))
+        value = Value(PATH, stored_name(engine.plan.graph, Path(str(value.host))))
     return content_hash(value)
