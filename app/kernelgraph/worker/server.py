@@ -148,8 +148,7 @@ class Server:
         written = 0
         self.saver = saver = Saver(evaluator, request.checkpoint, self.send) if request.checkpoint else None
         done = saver.resume(request.frames) if saver else 0
-        with evaluator.rehearsal():
-            declare_computed_reads(evaluator, evaluator.command_files, request.frames)
+        declare_computed_reads(evaluator, evaluator.command_files, request.frames, bool(request.every))
         first, last = evaluator.frame, request.frames - 1
         began = reported = time.perf_counter()
         with saver.saving_at_end() if saver else contextlib.nullcontext():
