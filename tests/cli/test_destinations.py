@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import zipfile
 
 import numpy as np
@@ -162,3 +163,21 @@ def test_fit_saves_into_the_file_as_it_then_is_or_else_beside_it(fit_while, tmp_
             fit_while(edit)
         assert slope(f"g.fitted{number}.kgraph") == fitted
     assert (tmp_path / "g.kgraph").read_text().endswith("[half typed")
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "port", "first", "last"),
+    [
+        ("run g.kgraph --out . --every 1", "array", "array", "x.npy", "y.0000.npy"),
+        ("render g.kgraph -o {frame}.png", "image", "rgb", "photo.png", "0.png"),
+    ],
+)
+def test_the_first_frame_spares_a_file_that_the_last_one_reads(spares, line, kind, port, first, last):
+    shutil.copy(first, last)
+    code = f"def compute(inputs, outputs):\n    outputs.path = {last!r} if inputs.n == 2 else {first!r}"
+    path = COMPUTED | {"code": code, "inputs": {"n": "int"}, "links": {"n": "clock.frame"}}
+    read = {"type": f"file.read_{kind}", "links": {"path": "p.path"}}
+    graph = graph_of({"frames": 3}, clock={"type": "time"}, p=path, n=read, y=output(f"n.{port}"))
+    before = os.stat(last)
+    spares(line, f"would replace {last}, which node 'n' reads", graph)
+    assert os.path.samestat(before, os.stat(last))
