@@ -9,6 +9,7 @@ import pytest
 
 import kernelgraph as kg
 from kernelgraph import cli
+from kernelgraph.formats import arrays
 from kernelgraph.model.editing import edits
 from kernelgraph.model.storage import checkpoint_file
 from shell import Shell, posix_only, wait_for
@@ -45,7 +46,13 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_files(tmp_path)
     for folder in (tmp_path, tmp_path / "unbroken"):
         (folder / "w").mkdir(parents=True)
         (folder / "g.kgraph").write_text(simulation(), encoding="utf-8")
-    shell(f"run unbroken/g.kgraph --frames {FRAMES} --every 3 --out unbroken/out")
+    unbroken = kg.Runner(kg.load(tmp_path / "unbroken/g.kgraph"))
+    (tmp_path / "unbroken/out").mkdir()
+    for frame in range(FRAMES):
+        outputs = unbroken.step()
+        if frame % 3 == 0:
+            arrays.write_all(tmp_path / "unbroken/out", outputs, frame)
+    arrays.write_all(tmp_path / "unbroken/out", outputs)
     line, random = "run g.kgraph --every 3 --out out --checkpoint saves/state --frames", np.random.default_rng(13)
 
     for gate, number in [(9, signal.SIGKILL), (15, signal.SIGINT), (26, signal.SIGKILL), (32, signal.SIGTERM)]:
