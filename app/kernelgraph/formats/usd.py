@@ -76,7 +76,7 @@ def _may_be_drawn(prim: Any) -> bool:
         return True
     visibility = prim.GetAttribute("visibility")
     is_hidden = visibility and visibility.Get() == "invisible" and not visibility.GetNumTimeSamples()
-    is_other = str(prim.GetTypeName()).endswith(("Material", "Shader", "NodeGraph", "Light", "Camera"))
+    is_other = str(prim.GetTypeName()).endswith(("Material", "Shader", "NodeGraph", "Light", "Camera", "Volume"))
     return prim.IsActive() and not (is_hidden or is_other) and _may_be_drawn(prim.GetParent())
 
 
