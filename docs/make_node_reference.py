@@ -45,6 +45,7 @@ shows how to add your own.
   component by component.
 - A **composite** runs on the graph's device too, as kernels that it writes to suit its inputs' ranks. It cannot be
   converted.
+- A **view** only regroups arrays, which stay on their device and are not copied.
 - A **host node** is Python, and works on whole arrays on the CPU. A **writer** is a host node that runs only when
   [writers fire](file-format.md#reading-and-writing-files).
 - A **group** is a graph that you can open, and change a copy of.
@@ -175,6 +176,7 @@ def kind(spec: NodeSpec) -> str:
     kinds = {
         "kernel": "Element-wise kernel" if is_element_wise(spec) else "Kernel",
         "composite": "Composite",
+        "view": "View",
         "host": "Writer" if spec.writes else "Host node",
         "group": "Group",
     }

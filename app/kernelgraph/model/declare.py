@@ -117,10 +117,18 @@ def composite(id: str, **options: Any) -> Callable[[Function], Function]:
 
     Its ports are those of a host node. It takes a `runtime.composites.Composer`, and takes and gives Values.
     """
+    return _taking_values("composite", id, options)
 
+
+def view(id: str, **options: Any) -> Callable[[Function], Function]:
+    """For the built-in library: a composite that only regroups its inputs' arrays, which stay where they are."""
+    return _taking_values("view", id, options)
+
+
+def _taking_values(runs_as: str, id: str, options: Mapping[str, Any]) -> Callable[[Function], Function]:
     def declare(function: Function) -> Function:
         spec = vars(node(id, host=True, **options)(function))["_node_spec"]
-        vars(function)["_node_spec"] = replace(spec, runs_as="composite", backward=options.get("backward", True))
+        vars(function)["_node_spec"] = replace(spec, runs_as=runs_as, backward=options.get("backward", True))
         return function
 
     return declare

@@ -19,8 +19,8 @@ class NodeSpec:
     inputs: dict[str, PortSpec] = field(default_factory=dict)
     outputs: dict[str, PortSpec] = field(default_factory=dict)
     problem: str | None = None  # why the node cannot run. It is still shown, edited and saved.
-    # The rest is for library nodes, each of which runs as a kernel, as several, on the host or as a group.
-    runs_as: str = ""  # "kernel", "composite", "host" or "group"
+    # The rest is for library nodes, each of which runs as a kernel, as several, as none, on the host or as a group.
+    runs_as: str = ""  # "kernel", "composite", "view", "host" or "group"
     function: Callable[..., Any] | None = None
     body: str = ""  # Warp code, for a kernel that has no function
     dtypes: tuple[str, ...] = ()  # the element types that T can be
@@ -38,6 +38,11 @@ class NodeSpec:
     @property
     def is_group(self) -> bool:
         return "group" in (self.type, self.runs_as)
+
+    @property
+    def takes_values(self) -> bool:
+        """Whether its function is given a `Composer` and Values, which may be on a device or have no data yet."""
+        return self.runs_as in ("composite", "view")
 
     @property
     def carries_floats(self) -> bool:

@@ -1,4 +1,4 @@
-"""Library nodes that write their own kernels, for the ranks and axes that they are given, and may launch several."""
+"""Library nodes that write their own kernels, for the ranks and axes that they are given, and launch any number."""
 
 import contextlib
 import functools
@@ -19,6 +19,7 @@ from kernelgraph.model.generics import Binding
 from kernelgraph.model.specs import spec_of
 from kernelgraph.model.types import Type
 from kernelgraph.runtime import typed
+from kernelgraph.runtime.inputs import about
 from kernelgraph.runtime.value import Value
 
 Threads: TypeAlias = Mapping[str, int]  # a launch's shape, by the names that the code gives to its indices
@@ -62,15 +63,26 @@ class Composer:
 
 
 def compose(step: Step, inputs: Mapping[str, Value], launch: Launch) -> tuple[Binding, dict[str, Value]]:
-    """Calls the node's function. Numbers stay Values, since a frame plan depends on those that are read."""
+    """Calls the node's function. Numbers stay Values, since a frame plan depends on those that are read.
+
+    A bundle comes and goes as a dict of Values.
+    """
     spec, (binding, inputs) = step.spec, typed.bind(step, inputs)
     assert spec.function
-    menus = {name: str(inputs[name].host) for name, port in spec.inputs.items() if port.type.is_text}
-    returned = spec.function(Composer(binding.element, launch), **inputs | menus)
-    results = zip(spec.outputs.items(), returned if len(spec.outputs) > 1 else [returned], strict=True)
-    return binding, {
-        name: value.loosened(binding.written) if binding.loosens(port) else value for (name, port), value in results
-    }
+    arguments: dict[str, object] = dict(inputs)
+    for name, port in spec.inputs.items():
+        if port.type.is_text:
+            arguments[name] = str(inputs[name].host)
+        elif port.type.is_bundle:
+            with about(step, name):
+                arguments[name] = typed.with_declared_types(inputs[name], port)
+    returned, results = spec.function(Composer(binding.element, launch), **arguments), {}
+    for (name, port), result in zip(
+        spec.outputs.items(), returned if len(spec.outputs) > 1 else [returned], strict=True
+    ):
+        value = Value(port.type, result) if port.type.is_bundle else result
+        results[name] = value.loosened(binding.written) if binding.loosens(port) else value
+    return binding, results
 
 
 def rehearse(step: Step, inputs: Mapping[str, Value], build: Callable[[Kernel, dict[str, Value]], None]) -> None:

@@ -143,7 +143,8 @@ class Evaluation:
                 raise InputError("that node is bypassed or repeated zero times, and has no input to pass on")
             return received(step, port, value)
         except InputError as error:
-            kind = NodeError if self.engine.plan.steps[source].is_kernel else InputError
+            maker = self.engine.plan.steps[source]
+            kind = NodeError if maker.is_kernel and maker.spec.runs_as != "view" else InputError
             raise kind(f"input '{port}', from {source}.{output}: {error.message}") from None
 
     def _unlinked(self, step: Step, port: str) -> Value:

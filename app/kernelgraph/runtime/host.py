@@ -90,9 +90,7 @@ class _Lent:
 
     def argument(self, value: Value, port: PortSpec) -> Any:
         if value.type.is_bundle:
-            listed = typed.declared_attributes(value, port)
-            attributes = value.attributes | {name: item for name, item in listed.items() if name in value.attributes}
-            return {name: self._view(item) for name, item in attributes.items()}
+            return {name: self._view(item) for name, item in typed.with_declared_types(value, port).items()}
         data = self._view(value)
         if isinstance(data, str):
             return (Path(data) if data else None) if port.type == PATH else data
@@ -107,8 +105,7 @@ class _Lent:
             fresh = coerce({name: item for name, item in data.items() if name not in kept}, port.type)
             assert isinstance(fresh, dict)
             bundle = Value(port.type_of(fresh), data | kept | fresh, key)
-            listed = {n: item for n, item in typed.declared_attributes(bundle, port).items() if n in data}
-            return Value(bundle.type, bundle.attributes | listed)
+            return Value(bundle.type, typed.with_declared_types(bundle, port))
         if port.type == ANY and not port.variable and id(data) in self._values:
             return self._values[id(data)][1]
         port = replace(port, type=Type(binding.element_of(port), port.type.rank))

@@ -50,7 +50,7 @@ class Kernels:
         self, step: Step, inputs: Mapping[str, Value], sources: Mapping[str, tuple[str, str]], device: Device, key: str
     ) -> Result:
         self.builds.folder = step.graph.folder
-        if step.spec.runs_as == "composite":
+        if step.spec.takes_values:
             return self._run_composite(step, inputs, device, key)
         version = _version(step, inputs)
         template, arguments, binding = version.template, version.arguments, version.binding
@@ -89,7 +89,7 @@ class Kernels:
             kernel.check_iterations(program.facts[0], arguments)
 
         self.builds.folder = step.graph.folder
-        if step.spec.runs_as == "composite":
+        if step.spec.takes_values:
             rehearse(step, inputs, build)
         else:
             version = _version(step, inputs)
@@ -106,7 +106,8 @@ class Kernels:
             return result.values
 
         binding, values = compose(step, inputs, launch)
-        self.versions[step.definition][label := _label(binding)] = None
+        if label := _label(binding):
+            self.versions[step.definition][label] = None
         return Result(values, seconds=sum(seconds), note=next(iter(notes), ""), version=label)
 
 

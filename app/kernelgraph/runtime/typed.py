@@ -47,6 +47,12 @@ def definite(value: Value, declared: Type) -> Value:
     return value.converted(declared)
 
 
+def with_declared_types(bundle: Value, port: PortSpec) -> dict[str, Value]:
+    """A bundle's attributes, with those that the port lists in their types."""
+    listed = declared_attributes(bundle, port)
+    return {name: listed.get(name, value) for name, value in bundle.attributes.items()}
+
+
 def declared_attributes(bundle: Value, port: PortSpec) -> dict[str, Value]:
     """The attributes that a port lists, each in its type."""
     values = {}

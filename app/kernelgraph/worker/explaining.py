@@ -52,6 +52,8 @@ class _Explainer:
         elif not (result and result.ok):
             cause = result and (result.error.message if result.error else f"it waits for '{result.waits_for}'")
             yield Explanation((step.node,), (f"It did not run: {cause or 'its group did not'}.",))
+        elif step.spec.runs_as == "view":
+            yield Explanation((step.node,), ("Regroups its inputs' arrays, which stay where they are.",))
         elif step.is_kernel:
             yield Explanation((step.node,), (f"Runs on {result.note}.", "Not fused: it is sized by a whole array."))
         elif step.script or step.spec.runs_as:
@@ -70,6 +72,9 @@ class _Explainer:
             for step in failed or region.steps:
                 yield from self.step(step)
             return
+        for name, step in self.evaluator.plan.steps.items():
+            if step.spec.runs_as == "view" and name in region.nodes and name in self.frames.nodes:
+                yield from self.step(step)
         for work in arrangement.order:
             nodes = [stage.node for stage in work.stages] if isinstance(work, Merged) else [work.node]
             kernel_key = work.fusion if isinstance(work, Merged) else work.kernel_key

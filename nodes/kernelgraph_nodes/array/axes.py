@@ -9,7 +9,9 @@ import numpy as np
 from kernelgraph import Port, T
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.limits import check_memory
+from kernelgraph.model.types import ELEMENTS, Type
 from kernelgraph.model.values import Array
+from kernelgraph.runtime.value import Value
 
 Element: TypeAlias = np.dtype[Any]  # T, as a host node is told it
 Gradients: TypeAlias = dict[str, Any]  # what a backward gives: by input, and for a bundle by attribute
@@ -19,6 +21,15 @@ Axis: TypeAlias = Annotated[int, Port("Counted from 0, or back from -1 for the l
 
 def shape_of(x: Array, element: Element) -> tuple[int, ...]:
     return x.shape[: x.ndim - element.ndim]
+
+
+def reshaped(x: Value, element: str, shape: tuple[int, ...]) -> Value:
+    return x.viewed(Type(element, len(shape)), shape + ELEMENTS[element].shape)
+
+
+def outline(shape: tuple[int, ...]) -> Array:
+    """An array that takes no memory, for code that only looks at shapes."""
+    return np.broadcast_to(False, shape)
 
 
 def checked_axis(axis: int, shape: tuple[int, ...], port: str = "axis") -> int:

@@ -6,26 +6,35 @@ import numpy as np
 import warp as wp
 
 from kernelgraph import Port, T, node
+from kernelgraph.model.declare import view
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import ELEMENTS
 from kernelgraph.model.values import Array
-from kernelgraph_nodes.array.axes import Axis, Element, Gradients, Values, checked_axes, checked_axis, shape_of
-from kernelgraph_nodes.array.structure import reshaped_back
+from kernelgraph.runtime.composites import Composer
+from kernelgraph_nodes.array.axes import (
+    Axis,
+    Gradients,
+    Values,
+    checked_axes,
+    checked_axis,
+    outline,
+    reshaped,
+)
 from kernelgraph_nodes.math.operands import NUMBERS
 
 SCALARS = [name for name, element in ELEMENTS.items() if not element.shape]
 Indices: TypeAlias = Annotated[Array, Port("For array.gather or array.take.", type="int[...]")]
 
 
-@node("array.new_axis", host=True, synonyms=["unsqueeze", "expand dims"], backward=reshaped_back)
-def new_axis(element: Element, /, x: Values, axis: Axis = 0) -> T:
+@view("array.new_axis", synonyms=["unsqueeze", "expand dims"])
+def new_axis(kernels: Composer, /, x: Values, axis: Axis = 0) -> T:
     """The same elements with one more axis, of length 1, along which they can then broadcast."""
-    sizes = shape_of(x, element)
+    sizes, axis = x.shape, int(axis)
     if len(sizes) == 4:
         raise InputError(f"input 'x' has shape {sizes}, and 4 axes is the most; reshape it to fewer")
     if not -len(sizes) - 1 <= axis <= len(sizes):
         raise InputError(f"input 'axis': shape {sizes} can get no axis {axis}; choose from 0 to {len(sizes)}")
-    return np.expand_dims(x, axis % (len(sizes) + 1))
+    return reshaped(x, kernels.element, np.expand_dims(outline(sizes), axis).shape)
 
 
 def _product_back(gradient: Array, _: Array, /, x: Array, axes: Array) -> Gradients:

@@ -7,12 +7,13 @@ import numpy as np
 import warp as wp
 
 from kernelgraph import Port, T, node
-from kernelgraph.model.declare import composite
+from kernelgraph.model.declare import composite, view
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.limits import check_memory
-from kernelgraph.model.types import ELEMENTS
+from kernelgraph.model.types import ANY, ELEMENTS, Type
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.composites import Composer
+from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.array.axes import (
     Axis,
     Element,
@@ -22,6 +23,8 @@ from kernelgraph_nodes.array.axes import (
     checked_axes,
     checked_axis,
     listed_sizes,
+    outline,
+    reshaped,
     shape_of,
     summed_to,
 )
@@ -34,33 +37,31 @@ class Sizes(NamedTuple):
     size: Annotated[int, Port("The number of elements.")]
 
 
-@node("array.shape", host=True, synonyms=["size", "dimensions", "resolution"])
-def shape(element: Element, /, x: Values, axis: Axis = 0) -> Sizes:
+@view("array.shape", synonyms=["size", "dimensions", "resolution"])
+def shape(kernels: Composer, /, x: Values, axis: Axis = 0) -> Sizes:
     """The sizes of an array. A vector or a colour counts as one element."""
-    sizes = shape_of(x, element)
-    return Sizes(np.array(sizes), sizes[checked_axis(axis, sizes)], math.prod(sizes))
+    numbers = x.shape, x.shape[checked_axis(int(axis), x.shape)], math.prod(x.shape)
+    sizes: list[Any] = [Value(ANY, np.asarray(number)).cast(Type("int", np.ndim(number))) for number in numbers]
+    return Sizes(*sizes)
 
 
-def reshaped_back(gradient: Array, result: Array, element: Element, /, x: Array, **_: Any) -> Gradients:
-    return {"x": gradient.reshape(x.shape)}
-
-
-@node("array.reshape", host=True, synonyms=["flatten", "ravel"], backward=reshaped_back)
+@view("array.reshape", synonyms=["flatten", "ravel"])
 def reshape(
-    element: Element,
+    kernels: Composer,
     /,
     x: Values,
     shape: Annotated[Any, Port("Up to four sizes. One may be -1, for what is left.", type="int[...]", min=-1)] = -1,
 ) -> T:
     """The same elements in another shape, with the last axis changing fastest. By default, in one row."""
-    sizes = listed_sizes(shape)
+    sizes = listed_sizes(shape.array)
     try:
-        return x.reshape(sizes + element.shape)
+        sizes = outline(x.shape).reshape(sizes).shape
     except ValueError:
-        count = math.prod(shape_of(x, element))
+        count = math.prod(x.shape)
         raise InputError(
             f"input 'shape': {count} elements do not make shape {sizes}; the sizes must multiply to {count}"
         ) from None
+    return reshaped(x, kernels.element, sizes)
 
 
 @composite("array.transpose", synonyms=["permute", "swap axes"])

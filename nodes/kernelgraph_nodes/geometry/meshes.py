@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from kernelgraph import Port
+from kernelgraph.formats.parts import domain
 from kernelgraph.model.errors import InputError, prefixed, suggest
 from kernelgraph.model.types import GEOMETRY, Type
 from kernelgraph.model.values import Array, stray_index, to_array
@@ -52,6 +53,21 @@ def check_triangles(points: Array, triangles: Array) -> None:
         raise InputError(f"a triangle uses point {wrong}, but there are {len(points)} points, counted from 0")
 
 
+def check_counts(geometry: Bundle) -> None:
+    """Before its attributes are rearranged, which would hide a wrong length."""
+    count = len(geometry["points"])
+    for name in PER_POINT:
+        if name in geometry and len(geometry[name]) != count:
+            raise InputError(f"there are {count} points but {len(geometry[name])} {name}; set {name} again")
+
+
+def listed(name: str, geometry: Bundle) -> Array:
+    """With one row for each value, even if those at corners are kept by triangle."""
+    values: Array = geometry[name]
+    is_by_triangle = domain(name, geometry) == "corners" and len(values) == len(geometry["triangles"])
+    return values.reshape(3 * len(values), *values.shape[2:]) if is_by_triangle else values
+
+
 def area_vectors(points: Array, triangles: Array) -> Array:
     """Each triangle's normal, twice as long as its area."""
     check_triangles(points, triangles)
@@ -59,13 +75,9 @@ def area_vectors(points: Array, triangles: Array) -> Array:
     return np.cross(b - a, c - a)
 
 
-def _point_areas(points: Array, triangles: Array) -> Array:
-    corners, areas = triangles.ravel().astype(np.intp), area_vectors(points, triangles)
-    return np.stack([np.bincount(corners, axis.repeat(3), len(points)) for axis in areas.T], axis=1)
-
-
 def point_normals(points: Array, triangles: Array) -> Array:
-    return unit(_point_areas(points, triangles))
+    corners, areas = triangles.ravel().astype(np.intp), area_vectors(points, triangles)
+    return unit(np.stack([np.bincount(corners, axis.repeat(3), len(points)) for axis in areas.T], axis=1))
 
 
 # Each of these takes the gradient of a function's result to that of its first argument.
@@ -83,8 +95,3 @@ def area_vectors_back(gradient: Array, points: Array, triangles: Array) -> Array
     opposite_edges = np.roll(corners, -1, axis=1) - np.roll(corners, 1, axis=1)
     np.add.at(sums, triangles, np.cross(opposite_edges, gradient[:, None]))
     return sums
-
-
-def point_normals_back(gradient: Array, points: Array, triangles: Array) -> Array:
-    at_points = unit_back(gradient, _point_areas(points, triangles))
-    return area_vectors_back(at_points[triangles].sum(axis=1), points, triangles)

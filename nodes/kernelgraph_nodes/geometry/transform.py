@@ -1,83 +1,84 @@
 """Scaling, rotating and moving geometry."""
 
-import math
 from typing import Annotated
 
 import numpy as np
 import warp as wp
 
-from kernelgraph import Port, node
-from kernelgraph.formats.parts import by_triangle, domain
+from kernelgraph import Port
+from kernelgraph.formats.parts import domain
+from kernelgraph.model.declare import composite
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.types import INT, Type
 from kernelgraph.model.values import Array
-from kernelgraph_nodes.array.axes import Gradients
-from kernelgraph_nodes.geometry.meshes import (
-    Bundle,
-    Geometry,
-    Made,
-    points_of,
-    unit,
-    unit_back,
-)
+from kernelgraph.runtime.composites import Composer, Output
+from kernelgraph.runtime.value import Value
+from kernelgraph_nodes.geometry.composing import Attributes, as_attribute, at_corners, direction, outlines, points_of
+from kernelgraph_nodes.geometry.meshes import Geometry, Made, listed
+
+_ADVICE = "transpose a matrix that has its translation there, as USD's do"
+_NO_SHIFT = Value(Type("vec3"), np.zeros(3, np.float32))
+_PARTS = {"linear": "mat33d", "shift": "vec3d", "facing": "mat33d", "mirrors": "int"}
+# Normals are turned by the cofactors which, unlike the inverse, exist for a scale of 0 too.
+_FIND_PARTS = f"""
+    m, scale = wp.mat44d(inputs.matrix), wp.vec3d(inputs.scale)
+    is_affine = inputs.matrix[3] == wp.vec4(0.0, 0.0, 0.0, 1.0)
+    assert is_affine, "input 'matrix': its last row must be 0, 0, 0, 1; {_ADVICE}"
+    last = wp.mat33d(m[0, 0], m[0, 1], m[0, 2], m[1, 0], m[1, 1], m[1, 2], m[2, 0], m[2, 1], m[2, 2])
+    linear = last @ (about_axes(wp.vec3d(inputs.rotation)) @ wp.diag(scale))
+    mirrors = wp.determinant(last) * scale[0] * scale[1] * scale[2] < wp.float64(0.0)
+    axes = wp.transpose(linear)
+    cofactors = wp.matrix_from_cols(wp.cross(axes[1], axes[2]), wp.cross(axes[2], axes[0]), wp.cross(axes[0], axes[1]))
+    outputs.linear[only] = linear
+    outputs.shift[only] = last @ wp.vec3d(inputs.translation) + wp.vec3d(m[0, 3], m[1, 3], m[2, 3])
+    outputs.facing[only] = wp.where(mirrors, -cofactors, cofactors)
+    outputs.mirrors[only] = int(mirrors)
+"""
 
 
-def _turns(rotation: Array, slope_of: int | None = None) -> list[Array]:
-    """The matrices that turn about X, Y and Z. One may be replaced by its derivative, per degree."""
-    turns = []
-    for axis, angle in enumerate(np.radians(rotation, dtype=float)):
-        cos, sin = math.cos(angle), math.sin(angle)
-        turn = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
-        if axis == slope_of:
-            turn = np.array([[0, 0, 0], [0, -sin, -cos], [0, cos, -sin]]) * math.radians(1)
-        turns.append(np.roll(turn, (axis, axis), (0, 1)))
-    return turns
+def about_axes(degrees: wp.vec3d) -> wp.mat33d:
+    """The rotation about X, then Y, then Z."""
+    x, y, z = wp.radians(degrees[0]), wp.radians(degrees[1]), wp.radians(degrees[2])
+    zero, one = wp.float64(0.0), wp.float64(1.0)
+    about_x = wp.mat33d(one, zero, zero, zero, wp.cos(x), -wp.sin(x), zero, wp.sin(x), wp.cos(x))
+    about_y = wp.mat33d(wp.cos(y), zero, wp.sin(y), zero, one, zero, -wp.sin(y), zero, wp.cos(y))
+    about_z = wp.mat33d(wp.cos(z), -wp.sin(z), zero, wp.sin(z), wp.cos(z), zero, zero, zero, one)
+    return about_z @ (about_y @ about_x)
 
 
-def _linear(turns: list[Array], scale: Array) -> Array:
-    return np.asarray(turns[2] @ (turns[1] @ (turns[0] @ np.diag(scale).astype(float))))
+def _is_projective(matrix: Array) -> bool:
+    return bool(matrix[3].tolist() != [0, 0, 0, 1])
 
 
-def _cofactors(axes: Array) -> Array:
-    """They turn normals. Unlike the inverse, they exist for a scale of 0 too."""
-    return np.cross(axes[[1, 2, 0]], axes[[2, 0, 1]])
+def _has_no_mirror(x: Array) -> bool:
+    """Of a scale or a matrix."""
+    with np.errstate(all="ignore"):
+        return bool((np.linalg.det(x[:3, :3].astype(float)) if x.ndim == 2 else x.prod(dtype=float)) >= 0)
 
 
-def _turned_over(geometry: Bundle, arrays: Bundle) -> Bundle:
-    """Those of the arrays that have a value for each corner, with each triangle's corners in reverse."""
-    at_corners = {name: array for name, array in arrays.items() if domain(name, geometry) == "corners"}
-    return {name: by_triangle(a, geometry["triangles"])[:, ::-1].reshape(a.shape) for name, a in at_corners.items()}
+def _moved(kernels: Composer, x: Value, linear: Value, shift: Value) -> Value:
+    element, matrix = ("vec3d", "mat33d") if x.dtype == float else ("vec3", "mat33")
+    singles = {"linear": linear.cast(Type(matrix)), "shift": shift.cast(Type(element))}
+    return kernels.map("inputs.linear @ inputs.x[i] + inputs.shift", {"i": x.shape[0]}, (), element, x=x, **singles)
 
 
-def _transform_back(
-    gradient: Bundle, _: Bundle, /, geometry: Bundle, translation: Array, rotation: Array, scale: Array, matrix: Array
-) -> Gradients:
-    linear, last = _linear(_turns(rotation), scale), matrix[:3, :3]
-    axes, of_axes, attributes = (last @ linear).T, np.zeros((3, 3)), {}
-    for name in gradient.keys() & {"points", "velocities"}:
-        attributes[name] = gradient[name] @ axes.T
-        of_axes += geometry[name].T.astype(float) @ gradient[name]
-    if "normals" in gradient:
-        side = -1 if np.linalg.det(axes) < 0 else 1
-        of_turned = side * unit_back(gradient["normals"], side * geometry["normals"] @ _cofactors(axes))
-        attributes["normals"] = of_turned @ _cofactors(axes).T
-        of_cofactors, following, previous = geometry["normals"].T @ of_turned, [1, 2, 0], [2, 0, 1]
-        of_axes += np.cross(axes[following], of_cofactors[previous]) + np.cross(of_cofactors[following], axes[previous])
-    if np.linalg.det(axes) < 0:
-        attributes |= _turned_over(geometry, gradient)
-    of_shift = gradient["points"].sum(axis=0, dtype=float) if "points" in gradient else np.zeros(3)
-    of_linear, of_matrix = last.T @ of_axes.T, np.zeros((4, 4))
-    of_matrix[:3] = np.column_stack([of_axes.T @ linear.T + np.outer(of_shift, translation), of_shift])
-    return {
-        "geometry": attributes,
-        "translation": of_shift @ last,
-        "rotation": np.array([np.vdot(of_linear, _linear(_turns(rotation, axis), scale)) for axis in range(3)]),
-        "scale": (of_linear * _linear(_turns(rotation), np.ones(3))).sum(axis=0),
-        "matrix": of_matrix,
-    }
+def _turned_over(kernels: Composer, geometry: Attributes, mirrors: Value) -> Attributes:
+    """The triangles and the values at their corners, with each triangle's corners in reverse if it `mirrors`."""
+    shapes, count, turned = outlines(geometry), geometry["triangles"].shape[0], {}
+    for name, values in geometry.items():
+        if name == "triangles" or domain(name, shapes) == "corners":
+            rows = (3 * count,) if name == "triangles" else listed(name, shapes).shape
+            row = "i + inputs.mirrors * (2 - 2 * (i % 3))"
+            turned[name] = as_attribute(
+                name, at_corners(kernels, values, rows, count, row, mirrors=mirrors), values.layout
+            )
+    return turned
 
 
-@node("geometry.transform", host=True, synonyms=["move", "translate", "rotate", "scale"], backward=_transform_back)
+@composite("geometry.transform", synonyms=["move", "translate", "rotate", "scale"])
 def transform(
+    kernels: Composer,
+    /,
     geometry: Geometry,
     translation: Annotated[wp.vec3, Port("How far to move it.", soft_min=-5, soft_max=5)] = (0.0, 0.0, 0.0),
     rotation: Annotated[wp.vec3, Port("Degrees about X, then Y, then Z.", soft_min=-180, soft_max=180)] = (0, 0, 0),
@@ -89,21 +90,20 @@ def transform(
     Points, normals and velocities change. A mirror image also has its triangles turned over, so that they face out.
     Points that are doubles stay so.
     """
-    if matrix[3].tolist() != [0, 0, 0, 1]:
-        raise InputError(
-            f"input 'matrix': its last row must be 0, 0, 0, 1, not {matrix[3].tolist()}; "
-            "transpose a matrix that has its translation there, as USD's do"
-        )
-    points = points_of(geometry)
-    exact = (matrix[:3, :3] @ _linear(_turns(rotation), scale)).T  # where X, Y and Z end up
-    axes, shift = exact.astype(np.float32), matrix[:3, :3] @ translation.astype(points.dtype) + matrix[:3, 3]
-    mirrors = np.linalg.det(axes) < 0
+    if matrix.is_known_to_pass(_is_projective):
+        raise InputError(f"input 'matrix': its last row must be 0, 0, 0, 1, not {matrix.array[3].tolist()}; {_ADVICE}")
+    points, outputs = points_of(geometry), {name: Output(element, ()) for name, element in _PARTS.items()}
+    given = {"translation": translation, "rotation": rotation, "scale": scale, "matrix": matrix}
+    parts = kernels.launch(_FIND_PARTS, {}, outputs, [about_axes], **given)
 
-    changed = {"points": points @ exact.astype(points.dtype) + shift}
+    changed = {
+        "points": as_attribute("points", _moved(kernels, points, parts["linear"], parts["shift"]), points.layout)
+    }
     if "velocities" in geometry:
-        changed["velocities"] = geometry["velocities"] @ axes
-    if "normals" in geometry:
-        changed["normals"] = unit(geometry["normals"] @ (-_cofactors(axes) if mirrors else _cofactors(axes)))
-    if mirrors and "triangles" in geometry:
-        changed |= {"triangles": geometry["triangles"][:, ::-1]} | _turned_over(geometry, geometry)
+        changed["velocities"] = _moved(kernels, geometry["velocities"], parts["linear"], _NO_SHIFT)
+    if normals := geometry.get("normals"):
+        body, facing = "direction(inputs.facing @ inputs.x[i])", parts["facing"].cast(Type("mat33"))
+        changed["normals"] = kernels.map(body, {"i": normals.shape[0]}, [direction], "vec3", x=normals, facing=facing)
+    if "triangles" in geometry and not all(x.is_known_to_pass(_has_no_mirror) for x in (scale, matrix)):
+        changed |= _turned_over(kernels, geometry, parts["mirrors"].cast(INT))
     return geometry | changed

@@ -7,21 +7,20 @@ import numpy as np
 import warp as wp
 
 from kernelgraph import Port, T, group, node
+from kernelgraph.model.declare import view
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array
-from kernelgraph_nodes.array.axes import Gradients, check_room
-from kernelgraph_nodes.geometry.meshes import Bundle, Made, point_normals
+from kernelgraph.runtime.composites import Composer
+from kernelgraph_nodes.array.axes import check_room
+from kernelgraph_nodes.geometry.meshes import Made, point_normals
 
 _SMALLEST = 1e-9
 
 
-def _packed_back(gradient: Bundle, result: Bundle, /, **inputs: Any) -> Gradients:
-    """Of a node that puts its inputs in a bundle: each array as it came, and each number under its own name."""
-    return {name: gradient.get(name, np.zeros_like(value)) for name, value in inputs.items()}
-
-
-@node("spatial.hash_grid", host=True, synonyms=["neighbours", "neighbors", "near points"], backward=_packed_back)
+@view("spatial.hash_grid", synonyms=["neighbours", "neighbors", "near points"])
 def hash_grid(
+    kernels: Composer,
+    /,
     points: Annotated[Array, Port("The points to be found.", type="vec3[]")],
     cell_size: Annotated[float, Port("Best near the radius that you search.", min=_SMALLEST, soft_max=1)] = 0.1,
 ) -> Annotated[wp.HashGrid, Port(name="grid")]:
@@ -30,23 +29,20 @@ def hash_grid(
     Link it to a `hashgrid` input. `for j in wp.hash_grid_query(inputs.grid, position, radius)` then gives the number of
     every point within the radius, and of some beyond it.
     """
-    return {"points": points, "cell_size": np.float32(cell_size)}
+    return {"points": points, "cell_size": cell_size}
 
 
-@node("spatial.volume", host=True, dtypes=["float", "vec3"], synonyms=["voxels", "vdb"], backward=_packed_back)
+@view("spatial.volume", dtypes=["float", "vec3"], synonyms=["voxels", "vdb"])
 def volume(
+    kernels: Composer,
+    /,
     field: Annotated[Array, Port("Values at [x, y, z].", type="T[,,]")],
     origin: Annotated[wp.vec3, Port("Where field[0, 0, 0] is.", soft_min=-5, soft_max=5)] = (0.0, 0.0, 0.0),
     voxel_size: Annotated[float, Port("The distance between values.", min=_SMALLEST, soft_max=1)] = 1.0,
     background: Annotated[float, Port("The value everywhere outside the field.")] = 0.0,
 ) -> Annotated[wp.Volume, Port(name="volume")]:
     """Place a 3-D field in space, for a kernel's `volume` input, Sample Volume or Marching Cubes."""
-    return {
-        "values": field,
-        "origin": origin,
-        "voxel_size": np.float32(voxel_size),
-        "background": np.float32(background),
-    }
+    return {"values": field, "origin": origin, "voxel_size": voxel_size, "background": background}
 
 
 @node("spatial.sample_volume", dtypes=["float", "vec3"], synonyms=["lookup", "trilinear"])

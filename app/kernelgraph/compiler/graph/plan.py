@@ -80,7 +80,7 @@ class Step:
 
     @property
     def is_kernel(self) -> bool:
-        launches = self.spec.runs_as in ("kernel", "composite")
+        launches = self.spec.runs_as == "kernel" or self.spec.takes_values
         return bool(self.template) or (launches and self.passes is None and not self.error)
 
     def inside(self) -> Iterator["Step"]:

@@ -9,15 +9,15 @@ import onnx
 from onnx import helper
 
 from kernelgraph.export.onnx import arrays, layers, maths
-from kernelgraph.export.onnx.tensors import DOUBLE, DType, Tensor, Writer
-from kernelgraph.model import generics, precision
+from kernelgraph.export.onnx.tensors import DOUBLE, Tensor, Writer
+from kernelgraph.model import generics, parameter, precision
 from kernelgraph.model.errors import Error, InputError, prefixed
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.lengths import check_lengths, fixed_lengths
 from kernelgraph.model.library import installed
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.specs import ANNOTATIONS, EXPRESSION, PARAMETER, NodeSpec
-from kernelgraph.model.types import ELEMENTS, FLOAT, Type
+from kernelgraph.model.types import ELEMENTS, FLOAT, Element, Type
 from kernelgraph.model.values import Array, to_array
 from kernelgraph.model.wiring import Wiring
 
@@ -199,7 +199,7 @@ class Export:
             is_spread = binding.by_component and tensor.rank and not binding.inputs[port].element.shape
             tensors[port] = tensor.with_axes(tensor.rank) if is_spread else tensor
         if spec.type == PARAMETER:
-            results = self._parameter(spec, np.dtype((element.dtype, element.shape)), inputs)
+            results = self._parameter(element, inputs)
         elif spec.type == EXPRESSION:
             results = maths.expression(formula, tensors, self.writer.constant(0, element.dtype))
         elif family == "math":
@@ -217,14 +217,16 @@ class Export:
                 outputs[port] = _typed_number(tensor)
         return outputs
 
-    def _parameter(self, spec: NodeSpec, element: DType, inputs: Mapping[str, _Value]) -> Tensor:
-        """Its fitted value, or else its start, which the library's own function works out."""
-        assert spec.function
-        arguments = {
-            port: form if isinstance(form, str) else np.asarray(arrays.fixed(tensor, port))[()]
-            for port, (tensor, form) in inputs.items()
-        }
-        return self.writer.constant(spec.function(element, **arguments), element.base)
+    def _parameter(self, element: Element, inputs: Mapping[str, _Value]) -> Tensor:
+        """Its fitted value, or else its start."""
+        shape, scale, seed, value = (
+            np.asarray(arrays.fixed(inputs[port].tensor, port)) for port in ("shape", "scale", "seed", "value")
+        )
+        sizes = tuple(shape.ravel().tolist())
+        if not value.size:
+            value = scale * parameter.start(sizes, element.shape, str(inputs["init"].form), int(seed))
+        parameter.check_value(value.shape, sizes + element.shape)
+        return self.writer.constant(value, element.dtype)
 
 
 def _typed_number(tensor: Tensor) -> _Value:

@@ -102,13 +102,23 @@ class Tracked(Value):
             journal.do(functools.partial(super().check, port))
 
     def cast(self, target: Type) -> Value:
-        with (journal := self.gradient.journal).accounting():
-            if isinstance(value := super().cast(target), Tracked):
-                return value
-            if journal.is_whole and not np.may_share_memory(self.array, value.array):
-                journal.note(functools.partial(np.copyto, value.array.reshape(self.layout), self.array))
-        self._conversions[target] = track(value, self.gradient)
-        return self._conversions[target]
+        with self.gradient.journal.accounting():
+            value = self._sharing(super().cast(target))
+        if value is not self:
+            self._conversions[target] = value
+        return value
+
+    def viewed(self, type: Type, layout: tuple[int, ...]) -> Value:
+        with self.gradient.journal.accounting():
+            return self._sharing(super().viewed(type, layout))
+
+    def _sharing(self, value: Value) -> "Tracked":
+        """Gives its gradient to a value that has the same numbers."""
+        if isinstance(value, Tracked):
+            return value
+        if (journal := self.gradient.journal).is_whole and not np.may_share_memory(self.array, value.array):
+            journal.note(functools.partial(np.copyto, value.array.reshape(self.layout), self.array))
+        return track(value, self.gradient)
 
 
 def track(value: Value, gradient: Gradient) -> Tracked:

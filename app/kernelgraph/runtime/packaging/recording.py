@@ -123,7 +123,7 @@ class PackageTrace(Trace):
         return result
 
     def copied(self, source: Var, like: Value, after: Iterable[Var] = ()) -> Placeholder:
-        """One element is copied all over."""
+        """If the source is one element, it is copied all over."""
         result, deepest = self.placeholder(like), max([source, *after], key=self._depths.__getitem__)
         self.add(Operation(self.node, {"source": source, "after": deepest}, {"target": result.var}, kind="copy"))
         return result

@@ -16,7 +16,6 @@ from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.evaluation import Evaluation
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.inputs import in_type_of
-from kernelgraph.runtime.packaging import plumbing
 from kernelgraph.runtime.packaging.kernels import KernelRecorder
 from kernelgraph.runtime.packaging.recording import (
     CHANGING,
@@ -165,14 +164,10 @@ class Tracing(Evaluation):
         if not (unknowns := placeholders(inputs.values())):
             return super()._compute(step, inputs)
         if (key := (step.node, Value(BUNDLE, inputs).key)) not in self._recorded:
-            self.trace.about = ""
-            if step.is_kernel:
-                device = self.engine.devices.choose(step.device)
-                self._recorded[key] = self._kernels.run(step, inputs, self.engine.sources(step), device, "")
-            elif step.spec.type in plumbing.HANDED_ON:
-                self._recorded[key] = Result(plumbing.follow(self.trace, step, inputs))
-            else:
+            if not step.is_kernel:
                 raise UnknownError(max(unknowns, key=self._hopelessness).var)
+            self.trace.about, device = "", self.engine.devices.choose(step.device)
+            self._recorded[key] = self._kernels.run(step, inputs, self.engine.sources(step), device, "")
         return self._recorded[key]
 
     def _hopelessness(self, value: Value) -> int:

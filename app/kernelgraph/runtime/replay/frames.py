@@ -161,6 +161,7 @@ class Region:
         self._signatures = list(map(signature, self._values))
         given = self._given()
         self._read = {k: _content(given[k]) for k, var in enumerate(trace.given) if var in trace.read}
+        self._tests = [(trace.given.index(var), test) for var, test in trace.passed]
         self._results = {
             node: replace(result, values={}, seconds=None)
             for node, result in tracing.results.items()
@@ -178,7 +179,9 @@ class Region:
         compared = zip(self._values, before, self._signatures, strict=True)
         if any(now is not old and signature(now) != form for now, old, form in compared):
             return False
-        given = self._given() if self._read else []
+        given = self._given() if self._read or self._tests else []
+        if not all(test(given[position].array) for position, test in self._tests):
+            return False
         return all(_content(given[position]) == content for position, content in self._read.items())
 
     def _given(self) -> list[Value]:

@@ -10,7 +10,7 @@ from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Form
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import Type
-from kernelgraph.model.values import Data
+from kernelgraph.model.values import Array, Data
 from kernelgraph.runtime.value import Value
 
 _SMALL = 128  # bytes: a size, a menu's choice or a static input
@@ -29,6 +29,7 @@ class Trace:
         self.constants: dict[Var, Value] = {}
         self.given: list[Var] = []  # what comes from outside, with bundles taken apart
         self.read: set[Var] = set()  # those of them whose numbers decided something
+        self.passed: list[tuple[Var, Callable[[Array], object]]] = []  # those of which only a test's answer did
 
     def var(self, value: Value) -> Var:
         if isinstance(value, Symbol):
@@ -57,8 +58,7 @@ class Symbol(Value):
         self.trace, self.like, self.origin = trace, like, origin
         self.type, self.shape, self.attributes, self._conversions = like.type, like.shape, {}, {}
         self.dtype = getattr(like, "dtype", np.dtype(np.uint8))  # a text has none
-        numbers = math.prod(like.shape + (like.type.element.shape if like.type.is_numeric else ()))
-        self.var = Var(len(trace.data), like.type, like.shape, numbers * self.dtype.itemsize)
+        self.var = Var(len(trace.data), like.type, like.shape, math.prod(like.layout) * self.dtype.itemsize)
         self.key = str(self.var.number)
         trace.data.append(self.var)
 
@@ -72,6 +72,15 @@ class Symbol(Value):
     @property
     def form(self) -> Form:
         return self.like.form
+
+    @property
+    def layout(self) -> tuple[int, ...]:
+        return self.like.layout
+
+    def is_known_to_pass(self, test: Callable[[Array], object]) -> bool:
+        if passes := self.origin == self.var and self.like.is_known_to_pass(test):
+            self.trace.passed.append((self.var, test))
+        return passes
 
     def check(self, port: PortSpec) -> None:
         def check(values: Mapping[str, Value]) -> dict[str, Value]:
@@ -87,6 +96,13 @@ class Symbol(Value):
             like = self.like.cast(target) if self.origin or not target.is_numeric else self._reshaped(target)
             self._conversions[target] = self._derived(lambda value: value.cast(target), like)
         return self._conversions[target]
+
+    def viewed(self, type: Type, layout: tuple[int, ...]) -> Value:
+        if (type, layout) == (self.type, self.layout):
+            return self
+        nothing = np.broadcast_to(np.zeros((), self.dtype), layout)
+        like = self.like.viewed(type, layout) if self.origin else Value(type, nothing, "blank")
+        return self._derived(lambda value: value.viewed(type, layout), like)
 
     def loosened(self, written: bool = False) -> Value:
         loose = self._derived(lambda value: value.loosened(written), self.like.loosened(written))
@@ -104,7 +120,7 @@ class Symbol(Value):
         return symbol
 
     def _reshaped(self, target: Type) -> Value:
-        shape, element = self.like.array.shape, target.element.shape
+        shape, element = self.layout, target.element.shape
         if not target.rank and math.prod(shape) == math.prod(element):
             return self.trace.blank(target, ()).like
         if len(shape) < target.rank or shape[target.rank :] != element:
