@@ -130,13 +130,14 @@ def test_it_uses_every_core_and_gives_the_same_on_one(id):
     inputs = {} if id == "sim.waves" else {"geometry": sheet(40, center=[0, 0.5, 0]), "collider": BALL}
     runner = runner_for({"type": id}, inputs, device="cpu", threads=3)
     assert_equal(runner.run(4), simulate(id, 4, {"device": "cpu", "threads": 1}, **inputs))
-    assert not [name for name, result in runner._evaluator.results.items() if "one core" in (result.note or "")]
+    serial = {name for name, result in runner._evaluator.results.items() if "one core" in (result.note or "")}
+    assert serial <= {"k.shade", "k.compare", "k.track", "k.largest"}  # a scatter, and reductions too small to share
 
 
 @pytest.mark.parametrize(
     ("id", "inputs", "expected"),
     [
-        ("sim.waves", {"force": np.ones((3, 4))}, r"force has shape \(3, 4\), but rows and columns are \(128, 128\)"),
+        ("sim.waves", {"force": np.ones((3, 4))}, r"force must have shape \[rows, columns\]"),
         ("sim.waves", {"speed": 1e6}, "lower speed"),
         ("sim.particles", {"geometry": BALL, "upper": [2, -3, 2]}, "lower must be below upper"),
         ("sim.particles", {"geometry": {"points": [[0.0, 0, 0]], "radii": [0.0]}}, "above 0"),

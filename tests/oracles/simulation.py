@@ -23,7 +23,7 @@ def waves(case):
     arrays = {"initial": height, "force": force} if case.size else {}
     made = case.run(size=[3, 2], rows=rows, columns=columns, speed=30, damping=2, rain=0, **arrays)
     cells = [2 / (rows - 1), 3 / (columns - 1)]
-    substeps = int(case.runners[-1]._evaluator.results["k.prepare"].values["count"])
+    substeps = int(case.runners[-1]._evaluator.results["k.prepare"].values["count"].array[0])
     dt, velocity = FRAME / substeps, 0
     assert 30 * dt * np.hypot(*np.reciprocal(cells)) < 1
     for _ in range(substeps):
