@@ -114,7 +114,7 @@ def _save(values: dict[str, Array], wiring: Wiring, path: Path, is_in_place: boo
 
 
 def _taking(values: dict[str, Array], path: Path) -> Wiring:
-    """The graph in a file, if it still has an unlinked input that suits each value."""
+    """Load the graph in a file. Raises unless it still has an unlinked input that accepts each value."""
     wiring = Wiring(load(path), installed())
     for name, value in values.items():
         node, port = fitting.address(wiring, name)

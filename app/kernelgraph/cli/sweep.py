@@ -95,7 +95,7 @@ def sweep(
 
 
 def _files(paths: list[Path] | None, folder: "SweepFolder") -> tuple[Path, ...]:
-    """Without the sweep's own results, where those are in an included folder."""
+    """The files at or under these paths, without the sweep's own results."""
     found = [*(paths or ()), *(f for path in paths or () for f in sorted(path.rglob("*")) if not folder.has_made(f))]
     return tuple(file for file in found if file.is_file())
 

@@ -1,4 +1,4 @@
-"""Reading a caller's array without dropping what its numbers mean."""
+"""Reading a caller's array-like value, and refusing a mask or a unit that NumPy would drop."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ _ORDINARY = {bool, int, float, str, list, tuple, np.ndarray}
 
 
 def as_array(value: Any) -> np.ndarray[Any, np.dtype[Any]]:
-    """As `np.asarray`, which would take the numbers under a mask for data, and kilometres for metres."""
+    """As `np.asarray`, but refuses masked elements and units, which that would silently drop."""
     if type(value) is np.ndarray:
         return value
     for item in unusual_parts(value):

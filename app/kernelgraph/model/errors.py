@@ -46,7 +46,7 @@ class Error(Exception):
 
     @property
     def in_file(self) -> str:
-        """Its words, for where the file goes without saying."""
+        """The message without the file's name."""
         return str(self).removeprefix(f"{self.file}: ")
 
     def __str__(self) -> str:

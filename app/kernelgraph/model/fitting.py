@@ -102,7 +102,7 @@ def tick(graph: Graph, path: str, port: str, on: bool) -> Graph:
 
 
 def address(wiring: Wiring, name: str) -> Socket:
-    """As for `--set`, and a Parameter node's own path stands for its value."""
+    """The node and input that a name means, as for `--set`. A Parameter node's path stands for its value."""
     found = inside.find(wiring, name)
     return (name, "value") if found and found[0].specs[found[1]].type == PARAMETER else wiring.address(name)
 
@@ -119,7 +119,7 @@ def with_values(wiring: Wiring, values: Mapping[str, Array]) -> Graph:
 
 
 def limits(wiring: Wiring, path: str, port: str) -> tuple[float, float]:
-    """Those of an input, and of every input that gets the same value along links."""
+    """The tightest minimum and maximum of an input and of every input that gets its value along links."""
     found = inside.find(wiring, path)
     ports = list(_reached(*found, port)) if found else []
     lows, highs = ([getattr(port, end) for port in ports if getattr(port, end) is not None] for end in ("min", "max"))

@@ -1,4 +1,4 @@
-"""A graph, and its way from and to a file."""
+"""A graph, and loading and saving it."""
 
 import contextlib
 import functools
@@ -90,7 +90,7 @@ class Graph:
         return self.path.parent if self.path else Path.cwd()
 
     def has_data_of(self, other: "Graph") -> bool:
-        """Equal tables can still differ: in their order, or as 1 does from 1.0."""
+        """Whether the data is exactly the same. Equal tables can still differ in their order, or as 1 does from 1.0."""
         return self.data is other.data or (self.data == other.data and repr(self.data) == repr(other.data))
 
     def setting(self, key: str) -> Any:

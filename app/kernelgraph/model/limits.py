@@ -28,7 +28,7 @@ _CGROUP_FILES = {  # by controller, which version 2 leaves blank: the limit, the
 
 
 def check_memory(size: int, what: str) -> None:
-    """Before allocating `size` bytes. The system would grant them, and then swap or kill when they were written to."""
+    """Raise unless `size` bytes are free. The system would grant them anyway, and later swap or kill the process."""
     if size >= UNCHECKED_BYTES and size > free_memory():
         raise InputError(shortage(size, what))
 
@@ -46,12 +46,12 @@ def free_memory() -> int:
 
 
 def most_memory() -> int:
-    """The bytes that it could have at best."""
+    """The most bytes that this process could ever take."""
     return _chosen() or _total()
 
 
 def cap_this_process() -> None:
-    """Has Linux refuse what no check foresees, such as a Python node's arrays, with a MemoryError."""
+    """Set a Linux memory limit, so that an unchecked allocation, as in a Python node, raises MemoryError."""
     if sys.platform == "linux":
         import resource
 
@@ -84,7 +84,7 @@ def _machine() -> tuple[int, int]:
 
 
 def _cgroups() -> Iterator[tuple[int, int]]:
-    """Likewise, of each control group that this process is in. Its cache of files counts as free."""
+    """The total and the free memory of each control group that this process is in. The page cache counts as free."""
     with contextlib.suppress(OSError):
         for _, controller, name in (line.split(":", 2) for line in os.fsdecode(_MEMBERSHIP.read_bytes()).splitlines()):
             own = Path(name.lstrip("/"))

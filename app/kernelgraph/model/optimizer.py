@@ -40,7 +40,7 @@ OPTIONS = tuple(field.name for field in fields(Optimizer))
 
 
 def choose(saved: Mapping[str, Any], given: Mapping[str, Any]) -> Optimizer:
-    """What is given, unless it is None, wins over what a graph has saved."""
+    """The optimiser for these options. A `given` option that is not None overrides the one that the graph has saved."""
     given = {name: value for name, value in given.items() if value is not None}
     for name in given.keys() - set(OPTIONS):
         raise InputError(f"there is no option '{name}'{suggest(name, OPTIONS)}")

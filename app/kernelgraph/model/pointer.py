@@ -63,7 +63,7 @@ class PointerRecording:
         return next((span.last for span in reversed(self.spans) if span.reading.buttons), -1)
 
     def put(self, span: Span) -> bool:
-        """Record over whatever these frames had. Whether that changes anything."""
+        """Record a reading over some frames, replacing what they had. Returns whether that changed anything."""
         first, last, reading = span
         start = bisect.bisect_left(self.spans, first - 1, key=_last)
         stop = bisect.bisect_right(self.spans, last + 1, key=_first)
@@ -96,7 +96,7 @@ class PointerRecording:
         return None
 
     def outputs(self, frame: int) -> dict[str, Any]:
-        """A Pointer node's, less those that are zero. On a frame with no reading it stays put, with its buttons up."""
+        """A Pointer node's outputs, without those that are zero. With no reading, it stays put with its buttons up."""
         if not (count := bisect.bisect(self.spans, frame, key=_first)):
             return {}
         first, last, now = self.spans[count - 1]
@@ -107,7 +107,7 @@ class PointerRecording:
 
 
 def recording_of(path: Sequence[Table]) -> PointerRecording:
-    """Of a Pointer node, given after the groups that it is in. The outermost recording wins. Do not change it."""
+    """The recording for a Pointer node, given its groups and then itself. The outermost one wins. Do not change it."""
     text = next((node["recording"] for node in path if "recording" in node), "")
     if not isinstance(text, str):
         raise InputError(f"recording must be text in quotes, not {text!r:.80}")

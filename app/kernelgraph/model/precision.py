@@ -1,6 +1,6 @@
-"""Finding the nodes whose numbers may be on their way to a double.
+"""Finding the nodes whose numbers may reach a double.
 
-The clock and typed numbers are known to 64 bits. Those nodes keep all of them, and the rest work in float.
+The clock and typed numbers are known to 64 bits. Those nodes keep all 64, and the others work in 32-bit floats.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -23,9 +23,10 @@ class _Link(NamedTuple):
 
 
 def exact_nodes(wiring: Wiring, given_doubles: Collection[str] = ()) -> frozenset[str]:
-    """Their paths. `given_doubles` identify the nodes to whose untyped inputs a caller has given doubles.
+    """The paths of the nodes whose numbers may reach a double.
 
-    An outermost output node is among them if it has to round what they give it back to float.
+    `given_doubles` identify the nodes to whose untyped inputs a caller has given doubles. An outermost output node is
+    included if it has to round what those nodes give it back to float.
     """
     # `Wiring.rewired` copies this entry when no link or type has changed, so that dragging a slider searches nothing.
     if "_exact" not in vars(wiring):

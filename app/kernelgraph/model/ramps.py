@@ -27,7 +27,7 @@ class Ramp:
 
     @classmethod
     def of(cls, graph: Graph, name: str, spec: NodeSpec) -> Self:
-        """Whatever of a node's values make stops, or else black to white."""
+        """The ramp that a node's values describe. With no valid stops, it runs from black to white."""
         values = graph.nodes[name].get("values", {})
         try:
             positions, colors = (

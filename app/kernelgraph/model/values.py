@@ -109,7 +109,7 @@ def plain(data: Data) -> Any:
 
 
 def stray_index(indices: Array, count: int) -> int | None:
-    """One that is not from 0 to `count` - 1, if there is one."""
+    """An index that is outside 0 to `count` - 1, or None if there is none."""
     if not indices.size:
         return None
     low, high = int(indices.min()), int(indices.max())

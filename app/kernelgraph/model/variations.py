@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     text: str
 
     def suited_to(self, kind: Type) -> "Choice":
-        """To an input that takes text, 007 is no number."""
+        """The choice as an input of this type takes it. For a text input, 007 stays text."""
         return Choice(self.text, self.text) if kind.is_text and not isinstance(self.value, Path) else self
 
 
@@ -59,7 +59,7 @@ class Grid:
 
     @property
     def columns(self) -> int:
-        """Of a sheet: one for each value of the last variation if that makes a table, or else those of a square."""
+        """The columns of a contact sheet: one for each value of the last variation, or else enough for a square."""
         *others, last = [size for size in self._shape if size > 1] or [1]
         return last if others and last <= _MOST_COLUMNS else min(math.isqrt(len(self) - 1) + 1, _MOST_COLUMNS)
 

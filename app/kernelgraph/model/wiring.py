@@ -68,7 +68,7 @@ class Wiring:
         self._wire(graph.nodes)
 
     def _wire(self, names: Collection[str]) -> None:
-        """No other node may be linked from these."""
+        """Resolve the specs, links and types of these nodes. No other node may be linked from them."""
         graph, library = self.graph, self.library
         self.files |= {file: stamp(file) for name in names if (file := graph.group_file(name, library))}
         self.specs |= {name: graph.spec(name, library) for name in names}
@@ -107,7 +107,7 @@ class Wiring:
         return {spec.type for spec in self.specs.values()}.union(*(inner.node_types for inner in self.inner.values()))
 
     def bad_keys(self) -> list[tuple[str, keys.BadKey]]:
-        """Each with the path of its node, which is empty for the outermost file's own. At any depth."""
+        """The bad keys at any depth, each with its node's path. That is empty for the outermost file's own keys."""
         own = [(name, key) for name, bad in self._bad_keys.items() for key in bad]
         return [("", key) for key in keys.of_file(self.graph.data)] + own + self._bad_keys_inside
 
@@ -131,7 +131,7 @@ class Wiring:
             logging.getLogger("kernelgraph").warning("%s", warning.in_file)
 
     def rewired(self, graph: Graph, library: Library) -> "Wiring":
-        """That of an edited graph. An edit that changes no link and no type, such as a slider's, costs little."""
+        """The wiring of an edited graph. It is quick if no link or type has changed, as when a slider is dragged."""
         before = self.graph
         if (
             library is self.library
@@ -147,7 +147,10 @@ class Wiring:
         return Wiring(graph, library, self.entering, self.around)
 
     def grown(self, graph: Graph) -> "Wiring":
-        """Likewise, of an outermost graph, for little if the new and changed nodes feed none. `order` may differ."""
+        """As `rewired`, for an outermost graph.
+
+        It is quick if no new or changed node feeds another. `order` may differ.
+        """
         old, sources = self.graph.nodes, {node for node, _ in self._used}
         names = dict.fromkeys(name for name, node in graph.nodes.items() if node is not old.get(name))
         if (
@@ -212,7 +215,7 @@ class Wiring:
         return _reached(self.roots if roots is None else roots, sources)
 
     def ticks(self, node: str) -> bool:
-        """Whether a node changes from frame to frame of its own accord."""
+        """Whether a node changes from frame to frame even if its inputs do not."""
         kind = self.specs[node].type
         return kind in ("time", "feedback", "pointer") or (kind == "loop" and (node, "time") in self._used)
 

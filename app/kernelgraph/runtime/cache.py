@@ -17,7 +17,7 @@ _ENTRY_BYTES = 2**18  # what each result is charged on top of its arrays, which 
 
 @dataclass(frozen=True)
 class Result:
-    """What became of one node."""
+    """The outcome of evaluating one node: its values, or why it has none."""
 
     values: dict[str, Value] = field(default_factory=dict)  # its outputs or, for a writer, what it would write
     error: Error | None = None
@@ -25,7 +25,7 @@ class Result:
     seconds: float | None = None
     note: str = ""  # where it ran, and why
     version: str = ""  # of a generic kernel
-    as_kernel: Table | None = None  # what a library node came to
+    as_kernel: Table | None = None  # the Kernel node that a library node was expanded to
     # Of a repeated group: its last repeat, by the nodes' identities, its keys, and the files that any repeat read.
     inner: dict[str, "Result"] = field(default_factory=dict)
     keys: tuple[str, ...] = ()
@@ -100,7 +100,7 @@ class Cache:
         self._entries[key] = _Entry(result, frame, self._now, self._now)
 
     def tick(self) -> int:
-        """A moment, later than every use so far."""
+        """Advance the cache's clock, and return a time that is later than every use so far."""
         self._now += 1
         return self._now
 
@@ -108,7 +108,7 @@ class Cache:
         return list(takewhile(lambda key: self._entries[key].used >= moment, reversed(self._entries)))
 
     def forget(self, made_since: int, unused_since: int) -> None:
-        """Drops what earlier attempts left behind, so that memory does not grow with a loop's repeats."""
+        """Drop the results made since one time and unused since another, so that a loop's repeats do not pile up."""
         for key in self.used_since(made_since):
             if self._entries[key].made >= made_since and self._entries[key].used < unused_since:
                 del self._entries[key]

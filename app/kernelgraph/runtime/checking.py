@@ -20,7 +20,7 @@ _LENGTH = 32  # of each axis, so that a block_dim worked out from it is likely t
 
 
 def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
-    """A static input that a node computes gets the value 1."""
+    """Compile a step without running it. A static input that another node computes is given the value 1."""
     if step.script:
         step.script.parse()
     if not step.is_kernel or step.bad_values:

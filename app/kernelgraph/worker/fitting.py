@@ -47,7 +47,7 @@ class Fitter:
 
 
 def _some_steps(fit: Fit, most: int, seconds: float) -> Fitted:
-    """At least one."""
+    """Run at least one step, and stop after `most` steps or after `seconds`."""
     first, deadline = len(fit.losses), time.perf_counter() + seconds
     try:
         while True:

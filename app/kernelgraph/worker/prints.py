@@ -69,7 +69,7 @@ class TaggingScratch(Scratch):
                         self._send(Printed(node, f"… {count - LINES_A_SECOND:,} more not shown"))
 
     def _forward(self, has_ended: bool) -> None:
-        """Of a node that is still running, a line that it has only begun is left for later."""
+        """Send what has been printed. While the node is still running, an unfinished line is left for later."""
         end = os.lseek(1, 0, os.SEEK_CUR)
         while (start := self._file.tell()) < end and (data := self._file.read(min(end - start, _CHUNK_BYTES))):
             is_complete = has_ended and start + len(data) == end

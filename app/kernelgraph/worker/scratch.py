@@ -37,7 +37,7 @@ class Scratch:
             return mmap.mmap(file.fileno(), _NODE_BYTES)
 
     def announce(self, node: str | None) -> None:
-        """Note the node under way. A file outlasts a crash and, unlike a message, wakes nobody."""
+        """Record which node is running. A file survives a crash and, unlike a message, wakes no other process."""
         self._node_file[:] = (node or "").encode().ljust(_NODE_BYTES)[:_NODE_BYTES]
 
     def node(self) -> str | None:
@@ -47,12 +47,15 @@ class Scratch:
             return None
 
     def note_drafts(self, folder: Path) -> None:
-        """Have this process's drafts in a folder removed with this one."""
+        """Record that this process writes temporary files in `folder`, so that `remove` deletes them too."""
         with contextlib.suppress(OSError), (self.folder / "notes").open("a", encoding="ascii") as notes:
             print(json.dumps([str(folder.absolute()), temp_files.prefix()]), file=notes)
 
     def annex(self, parent: Path) -> Path:
-        """A hidden folder elsewhere that goes when this one does: for drafts, which must be on their files' disk."""
+        """Make a hidden folder in `parent`, for temporary files that must be on that disk.
+
+        It is removed with this one.
+        """
         self.note_drafts(parent)
         try:
             (annex := parent / f".{temp_files.new_name()}.tmp").mkdir()
@@ -61,7 +64,7 @@ class Scratch:
         return annex
 
     def remove(self) -> None:
-        """With the drafts that were noted, even by a worker of this worker."""
+        """Delete the folder and the temporary files that were recorded, including by this worker's own workers."""
         for notes in (self.folder / "notes", *self.folder.glob("kernelgraph-*/notes")):
             with contextlib.suppress(OSError, ValueError):  # the last line may have been cut short
                 for folder, prefix in map(json.loads, notes.read_bytes().splitlines()):

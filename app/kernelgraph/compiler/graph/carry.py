@@ -10,7 +10,7 @@ from kernelgraph.model.types import BUNDLE, Type
 
 
 def check_carry(node: Table, spec: NodeSpec) -> None:
-    """What can be told before the types of generic ports and the attributes of bundles are known."""
+    """Check as much of `carry` as is possible before generic types and bundles' attributes are known."""
     carry = carry_of(node)
     for name, output in carry.items():
         taken, given = name.partition(".")[0], output.partition(".")[0]
@@ -31,7 +31,7 @@ def check_carry(node: Table, spec: NodeSpec) -> None:
 def read_carry(
     node: Table, inputs: Mapping[str, PortSpec], outputs: Mapping[str, PortSpec], bundles: tuple[str, ...]
 ) -> dict[str, str]:
-    """From inputs to outputs, with bundles taken apart. An input that `carry` leaves out takes its namesake."""
+    """The output that feeds each input, with bundles taken apart. By default it is the output of the same name."""
     taken, given = (
         {name: port.type for name, port in ports.items()}
         | {bundle.removeprefix(side): BUNDLE for bundle in bundles if bundle.startswith(side)}

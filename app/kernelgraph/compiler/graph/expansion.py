@@ -24,7 +24,7 @@ _PASS = "pass_number"
 
 @dataclass(frozen=True)
 class Layout:
-    """How the inputs are laid over a result."""
+    """How the inputs broadcast to the result's shape."""
 
     dim: str | tuple[str | int, ...]
     indices: tuple[tuple[str, str], ...] = ()  # for each array that broadcasts, what stands in its brackets

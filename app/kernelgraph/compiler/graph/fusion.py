@@ -14,7 +14,7 @@ _MOST_STAGES = 16  # a longer kernel saves little more, and takes long to compil
 
 
 class Var(NamedTuple):
-    """A value that is not there yet."""
+    """A variable of a traced program: a value that is known only by its type and shape until the program runs."""
 
     number: int
     type: Type
@@ -24,7 +24,7 @@ class Var(NamedTuple):
 
 @dataclass(eq=False)
 class Work:
-    """Something that a node does."""
+    """One operation of a node, from input variables to output variables."""
 
     node: str
     inputs: dict[str, Var]
@@ -33,7 +33,7 @@ class Work:
 
 @dataclass(eq=False)
 class Call(Work):
-    """On the host. `function` takes the inputs by name, and gives the outputs."""
+    """A call on the host. `function` takes the inputs by name, and gives the outputs."""
 
     function: Callable[[Mapping[str, Any]], Mapping[str, Any]]
     kernel_key: KernelKey | None = None  # of a kernel that launches in its own way, such as one with iterations
@@ -42,14 +42,14 @@ class Call(Work):
 
 @dataclass(eq=False)
 class Stage(Work):
-    """One launch of a kernel. Its data are named as in `inputs.x`."""
+    """One launch of a kernel. Its variables are keyed by port, such as `inputs.x`."""
 
     starts: dict[str, Var]  # of the outputs that need one: an array to copy, or an element to fill with
     kernel_key: KernelKey
     facts: Facts
     dim: tuple[int, ...]
     device: Any
-    solitary: str | None = None  # why it must be launched as it is
+    solitary: str | None = None  # why it cannot be fused
 
     def owns(self, port: str) -> bool:
         """Whether each thread has one element of this array to itself, and uses no other."""
@@ -58,12 +58,12 @@ class Stage(Work):
 
 @dataclass
 class Merged:
-    """Stages that are launched as one."""
+    """Stages that are fused into one launch."""
 
     stages: list[Stage]
     fusion: Fusion
     arguments: list[Var]
-    starts: dict[Var, Var]  # that the host must see to
+    starts: dict[Var, Var]  # the initial contents that the host must copy or fill
     reuses: dict[Var, Var]  # outputs, each with the input whose memory it takes
 
 

@@ -19,7 +19,7 @@ Found: TypeAlias = dict[str, list[tuple[str, str]]]  # for each piece of source,
 
 @functools.cache
 def borrow(function: Callable[..., Any]) -> tuple[str, str]:
-    """The imports, constants and helpers that the function needs, and its own body."""
+    """The source of the imports, constants and helpers that a function needs, and the source of its body."""
     result = typing.get_type_hints(function).get("return")
     named_tuple = getattr(result, "__name__", "") if hasattr(result, "_fields") else ""
     found: Found = {}
@@ -33,7 +33,7 @@ def borrow(function: Callable[..., Any]) -> tuple[str, str]:
 
 
 def definitions(functions: Iterable[Callable[..., Any]]) -> str:
-    """These helpers, and all that they need."""
+    """The source of these helpers, and of all that they need."""
     found: Found = {}
     with _from_source():
         for function in functions:
@@ -60,7 +60,7 @@ def _joined(found: Found) -> str:
 
 
 def _body(tree: ast.FunctionDef, source: str, named_tuple: Any) -> str:
-    """As it was written, comments included, unless it must be changed."""
+    """A function's body. It keeps its comments and layout, unless it has to be rewritten."""
     lines, first = source.splitlines(keepends=True), tree.body[0]
     is_as_written = not lines[first.lineno - 1][: first.col_offset].strip()
     for node in ast.walk(tree):

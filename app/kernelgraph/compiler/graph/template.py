@@ -67,7 +67,7 @@ class Template:
         return self._kernels[key]
 
     def version(self, types: Mapping[str, Type]) -> str:
-        """Those of the types that the node leaves open, in words."""
+        """A label that lists the types given to the node's generic inputs."""
         declared = self._inputs
         return ", ".join(f"{n}: {t}" for n, t in types.items() if n not in declared or declared[n].type.name == "any")
 

@@ -17,7 +17,10 @@ OPSET = 18
 def model(
     graph: Graph, opset: int, name: str, constants: Mapping[str, Array] = {}, defaults: Mapping[str, Array] = {}
 ) -> "ModelProto":
-    """Both give input nodes their values: `constants` for good, and `defaults` unless the model is given others."""
+    """Export a graph.
+
+    `constants` fix the values of input nodes, and `defaults` give values that a caller can override.
+    """
     if not importlib.util.find_spec("onnx"):
         raise InputError("writing ONNX needs the extra 'onnx'; run: pip install 'kernelgraph[onnx]'")
     from kernelgraph.export.onnx.export import Export

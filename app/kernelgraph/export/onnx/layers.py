@@ -44,7 +44,7 @@ def _pair(tensor: Tensor, port: str) -> list[int]:
 
 
 def _windowed(count: int, kind: str, images: Tensor, *others: Tensor, **keys: Any) -> list[Tensor]:
-    """ONNX's images always have an axis for the samples."""
+    """Apply a convolution or pooling operator. ONNX needs a batch axis, so one is added if the images lack it."""
     if images.rank not in (3, 4):
         raise InputError("reshape input 'input' to [sample, channel, row, column], or to [channel, row, column]")
     keys["pads"] = _pair(keys.pop("padding"), "padding") * 2

@@ -19,7 +19,7 @@ def _plain(kind: str) -> Callable[..., Tensor]:
 
 
 def _unless_double(kind: str, composed: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """For the operators that ONNX Runtime has only in 32 bits."""
+    """Use the operator `kind`, but `composed` for doubles, since ONNX Runtime has it only in 32 bits."""
     return lambda x: composed(x) if x.dtype == DOUBLE else x.apply(kind)
 
 
@@ -32,7 +32,7 @@ def differs(a: Tensor, b: Any) -> Tensor:
 
 
 def is_negative(x: Tensor) -> Tensor:
-    """-0 is too."""
+    """Whether a number is below zero, or is -0."""
     return (x < 0) | (1 / x < 0)
 
 
@@ -41,12 +41,12 @@ def _signed(x: Tensor, sign: Tensor) -> Tensor:
 
 
 def _divided(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The quotient rounded towards zero, its rest, and whether that was rounding up."""
+    """The quotient rounded towards zero, the remainder, and whether the quotient was rounded up."""
     if a.dtype.kind == "f":
         rest = a.apply("Mod", b, fmod=1)
         quotient = ((a - rest) / b).apply("Round")
     else:
-        faults = b.equals(0) | b.equals(-1)  # on the processor
+        faults = b.equals(0) | b.equals(-1)  # these divisors can trap on the CPU
         divisor = faults.where(1, b)
         rest, quotient = a - (whole := a / divisor) * divisor, faults.where(a * b, whole)
     return quotient, rest, differs(rest, 0) & ((rest < 0) ^ (b < 0))
@@ -171,7 +171,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
 
 
 def expression(text: str, inputs: Mapping[str, Tensor], zero: Tensor) -> Tensor:
-    """Of a formula that is known to be sound. `zero` has the node's type."""
+    """The ONNX form of a formula that has already been validated. `zero` has the node's type."""
 
     def number(node: ast.expr) -> Tensor:
         return value(node).cast(zero.dtype)

@@ -21,7 +21,7 @@ _kernels = functools.cache(lambda: Kernels(Options(), Stats()))
 
 
 class Stepped(np.ndarray[Any, np.dtype[Any]]):
-    """A real array. Its views and its changes in place are NumPy's own."""
+    """The array of eager mode. It holds real data, and NumPy handles its views and its changes in place."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if options.get("where") is True:

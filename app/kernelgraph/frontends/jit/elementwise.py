@@ -79,7 +79,7 @@ _SAME_IN_INT64 += (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.equal, np.n
 
 
 def working(dtype: DType, wraps: bool = False) -> DType:
-    """The nodes' type that holds all values of this one. With `wraps`, the right bits are enough."""
+    """The type that nodes compute in, which holds every value of `dtype`. With `wraps`, the same bits are enough."""
     if dtype == np.uint64 and not wraps:
         raise TypeError("no node computes this in uint64; convert with .astype(np.int64) first")
     return np.dtype(np.int64) if dtype == np.uint64 else np.result_type(dtype, "f4" if dtype.kind == "f" else "i4")
@@ -95,7 +95,7 @@ def common_type(*operands: Any) -> DType:
 
 
 def converted(x: Any, *dtypes: DType) -> Any:
-    """To each type in turn. A single constant stays one, so that it can be a node's value."""
+    """Cast to each type in turn. A scalar constant stays a constant, so that it can be a node's value."""
     for dtype in dtypes:
         x = traced(x, dtype) if isinstance(x, Tracer) or np.ndim(x) else np.asarray(x, dtype)
     return x
@@ -213,7 +213,7 @@ RULES[np.real] = lambda val: Same(val)
 
 @rule(np.full_like)
 def full_like(a: Tracer, fill_value: Any, dtype: Any = None) -> Tracer:
-    """A choice that never takes `a`, and so needs none of its lengths."""
+    """Built as a `where` that never selects `a`, so that none of the lengths of `a` is read."""
     dtype = np.dtype(a.dtype if dtype is None else dtype)
     return where(True, converted(fill_value, dtype), traced(a, dtype))
 

@@ -24,7 +24,7 @@ class _Type(type, metaclass=_LikeType):
 
 @contextlib.contextmanager
 def seen_by(namespaces: Sequence[dict[str, Any]]) -> Iterator[None]:
-    """For a while, these globals have that in place of the built-in."""
+    """Replace the built-in `type` with `_Type` in these globals, for the length of the block."""
     with _lock if namespaces else contextlib.nullcontext():
         changed = [namespace for namespace in namespaces if "type" not in namespace]
         try:

@@ -15,7 +15,7 @@ def _is_mask(index: Any) -> bool:
 
 
 def _span(index: Any) -> int:
-    """How many axes it uses."""
+    """How many axes an index consumes."""
     return 0 if index is None or index is ... else index.ndim if _is_mask(index) else 1
 
 

@@ -85,7 +85,7 @@ class GraphTrace:
         self._counts: Counter[str] = Counter()
 
     def add(self, wanted: str, node: Table, key: object = None) -> str:
-        """Gives its name. A node with the `key` of an earlier one is that one."""
+        """Add a node and return its name. If an earlier node has the same `key`, that one is reused."""
         if key in self._known:
             return self._known[key]
         name = stem = re.sub(r"\W+|^(?=\d)|^$", "_", wanted)
@@ -98,7 +98,7 @@ class GraphTrace:
         return name
 
     def reveal(self, lengths: Iterable[Length]) -> tuple[int, ...]:
-        """As numbers, on which anything may then depend."""
+        """Lengths as integers. The trace then holds only for calls with the same lengths."""
         values = []
         for length in lengths:
             if length.value is None:

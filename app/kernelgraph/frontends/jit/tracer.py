@@ -279,7 +279,7 @@ def type_of(dtype: DType, rank: int) -> Type:
 
 
 def is_integer(index: object) -> bool:
-    """Whether it is one that is known while tracing."""
+    """Whether an index is an integer that is known while tracing."""
     return isinstance(index, int | np.integer) and not isinstance(index, bool | Tracer)
 
 
@@ -311,7 +311,7 @@ def node(type: str, dtype: Any, lengths: Sequence[Length], output: str = "result
 
 
 def traced(x: Any, dtype: Any = None) -> Tracer:
-    """In this type, or its own. Anything but a tracer becomes a constant of the graph."""
+    """`x` as a tracer, cast to `dtype` if that is given. Anything but a tracer becomes a constant of the graph."""
     if isinstance(x, Tracer):
         if dtype is None or x.dtype == dtype:
             return x

@@ -27,13 +27,13 @@ class _Identity:
 
 
 def outline(tree: Any) -> Any:
-    """Equal to a later one unless something has been put into the nest, or taken out."""
+    """A snapshot of a nest, which equals a later one unless an item has been added, removed or replaced."""
     return mapped(lambda _, leaf: _Identity(leaf), tree)
 
 
 @contextlib.contextmanager
 def writing_back(tree: Any, copy: Any, restored: Callable[[Any], Any]) -> Iterator[None]:
-    """What is done meanwhile to the lists and dicts of a copy from `mapped`, is then done to the nest's own."""
+    """When the block ends, changes to the lists and dicts of `copy`, made by `mapped`, are applied to `tree`."""
     pairs = [(own, twin, outline(twin)) for own, twin in _twins(tree, copy)]
     originals = {id(twin): own for own, twin, _ in pairs}
 

@@ -1,4 +1,4 @@
-"""One trace of a function: its graph, the calls that it serves, and the running of it."""
+"""One trace of a function: its graph, which calls it is valid for, and how it is run."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -73,7 +73,7 @@ class Version:
         )
 
     def take_over(self, older: "Version") -> None:
-        """Uses its plan, if that is the same."""
+        """Reuse an older version's evaluator, if both have the same nodes."""
         self._evaluator = older._evaluator if self._has_nodes_of(older) else None
 
     def _has_nodes_of(self, other: "Version") -> bool:
@@ -88,7 +88,10 @@ class Version:
         return graph
 
     def whole_graph(self, title: str, arrays: list[Array]) -> Graph:
-        """Laid out, and with its constants. Small arguments are kept as samples, so that it runs as it opens."""
+        """The graph with its constants and a layout.
+
+        Small arguments are kept as samples, so that it runs when opened.
+        """
         graph = edits.set_settings(self.guarded_graph(arrays), title=title)
         for name, array in self.constants.items():
             graph = edits.set_value(graph, name, "value", _written(array))

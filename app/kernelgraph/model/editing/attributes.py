@@ -65,7 +65,7 @@ def launch_shapes(spec: NodeSpec) -> list[str]:
 
 
 def launch_rank(node: Table) -> int:
-    """An output of this rank needs no shape of its own."""
+    """The number of axes in a kernel's launch shape. An output of this rank needs no shape of its own."""
     inputs = spec_of(node, {}).inputs
     dim = node.get("dim", next((name for name, port in inputs.items() if port.type.rank), None))
     rank = len(dim) if isinstance(dim, list) else inputs[str(dim)].type.rank if str(dim) in inputs else 1
@@ -221,7 +221,7 @@ def _references(node: Table, side: Side, old: str, new: str | None) -> Table:
 
 
 def _find(graph: Graph, node: str, side: Side, name: str) -> tuple[str, str, Table]:
-    """The bundle that an attribute is in, if any; its name there; and it with those beside it."""
+    """An attribute's bundle (or ""), its name there, and the table of ports that holds it."""
     bundle, _, key = ("", "", name) if name in ports_of(graph.nodes[node], side) else name.rpartition(".")
     return bundle, key, ports_of(graph.nodes[node], side, bundle)
 
@@ -237,7 +237,7 @@ def _briefly(declaration: Table) -> Any:
 
 
 def _with_ports(node: Table, side: Side, bundle: str, ports: Table) -> Table:
-    """A whole side, with `ports` in it."""
+    """All the ports of one side, with `ports` in place of the bundle's attributes or, with no bundle, of them all."""
     if not bundle:
         return ports
     return ports_of(node, side) | {bundle: _briefly(merged(port_table(node[side][bundle]), {"attributes": ports}))}

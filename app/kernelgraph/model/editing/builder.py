@@ -31,7 +31,7 @@ class Builder:
 
     @property
     def graph(self) -> Graph:
-        """As it is now, to save or to run. Later edits do not change it."""
+        """The graph as it is now, to save or to run. Later edits do not change it."""
         return self._wiring.graph
 
     @property
@@ -70,7 +70,7 @@ class Builder:
         self._edit(group, lambda wiring: edits.set_link(wiring.graph, port, None))
 
     def rename(self, name: str, new: str) -> None:
-        """Its links follow it."""
+        """Rename a node, and update the links from it."""
         group, node = self._node(name)
         self._edit(group, lambda wiring: edits.rename_node(wiring.graph, node, new))
 
@@ -109,7 +109,7 @@ class Builder:
         return group, (node, port)
 
     def _edit(self, group: str, change: Callable[[Wiring], Graph], check: str = "") -> None:
-        """`check` is a node that must come out of it with no new fault."""
+        """Apply an edit inside a group. It raises if the edit gives the node `check` a new fault."""
         before = self._level(group)
         try:
             wiring = self._wiring.grown(inside.edit(self.graph, group, lambda _: change(before)))
@@ -139,7 +139,7 @@ def _faults(wiring: Wiring, name: str) -> list[str]:
 
 
 def _key_errors(wiring: Wiring) -> dict[str, str]:
-    """The node's path for each message. A node that is renamed keeps its messages."""
+    """The node's path for each error in the keys, by its message, which a rename does not change."""
     return {key.message: path for path, key in wiring.bad_keys() if key.is_error}
 
 
@@ -148,7 +148,7 @@ def _keys(keys: Mapping[str, Any]) -> Table:
 
 
 def _written(value: Any) -> Any:
-    """A copy, in the types that a file holds."""
+    """A copy of a value, in the plain types that a graph file can hold."""
     match value:
         case np.ndarray() | np.generic() if value.dtype.kind in "biufU":
             return plain(as_array(value))

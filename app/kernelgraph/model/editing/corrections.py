@@ -24,7 +24,7 @@ def correctable(wiring: Wiring) -> list[tuple[str, BadKey]]:
 
 
 def corrected(wiring: Wiring) -> Graph:
-    """A value that has no other place, or whose place is taken, is kept in `meta`."""
+    """The graph with each bad key moved to where it was meant to be or, if that is unknown or taken, to `meta`."""
     data = wiring.graph.data
     for group, key in correctable(wiring):
         around = tuple(part for name in group.split(".") if name for part in ("nodes", name))
@@ -57,7 +57,7 @@ def _without(table: Table, place: Place) -> Table:
 
 
 def _with(table: Any, place: Place, value: Any) -> Any:
-    """Tables are merged. Raises rather than replace anything."""
+    """A copy of `table` with `value` at `place`. Tables are merged, and it raises rather than replace a value."""
     value = {place[0]: _with(None, place[1:], value)} if place else value
     if table is None:
         return value

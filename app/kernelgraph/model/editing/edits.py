@@ -40,7 +40,7 @@ def set_keys(graph: Graph, name: str, /, **changes: Any) -> Graph:
 
 
 def set_keys_of(graph: Graph, changes: Mapping[str, Mapping[str, Any]]) -> Graph:
-    """Likewise of many. Every edit copies the table of nodes, so one for each node would take quadratic time."""
+    """Change keys of many nodes. Each edit copies the table of nodes, so one edit a node would take quadratic time."""
     nodes = {name: merged(graph.nodes[name], keys) for name, keys in changes.items()}
     for name, node in nodes.items():
         schema.check_node(name, node)
@@ -190,7 +190,7 @@ def duplicate_nodes(graph: Graph, positions: Mapping[str, tuple[float, float]]) 
 
 
 def _add_copies(graph: Graph, part: Graph) -> Graph:
-    """After all the others, and under names that are free."""
+    """Add the nodes of `part` after all the others, under names that are free."""
     free = Names(graph.nodes)
     names = {name: free.take(name) for name in part.nodes}
     return add_nodes(graph, {names[name]: node for name, node in redirect(part, names, {}).nodes.items()})

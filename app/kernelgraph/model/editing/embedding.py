@@ -33,7 +33,7 @@ def _copied_in(graph: Graph, group: str, library: Library) -> dict[str, Table]:
 
 
 def with_code_inlined(graph: Graph) -> Graph:
-    """With the graph code at the top of each kernel, for nodes that are on their way to another graph."""
+    """The graph with its shared code copied to the top of each kernel, so that its nodes can move to another graph."""
     shared = normalised(graph.setting("code")).strip()
     changes: dict[str, Table] = {}
     for name, node in graph.nodes.items() if shared else ():
@@ -59,7 +59,7 @@ def _words(graph: Graph) -> Iterator[str]:
 
 
 def self_contained(graph: Graph, library: Library, depth: int = 0) -> Graph:
-    """With its linked groups and code files copied in, so that it can be kept apart from them."""
+    """The graph with its linked groups and code files copied in, so that it no longer needs them."""
     for file in () if depth else node_limits.oversized(graph, library):
         raise InputError(node_limits.TOO_MANY, file=file.name)
     changes: dict[str, Table] = {}

@@ -62,7 +62,10 @@ class History:
             self._now -= 1
 
     def undo(self) -> str | None:
-        """Gives the place of the edit, if there was one to undo."""
+        """Undo one edit.
+
+        Returns the identity of the group that it was made in, or None if there was nothing to undo.
+        """
         if not self._now:
             return None
         self._now -= 1

@@ -14,7 +14,7 @@ def join(*paths: str) -> str:
 
 
 def wiring_in(wiring: Wiring, group: str) -> Wiring | None:
-    """That of a group's inside, if the group is there and can be opened. The empty path is the graph itself."""
+    """The wiring inside a group, or None if that is missing or cannot be opened. The empty path is the graph itself."""
     for name in filter(None, group.split(".")):
         if name not in wiring.inner:
             return None

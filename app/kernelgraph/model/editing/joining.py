@@ -61,7 +61,10 @@ def _could_give(spec: NodeSpec, output: str, want: Type) -> list[Type]:
 
 
 def link(wiring: Wiring, source: Socket, target: Socket, kind: Type | None = None) -> Graph:
-    """Either end may be a spare socket. `kind` is what the source gives, where its result says more than its port."""
+    """Link two ports.
+
+    Either may be a spare socket. `kind` is the source's actual type, if its port leaves that open.
+    """
     graph, kind = wiring.graph, kind or wiring.output_type(source)
     if reason := refusal(wiring, source, target):
         raise InputError(f"not linked: {reason}")
@@ -105,7 +108,7 @@ def insert(wiring: Wiring, name: str, target: Socket, kind: Type | None = None) 
 
 
 def dissolve(wiring: Wiring, names: Collection[str]) -> Graph:
-    """Remove nodes, and let what they would hand on if they were bypassed go straight to where their results went."""
+    """Remove nodes and reconnect the links across them, as if the nodes had been bypassed."""
     graph, names = wiring.graph, set(names)
     sources: dict[str, str | None] = {}
     for name in (name for name in wiring.order if name in names):

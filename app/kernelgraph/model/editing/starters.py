@@ -150,7 +150,7 @@ STARTERS = {
 
 
 def apply(graph: Graph, name: str, starter: Starter, library: Library) -> Graph:
-    """Make a kernel over. Each of its links moves to the first new port that suits it, or else is dropped."""
+    """Replace a kernel with a starter. Each link moves to the first new port that suits it, or else is dropped."""
     wiring, spec = Wiring(graph, library), spec_of(starter.node, {})
     links: dict[str, str] = {}
     for source in wiring.links[name].values():

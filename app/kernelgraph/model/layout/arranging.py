@@ -33,7 +33,7 @@ def positions(wiring: Wiring) -> dict[str, tuple[float, float]]:
 
 
 def solid(graph: Graph, places: Mapping[str, Box]) -> list[Box]:
-    """Those that nothing should be put on: all but backdrops."""
+    """The boxes that a new node must not overlap: all but the backdrops."""
     return [box for name, box in places.items() if graph.nodes[name]["type"] != "backdrop"]
 
 

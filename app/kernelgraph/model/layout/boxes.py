@@ -36,7 +36,7 @@ class Box(NamedTuple):
         return self.holds(other.x + other.width / 2, other.y + other.height / 2)
 
     def with_title(self) -> "Box":
-        """That of a backdrop round this box."""
+        """The box of a backdrop around this one, with space for its title."""
         return Box(self.x - 24, self.y - 52, self.width + 48, self.height + 74)
 
 

@@ -32,7 +32,7 @@ class Face:
         return [*(self.inputs if side == "in" else self.outputs), *[SPARE] * (side in self.spares)]
 
     def level(self, side: str, port: str) -> int:
-        """How far down a socket is."""
+        """The y offset of a socket from the top of its node."""
         return HEADER + ROW * self._rows[side, port] + ROW // 2
 
     @cached_property
@@ -41,7 +41,7 @@ class Face:
 
     @cached_property
     def indent(self) -> int:
-        """The picture is under the outputs, and to the right of the inputs that reach down that far."""
+        """The picture's x offset. It is under the outputs, and to the right of the inputs that reach down that far."""
         beside = list(self.inputs)[len(self.outputs) :]
         return MARGIN + (_widest(beside) + 6 if beside else 0)
 
@@ -72,7 +72,7 @@ def wires(wiring: Wiring) -> dict[Socket, Socket]:
 
 
 def faces(wiring: Wiring) -> dict[str, Face]:
-    """With a port for each end of every link, so that a node of an unknown type keeps its wires."""
+    """Each node's face. Every end of a link gets a port, so that a node of an unknown type keeps its wires."""
     specs, links = wiring.specs, wires(wiring)
     # An Input node's own input is only its default value.
     inputs = {name: {} if spec.type == "input" else dict(spec.inputs) for name, spec in specs.items()}

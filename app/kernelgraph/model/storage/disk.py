@@ -57,7 +57,7 @@ def read_text(path: Path, may_stream: bool = False) -> str:
 
 
 def as_text(data: bytes) -> str:
-    """In the first of these encodings that fits. Statistical detectors misread short tables, even in valid UTF-8."""
+    """Decode by the first encoding that fits. Statistical detectors misread short tables, even in valid UTF-8."""
     from bs4 import UnicodeDammit
 
     return UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252", "latin-1"]).unicode_markup or ""
@@ -76,7 +76,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def drafting(path: Path, folder: Path | None = None) -> Iterator[Path]:
-    """Likewise, for a library that opens the file itself. In a `folder` on the same disk, it has its proper suffix."""
+    """As `replacing`, but yields a path, for a library that opens the file itself.
+
+    If a `folder` on the same disk is given, the temporary file is made there, with the proper suffix.
+    """
     target = Path(os.path.realpath(path))  # so that a symbolic link stays one
     draft = folder / f"draft{path.suffix.lower()}" if folder else target.parent / f".{temp_files.new_name()}.tmp"
     refuse_stream(path)  # whose place an ordinary file would take

@@ -17,7 +17,7 @@ def numbered(path: object, frame: int) -> str:
 
 
 def first_frames(frames: range) -> list[int]:
-    """Those whose files are looked at before a run. In a longer one, the rest are looked at when their turn comes."""
+    """The frames whose files are checked before a run. In a long run, the others are checked when they are reached."""
     return [*frames[:_MOST_AHEAD], *frames[_MOST_AHEAD:][-1:]]
 
 

@@ -36,7 +36,7 @@ def abandoned(folder: Path) -> list[Path]:
 
 
 def _is_own(path: Path) -> bool:
-    """Another user's process may only be hidden from this one, and their notes could name anything."""
+    """Whether this user owns a file. Another user's process may only be hidden, and their notes could name anything."""
     with contextlib.suppress(OSError):
         return sys.platform == "win32" or path.lstat().st_uid == os.getuid()
     return False

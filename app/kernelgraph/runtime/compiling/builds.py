@@ -75,7 +75,7 @@ class Builds:
                     if isinstance(kernel_key, KernelKey)
                     else self._compile(kernel_key, target)
                 )
-                # An edit to a comment gives another key, but the module that there was.
+                # An edit to a comment gives another key, but reuses the module.
                 seen = {(b.module, *other[1:]) for other, b in self._known.items() if isinstance(b, Build)}
                 had_draft = isinstance(kernel_key, KernelKey) and self.knows(replace(kernel_key, draft=True), target)
                 self.stats.compiles += not had_draft and (build.module, *key[1:]) not in seen
@@ -105,7 +105,7 @@ class Builds:
         self._known = OrderedDict((key, build) for key, build in self._known.items() if isinstance(build, Build))
 
     def _build(self, kernel_key: KernelKey, target: Target) -> Build:
-        """Should a pass for speed make code that Warp refuses, the kernel goes without it. The checks always stay."""
+        """If Warp refuses the optimised code, compile it again with fewer passes. The checks are never dropped."""
         if kernel_key != kernel_key.as_written:
             with contextlib.suppress(NodeError):
                 return self._compile(kernel_key, target)

@@ -19,11 +19,14 @@ _MERGES = {
     "xor": np.bitwise_xor,
 }
 _MOST_CHUNKS = 1024
-_LINE = 128  # bytes. Threads that write within one slow each other down.
+_LINE = 128  # bytes. Threads that write to one cache line slow each other down (false sharing).
 
 
 def count_chunks(dim: tuple[int, ...], outputs: Sequence[Value | Var], has_loop: bool) -> int:
-    """It decides how sums round, so it must not depend on the threads. Merging should cost little beside the launch."""
+    """How many chunks a reduction is split into, keeping the merge cheap beside the launch.
+
+    That decides how sums round, so it must not depend on the number of threads.
+    """
     sizes = [math.prod((*output.shape, *output.type.element.shape)) for output in outputs]
     if not all(sizes):  # after a failed check, it would use an element that it lacks
         return 1
@@ -52,7 +55,7 @@ class Accumulators:
         }
 
     def stand_in(self, position: int, output: Value) -> Value:
-        """The first chunk's."""
+        """The first chunk's accumulator, which the kernel takes in place of the output."""
         return Value(output.type, self.parts[position][0].reshape(output.array.shape), "accumulator")
 
     def clear(self, arguments: Sequence[Value]) -> None:

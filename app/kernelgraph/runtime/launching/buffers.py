@@ -22,7 +22,7 @@ _STAGGER = 17 * 64  # Arrays that begin at one place in their pages compete for 
 
 
 class Buffers:
-    """A block comes back when the last view of it has gone, so nothing that anyone holds is ever overwritten."""
+    """A pool of memory. A block returns to it when its last view has gone, so no live array is ever overwritten."""
 
     def __init__(self, stats: Stats) -> None:
         self.stats = stats
@@ -34,7 +34,7 @@ class Buffers:
         self._refusals = 0
 
     def allocate(self, type: Type, shape: tuple[int, ...], device: Device, key: str | None = None) -> Value:
-        """It holds anything, until `start` is called."""
+        """A new array, which is uninitialised until `start` is called."""
         element, size = type.element, size_of(type, shape, device)
         try:
             if device.is_cuda and size:  # the driver has a pool of its own
@@ -66,7 +66,10 @@ class Buffers:
 
     @staticmethod
     def _give_back(lender: "weakref.ref[Buffers]", block: Array, refusals: int) -> None:
-        """A result that outlives its runner must not keep the whole pool."""
+        """Return a block to its pool.
+
+        `lender` is weak, since a result that outlives its runner must not keep the pool.
+        """
         if (buffers := lender()) and buffers._refusals == refusals:
             buffers._free.append(block)
         elif buffers:  # its launch may have been refused, and then the system has not counted it
@@ -88,7 +91,11 @@ class Buffers:
         return block
 
     def _claim(self, size: int) -> None:
-        """The system counts a page only once it is written to, so the blocks for one launch share one answer."""
+        """Raise MemoryError unless `size` more bytes are free.
+
+        The system counts a page only once it is written to, so the blocks for one launch share one reading of free
+        memory.
+        """
         self._unchecked += size
         if self._unchecked < limits.UNCHECKED_BYTES:
             return
@@ -104,7 +111,7 @@ class Buffers:
 
 
 def start(array: Value, content: Value, device: Device) -> None:
-    """Makes a new array a copy of another, or one element all over."""
+    """Initialise a new array, as a copy of another or by filling it with one element."""
     if device.is_cpu or not math.prod(array.shape):
         if content.type.rank or content.array.tobytes().strip(b"\0"):
             array.array[...] = content.array

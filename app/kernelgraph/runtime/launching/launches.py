@@ -84,7 +84,10 @@ class Launch:
         }
 
     def make_exact(self) -> None:
-        """Threads race to record their faults, and the interior only flags them. This way it gives the first."""
+        """Use one thread and no interior from now on, so that `run` gives the first fault.
+
+        Otherwise threads race to record their faults, and the interior only flags them.
+        """
         self.threads = 1
         self._recorded.set_param_by_name("has_interior", False)
 
@@ -134,7 +137,7 @@ class Launch:
         self.module.seconds_per_thread = sum(seconds) / self.size
 
     def _argument(self, value: Value) -> Any:
-        """It does not own its memory, which the record would otherwise keep."""
+        """A value as a launch argument that does not own its memory, which the recorded launch would keep alive."""
         argument = value.argument(device := self.device)
         if device.is_cuda and value.type.rank and argument.size:
             return wp.array(ptr=argument.ptr, dtype=argument.dtype, shape=argument.shape, device=device)

@@ -19,7 +19,10 @@ class Shells:
         self.members = np.split(np.argsort(self.shell, kind="stable"), np.cumsum(np.bincount(self.shell))[:-1])
 
     def inward(self, points: Array, allow_holes: bool) -> NDArray[np.bool_]:
-        """A cavity rightly faces inwards, so a shell that is inside another is turned over only with that one."""
+        """Which triangles to turn over.
+
+        A cavity rightly faces inwards, so it is turned only with the shell around it.
+        """
         if len(self.members) == 1 and not allow_holes:
             return self.is_contrary
         columns = points.T.astype(float, order="C")
@@ -94,7 +97,7 @@ def _occurs_oddly(ordered: Array) -> Array:
 
 
 def _triple(a: Array, b: Array, c: Array) -> Array:
-    """The first axis holds x, y and z."""
+    """The scalar triple product. The first axis holds x, y and z."""
     return np.asarray(sum(a[k] * (b[k - 2] * c[k - 1] - b[k - 1] * c[k - 2]) for k in range(3)))
 
 
@@ -108,7 +111,7 @@ def _is_nearly_closed_and_inward(corners: Array) -> bool:
 
 
 def _contains(outer: Array, inner: Array) -> bool:
-    """By winding numbers, at the middles of triangles that are spread over `inner`."""
+    """Whether `inner` is inside `outer`, by the winding numbers at the centres of a few of its triangles."""
     for probe in inner[:: -(-len(inner) // _PROBES)].mean(axis=1):
         a, b, c = rays = (outer - probe).transpose(1, 2, 0)
         p, q, r = np.linalg.norm(rays, axis=1)

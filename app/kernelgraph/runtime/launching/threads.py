@@ -28,7 +28,7 @@ class _Share:
                 self.error = error
 
     def withdraw(self) -> None:
-        """Waits for it only if it has begun."""
+        """Cancel the work if it has not begun, and otherwise wait for it."""
         with self._lock:
             self.work = None
 
@@ -50,12 +50,12 @@ class _Helpers:
 
 @functools.cache
 def _helpers(process: int) -> _Helpers:
-    """Threads do not survive a fork."""
+    """The helper threads of one process. Each process has its own, since threads do not survive a fork."""
     return _Helpers()
 
 
 def together(work: Callable[[], object], threads: int) -> None:
-    """Each thread calls `work`, which takes from a common store until that is empty."""
+    """Call `work` on several threads at once, and wait for them. The calls must share out the work among themselves."""
     helpers, shares = _helpers(os.getpid()), [_Share(work) for _ in range(threads - 1)]
     helpers.hire(len(shares))
     try:

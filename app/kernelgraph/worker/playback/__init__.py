@@ -1,1 +1,1 @@
-"""The editor's evaluation, through time."""
+"""Evaluation for the editor: playing, seeking and checkpoints."""

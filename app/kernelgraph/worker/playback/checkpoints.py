@@ -6,11 +6,11 @@ from typing import TypeAlias
 from kernelgraph.runtime.value import Value
 
 State: TypeAlias = dict[str, Value]
-_ENTRY_BYTES = 2**18  # what each is charged on top of its arrays, which bounds their number
+_ENTRY_BYTES = 2**18  # charged for each checkpoint on top of its arrays, which bounds their number
 
 
 class Checkpoints:
-    """Holds at most one in each stretch of frames. The stretches double whenever the budget is spent."""
+    """Holds at most one state in each interval of frames. The intervals double whenever the budget is exceeded."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -18,7 +18,7 @@ class Checkpoints:
 
     def clear(self) -> None:
         self.nbytes, self._stride = 0, 1
-        self._held: dict[int, tuple[int, State, int]] = {}  # the frame, state and size, by stretch
+        self._held: dict[int, tuple[int, State, int]] = {}  # the frame, state and size, by interval
 
     @property
     def frames(self) -> list[int]:
@@ -36,7 +36,7 @@ class Checkpoints:
             self._keep(lambda frame: True)
 
     def nearest(self, frame: int) -> tuple[int, State] | None:
-        """The last one that is not after `frame`."""
+        """The latest checkpoint at or before `frame`, as its frame and its state."""
         found = max((entry for entry in self._held.values() if entry[0] <= frame), default=None)
         return found and (found[0], dict(found[1]))
 
@@ -45,6 +45,6 @@ class Checkpoints:
             self._keep(lambda frame: frame <= last)
 
     def _keep(self, is_wanted: Callable[[int], bool]) -> None:
-        latest_first = sorted(self._held.values(), reverse=True)  # so that the earliest in each stretch stays
+        latest_first = sorted(self._held.values(), reverse=True)  # so that the earliest in each interval stays
         self._held = {entry[0] // self._stride: entry for entry in latest_first if is_wanted(entry[0])}
         self.nbytes = sum(size for _, _, size in self._held.values())

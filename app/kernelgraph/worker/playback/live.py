@@ -19,7 +19,7 @@ from kernelgraph.worker.previews import Previewer
 from kernelgraph.worker.protocol.messages import Evaluate, Evaluated, Job, Status
 from kernelgraph.worker.protocol.views import Thumbnail, View
 
-_TURN_SECONDS = 0.042  # of frames and their previews, which leaves room to show 20 a second
+_TURN_SECONDS = 0.042  # for frames and their previews, so that 20 a second can be shown
 _REPLAY_SECONDS = 0.5
 _THUMBNAIL_SECONDS = 0.012  # an edit may have to wait this long
 
@@ -69,7 +69,7 @@ class Live:
         return self._answer(self._compare_statuses(with_timings=True) if is_new else {}, thumbnails)
 
     def try_values(self, trial: dict[str, Array]) -> bool:
-        """Have a fit's values in place of the graph's. Whether that is any change."""
+        """Use a fit's values in place of the graph's. Returns whether anything changed."""
         if trial.keys() == self._trial.keys() and all(np.array_equal(trial[name], self._trial[name]) for name in trial):
             return False
         self._trial = trial
@@ -94,7 +94,10 @@ class Live:
         )
 
     def _move(self, request: Evaluate) -> tuple[bool, bool]:
-        """Whether the state has changed type, and whether a failure bars the way."""
+        """Apply a request's edit and go towards its frame.
+
+        Returns whether the state has changed type, and whether a failure stops the simulation from getting there.
+        """
         evaluator, timeline = self.evaluator, self.timeline
         deadline = time.perf_counter() + _TURN_SECONDS - self._preview_seconds
         if request.job:
@@ -130,7 +133,7 @@ class Live:
         return False, not timeline.run_to(target, self._viewed(), deadline)
 
     def _viewed(self) -> frozenset[str]:
-        """An output node is coloured by another output of the node that feeds it."""
+        """The nodes that the views need. That includes the node that feeds an output node, which gives its colours."""
         steps = [step for view in self._views if (step := self.evaluator.plan.steps.get(view.node))]
         makers = [source for step in steps if step.spec.type == "output" for source, _ in step.links.values()]
         return frozenset([*makers, *(step.node for step in steps)])
@@ -140,7 +143,7 @@ class Live:
         self.timeline.shows_every_frame = self.previewer.record(self.evaluator, self._views)
 
     def _has_other_faults(self) -> bool:
-        """Whether a node has failed or recovered, which should not wait for the next update of the thumbnails."""
+        """Whether a node has failed or recovered since its status was sent, which the editor must hear of at once."""
         steps, unknown = self.evaluator.plan.steps, Status()
         return not self.timeline.is_whole and any(
             result.ok != self._statuses.get(steps[path].identity, unknown).ok
@@ -163,7 +166,7 @@ class Live:
         return changes | dict.fromkeys(before)
 
     def _thumbnail(self, watched: frozenset[str]) -> dict[str, Thumbnail | None]:
-        """As many as there is time for: the watched nodes first, and among those the ones that have waited longest."""
+        """Update as many thumbnails as there is time for: watched nodes first, then those that have waited longest."""
         evaluator, deadline = self.evaluator, time.perf_counter() + _THUMBNAIL_SECONDS
         results = evaluator.results.items()
         identities = {path: evaluator.plan.steps[path].identity for path, one in results if one.ok and one.values}

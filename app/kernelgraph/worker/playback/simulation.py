@@ -1,4 +1,4 @@
-"""What in a graph decides the course of its simulation, and the type of its state."""
+"""The part of a graph that affects its simulation state, and the type of that state."""
 
 import contextlib
 
@@ -26,7 +26,10 @@ class Simulation:
         )
 
     def state_types(self, evaluator: Evaluator) -> dict[tuple[str, str], object]:
-        """By feedback node and input, after a whole evaluation. Those that a fault hides are left out."""
+        """The state's types, by feedback node and input, after a full evaluation.
+
+        Any that a fault hides is left out.
+        """
         types: dict[tuple[str, str], object] = {}
         for step in self.feedbacks:
             with contextlib.suppress(KeyError, Error):
@@ -49,7 +52,7 @@ def _rule(step: Step, plan: Plan) -> object:
 
 
 def _type(value: Value) -> object:
-    """All but the length, which may change."""
+    """A value's type and shape, apart from its length, which may change from frame to frame."""
     if value.type.is_bundle:
         return {name: _type(attribute) for name, attribute in value.attributes.items()}
     form = value.form

@@ -1,4 +1,4 @@
-"""Moving an evaluator through time: playing, seeking from checkpoints, and taking up edits on the way."""
+"""Moving an evaluator through time: playing, seeking from checkpoints, and applying edits on the way."""
 
 import contextlib
 import time
@@ -23,7 +23,7 @@ _CHECKPOINT_BYTES = min(2**30, psutil.virtual_memory().total // 8)
 
 
 class Timeline:
-    """A frame follows from its number, its state and the pointer. Its state follows from the frames before."""
+    """A frame's results depend on its number, its state and the pointer. Its state depends on the earlier frames."""
 
     def __init__(
         self, evaluator: Evaluator, evaluated: Callable[[], None] = lambda: None, budget: int = _CHECKPOINT_BYTES
@@ -64,7 +64,7 @@ class Timeline:
         self._is_evaluated = False
 
     def edit(self, graph: Graph) -> bool:
-        """Take up a graph and its files as they are now. True if a new type of state starts the run again."""
+        """Switch to an edited graph and its files. Returns True if a new type of state restarts the simulation."""
         evaluator, before = self.evaluator, self._simulation
         has_other_data = before.reads_files and any(path not in evaluator.plan.files for path in changed(self.files))
         evaluator.update(replace(graph, data=_shared(graph.data, evaluator.plan.graph.data)))
@@ -96,7 +96,7 @@ class Timeline:
             self._is_evaluated &= frame != self.evaluator.frame
 
     def evaluate(self, keep: frozenset[str] | None = None) -> None:
-        """Have the results of this frame: those of the nodes to `keep`, which is quicker, or of all."""
+        """Evaluate this frame. With `keep`, only those nodes' values are kept, which is quicker."""
         if self.is_whole or (self._is_evaluated and keep is not None and keep <= (self._kept or frozenset())):
             return
         evaluator = self.evaluator
@@ -106,7 +106,7 @@ class Timeline:
         self._tell()
 
     def advance(self, reading: Pointing | None) -> bool:
-        """Leave the evaluated frame for the next, unless the simulation has failed."""
+        """Go from the evaluated frame to the next. Returns False if the simulation has failed."""
         if not (self._is_evaluated and self.evaluator.advance()):
             return False
         self._is_evaluated, frame = False, self.evaluator.frame
@@ -161,7 +161,7 @@ class Timeline:
             self.checkpoints.add(self.evaluator.frame, self.evaluator.state)
 
     def _take_up_recordings(self) -> None:
-        """If one has changed before this frame, as after Undo, the simulation goes back to where it still holds."""
+        """Reload the pointer recordings. If one now differs before this frame, as after Undo, rewind to there."""
         evaluator, before, self._recordings, frames = self.evaluator, self._recordings, {}, []
         for step in evaluator.plan.steps.values() if "pointer" in evaluator.plan.wiring.node_types else ():
             with contextlib.suppress(InputError):  # the node says so itself
@@ -181,7 +181,10 @@ class Timeline:
 
 
 def _shared(new: Any, old: Any) -> Any:
-    """Pickling loses which tables an edit left alone, and planning is much quicker when it can tell."""
+    """`new`, with each unchanged table replaced by the same object from `old`.
+
+    Pickling loses which tables an edit left alone, and planning is much quicker when it can tell.
+    """
     if new is old or (new == old and repr(new) == repr(old)):  # 1 equals 1.0
         return old
     if isinstance(new, dict) and isinstance(old, dict):

@@ -22,7 +22,10 @@ _KEPT_HISTORIES = 64
 
 
 class Previewer:
-    """Where a node has failed or its values were not kept, or the editor has what it would get, it gives None."""
+    """Makes previews and thumbnails.
+
+    It gives None if the node has failed, if its values were not kept, or if the editor already has the same one.
+    """
 
     def __init__(self) -> None:
         self._histories: dict[tuple[str, str, bool], History] = {}  # by identity, port and `View.gradient`
@@ -30,9 +33,9 @@ class Previewer:
         self.gradients = GradientViews()
 
     def record(self, evaluator: Evaluator, views: Iterable[View]) -> bool:
-        """Whether any view has a history, and so needs this after every frame.
+        """Add this frame to the views' histories. Returns whether any view has one, and so needs every frame.
 
-        A big array has one only while it is shown, since it costs a pass.
+        A big array has a history only while that is shown, since recording costs a pass over the array.
         """
         seen = ((view, outputs_of(evaluator, view.node)) for view in views if not view.gradient)
         histories = [self._history(evaluator, view, port_of(values, view), values) for view, values in seen if values]
@@ -69,7 +72,7 @@ class Previewer:
         return Thumbnail(key, {port: facts_of(value) for port, value in values.items()}, thumbnail, is_first)
 
     def _history(self, evaluator: Evaluator, view: View, port: str, values: dict[str, Value]) -> History | None:
-        """Brought up to this frame."""
+        """The output's history, updated to this frame, or None if it has none."""
         value = values[port]
         if value.type.is_bundle or not (view.kind == "history" or math.prod(value.shape) <= 4):
             return None
@@ -85,7 +88,7 @@ class Previewer:
 
 
 def port_of(values: dict[str, Value], view: View) -> str:
-    """By default the first that holds more than a single value."""
+    """The output that a view shows: by default, the first that holds more than a single value."""
     if view.port and view.port in values:
         return view.port
     return next((port for port, value in values.items() if value.shape or value.type.is_bundle), next(iter(values)))

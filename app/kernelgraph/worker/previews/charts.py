@@ -13,7 +13,7 @@ _TIMES = 2  # drawing it larger smooths the lines
 
 
 def chart(preview: Preview, size: tuple[int, int], levels: tuple[float, float] | None, end: int | None) -> Image.Image:
-    """`levels` is the range of its height, and `end` the last x, where those are not the curve's own."""
+    """Draw a curve. `levels` overrides the range of its y axis, and `end` the last x."""
     assert preview.x is not None
     image = Image.new("RGBA", (_TIMES * size[0], _TIMES * size[1]))
     em = max(10 * _TIMES, min(image.size) // 45)
@@ -28,7 +28,7 @@ def chart(preview: Preview, size: tuple[int, int], levels: tuple[float, float] |
         return np.asarray(left + (x - first) / (last - first) * (right - left))
 
     def down(y: Array) -> Array:
-        """What is beyond the levels runs along the edge."""
+        """The pixel rows for some y values. Those outside the range are clamped to the edge."""
         return np.asarray(bottom - np.clip((y - low) / (high - low), 0, 1) * (bottom - top))
 
     for y, text in zip(down(np.array([*rows])).tolist(), rows.values(), strict=True):

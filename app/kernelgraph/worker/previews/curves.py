@@ -20,7 +20,7 @@ def curve(field: Field, view: View) -> dict[str, Any]:
 
 
 def _reduced(series: Array, view: View) -> tuple[Array, Array]:
-    """A long curve keeps the lowest and the highest value of each stretch, so that no spike is lost."""
+    """Downsample a long curve to the minimum and maximum of each interval, so that no spike is lost."""
     count = len(series)
     x = np.arange(0, count, math.ceil(count / _STRETCHES))
     if view.region and (start := max(view.region.top, 0)) < (stop := min(view.region.bottom, count)):
@@ -38,7 +38,7 @@ def _extremes(series: Array, starts: Array) -> Array:
 
 
 class History:
-    """Of one output: its numbers on each frame if they are few, else their range and mean."""
+    """One output over the frames: its numbers if they are few, and otherwise their range and mean."""
 
     def __init__(self) -> None:
         self.headers: tuple[str, ...] = ()

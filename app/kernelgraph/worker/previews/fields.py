@@ -1,4 +1,4 @@
-"""A value as the arrays that can be looked at, and the facts about them."""
+"""A value as fields, which are arrays that can be shown, and the statistics of each."""
 
 import math
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ class Field:
 
     @property
     def is_drawable(self) -> bool:
-        """Its numbers come singly or as short vectors."""
+        """Whether its elements are single numbers or short vectors."""
         return self.has_numbers and self.element in [(), (2,), (3,), (4,)]
 
     @property
@@ -90,7 +90,7 @@ class Field:
 
 
 def fields_of(bundle: Value) -> dict[str, Field]:
-    """Its attributes. One that is as long as its points belongs to them, whatever its other axes are."""
+    """A bundle's attributes. One that is as long as the points has an element for each, whatever its other axes."""
     points = bundle.attributes["points"].array.shape[:1] if "points" in bundle.attributes else None
     fields = {}
     for name, value in bundle.attributes.items():

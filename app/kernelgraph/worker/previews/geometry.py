@@ -16,8 +16,8 @@ from kernelgraph.worker.protocol.views import Scale, View
 _PLAIN, _HEIGHT = "(plain)", "(height)"  # colours that need no attribute
 _CLAY = (199, 194, 184)
 _POINTS, _VECTORS, _TRIANGLES = 200_000, 1500, 4_000_000
-_FAR = 1e4  # as a survey's coordinates are. A scene's 32-bit floats would round them visibly.
-_SKETCHED = 16  # a thumbnail draws so many times fewer
+_FAR = 1e4  # from the origin, as in map coordinates. A scene's 32-bit floats would round them visibly.
+_SKETCHED = 16  # a thumbnail draws this many times fewer primitives
 
 
 class Geometry:
@@ -35,7 +35,7 @@ class Geometry:
         self.vectors = [name for name, field in self.fields.items() if field.is_spatial and field.key != points.key]
 
     def attributes(self, kind: str) -> list[str]:
-        """The best first, and none if there is nothing to show in that way."""
+        """The attributes that this kind of view can show, the best first. Empty if the kind does not apply."""
         if kind == "mesh" and not len(self.triangles):
             return []
         if kind == "vectors":
@@ -118,7 +118,7 @@ class Geometry:
         return np.ascontiguousarray(field.array[::every], np.float32) if field and field.element == element else None
 
     def _indices(self, field: Field | None, corners: int) -> Array:
-        """None of them, unless all name points."""
+        """The field as indices of points. Empty if it has the wrong form, is too long, or has an index out of range."""
         array = field.array if field else np.zeros(0)
         fits = array.shape[1:] == (corners,) and array.dtype.kind in "iu" and len(array) <= _TRIANGLES / self.thrift
         if fits and stray_index(array, self.count) is None:
@@ -127,7 +127,7 @@ class Geometry:
 
 
 def _has_stale_normals(scene: Scene) -> bool:
-    """Those that have passed through a deformer would shade the mesh as it was, and hide what was done to it."""
+    """Whether the normals no longer match the faces, as after a deformer. Shading by them would hide the change."""
     if scene.normals is None:
         return False
     some = scene.triangles[:: len(scene.triangles) // 256 | 1]

@@ -11,11 +11,11 @@ _KEPT = 4  # enough for a few viewers, each of which asks again whenever it is m
 
 class GradientViews:
     def __init__(self) -> None:
-        self.is_barred = False  # by a node that was stopped or has crashed, and so must not run
+        self.is_barred = False  # set while a node has been stopped or has crashed, and so must not run
         self._known: dict[tuple[object, ...], Value | str] = {}
 
     def get(self, evaluator: Evaluator, node: str, port: str) -> Value | str:
-        """For its value on this frame, or why there is none."""
+        """The gradient for an output's value on this frame, or a message that says why there is none."""
         if self.is_barred:
             return "a node has been stopped; edit it or press Run"
         key = node, port, evaluator.frame, evaluator.plan, evaluator.inputs.changes, *evaluator.files.items()

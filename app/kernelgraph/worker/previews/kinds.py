@@ -21,7 +21,7 @@ class Kind(NamedTuple):
 
 
 def _of_field(family: Family, suits: Callable[[Field], bool], parts: Callable[[Field, View], Parts]) -> Kind:
-    """One that shows a single array."""
+    """A kind of view that shows a single array."""
     return Kind(family, _suiting(suits), lambda contents, view: parts(contents.fields[str(view.attribute)], view))
 
 
@@ -66,7 +66,7 @@ def _recordable(contents: Contents) -> list[str]:
 
 
 def _one_frame(contents: Contents, view: View) -> Parts:
-    """All that there is of a history which nobody has kept."""
+    """A history of only this frame, for when no earlier ones were recorded."""
     (history := curves.History()).record(0, contents.fields[""])
     return history.curve(view)
 

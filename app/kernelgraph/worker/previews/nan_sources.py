@@ -13,14 +13,17 @@ _REPLAY_SECONDS = 0.5
 
 
 class NanSources:
-    """A simulation soon hands a NaN round to the inputs of the node that made it, so that node is remembered."""
+    """Remembers which nodes made a NaN, since a simulation soon feeds it back to their own inputs."""
 
     def __init__(self) -> None:
         self._frames: dict[str, int] = {}  # on which each node, by its identity, made one
         self._clean: tuple[int, dict[str, Value]] | None = None  # the last frame that was seen to have a finite state
 
     def include(self, evaluator: Evaluator, step: Step) -> bool:
-        """A feedback counts only if no other node was seen to make what it carries."""
+        """Whether a node is the source of a NaN or infinity.
+
+        A feedback node is only if no other node is known to be.
+        """
         if _are_finite(outputs_of(evaluator, step.node).values()):
             self._frames.pop(step.identity, None)
             return False
@@ -37,7 +40,7 @@ class NanSources:
         return True
 
     def trace(self, timeline: Timeline) -> None:
-        """Call after each run of frames. If the state is no longer finite, they run again to find out where."""
+        """Call after each run of frames. If the state is no longer finite, it replays them to find the source."""
         evaluator = timeline.evaluator
         now, clean = (evaluator.frame, dict(evaluator.state)), self._clean
         self._clean = now if _are_finite(evaluator.state.values()) else None
@@ -55,13 +58,13 @@ class NanSources:
         timeline.evaluate()
 
     def _is_old(self, evaluator: Evaluator, step: Step) -> bool:
-        """Whether it made one on an earlier frame, and still has any."""
+        """Whether a node made a NaN or infinity on an earlier frame, and its outputs still have one."""
         is_earlier = self._frames.get(step.identity, evaluator.frame) < evaluator.frame
         return is_earlier and not _are_finite(outputs_of(evaluator, step.node).values())
 
 
 def outputs_of(evaluator: Evaluator, path: str) -> dict[str, Value]:
-    """None at all, if the node has failed or they were not kept."""
+    """A node's output values. Empty if it has failed or they were not kept."""
     result = evaluator.results.get(path)
     if not (result and result.ok):
         return {}
@@ -70,5 +73,5 @@ def outputs_of(evaluator: Evaluator, path: str) -> dict[str, Value]:
 
 
 def _are_finite(values: Iterable[Value | None]) -> bool:
-    """One that is missing may not be."""
+    """A missing value counts as not finite."""
     return all(value and not ((facts := facts_of(value)).nans or facts.infinities) for value in values)

@@ -15,7 +15,7 @@ _BAND = 2**16  # numbers
 
 
 def scale_for(samples: Array, field: Field, view: View, are_colors: bool) -> Scale:
-    """For some of a field's elements. Colours run from 0 to 1, and other numbers over their finite range."""
+    """The colour scale for samples of a field. Colours run from 0 to 1, and other numbers over their finite range."""
     count = math.prod(field.element)
     whole = {3: ["rgb"], 4: ["rgba", "rgb"]}.get(count, [])
     channels = [*whole, *field.components, "length"] if are_colors else ["length", *field.components, *whole]
@@ -40,7 +40,7 @@ def scale_for(samples: Array, field: Field, view: View, are_colors: bool) -> Sca
 
 
 def paint(samples: Array, field: Field, scale: Scale) -> Array:
-    """RGB or RGBA bytes for each sample. In bands, since NumPy's large temporaries would come from fresh pages."""
+    """RGB or RGBA bytes for each sample. It works in bands, since large NumPy temporaries cause page faults."""
     pixels = np.empty((*samples.shape[: samples.ndim - len(field.element)], 3 + (scale.channel == "rgba")), np.uint8)
     rows = max(1, _BAND * len(samples) // max(1, samples.size))
     for top in range(0, len(samples), rows):
@@ -72,7 +72,7 @@ def _picked(samples: Array, channel: str) -> Array:
 
 
 def _stretched(numbers: Array, levels: tuple[float, float], top: int, is_finite: bool) -> Array:
-    """As bytes from 0 to `top`."""
+    """Map numbers between two levels to bytes from 0 to `top`."""
     low, high = levels
     is_extreme = not 1e-30 < abs(high - low) < 1e30  # for 32 bits
     result = np.subtract(numbers, low, dtype=np.result_type(numbers, np.float64 if is_extreme else np.float32))

@@ -21,7 +21,7 @@ def picture(subject: Subject, view: View) -> Array | None:
 
 
 def drawn(subject: Subject, view: View) -> tuple[Image.Image | None, str]:
-    """Likewise, with any remark on what was left out."""
+    """As `picture`, but returns a Pillow image and a remark on anything that was left out."""
     view = replace(subject.settled(view), ray_cast=True, region=None)
     width, height = view.size
     if view.kind in PLANES:

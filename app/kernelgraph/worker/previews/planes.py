@@ -13,7 +13,7 @@ _ARROWS = 28  # along the longer side of what is in sight
 
 
 def image(field: Field, view: View) -> dict[str, Any]:
-    """At least one sample for each pixel of the screen, where the field has as many."""
+    """Downsample a field to an image, keeping at least one sample for each pixel of the screen."""
     index, cut = _cut(field, view)
     plane = field.array[index]
     rows, columns = plane.shape[:2]
@@ -58,7 +58,7 @@ def _cut(field: Field, view: View) -> tuple[tuple[Any, ...], list[int]]:
 
 
 def _within(region: Region, whole: Region) -> Region:
-    """Never empty."""
+    """Clip a region to the whole, keeping at least one pixel."""
     top, left = min(max(region.top, 0), whole.bottom - 1), min(max(region.left, 0), whole.right - 1)
     bottom, right = min(max(region.bottom, top + 1), whole.bottom), min(max(region.right, left + 1), whole.right)
     return Region(top, left, bottom, right)
@@ -79,7 +79,7 @@ def _sampled(plane: Array, region: Region, view: View) -> tuple[Array, int]:
 
 
 def _arrows(plane: Array, region: Region, components: list[int]) -> Array:
-    """Three lines for each. The longest spans the gap to the next."""
+    """The line segments of a grid of arrows, three for each. The longest arrow spans one cell of the grid."""
     gap = -(-max(region.bottom - region.top, region.right - region.left) // _ARROWS)
     rows, columns = (
         np.arange(start // gap * gap + min(gap, stop - start) // 2, stop, gap)

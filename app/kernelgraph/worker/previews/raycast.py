@@ -20,7 +20,7 @@ _TESTS = 400  # for each pixel, at most. A kernel that scrambles a mesh makes ev
 class _Film:
     pixels: wp.array2d[wp.vec4ub]
     depths: wp.array2d[float]
-    tests: wp.array[wp.int64]  # that are left
+    tests: wp.array[wp.int64]  # the budget of ray tests that remains
     eye: wp.vec3
     axes: wp.mat33  # scaled, so that the camera's centre is at a distance of 1
     middle: wp.vec2
@@ -51,7 +51,7 @@ def _covered(film: _Film, low: wp.vec2, high: wp.vec2) -> wp.vec4i:
 
 @wp.func
 def _lit(color: wp.vec4, normal: wp.vec3, ray: wp.vec3) -> wp.vec4:
-    """By lamps that move with the camera, as in the editor's shader."""
+    """Shade a colour with lights that move with the camera, as the editor's shader does."""
     key, fill = wp.vec3(-0.41, 0.66, 0.63), wp.vec3(0.8, -0.1, 0.59)
     diffuse = 0.26 + 0.08 * normal[1] + 0.66 * wp.max(wp.dot(normal, key), 0.0)
     diffuse += 0.16 * wp.max(wp.dot(normal, fill), 0.0)

@@ -17,7 +17,7 @@ _orders: dict[tuple[str, str], Array] = {}  # since sorting millions of rows tak
 
 
 def table(fields: dict[str, Field], view: View) -> dict[str, Any]:
-    """Of fields that have one shape. Their names head the columns."""
+    """One table of several fields that have the same shape. Their names head the columns."""
     columns: list[tuple[str, str, Array]] = []
     for name, whole in fields.items():
         field = _as_rows(whole) if len(fields) == 1 else whole
@@ -60,7 +60,7 @@ def _as_rows(field: Field) -> Field:
 
 
 def _order(header: str, key: str, cells: Array) -> Array:
-    """NaN comes last."""
+    """The row order that sorts a column, with NaN last."""
     if (key, header) not in _orders:
         for old in list(_orders)[: 1 - _KEPT_ORDERS]:
             del _orders[old]

@@ -14,11 +14,11 @@ from kernelgraph.worker.protocol.views import READOUT, Preview, View, non_finite
 
 class Subject(Contents):
     def kinds(self) -> tuple[str, ...]:
-        """The best first."""
+        """The kinds of view that suit the value, the best first."""
         return tuple(name for name in self._attributes if name != READOUT)
 
     def settled(self, view: View) -> View:
-        """With a kind and an attribute that suit the value."""
+        """The view, with its kind and attribute replaced by the best ones if they do not suit the value."""
         kind = view.kind if view.kind and view.kind in self._attributes else self.kinds()[0]
         names = self._attributes[kind]
         return replace(view, kind=kind, attribute=view.attribute if view.attribute in names else names[0])
@@ -43,7 +43,7 @@ class Subject(Contents):
 
     @cached_property
     def _attributes(self) -> dict[str, list[str]]:
-        """Of each kind that suits the value, the best kind first. A plain array is the attribute with no name."""
+        """The attributes for each kind that suits the value, the best kind first. A plain array has the name ""."""
         families, field = ["plane", "scene", "curve", "sheet"], self.fields.get("")
         if self.value.type.is_bundle or not field:
             families = ["scene", "plane", "sheet", "curve"]

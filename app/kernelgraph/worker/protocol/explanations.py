@@ -14,7 +14,7 @@ class Explain:
 
 @dataclass(frozen=True)
 class ExplainNode:
-    """Likewise, for one node of the editor's graph."""
+    """As `Explain`, for one node of the editor's graph."""
 
     path: str
 
@@ -28,7 +28,7 @@ class Hints:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Of one launch, or of one node that has none."""
+    """Describes one launch, or one node that has no launch."""
 
     nodes: tuple[str, ...]
     remarks: tuple[str, ...]

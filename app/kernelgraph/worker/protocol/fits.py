@@ -10,7 +10,7 @@ from kernelgraph.worker.protocol.messages import Job, Progress
 
 @dataclass(frozen=True)
 class Task:
-    """What is None or left out is as the graph has it."""
+    """What to fit, and how. A field that is None, or an option that is left out, is taken from the graph."""
 
     job: Job
     loss: str | None = None
@@ -21,7 +21,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Fitted:
-    losses: list[float]  # that the steps since the last of these started from
+    losses: list[float]  # the loss before each step since the last `Fitted`
     values: dict[str, Array]
     loss: float | None  # of those values
     failure: Error | None = None  # that has stopped the fit
@@ -51,4 +51,4 @@ class Turn:
     most: int
     task: Task | None = None  # None if it has not changed
     values: dict[str, Array] = field(default_factory=dict)  # for the task, in place of the graph's
-    has_momentum: bool = False  # from the task before
+    has_momentum: bool = False  # whether to keep the optimiser's state from the previous task

@@ -9,7 +9,7 @@ from kernelgraph.worker.protocol.messages import Job, Progress
 from kernelgraph.worker.protocol.views import View
 
 MOVIES, USD = (".gif", ".mp4"), (".usd", ".usda", ".usdc")
-USUAL_SIZE = 1280, 720  # of what has no size of its own
+USUAL_SIZE = 1280, 720  # for a view with no size of its own, such as a scene or a curve
 LONGEST_SIDE = 8192
 CLEAR = "transparent"
 

@@ -41,7 +41,7 @@ class Bounds:
 
 @dataclass(frozen=True)
 class Camera:
-    """It circles a centre. Places in the picture are measured from its middle, in its heights, with y up."""
+    """Orbits a centre. Picture coordinates start at the middle, in units of the picture's height, with y up."""
 
     center: tuple[float, ...] = (0, 0, 0)
     distance: float = 1
@@ -54,7 +54,7 @@ class Camera:
 
     @property
     def axes(self) -> Array:
-        """Its right, up and back."""
+        """The camera's right, up and back vectors, as rows."""
         level = math.cos(self.tilt)
         back = [-math.sin(self.turn) * level, math.sin(self.tilt), math.cos(self.turn) * level]
         right = [math.cos(self.turn), 0, math.sin(self.turn)]
@@ -65,11 +65,11 @@ class Camera:
         return np.asarray(self.center + self.distance * self.axes[2])
 
     def point_at(self, x: float, y: float) -> Array:
-        """What is seen there, as far away as the centre."""
+        """The world position under a point of the picture, at the depth of the centre."""
         return np.asarray(self.center + np.array([x, y, 0]) @ self.axes * self.distance / FOCAL_LENGTH)
 
     def framing(self, bounds: Bounds, aspect: float) -> "Camera":
-        """From the same direction, and just far enough to see all."""
+        """A camera that looks in the same direction, from just far enough away to see all of `bounds`."""
         center = np.add(bounds.low, bounds.high) / 2
         corners = np.array(list(itertools.product(*zip(bounds.low, bounds.high, strict=True))))
         x, y, z = self.axes @ (corners - center).T

@@ -33,7 +33,7 @@ class Sweep:
 
 @dataclass(frozen=True, kw_only=True)
 class Begun(Progress):
-    """Here and in `Swept`, cases take the place of frames."""
+    """The sweep has started. Here and in `Swept`, progress counts cases instead of frames."""
 
     key: str  # a hash of all that decides the results
     grid: Grid  # with the values as their inputs take them
@@ -94,6 +94,6 @@ class Compiling(Notice):
 
 
 def status_of(error: Error) -> str:
-    """In one line, with no mention of the graph's own file."""
+    """An error as one line for the table of results, without the name of the graph's own file."""
     text = str(error).removeprefix(f"{error.file}: " if error.node else "")
     return " ".join(text.replace("\n", " | ").split())

@@ -7,7 +7,7 @@ from kernelgraph.model.values import Array
 from kernelgraph.worker.protocol.scenes import Bounds, Camera, Scene
 
 READOUT = "readout"  # a kind that no menu offers: the numbers of the pixel that is an image's region
-NO_GRADIENT = "no gradient"  # nor this one, whose text says why
+NO_GRADIENT = "no gradient"  # another such kind: its text says why there is no gradient
 CRISP_ZOOM = 3  # from here on, an image's pixels are drawn as squares
 DOTTED = 64  # a curve of more points is only a line
 BACKGROUND = "#16181d"  # behind every view
@@ -18,7 +18,7 @@ SERIES_COLORS = {1: _XYZW[2:3], 2: _XYZW[:2], 3: _XYZW[:3], 4: _XYZW}  # of curv
 
 
 class Region(NamedTuple):
-    """Of an image or a table, or the rows of a curve. The bottom and the right are just outside it."""
+    """A rectangle of an image or a table, or a range of a curve's rows. `bottom` and `right` are exclusive."""
 
     top: int
     left: int
@@ -70,7 +70,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Tile:
-    """Every so many pixels of an image, as RGB or RGBA bytes."""
+    """An image or a region of it, sampled at a regular step, as RGB or RGBA bytes."""
 
     pixels: Array
     step: int
@@ -120,7 +120,7 @@ class Preview:
 
 @dataclass(frozen=True)
 class Facts:
-    """What is on a port."""
+    """A summary of the value on a port."""
 
     type: str
     shape: tuple[int, ...] = ()
@@ -159,5 +159,5 @@ def non_finite(nans: int, infinities: int) -> str:
 
 
 def tabulated(cells: Array) -> str:
-    """As spreadsheets paste it, with each number in the fewest digits that give it back."""
+    """A table as text to paste into a spreadsheet. Each number has the fewest digits that read back the same."""
     return "\n".join(map("\t".join, cells.astype(str).tolist()))

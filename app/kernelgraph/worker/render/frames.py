@@ -23,7 +23,7 @@ class FrameSource:
 
     def __init__(self, evaluator: Evaluator, request: Render, send: Callable[[object], None]) -> None:
         self.evaluator, self.request, self.send = evaluator, request, send
-        self.history: History | None = None  # up to the frame in hand, if that is what is shown
+        self.history: History | None = None  # up to the current frame, if that is what is shown
         self._reported = 0.0
         candidates = _candidates(evaluator.plan, request.view.node, request.view.port)
         self._aim([node for node, _ in candidates.values()])
@@ -39,11 +39,11 @@ class FrameSource:
 
     @property
     def subject(self) -> Subject:
-        """On the frame in hand. Its memory may be reused for the next."""
+        """The output on the current frame. Its memory may be reused for the next."""
         return self._subject(self.node, self._port)
 
     def play(self, doing: str) -> Iterator[int]:
-        """Takes each frame that is written in hand."""
+        """Evaluate each frame that is to be written, and yield its number."""
         evaluator, frames = self.evaluator, self.request.written_frames
         if evaluator.frame > frames[0]:
             evaluator.reset()
@@ -83,7 +83,7 @@ class FrameSource:
         return Subject(values[port], siblings_of(self.evaluator, node))
 
     def _unsuitability(self, subject: Subject) -> int:
-        """Images and geometry come before curves. What is empty at first is most likely particles."""
+        """A rank for choosing the output: images and geometry come before curves. An empty one is likely particles."""
         kind = best_kind(subject)
         if is_empty(subject) or kind in SCENES:
             return 0

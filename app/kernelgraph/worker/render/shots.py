@@ -1,4 +1,4 @@
-"""Pictures of an output that hold still: all have one size, one camera and the same levels."""
+"""The pictures of an output over the frames, all with the same size, camera and colour levels."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -60,7 +60,7 @@ class Shots:
         return image
 
     def _held(self) -> View:
-        """What is left open is measured over all the frames, which for a simulation means running it twice."""
+        """The view for all frames. An unset camera or levels are measured over them, so a simulation may run twice."""
         view: View | None = None
         ranges: list[tuple[float, float]] = []
         bounds: Bounds | None = None
@@ -84,7 +84,10 @@ class Shots:
         return replace(view, levels=ranges[0] if ranges else view.levels, camera=camera)
 
     def _settled(self, subject: Subject) -> View | None:
-        """Unlike the viewer, it refuses an option that does not suit the value."""
+        """The view with its defaults filled in.
+
+        Unlike the viewer, it refuses an option that does not suit the value.
+        """
         asked, node = self.request.view, self.frame_source.node
         if is_empty(subject):
             return None
@@ -105,7 +108,7 @@ class Shots:
             raise InputError(f"it has no {what} '{name}'{suggest(name, known)}", node=self.frame_source.node)
 
     def _suits(self, subject: Subject, view: View) -> bool:
-        """A mesh that has lost its triangles is drawn as points."""
+        """Whether this frame can be shown in the view. A mesh that has lost its triangles is drawn as points."""
         kind = subject.settled(view).kind
         return not is_empty(subject) and (kind == view.kind or (kind in SCENES and view.kind in SCENES))
 

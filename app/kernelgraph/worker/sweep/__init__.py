@@ -1,1 +1,1 @@
-"""Sweeps. One worker coordinates; each of Dask's workers has a runner, with a worker of ours that runs the cases."""
+"""Sweeps. One Kernelgraph worker coordinates, and each Dask worker starts another to run its cases."""

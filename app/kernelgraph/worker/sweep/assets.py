@@ -33,7 +33,7 @@ class Assets:
         self.files = list(filter(os.path.isfile, self.paths))
 
     def key(self, *options: object) -> str:
-        """The same for as long as the results would be, wherever the nodes are on the canvas."""
+        """A hash of everything that decides a sweep's results. Moving nodes on the canvas does not change it."""
         graph, hashes = self.plan.graph, []
         for file in self.files:
             with reading(file, "bytes"), file.open("rb") as stream:
@@ -68,7 +68,7 @@ def packed_name(file: Path) -> PurePosixPath:
 
 
 def _texts(plan: Plan) -> Iterator[Path]:
-    """Of the input nodes that a run needs, from which a node may compute a path."""
+    """The text values of the input nodes that a run needs, as paths, since a node may compute a path from one."""
     for name in plan.needed:
         step = plan.steps[name]
         for value in step.values.values() if step.spec.type == "input" else ():

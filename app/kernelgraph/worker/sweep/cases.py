@@ -1,4 +1,4 @@
-"""Running one case after another on the same evaluator, which so computes only what a changed value reaches."""
+"""Running a sweep's cases on one evaluator, so that each recomputes only what its changed values affect."""
 
 import io
 import os
@@ -51,7 +51,7 @@ class CaseEvaluator:
             return Outcome(case.number, self._with_relative_paths(status_of(error)))
 
     def _with_relative_paths(self, status: str) -> str:
-        """From the graph's folder, since results get shared, and the folders above it may name the user."""
+        """Make paths relative to the graph's folder, since results get shared, and a full path may name the user."""
         folder = self.evaluator.plan.graph.folder
         for height, above in enumerate([folder, *folder.parents][:-1]):
             status = re.sub(rf"(?<![\w.]){re.escape(f'{above}{os.sep}')}", "../" * height, status)

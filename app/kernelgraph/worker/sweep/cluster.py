@@ -38,7 +38,7 @@ _log = logging.getLogger("kernelgraph")
 
 
 class _Post(distributed.WorkerPlugin):
-    """Dask gives a plugin to every worker, even one that joins later, so the graph and its files travel in one."""
+    """Starts a `CaseRunner` on each Dask worker. Dask sends a plugin to every worker, even one that joins later."""
 
     def __init__(self, prepare: Prepare, timeout: float | None) -> None:
         self.prepare, self.timeout, self.version = prepare, timeout, version("kernelgraph")
@@ -51,7 +51,7 @@ class _Post(distributed.WorkerPlugin):
 
 
 class _Caretaker(distributed.SchedulerPlugin):
-    """Clears the workers when the sweep's client goes, however it goes."""
+    """Removes the plugin from the workers when the sweep's client disconnects, even if it has crashed."""
 
     def __init__(self, name: str, client: str) -> None:
         self.name, self.client = name, client
@@ -64,7 +64,7 @@ class _Caretaker(distributed.SchedulerPlugin):
 
 
 def _turn(name: str, cases: list[Case], threads: int, neighbours: int) -> tuple[list[Outcome], list[str]]:
-    """The task. `neighbours` is how many of Dask's workers are on this machine."""
+    """The Dask task, which runs some of the cases. `neighbours` is the number of Dask workers on this machine."""
     post: _Post = distributed.get_worker().plugins[name]
     if post.version != (own := version("kernelgraph")):
         raise InputError(f"a worker has Kernelgraph {own}, but this is {post.version}; install the same on both")
@@ -129,7 +129,7 @@ class Crew:
 
 @contextlib.contextmanager
 def joined(sweep: Sweep, prepare: Prepare, cases: int) -> Iterator[Crew]:
-    """The workers of the sweep's scheduler, or of a cluster that lasts as long as the block."""
+    """Connect to the sweep's scheduler or, if it has none, to a local cluster that lasts as long as the block."""
     for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio")):
         logger.handlers, logger.propagate = [logging.NullHandler()], False  # a level would not hold for its children
     threads, name = sweep.job.threads, f"kernelgraph-{uuid.uuid4().hex}"
@@ -169,7 +169,7 @@ def _shares(workers: int | None, threads: int | None, cases: int) -> tuple[int, 
 
 
 def _local(workers: int) -> Any:
-    """Its workers only pass messages to and from their runners, so they need no processes of their own."""
+    """A local cluster. Its workers are threads, since the cases run in the processes that `CaseRunner` starts."""
     return distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

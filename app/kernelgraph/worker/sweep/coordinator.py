@@ -73,7 +73,7 @@ def coordinate(sweep: Sweep, send: Callable[[object], None], to: Destinations | 
 
 
 def _paths_read(evaluator: Evaluator, varied: dict[str, list[Any]]) -> Iterator[Path]:
-    """Those on the nodes' path inputs. A varied text may be linked to one."""
+    """The paths on the nodes' path inputs, for each varied text too, since one may be linked to such an input."""
     texts = [(name, value) for name, values in varied.items() for value in values if isinstance(value, str)]
     for setting in [[], *([text] for text in texts)]:
         with contextlib.suppress(Error):  # a value that fails only its own cases
@@ -87,14 +87,14 @@ def _absolute(path: str | Path) -> Path:
 
 
 def _located(value: Any, port: PortSpec) -> Any:
-    """An absolute `Path` for whatever names a file, and for nothing else."""
+    """Turn a value into an absolute `Path` if it names a file. No other value is left as a `Path`."""
     if isinstance(value, Path):
         return str(value) if port.type.is_text and port.type != PATH else _absolute(value)
     return _absolute(value) if port.type == PATH and value and isinstance(value, str) else value
 
 
 def _check(evaluator: Evaluator, grid: Grid, fixed: list[tuple[str, Any]], varied: dict[str, list[Any]]) -> None:
-    """Raises what shows before anything runs. A value outside its input's limits fails only its own cases."""
+    """Raise any error that can be found before a case runs. A value outside its limits fails only its own cases."""
     plan, label = evaluator.plan, evaluator.plan.graph.label
     if not plan.wiring.results:
         raise InputError("the graph has no results; add an output node", file=label)

@@ -1,4 +1,4 @@
-"""A sweep's place on one of Dask's workers: a process that runs cases, and is replaced if it crashes or hangs."""
+"""Runs one sweep's cases on a Dask worker, in a child process that is replaced if it crashes or hangs."""
 
 import queue
 import threading
@@ -25,7 +25,7 @@ class CaseRunner:
         self._running, self._replacing = threading.Lock(), threading.Lock()
 
     def run(self, cases: list[Case], threads: int) -> tuple[list[Outcome], list[str]]:
-        """The first of these cases, and as many more as one short turn allows. Also gives any warnings."""
+        """Run the first case, and as many more as fit in a short turn. Returns their outcomes and any warnings."""
         with self._running:
             outcomes, size, until = [], 0, time.monotonic() + _TURN_SECONDS
             for case in cases:
@@ -37,7 +37,7 @@ class CaseRunner:
             return outcomes, warnings
 
     def close(self) -> None:
-        """From any thread. It cuts short the case under way."""
+        """Stop the child process and any case that it is running. Any thread may call this."""
         self._is_closed = True
         self._end()
 
