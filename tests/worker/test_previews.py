@@ -228,7 +228,7 @@ def test_the_node_that_made_a_nan_stays_marked_and_a_history_follows_the_frames(
     def marked_at(frame):
         timeline.jump_towards(frame)
         timeline.run_to(frame, frozenset(["result"]), np.inf)
-        previewer.origins.trace(timeline)
+        previewer.nan_sources.trace(timeline)
         timeline.evaluate()
         assert evaluator.frame == frame
         return [name for name in graph.nodes if previewer.thumbnail(evaluator, name, "").is_first_non_finite]

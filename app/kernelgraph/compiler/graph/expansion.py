@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kernelgraph.compiler.graph.source_closure import borrow
+from kernelgraph.compiler.graph.source_closure import split_source
 from kernelgraph.compiler.graph.template import Template
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.model import formula
@@ -96,7 +96,7 @@ def _code(
     menus: tuple[tuple[str, str], ...],
     rank: int,
 ) -> str:
-    helpers, body = borrow(spec.function) if spec.function else (formula.helpers(spec.body), spec.body)
+    helpers, body = split_source(spec.function) if spec.function else (formula.helpers(spec.body), spec.body)
     name = spec.function.__name__ if spec.function else "formula"
     name += "_" * (name in ("compute", "inputs", "outputs", *_INDICES, *dict(menus)))
     element = binding.scalar if binding.by_component else binding.element

@@ -18,7 +18,7 @@ Found: TypeAlias = dict[str, list[tuple[str, str]]]  # for each piece of source,
 
 
 @functools.cache
-def borrow(function: Callable[..., Any]) -> tuple[str, str]:
+def split_source(function: Callable[..., Any]) -> tuple[str, str]:
     """The source of the imports, constants and helpers that a function needs, and the source of its body."""
     result = typing.get_type_hints(function).get("return")
     named_tuple = getattr(result, "__name__", "") if hasattr(result, "_fields") else ""

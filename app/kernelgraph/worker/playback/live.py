@@ -46,7 +46,7 @@ class Live:
         views, self._views = self._views, [view for view, _ in request.views]
         self.timeline.shows_every_frame |= views != self._views
         is_retyped, is_stuck = self._move(request)
-        self.previewer.origins.trace(self.timeline)
+        self.previewer.nan_sources.trace(self.timeline)
         if request.write or self._has_other_faults():
             self.timeline.evaluate()
         written = self.evaluator.write(strict=False) if request.write else ()
@@ -65,7 +65,7 @@ class Live:
     def update_thumbnails(self, watched: frozenset[str]) -> Evaluated:
         self.timeline.evaluate()
         is_new = self._out_of_date is None
-        thumbnails = self._thumbnail(watched)
+        thumbnails = self._fresh_thumbnails(watched)
         return self._answer(self._compare_statuses(with_timings=True) if is_new else {}, thumbnails)
 
     def try_values(self, trial: dict[str, Array]) -> bool:
@@ -165,7 +165,7 @@ class Live:
                 changes[identity] = new
         return changes | dict.fromkeys(before)
 
-    def _thumbnail(self, watched: frozenset[str]) -> dict[str, Thumbnail | None]:
+    def _fresh_thumbnails(self, watched: frozenset[str]) -> dict[str, Thumbnail | None]:
         """Update as many thumbnails as there is time for: watched nodes first, then those that have waited longest."""
         evaluator, deadline = self.evaluator, time.perf_counter() + _THUMBNAIL_SECONDS
         results = evaluator.results.items()

@@ -29,7 +29,7 @@ class Previewer:
 
     def __init__(self) -> None:
         self._histories: dict[tuple[str, str, bool], History] = {}  # by identity, port and `View.gradient`
-        self.origins = NanSources()
+        self.nan_sources = NanSources()
         self.gradients = GradientViews()
 
     def record(self, evaluator: Evaluator, views: Iterable[View]) -> bool:
@@ -62,7 +62,7 @@ class Previewer:
     def thumbnail(self, evaluator: Evaluator, path: str, known: str) -> Thumbnail | None:
         if not (values := outputs_of(evaluator, path)):
             return None
-        is_first = self.origins.include(evaluator, evaluator.plan.steps[path])
+        is_first = self.nan_sources.include(evaluator, evaluator.plan.steps[path])
         siblings = siblings_of(evaluator, path)
         key = digest([(port, value.key, value.type) for port, value in (*values.items(), *siblings.items())], is_first)
         if key == known:

@@ -63,7 +63,7 @@ class Swept(Progress):
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Archive:
     """Files for a machine that lacks them. Their names keep the whole tree of folders, so relative paths still hold."""
 
     graph: str
@@ -72,12 +72,12 @@ class Parcel:
 
 @dataclass(frozen=True)
 class Prepare:
-    """Answered by `True`. With a parcel, the graph is the one in it, and so is the file that any value's path names."""
+    """Answered by `True`. If there is an archive, the graph and the files that values name are taken from it."""
 
     job: Job
     frames: int
     for_show: bool
-    parcel: Parcel | None
+    archive: Archive | None
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from kernelgraph.model.storage.dependencies import files_behind
 from kernelgraph.model.storage.disk import changed, stamp
 from kernelgraph.model.storage.sequences import is_numbered, numbered
 from kernelgraph.model.wiring import Wiring
-from kernelgraph.worker.protocol.sweeps import Parcel
+from kernelgraph.worker.protocol.sweeps import Archive
 
 _MOST_PACKED_BYTES = 2**30
 
@@ -47,7 +47,7 @@ class Assets:
                 "this file changed during the sweep, which has stopped; start it again", file=str(files[0])
             )
 
-    def packed(self) -> Parcel:
+    def packed(self) -> Archive:
         if (size := sum(file.stat().st_size for file in self.files)) > _MOST_PACKED_BYTES:
             raise InputError(f"the graph's files come to {size / 2**30:.1f} GiB, and only 1 GiB can go to a scheduler")
         files: dict[str, bytes] = {}
@@ -60,7 +60,7 @@ class Assets:
             path = graph.path or graph.folder / "untitled.kgraph"
             relative = graph.moved_to(None, library).moved_to(path, library)  # with no absolute path left
             files[name := str(packed_name(path))] = relative.dumps().encode()
-        return Parcel(name, files)
+        return Archive(name, files)
 
 
 def packed_name(file: Path) -> PurePosixPath:

@@ -34,12 +34,12 @@ class CaseEvaluator:
         send: Callable[[object], None],
     ) -> None:
         self.frames, self.for_show, job = prepare.frames, prepare.for_show, prepare.job
-        self._root = (scratch / "parcel").resolve()  # which goes when this process does
-        if prepare.parcel:
-            for name, data in prepare.parcel.files.items():
+        self._root = (scratch / "archive").resolve()  # which goes when this process does
+        if prepare.archive:
+            for name, data in prepare.archive.files.items():
                 make_folder((self._root / name).parent)
                 (self._root / name).write_bytes(data)
-            job = replace(job, graph=load(self._root / prepare.parcel.graph))
+            job = replace(job, graph=load(self._root / prepare.archive.graph))
         self.evaluator = make_evaluator(replace(job, settings=tuple((n, self._here(v)) for n, v in job.settings)))
         self._values: dict[str, str] = {}  # as they were last set
         modules.watchers.append(lambda has_begun: send(Compiling(has_begun)))

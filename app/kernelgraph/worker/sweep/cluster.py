@@ -37,7 +37,7 @@ _SETTINGS = {
 _log = logging.getLogger("kernelgraph")
 
 
-class _Post(distributed.WorkerPlugin):
+class _RunnerPlugin(distributed.WorkerPlugin):
     """Starts a `CaseRunner` on each Dask worker. Dask sends a plugin to every worker, even one that joins later."""
 
     def __init__(self, prepare: Prepare, timeout: float | None) -> None:
@@ -50,7 +50,7 @@ class _Post(distributed.WorkerPlugin):
         await asyncio.to_thread(self.runner.close)
 
 
-class _Caretaker(distributed.SchedulerPlugin):
+class _CleanupPlugin(distributed.SchedulerPlugin):
     """Removes the plugin from the workers when the sweep's client disconnects, even if it has crashed."""
 
     def __init__(self, name: str, client: str) -> None:
@@ -65,14 +65,14 @@ class _Caretaker(distributed.SchedulerPlugin):
 
 def _turn(name: str, cases: list[Case], threads: int, neighbours: int) -> tuple[list[Outcome], list[str]]:
     """The Dask task, which runs some of the cases. `neighbours` is the number of Dask workers on this machine."""
-    post: _Post = distributed.get_worker().plugins[name]
-    if post.version != (own := version("kernelgraph")):
-        raise InputError(f"a worker has Kernelgraph {own}, but this is {post.version}; install the same on both")
+    plugin: _RunnerPlugin = distributed.get_worker().plugins[name]
+    if plugin.version != (own := version("kernelgraph")):
+        raise InputError(f"a worker has Kernelgraph {own}, but this is {plugin.version}; install the same on both")
     share = max(1, min(threads, CPU_COUNT, (os.cpu_count() or 1) // neighbours))
-    return post.runner.run(cases, share)
+    return plugin.runner.run(cases, share)
 
 
-class Crew:
+class Dispatcher:
     def __init__(self, client: Any, name: str, threads: int | None) -> None:
         self.client, self.name, self.threads = client, name, threads
         self._workers: dict[str, int] = {}  # the threads of each, by its address
@@ -128,7 +128,7 @@ class Crew:
 
 
 @contextlib.contextmanager
-def joined(sweep: Sweep, prepare: Prepare, cases: int) -> Iterator[Crew]:
+def joined(sweep: Sweep, prepare: Prepare, cases: int) -> Iterator[Dispatcher]:
     """Connect to the sweep's scheduler or, if it has none, to a local cluster that lasts as long as the block."""
     for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio")):
         logger.handlers, logger.propagate = [logging.NullHandler()], False  # a level would not hold for its children
@@ -147,9 +147,9 @@ def joined(sweep: Sweep, prepare: Prepare, cases: int) -> Iterator[Crew]:
             advice = "start one with `dask scheduler`, and give its address as tcp://HOST:PORT"
             raise InputError(f"cannot reach a scheduler at {address} ({describe(error)}); {advice}") from None
         try:
-            client.register_plugin(_Caretaker(name, client.id), name)
-            client.register_plugin(_Post(prepare, sweep.timeout), name)
-            yield Crew(client, name, threads)
+            client.register_plugin(_CleanupPlugin(name, client.id), name)
+            client.register_plugin(_RunnerPlugin(prepare, sweep.timeout), name)
+            yield Dispatcher(client, name, threads)
             with contextlib.suppress(OSError):  # from a worker that is lost now, when every case is done
                 client.unregister_worker_plugin(name)
         except ImportError as error:

@@ -61,11 +61,11 @@ def coordinate(sweep: Sweep, send: Callable[[object], None], to: Destinations | 
         return Case(number, {name: sendable(name, choice.value) for name, choice in grid[number].items()})
 
     job = replace(job, settings=tuple((name, sendable(name, value)) for name, value in fixed))
-    parcel = assets.packed() if sweep.scheduler else None
-    prepare = Prepare(replace(job, graph=blank()) if parcel else job, sweep.frames, sweep.for_show, parcel)
-    with cluster.joined(sweep, prepare, len(waiting)) as crew:
-        for outcomes in crew.run(waiting, case):
-            if not parcel:
+    archive = assets.packed() if sweep.scheduler else None
+    prepare = Prepare(replace(job, graph=blank()) if archive else job, sweep.frames, sweep.for_show, archive)
+    with cluster.joined(sweep, prepare, len(waiting)) as dispatcher:
+        for outcomes in dispatcher.run(waiting, case):
+            if not archive:
                 assets.check_unchanged()
             count += len(outcomes)
             send(Swept(count - 1, outcomes=outcomes))
