@@ -204,3 +204,28 @@ def test_large_integers_do_not_pass_through_a_float():
     )
     results = {name: array.tolist() for name, array in kg.Runner(graph).run().items()}
     assert list(results.values()) == [[False, True], 1700000001, 2**53 + 1, 6.02214076e23]
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_integer_arrays_times_a_typed_number_reach_a_double_unrounded(optimize):
+    graph = graph_of(
+        counts=typed("int[]", [1, 2, 3]),
+        x=typed("double[]", [0.0] * 3),
+        points=typed("vec3d[]", [[1.0, 1, 1]] * 3),
+        scaled=node("math.multiply", {"b": TYPED}, a="counts.value"),
+        added=node("math.add", a="x.value", b="scaled.result"),
+        stretched=node("math.multiply", a="points.value", b="scaled.result"),
+        k=kernel("outputs.y[wp.tid()] = inputs.x[wp.tid()]", links={"x": "scaled.result"}),
+    )
+    results, expected = kg.Runner(graph, optimize=optimize).run(), np.arange(1, 4) * TYPED
+    assert results["added.result"].tolist() == results["stretched.result"][:, 0].tolist() == expected.tolist()
+    assert results["k.y"].tolist() == expected.astype(np.float32).tolist()
+
+
+def test_a_transform_moves_double_points_by_what_was_typed_and_still_takes_floats():
+    graph = graph_of(
+        size=typed("vec3", [2.0, 1, 1]),
+        move=node("geometry.transform", {"translation": [0, -5812345.456, 0]}, scale="size.value"),
+    )
+    (runner := kg.Runner(graph)).set("move.geometry", {"points": np.array([[1.5, 5812345.5, 0]])})
+    np.testing.assert_allclose(runner.run()["move.geometry"]["points"], [[3, 0.044, 0]], atol=1e-8)

@@ -113,15 +113,18 @@ def resolve(spec: NodeSpec, forms: Mapping[str, Form], exact: bool = False) -> B
     leading = _leading(operands.values())
     loose = not choice and not ELEMENTS[element].shape and any(isinstance(form, Loose) for form in leading)
     wider = element_named(DOUBLE.element.dtype, ELEMENTS[element].shape)
-    if written := bool(wider in allowed and element != wider and _keeps_digits(spec, element, given, loose, exact)):
-        element, loose = str(wider), True
+    written = False
+    if wider in allowed and element != wider and _keeps_digits(spec, element, given, exact):
+        # A result with no element type takes the precision of what it meets, but a typed array has to keep its rank.
+        element, loose = str(wider), loose or not any(form.rank for form in given.values() if isinstance(form, Type))
+        written = loose
     binding = Binding(element, {}, by_component, loose, written)
     for name, port in ports.items():
         binding.inputs[name] = _passed(spec, name, port, given[name], binding)
     return binding
 
 
-def _keeps_digits(spec: NodeSpec, element: str, given: Mapping[str, Type | Loose], loose: bool, exact: bool) -> bool:
+def _keeps_digits(spec: NodeSpec, element: str, given: Mapping[str, Type | Loose], exact: bool) -> bool:
     """Whether to work in double, because float would round typed numbers or integers and no operand asks for it."""
     dtypes = [_dtype(form) for form in given.values() if not is_weak(form)]
     if ELEMENTS[element].dtype != np.float32 or any(dtype.kind == "f" for dtype in dtypes):
@@ -129,10 +132,8 @@ def _keeps_digits(spec: NodeSpec, element: str, given: Mapping[str, Type | Loose
     variables = {port.variable for port in spec.outputs.values()}
     if not any(variables):  # a comparison
         return any(dtype.itemsize >= 4 for dtype in dtypes)
-    # The results will have no element type, which would lose that of vectors and of typed arrays.
-    is_single = not any(form.rank for form in given.values() if isinstance(form, Type))
     gives_numbers = variables <= {"", "Scalar"} or (variables <= {"", "T"} and not ELEMENTS[element].shape)
-    return exact and gives_numbers and (loose or is_single)
+    return exact and gives_numbers
 
 
 def own_type(form: Type | Loose, rank: int | None) -> Type:

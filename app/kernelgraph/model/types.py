@@ -136,5 +136,5 @@ def can_link(source: Type, target: Type) -> bool:
         return False
     have, want = source.element, target.element
     if have.shape or want.shape or "b" in (have.dtype.kind, want.dtype.kind):
-        return have == want
+        return have == want or f"{have.warp.removesuffix('f')}d" == want.warp  # as from vec3 to vec3d
     return want.warp in ("float32", "float64") or bool(np.can_cast(have.dtype, want.dtype))

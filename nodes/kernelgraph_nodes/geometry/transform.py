@@ -21,16 +21,16 @@ _NO_SHIFT = Value(Type("vec3"), np.zeros(3, np.float32))
 _PARTS = {"linear": "mat33d", "shift": "vec3d", "facing": "mat33d", "mirrors": "int"}
 # Normals are turned by the cofactors which, unlike the inverse, exist for a scale of 0 too.
 _FIND_PARTS = f"""
-    m, scale = wp.mat44d(inputs.matrix), wp.vec3d(inputs.scale)
-    is_affine = inputs.matrix[3] == wp.vec4(0.0, 0.0, 0.0, 1.0)
+    m, scale = inputs.matrix, inputs.scale
+    is_affine = m[3] == wp.vec4d(0.0, 0.0, 0.0, 1.0)
     assert is_affine, "input 'matrix': its last row must be 0, 0, 0, 1; {_ADVICE}"
     last = wp.mat33d(m[0, 0], m[0, 1], m[0, 2], m[1, 0], m[1, 1], m[1, 2], m[2, 0], m[2, 1], m[2, 2])
-    linear = last @ (about_axes(wp.vec3d(inputs.rotation)) @ wp.diag(scale))
+    linear = last @ (about_axes(inputs.rotation) @ wp.diag(scale))
     mirrors = wp.determinant(last) * scale[0] * scale[1] * scale[2] < wp.float64(0.0)
     axes = wp.transpose(linear)
     cofactors = wp.matrix_from_cols(wp.cross(axes[1], axes[2]), wp.cross(axes[2], axes[0]), wp.cross(axes[0], axes[1]))
     outputs.linear[only] = linear
-    outputs.shift[only] = last @ wp.vec3d(inputs.translation) + wp.vec3d(m[0, 3], m[1, 3], m[2, 3])
+    outputs.shift[only] = last @ inputs.translation + wp.vec3d(m[0, 3], m[1, 3], m[2, 3])
     outputs.facing[only] = wp.where(mirrors, -cofactors, cofactors)
     outputs.mirrors[only] = int(mirrors)
 """
@@ -80,10 +80,10 @@ def transform(
     kernels: Composer,
     /,
     geometry: Geometry,
-    translation: Annotated[wp.vec3, Port("How far to move it.", soft_min=-5, soft_max=5)] = (0.0, 0.0, 0.0),
-    rotation: Annotated[wp.vec3, Port("Degrees about X, then Y, then Z.", soft_min=-180, soft_max=180)] = (0, 0, 0),
-    scale: Annotated[wp.vec3, Port("A factor for each axis.", soft_min=0, soft_max=5)] = (1.0, 1.0, 1.0),
-    matrix: Annotated[wp.mat44, Port("Applied last. Its last column is a translation.")] = None,
+    translation: Annotated[wp.vec3d, Port("How far to move it.", soft_min=-5, soft_max=5)] = (0.0, 0.0, 0.0),
+    rotation: Annotated[wp.vec3d, Port("Degrees about X, then Y, then Z.", soft_min=-180, soft_max=180)] = (0, 0, 0),
+    scale: Annotated[wp.vec3d, Port("A factor for each axis.", soft_min=0, soft_max=5)] = (1.0, 1.0, 1.0),
+    matrix: Annotated[wp.mat44d, Port("Applied last. Its last column is a translation.")] = None,
 ) -> Made:
     """Scale, rotate and then move geometry, about the origin.
 
