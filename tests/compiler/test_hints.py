@@ -27,6 +27,12 @@ def shared(state: wp.ref[wp.uint32]):
 @wp.func
 def pow(a: int, b: int):
     return a * b
+@wp.func
+def wrapped(index: int, size: int):
+    return index % size
+@wp.func
+def column(index: int, size: int):
+    return index % size + 0
 @wp.func_native("return a.data[k];")
 def at(a: wp.array(dtype=float), k: int) -> float: ...
 """
@@ -44,6 +50,7 @@ LINES = {
     "a = wp.rand_init(1, i); r = noise(a) + noise(a)": "noise draws from a copy of a (line 6)",
     "b = wp.rand_init(1, i); r = octaves(b) + wp.randf(b)": "octaves draws from a copy of b",
     "v = outputs.p[i]; v[0] = 1.0": "'v' is a copy",
+    "k = wrapped(i - 1, n) + column(i + 1, n)": None,
     "k = i % n + (i + n - 1) % n + ((i - 5) % n + n) % n + inputs.count % 3 + n // 2": None,
     "r = inputs.x[(i - 1) % n] / 2.0 + inputs.x[i] // 2.0": None,
     "r = wp.where(inputs.shift % 2 == 0 or inputs.count, 1.0, 0.0)": None,
@@ -65,6 +72,10 @@ def hints():
 def test_each_surprise_has_one_hint_and_nothing_else_has_any(hints, line):
     found = [hint.message for hint in hints if hint.source.strip() == line]
     assert [LINES[line] in message for message in found] == [True] * bool(LINES[line]), found
+
+
+def test_a_remainder_in_a_helper_is_judged_by_what_the_helper_is_given(hints):
+    assert [hint.source.strip() for hint in hints if "size" in hint.source] == ["return index % size"]
 
 
 def test_check_prints_them_and_the_result_stays_warps(tmp_path):

@@ -191,6 +191,7 @@ BUMP = "@wp.func\ndef bump(a: wp.array(dtype=float)):\n    a[0] += 1.0\n    retu
         ("outputs.y[0] = lerp(1.0, 2.0, 0.5)", "def lerp(t, a, b):\n    return a", 5, "put @wp.func"),
         ("outputs.y[0] = float(wp.tid() % 4294967297)", "", 3, "does not fit an int"),
         ("if inputs.x[0] > 5.0:\n    g = 7.0\noutputs.y[0] = g", "", 5, "'g' is read here, but nothing has set it"),
+        ("if inputs.x[0] > 5.0:\n    g = 0.1\noutputs.y[0] = float(wp.float64(g * 3.0))", "", 5, "'g' is read here"),
         ("for k in range(wp.tid()):\n    g = inputs.x[k]\noutputs.y[0] = g", "", 5, "'g' is read here"),
         (
             "outputs.y[0] = f(1.0)",

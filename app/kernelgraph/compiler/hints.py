@@ -9,9 +9,10 @@ from kernelgraph.compiler.frontend import find_types
 from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.normalising.desugaring import desugar
 from kernelgraph.compiler.reading.callees import changed_arguments, is_draw, is_reference, is_unknown
-from kernelgraph.compiler.reading.definitions import Definitions, Loop, run_time_parts
+from kernelgraph.compiler.reading.definitions import Loop, run_time_parts
 from kernelgraph.compiler.reading.flow import walk
 from kernelgraph.compiler.reading.names import Function, Names
+from kernelgraph.compiler.reading.signs import Signs
 from kernelgraph.compiler.reading.syntax import root_of, span, subscripts
 from kernelgraph.model.errors import Error
 
@@ -22,27 +23,26 @@ _UNLIKE_PYTHON = {
     "numpy.sign": "gives 1 for 0",
     "numpy.mod": "keeps the sign of its first argument",
 }
-_NOT_NEGATIVE = ("tid", "len", "abs", "randu", "length", "length_sq", "sqrt", "exp", "hash_grid_point_id")
 
 
 @functools.lru_cache(maxsize=128)
 def find_hints(kernel_key: KernelKey, not_negative: frozenset[str]) -> list[Error]:
     """`not_negative` names the inputs that are known to be so."""
     names, types = desugar(kernel_key.sources.parse(), kernel_key.sources), find_types(kernel_key.as_written)
-    found = {}
+    found, signs = {}, Signs(names, types, not_negative)
     for function in (function for function in names.functions if span(function.tree) in types.functions):
-        for node, message in _Reader(function, names, kernel_key, not_negative).hints():
+        for node, message in _Reader(function, kernel_key, signs).hints():
             hint = found[node.lineno, message] = kernel_key.sources.error(message, node.lineno)
             hint.columns = columns(node, node.lineno, hint.source or "") if node.col_offset >= 0 else None
     return [found[key] for key in sorted(found)]
 
 
 class _Reader:
-    def __init__(self, function: Function, names: Names, kernel_key: KernelKey, not_negative: frozenset[str]) -> None:
-        self.function, self.names, self.kernel_key, self.not_negative = function, names, kernel_key, not_negative
-        self.types, self.definitions = find_types(kernel_key.as_written), Definitions(function, names)
-        self.nodes = list(run_time_parts(ast.Module(function.tree.body, []), function, names))
-        self.parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
+    def __init__(self, function: Function, kernel_key: KernelKey, signs: Signs) -> None:
+        self.function, self.kernel_key, self.signs = function, kernel_key, signs
+        self.names, self.types, self.parents = signs.names, signs.types, signs.parents
+        self.definitions = signs.definitions(function)
+        self.nodes = list(run_time_parts(ast.Module(function.tree.body, []), function, self.names))
 
     def hints(self) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
         for node in self.nodes:
@@ -71,9 +71,9 @@ class _Reader:
             yield "/ on integers drops the remainder in Warp; write // if that is meant, or convert both with float()"
         if not isinstance(op, ast.FloorDiv | ast.Mod) or all("uint" in name for name in self.types.scalars(right)):
             return
-        if isinstance(op, ast.FloorDiv) and is_whole and self.may_be_negative(left):
+        if isinstance(op, ast.FloorDiv) and is_whole and self.signs.may_be_negative(left):
             yield "// on integers rounds towards zero in Warp: -1 // 4 is 0, where Python gives -1"
-        if isinstance(op, ast.Mod) and self.may_be_negative(left, right) and self.sign_matters(node, right):
+        if isinstance(op, ast.Mod) and self.signs.may_be_negative(left, right) and self.sign_matters(node, right):
             yield "% keeps the sign of its left side in Warp: -1 % 4 is -1, where Python gives 3; write (a % n + n) % n"
 
     def sign_matters(self, remainder: ast.BinOp | ast.AugAssign, modulus: ast.expr) -> bool:
@@ -95,82 +95,21 @@ class _Reader:
         assignments = [self.parents.get(store) if store else None for store in stores]
         return [a.value if isinstance(a, ast.Assign) else node for a in assignments] or [node]
 
-    def may_be_negative(self, node: ast.expr, modulus: ast.expr | None = None, depth: int = 0) -> bool:
-        """It errs towards silence for what a helper is given, and for a sum that includes the modulus."""
-        parts = functools.partial(self.may_be_negative, modulus=modulus, depth=depth + 1)
-        if numbers := self.types.numbers(node):
-            return min(numbers) < 0
-        match node:
-            case _ if depth > 12:
-                return False
-            case ast.BinOp(left, ast.Add() | ast.Sub() as op, right):
-                terms = [part for part in walk(node) if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Add)]
-                if modulus and ast.dump(modulus) in [ast.dump(side) for t in terms for side in (t.left, t.right)]:
-                    return False
-                return isinstance(op, ast.Sub) or parts(left) or parts(right)
-            case ast.BinOp(left, ast.BitAnd(), right):
-                return parts(left) and parts(right)
-            case ast.BinOp(left, ast.Mod(), right):
-                return self.may_be_negative(left, right, depth + 1)
-            case ast.BinOp(left, op, right):
-                return parts(left) or (isinstance(op, ast.Mult) and ast.dump(left) != ast.dump(right) and parts(right))
-            case ast.Subscript(ast.Attribute(_, "shape")):
-                return False
-            case ast.Attribute():
-                return ast.unparse(node).partition(".")[2] not in self.not_negative
-            case ast.Name():
-                return any(map(functools.partial(self.is_set_negative, depth), self.definitions.reaching.get(node, ())))
-            case ast.Call(callee, arguments):
-                name = self.names.resolve(callee, self.function).removeprefix("warp.")
-                if name == "max" or name == "clamp":
-                    return all(map(parts, arguments[:2]))
-                if name in (
-                    "min",
-                    "floor",
-                    "ceil",
-                    "round",
-                    "rint",
-                    "trunc",
-                    "float",
-                    "int",
-                    "int32",
-                    "int64",
-                    "randi",
-                ):
-                    return any(map(parts, arguments[name == "randi" :])) or (name == "randi" and not arguments[1:])
-                return name not in _NOT_NEGATIVE
-        return True
-
-    def is_set_negative(self, depth: int, store: ast.Name | ast.arg | None) -> bool:
-        match self.parents.get(store) if store else None:
-            case ast.Assign(_, value) | ast.AugAssign(_, ast.Add() | ast.Mult(), value):
-                return self.may_be_negative(value, None, depth + 3)
-            case ast.Tuple() as targets:
-                return self.may_be_negative(getattr(self.parents[targets], "value", targets), None, depth + 3)
-            case ast.For(_, ast.Call(_, [start, _, *_])):
-                return self.may_be_negative(start, None, depth + 3)
-            case ast.AugAssign(_, ast.Sub()):
-                return True
-        return False
-
     def is_test(self, node: ast.expr) -> bool:
         parent = self.parents.get(node)
         if isinstance(parent, ast.BoolOp):
             return self.is_test(parent)
-        is_choice = isinstance(parent, ast.Call) and self.names.resolve(parent.func, self.function) in (
-            "warp.where",
-            "warp.bool",
-        )
+        callee = self.names.resolve(parent.func, self.function) if isinstance(parent, ast.Call) else ""
+        is_choice = callee in ("warp.where", "warp.bool")
         return is_choice or isinstance(parent, ast.UnaryOp) or getattr(parent, "test", None) is node
 
     def call(self, node: ast.Call) -> Iterator[str]:
         callee, written = self.names.resolve(node.func, self.function), ast.unparse(node.func)
         if difference := _UNLIKE_PYTHON.get(written if callee == "warp.round" else callee):
             yield f"{written} is Warp's here, which {difference}"
-        is_foreign = is_unknown(node, self.function, self.names) and not all(
-            c.is_builtin for c in self.types.callees(node)
-        )
-        if self.kernel_key.checked and is_foreign and any("array" in self.types.families(given) for given in node.args):
+        is_foreign = any(not found.is_builtin for found in self.types.callees(node))
+        takes_array = any("array" in self.types.families(given) for given in node.args)
+        if self.kernel_key.checked and is_foreign and takes_array and is_unknown(node, self.function, self.names):
             yield f"{written} is native code or comes from a package, so its indices cannot be checked"
         for helper in self.names.definitions.get(callee, ()):
             for argument, line in _states_drawn_from(node, helper, self.names):
@@ -220,8 +159,7 @@ def _states_drawn_from(
     call: ast.Call, helper: Function, names: Names, depth: int = 0
 ) -> Iterator[tuple[ast.expr, int]]:
     """The arguments that a helper takes by value, draws from and does not give back, each with the line of a draw."""
-    given = dict(zip((parameter.arg for parameter in helper.parameters), call.args, strict=False))
-    given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+    given = helper.arguments_of(call)
     returned = [node.value for node in walk(helper.tree) if isinstance(node, ast.Return) and node.value]
     kept = {ast.unparse(part) for value in returned for part in subscripts(value)}
     kept |= {parameter.arg for parameter in helper.parameters if is_reference(parameter)}

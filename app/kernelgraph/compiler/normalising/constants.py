@@ -169,6 +169,7 @@ class _Widener:
     def twin(self, name: str, kind: str) -> str:
         if (name, kind) not in self.twins:
             twin = self.twins[name, kind] = self.context.fresh(f"wide_{name}")
+            self.context.originals[twin] = name
             for assignment in self.assignments[name]:
                 target, copy = ast.Name(twin, ast.Store()), cloned(assignment)
                 vars(copy).update(targets=[target], target=target, value=self.wide(assignment.value, kind))

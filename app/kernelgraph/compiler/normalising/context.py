@@ -21,6 +21,7 @@ class Context:
     types: Types
     sources: Sources
     has_changed: bool = False
+    originals: dict[str, str] = field(default_factory=dict)  # the user's name for a variable that stands in for one
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def fresh(self, word: str) -> str:

@@ -74,8 +74,7 @@ class _Sequencer:
             return _operands(call)
         found = []
         for helper in self.calls.helpers(call, self.function):
-            given = dict(zip((p.arg for p in helper.parameters), call.args, strict=False))
-            given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+            given = helper.arguments_of(call)
             found += [given[p.arg] for p in helper.parameters if is_reference(p) and p.arg in given]
         return found
 

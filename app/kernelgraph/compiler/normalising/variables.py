@@ -24,7 +24,8 @@ def normalise_variables(function: Function, context: Context, checked: bool) -> 
         variables = [part for part in walk(*header(node)) if isinstance(part, ast.Name)]
         before: list[ast.stmt] = []
         for use in {use.id: use for use in variables if use in doubtful}.values():
-            message = f"'{use.id}' is read here, but nothing has set it; give it a value before the if or the loop"
+            name = context.originals.get(use.id, use.id)
+            message = f"'{name}' is read here, but nothing has set it; give it a value before the if or the loop"
             before += requirement(flags[use.id], message, use.lineno)
         stored = [flags[name.id] for name in variables if name.id in flags and isinstance(name.ctx, ast.Store)]
         after = statements("\n".join(f"{flag} = {WARP}.bool(True)" for flag in stored), node.lineno)

@@ -38,6 +38,11 @@ class Function:
         )
         return Counter([*(parameter.arg for parameter in self.parameters), *(node.id for node in stores)])
 
+    def arguments_of(self, call: ast.Call) -> dict[str, ast.expr]:
+        """By the parameters' names."""
+        positional = zip((parameter.arg for parameter in self.parameters), call.args, strict=False)
+        return dict(positional) | {str(keyword.arg): keyword.value for keyword in call.keywords}
+
     def forget_bindings(self) -> None:
         """After a change to the tree."""
         vars(self).pop("bindings", None)
