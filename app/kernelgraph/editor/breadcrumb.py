@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QHBoxLayout, QPushButton, QToolButton, QWidget
 
+from kernelgraph.editor.change import Change
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.widgets import box, label, menu_text, show_text, tool_button
 
@@ -30,8 +31,12 @@ class Breadcrumb(QWidget):
         box(self.up, trail, rest, self.embed_button, across=True, margin=3, spacing=8, grow=rest, into=self)
         for button in (self.up, self.embed_button):
             button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        document.changed.connect(self._refresh)
+        document.changed.connect(self._on_change)
         self._refresh()
+
+    def _on_change(self, change: Change) -> None:
+        if change.structure or change.group:
+            self._refresh()
 
     def _refresh(self) -> None:
         document = self.document

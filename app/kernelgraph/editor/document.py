@@ -5,6 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QSignalBlocker, Signal
 
+from kernelgraph.editor.change import Change, between
 from kernelgraph.model.editing import inside
 from kernelgraph.model.editing.history import History
 from kernelgraph.model.errors import Error
@@ -18,7 +19,7 @@ class Document(QObject):
 
     opened = Signal()  # another graph has taken this one's place. `changed` follows.
     entered = Signal()  # another group is open. `changed` follows.
-    changed = Signal()
+    changed = Signal(Change)
     selected = Signal()
     saving = Signal()  # the last moment for an edit
     saved = Signal()
@@ -78,8 +79,9 @@ class Document(QObject):
         self.group = self.place = ""  # the open group's path, and its identity
         self.selection: list[str] = []
         self._selected: set[str] = set()  # as identities
+        self._was_trusted = self.trusted  # at the last `changed`
         self.opened.emit()
-        self.changed.emit()
+        self.changed.emit(Change(graph=True, structure=True, settings=True, group=True, trust=True))
 
     def set_library(self, library: Library) -> None:
         if library != self.library:
@@ -176,7 +178,7 @@ class Document(QObject):
 
     def refresh(self, place: str | None = None) -> None:
         """Wire the graph afresh, and open a group by its identity. If that has gone, the nearest one around it."""
-        self.root_wiring = self.root_wiring.rewired(self.root, self.library)
+        before, self.root_wiring = self.root_wiring, self.root_wiring.rewired(self.root, self.library)
         place = self.place if place is None else place
         while True:
             group = self.root.name_of(place) if place else ""
@@ -185,10 +187,11 @@ class Document(QObject):
             place = place.rpartition(".")[0]
         self.wiring, self.group = wiring, group
         self._select(self._selected if place == self.place else set())
-        if place != self.place:
-            self.place = place
+        change = between(before, self.root_wiring, group=place != self.place, trust=self.trusted != self._was_trusted)
+        self.place, self._was_trusted = place, self.trusted
+        if change.group:
             self.entered.emit()
-        self.changed.emit()
+        self.changed.emit(change)
 
     def _check_imports(self) -> None:
         """An untitled graph imports from wherever the editor was started, which may be a folder of downloads."""

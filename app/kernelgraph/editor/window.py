@@ -19,6 +19,7 @@ from PySide6.QtWidgets import (
 from kernelgraph.editor.breadcrumb import Breadcrumb
 from kernelgraph.editor.canvas import commands as canvas_commands
 from kernelgraph.editor.canvas.canvas import Canvas
+from kernelgraph.editor.change import Change
 from kernelgraph.editor.code import commands as code_commands
 from kernelgraph.editor.code.console import Console
 from kernelgraph.editor.code.panel import CodePanel
@@ -85,7 +86,6 @@ class Window(QMainWindow):
         self.timeline: Timeline = Timeline(session, self.commands)
         self.autosave: Autosave = Autosave(self.files, self.code, self.inspector, remember)
         self.welcome: Welcome | None = None
-        self._welcomed: object = None  # the graph that was open then
         self._build_centre()
         for title, panel in (("Inspector", self.inspector), ("Code", self.code), ("Viewer", self.viewer)):
             self.docks.add(title, panel)
@@ -122,7 +122,6 @@ class Window(QMainWindow):
         self.welcome = Welcome(self.files, self._close_welcome)
         dock = self.docks.open_in_front("Welcome", self.welcome, "Code")
         dock.setFeatures(dock.DockWidgetFeature.NoDockWidgetFeatures)
-        self._welcomed = self.document.root
 
     def show_palette(self) -> None:
         Palette(self, self.commands, self.files).show()
@@ -233,9 +232,9 @@ class Window(QMainWindow):
         if self.remember and isinstance(layout := settings.value("layout"), QByteArray):
             self.restoreState(layout, len(self.docks))  # one saved with other docks is passed over
 
-    def _make_way(self) -> None:
+    def _make_way(self, change: Change) -> None:
         """The welcome stays while examples are looked through, and goes when work begins."""
-        if not (self.files.is_example or self.document.root is self._welcomed):
+        if change.graph and not self.files.is_example:
             self._close_welcome()
 
     def _close_welcome(self) -> None:

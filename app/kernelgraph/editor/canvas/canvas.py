@@ -57,7 +57,7 @@ class Canvas(View):
         document.opened.connect(self._start_afresh)
         document.flushing.connect(self._finish_renaming)
         document.entered.connect(self._show_group)
-        document.changed.connect(self._updater.start)
+        document.changed.connect(lambda: self._updater.start())
         document.selected.connect(self._updater.start)
         self.connection_changed.connect(self.joins.relink)
         self.connection_sliced.connect(lambda pairs: self.joins.relink(pairs, []))

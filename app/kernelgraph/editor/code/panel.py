@@ -5,6 +5,7 @@ from functools import partial
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QMenu, QPushButton, QTabBar, QToolButton, QWidget
 
+from kernelgraph.editor.change import Change
 from kernelgraph.editor.code import external, missing
 from kernelgraph.editor.code.assistant import Assistant
 from kernelgraph.editor.code.editor import CodeEditor
@@ -86,7 +87,7 @@ class CodePanel(QWidget):
         document.opened.connect(self._start_afresh)
         document.entered.connect(self._start_afresh)
         document.selected.connect(self._follow_selection)
-        document.changed.connect(self._refresh)
+        document.changed.connect(self._on_change)
         session.updated.connect(self._show_result)
         for signal in (session.previewed, document.selected, self._generated.changed):
             signal.connect(self._follow_read_only)
@@ -235,6 +236,10 @@ class CodePanel(QWidget):
             self._refresh()
             if before != self._kernel and self.editor.error_line and (error := self._error()):
                 self.editor.go_to(error)
+
+    def _on_change(self, change: Change) -> None:
+        if not change.is_only("position", "values"):
+            self._refresh()
 
     def _refresh(self) -> None:
         document, tab = self.document, self.tabs.currentIndex()

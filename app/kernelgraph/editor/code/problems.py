@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
+from kernelgraph.editor.change import Change
 from kernelgraph.editor.code.panel import CodePanel
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
@@ -23,7 +24,7 @@ class Problems(QListWidget):
         self._soon = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
         self._soon.timeout.connect(self._refresh)
         session.updated.connect(self._refresh_soon)
-        document.changed.connect(self._refresh_soon)
+        document.changed.connect(self._on_change)
         self.itemClicked.connect(self._go)
         self.itemActivated.connect(self._go)
 
@@ -31,6 +32,10 @@ class Problems(QListWidget):
         super().paintEvent(event)
         if not self.listed:
             paint_hint(self, "No problems")
+
+    def _on_change(self, change: Change) -> None:
+        if change.structure or change.trust:
+            self._refresh_soon()
 
     def _refresh_soon(self) -> None:
         if not self._soon.isActive():

@@ -8,6 +8,7 @@ from typing import Any
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QDockWidget, QGridLayout, QPushButton, QScrollArea, QSizePolicy, QTabWidget, QWidget
 
+from kernelgraph.editor.change import Change
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.fit.checks import Checks
 from kernelgraph.editor.fit.curve import LossCurve
@@ -37,7 +38,7 @@ class FitPanel(QScrollArea):
         self.bar = Bar("news")  # for above the canvas, while this panel is out of sight
         self.bar.add_button("Keep", self.trial.keep)
         self.bar.add_button("Reset", self.trial.reset)
-        document.changed.connect(self._show_graph)
+        document.changed.connect(self._on_change)
         for field in self.findChildren(Field):
             document.flushing.connect(field.commit)  # as when Start is pressed straight after typing
         session.updated.connect(self._show_state)
@@ -112,6 +113,10 @@ class FitPanel(QScrollArea):
     def _set_in_sight(self, is_in_sight: bool) -> None:
         self._is_in_sight = is_in_sight
         self._show_graph()
+
+    def _on_change(self, change: Change) -> None:
+        if not change.is_only("position"):
+            self._show_graph()
 
     def _show_graph(self) -> None:
         if self._is_in_sight:

@@ -7,6 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPushButton, QScrollArea
 
 from kernelgraph.editor.canvas.catalog import paragraphs
+from kernelgraph.editor.change import Change
 from kernelgraph.editor.commands import operations
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector import sections
@@ -57,7 +58,7 @@ class Inspector(QScrollArea):
         self._subject = ""  # the identity of the node that the forms are about
         document.flushing.connect(self._flush)
         document.opened.connect(self._drop_typing)
-        document.changed.connect(self._refresh)
+        document.changed.connect(self._on_change)
         document.selected.connect(self._refresh)
         session.updated.connect(self._show_state)
         self._refresh()
@@ -76,6 +77,10 @@ class Inspector(QScrollArea):
     def _drop_typing(self) -> None:
         for field in self.findChildren(Field):
             field.setModified(False)
+
+    def _on_change(self, change: Change) -> None:
+        if not change.is_only("position"):
+            self._refresh()
 
     def _refresh(self) -> None:
         document, name = self.document, self.document.node

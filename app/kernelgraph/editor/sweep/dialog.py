@@ -8,6 +8,7 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QComboBox, QDialog, QProgressBar, QPushButton, QSpinBox, QWidget
 
 from kernelgraph.editor.background_job import BackgroundJob
+from kernelgraph.editor.change import Change
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.sweep.rows import Rows
@@ -37,7 +38,7 @@ class SweepDialog(QDialog):
         self.rows.changed.connect(self._show_state)
         self.sheet.chosen.connect(self._apply)
         document.opened.connect(self._start_afresh)
-        document.changed.connect(self._follow)
+        document.changed.connect(self._on_change)
 
     def _build(self) -> None:
         self.setWindowTitle("Sweep")
@@ -79,6 +80,10 @@ class SweepDialog(QDialog):
         self.outputs.clear()
         for row in list(self.rows.rows):
             self.rows.remove(row)
+
+    def _on_change(self, change: Change) -> None:
+        if not change.is_only("position"):
+            self._follow()
 
     def _follow(self) -> None:
         if self.isVisible():

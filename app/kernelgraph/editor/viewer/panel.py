@@ -6,6 +6,7 @@ from typing import Any
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QApplication, QSizePolicy, QStackedWidget, QWidget
 
+from kernelgraph.editor.change import Change
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import state_of
@@ -56,7 +57,7 @@ class Viewer(QWidget):
         self.gradient.clicked.connect(lambda: self._adjust({"gradient": self.gradient.isChecked()}))
         self.show_levels.toggled.connect(self._show_bars)
         document.opened.connect(self._start_afresh)
-        document.changed.connect(self._follow)
+        document.changed.connect(self._on_change)
         document.selected.connect(self._follow)
         session.updated.connect(self._refresh)
         session.previewed.connect(self._refresh)
@@ -135,6 +136,10 @@ class Viewer(QWidget):
         self.node, self._subject, self._options = None, (), {}
         self.scene.forget()
         self.pin.setChecked(False)
+
+    def _on_change(self, change: Change) -> None:
+        if not change.is_only("position", "values", "code"):
+            self._follow()
 
     def _follow(self) -> None:
         """Selecting a node that gives only single values leaves the view alone: its sliders are about to be used."""
