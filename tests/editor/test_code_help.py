@@ -66,7 +66,7 @@ def test_a_bundle_that_passes_through_is_offered_only_what_it_turns_out_to_lack(
     node = node | {"code": node["code"] + "    outputs.geo.heat[i] = p.y\n"}
     values = {"geo": {"points": random(3, 3)}}
     assert not missing.find(node, node["code"])
-    wanted = missing.find(node, node["code"], complaint=failure(node, values).message)
+    wanted = missing.find(node, node["code"], error=failure(node, values).message)
     fixed = missing.create(graph_of(k=node), "k", wanted, node["code"]).nodes["k"]
     assert run(fixed, values)["geo"]["heat"].tolist() == values["geo"]["points"][:, 1].tolist()
 

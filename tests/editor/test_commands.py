@@ -1,4 +1,4 @@
-"""The action table, and all that is made from it. The welcome, and the layout on a small screen."""
+"""The command table, and all that is made from it. The welcome, and the layout on a small screen."""
 
 import itertools
 

@@ -110,7 +110,7 @@ class Killer:
         before = (self.out / "a.mp4").read_bytes()
         self.start_export(frames=10**9)
         self.user.until(lambda: any(self.out.glob(".*")))
-        self.kill(self.export.background_job.worker, within=0.5)
+        self.kill(self.export.job.worker, within=0.5)
         assert "was killed" in str(self.exported[0]) and (self.out / "a.mp4").read_bytes() == before
 
     def check_recovery(self):

@@ -325,7 +325,7 @@ from kernelgraph.editor.viewer import opengl
 from kernelgraph.worker.protocol.scenes import Camera, ground
 
 application = QGuiApplication()
-shot = opengl.Shot(ground(Camera(), False), None, Camera(), QSize(900, 900), lambda image: print("drawn"))
-opengl.renderer().draw(shot)
+job = opengl.DrawRequest(ground(Camera(), False), None, Camera(), QSize(900, 900), lambda image: print("drawn"))
+opengl.renderer().draw(job)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "drawn\n"

@@ -1,4 +1,4 @@
-"""Starting the editor, and ending it cleanly."""
+"""Starts the editor, and shuts it down cleanly."""
 
 import gc
 import signal
@@ -42,18 +42,18 @@ def run(
     frames: int | None,
     screenshot: Path | None,
 ) -> int:
-    """Gives the exit status."""
+    """Runs the editor, or takes its screenshot, and returns the exit status."""
     application = start()
     sys.excepthook = _report
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: _interrupt(128 + number))
     try:
-        window = _posed(graph) if screenshot else first_window(graph)
+        window = _screenshot_window(graph) if screenshot else first_window(graph)
         _configure(window, settings, device)
         if frames or screenshot:
             window.session.step((frames or window.document.root.setting("frames")) - 1)
         if screenshot:
-            return _photograph(window, screenshot)
+            return _save_screenshot(window, screenshot)
         return application.exec()
     finally:
         for window in Window.windows:
@@ -74,7 +74,7 @@ def first_window(graph: Graph | None) -> Window:
     return window
 
 
-def _posed(graph: Graph | None) -> Window:
+def _screenshot_window(graph: Graph | None) -> Window:
     window = Window(remember=False)
     window.show()
     window.document.open(graph or load(examples.paths()[examples.FIRST]), trusted=True)
@@ -82,8 +82,9 @@ def _posed(graph: Graph | None) -> Window:
 
 
 def _configure(window: Window, settings: tuple[tuple[str, Any], ...], device: str | None) -> None:
-    """Plain values become edits, which the inspector shows. A file's data cannot, nor can a value in a linked
-    or a library group, so those stay with the session.
+    """Applies the command line's settings. Plain values become edits, which the inspector shows.
+
+    A file's data, or a value in a linked or library group, cannot be an edit, so the session holds it.
     """
     for name, value in settings:
         path, port = window.document.root_wiring.address(name)
@@ -97,7 +98,7 @@ def _configure(window: Window, settings: tuple[tuple[str, Any], ...], device: st
     window.session.reset()
 
 
-def _photograph(window: Window, path: Path) -> int:
+def _save_screenshot(window: Window, path: Path) -> int:
     status, session = 0, window.session
     while not status and (session.busy or window.viewer.busy or not session.is_ready) and not session.failure:
         status = _wait(20)
@@ -120,7 +121,7 @@ def _wait(milliseconds: int) -> int:
 
 
 def _interrupt(status: int) -> None:
-    """Ctrl+C in the terminal closes the windows, which first offer to save."""
+    """Closes the windows after Ctrl+C in the terminal. Each first offers to save."""
 
     def close() -> None:
         if all(window.close() for window in list(Window.windows)):
@@ -130,7 +131,7 @@ def _interrupt(status: int) -> None:
 
 
 def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    """A fault of the editor's own. It carries on, so that the work can be saved."""
+    """Reports an uncaught exception. The editor keeps running, so that the work can be saved."""
     sys.__excepthook__(kind, error, trace)
     for window in Window.windows:
         window.session.warned.emit(f"Kernelgraph itself failed ({describe(error)}). Your graph is intact; save it.")

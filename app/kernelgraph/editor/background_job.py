@@ -1,4 +1,4 @@
-"""One long request in a worker of its own, so that the session's stays free for edits, and stopping loses nothing."""
+"""Runs one long request in a worker of its own, so that editing goes on meanwhile and stopping it loses nothing."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ from kernelgraph.worker.client import Worker
 
 
 class BackgroundJob(QObject):
-    heard = Signal(object)  # each message, on the editor's thread, and none once it has been stopped
+    received = Signal(object)  # each message, on the editor's thread, and none once it has been stopped
     _arrived = Signal(object, object)
 
     def __init__(self, parent: QObject) -> None:
@@ -29,4 +29,4 @@ class BackgroundJob(QObject):
 
     def _route(self, token: object, message: object) -> None:
         if token is self._token:
-            self.heard.emit(message)
+            self.received.emit(message)

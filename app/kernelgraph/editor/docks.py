@@ -1,4 +1,4 @@
-"""Where the panels are in the window."""
+"""Arranges the panels' docks in the window."""
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
@@ -10,7 +10,7 @@ _TALL = 1100  # a window of this height has room under the inspector
 
 
 class Docks(dict[str, QDockWidget]):
-    """The lasting ones, by title."""
+    """The permanent docks, by title."""
 
     def __init__(self, window: QMainWindow) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class Docks(dict[str, QDockWidget]):
         self._tall |= {title} if is_tall else set()
 
     def open_beside(self, title: str, panel: QWidget, neighbour: str = "Viewer") -> QDockWidget:
-        """A dock that lasts until it is closed."""
+        """Opens a temporary dock beside another. Closing it deletes it."""
         dock, beside = self._open(title, panel), self[neighbour]
         if beside.isVisible() and not beside.isFloating() and not self.window.tabifiedDockWidgets(beside):
             half = beside.width() // 2
@@ -124,7 +124,7 @@ class Docks(dict[str, QDockWidget]):
         self._tidier.start()
 
     def _show_titles(self) -> None:
-        """A dock with a tab needs no title bar as well."""
+        """Hides the title bar of each dock that has a tab."""
         for dock in self._all():
             has_tab = any(not other.isHidden() for other in self.window.tabifiedDockWidgets(dock))
             blank = dock.titleBarWidget()

@@ -55,7 +55,7 @@ class Document(QObject):
         return inside.read_only_group(self.root, self.group)
 
     @property
-    def is_rehearsing(self) -> bool:
+    def is_dry_run(self) -> bool:
         return self.signalsBlocked()
 
     def path(self, name: str) -> str:
@@ -66,11 +66,11 @@ class Document(QObject):
         return found[0].specs[found[1]] if found else None
 
     def wired(self, graph: Graph) -> Wiring:
-        """That of the open group, part of the way through an edit."""
+        """Returns the wiring of the open group's graph as it is part of the way through an edit."""
         return self.wiring.rewired(graph, self.library)
 
     def open(self, graph: Graph, trusted: bool, saved: bool = True, changes: str = "") -> None:
-        """`changes` are those since the user approved it."""
+        """Replaces the graph. `changes` describes what has changed since the user approved it."""
         self.history = History(graph, saved, trusted)
         self.objection = changes and f"Since you approved this graph, {changes}."  # why it is not trusted, if known
         self._imports: set[str] = set()  # those from the current folder that the user has approved
@@ -137,8 +137,8 @@ class Document(QObject):
             self.refresh()  # after a refusal too, so that the views go back to what is true
         return True
 
-    def rehearse(self, graph: Graph, act: Callable[[], object]) -> tuple[Graph, bool]:
-        """What `act`'s edits would make of a root graph, and of its trust. Nothing changes, and nobody hears of it."""
+    def dry_run(self, graph: Graph, act: Callable[[], object]) -> tuple[Graph, bool]:
+        """Returns the root graph and the trust that `act`'s edits would give, with no change and no signal."""
         state = dict(vars(self))
         with QSignalBlocker(self):
             try:
@@ -153,7 +153,7 @@ class Document(QObject):
         self.refresh()
 
     def undo(self) -> None:
-        """Like Redo, it opens the group where the edit was made, so that no change goes unseen."""
+        """Undoes an edit and, like Redo, opens the group where it was made, so that the user sees it."""
         self.flush()
         self.refresh(self.history.undo())
 
@@ -177,7 +177,7 @@ class Document(QObject):
         self.approved.emit()
 
     def refresh(self, place: str | None = None) -> None:
-        """Wire the graph afresh, and open a group by its identity. If that has gone, the nearest one around it."""
+        """Rewires the graph, opens the group `place` or its nearest surviving parent, and emits `changed`."""
         before, self.root_wiring = self.root_wiring, self.root_wiring.rewired(self.root, self.library)
         place = self.place if place is None else place
         while True:
@@ -194,7 +194,7 @@ class Document(QObject):
         self.changed.emit(change)
 
     def _check_imports(self) -> None:
-        """An untitled graph imports from wherever the editor was started, which may be a folder of downloads."""
+        """Withdraws trust from an untitled graph that imports from the current folder, which may hold downloads."""
         if self.trusted and self.root.nodes and not self.root.path:
             modules = self.root.local_modules()
             if places := modules.places(modules.files.keys() - self._imports):

@@ -24,7 +24,7 @@ class KeyBar(Bar):
             self._refresh()
 
     def _refresh(self) -> None:
-        """Once dismissed, it comes back only with something else to say."""
+        """Updates the list. A dismissed bar reappears only if its text changes."""
         wiring = self.document.root_wiring
         found = sorted(wiring.bad_keys(), key=lambda item: not item[1].is_error)
         lines = [

@@ -49,7 +49,7 @@ def state_of(path: str, session: Session) -> State:
 
 
 def failures(session: Session, group: str = "") -> list[str]:
-    """The paths of the failed nodes in a group or in the graph. A group stands only for a fault of its own."""
+    """Lists the failed nodes' paths in a group or the graph. A group is listed only for a fault of its own."""
     wiring, paths = inside.wiring_in(session.document.root_wiring, group), []
     if not wiring or not (session.has_errors or _has_problems(wiring)):  # which is asked on every edit
         return []

@@ -1,4 +1,4 @@
-"""Making sure that Qt has its own binding, plugins and libraries, or it would abort. This module imports no Qt."""
+"""Checks that Qt has its own binding, plugins and libraries, without which it aborts. This module imports no Qt."""
 
 import contextlib
 import ctypes
@@ -68,7 +68,7 @@ def prepare(needs_display: bool) -> None:
 
 @contextlib.contextmanager
 def own_plugins() -> Iterator[None]:
-    """For while Qt starts. conda, OpenCV and others name the plugins of their own Qt, which ours cannot load.
+    """Hides other Qts' plugin paths while ours starts. conda and OpenCV set them, and ours cannot load those.
 
     The variables are then put back, for the user's own code and external editor.
     """
@@ -113,7 +113,7 @@ def _plugin(platform: str) -> Path:
 
 
 def _can_use(platform: str) -> bool:
-    """One entry of QT_QPA_PLATFORM, whose options follow a colon."""
+    """Whether one entry of QT_QPA_PLATFORM is usable. Its options follow a colon."""
     name = platform.partition(":")[0].lower()
     if name.startswith("wayland"):
         return bool(os.environ.get("WAYLAND_DISPLAY"))

@@ -50,7 +50,7 @@ def header_color(node_type: str) -> QColor:
 
 
 def type_color(type: Type) -> QColor:
-    """Types that can be linked to each other mostly share a colour."""
+    """Returns a type's colour. Types that can be linked to each other mostly share one."""
     if type.is_bundle:
         return QColor("#5fd4c4")
     if not type.is_numeric:
@@ -67,7 +67,7 @@ def icon(name: str) -> QIcon:
 
 
 def command_icon(name: str) -> QIcon:
-    """Fusion barely dims a light icon when it is disabled."""
+    """Returns an icon with its own disabled look, since the Fusion style barely dims a light icon."""
     found = icon(name)
     faint = found.pixmap(16, 16)
     with QPainter(faint) as painter:

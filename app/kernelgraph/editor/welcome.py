@@ -50,7 +50,7 @@ class Welcome(QWidget):
 
 
 class _Choices(QListWidget):
-    """One click, or Enter, opens a row."""
+    """A list in which one click, or Enter, opens a row."""
 
     def __init__(self, open: Callable[[str], object]) -> None:
         super().__init__()
@@ -80,7 +80,7 @@ class _Thumbnails(_Choices):
         self.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        """The pictures are as large as lets them all be seen."""
+        """Picks the largest size at which all the thumbnails are visible."""
         room = self.width() - self.verticalScrollBar().sizeHint().width() - _GAP
         for columns in range(1, max(room // _NARROWEST, 1) + 1):
             width = min(room // columns - _GAP, THUMBNAIL_SIZE.width() / self.devicePixelRatioF())

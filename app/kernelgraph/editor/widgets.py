@@ -24,7 +24,7 @@ _LONGEST_TEXT = 4000
 
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
-    """Always plain text, since what it shows may come from a stranger's file. `role` picks its style."""
+    """Makes a plain-text label, since its text may come from an untrusted file. `role` picks its style."""
     widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
     widget.setProperty("role", role)
     if wrap:  # a long word must not widen its dock
@@ -35,28 +35,28 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
 
 
 def show_text(widget: QLabel, text: str) -> None:
-    """A label with nothing to say takes no room."""
+    """Sets a label's text, and hides the label if that is empty."""
     widget.setText(_shortened(text))
     widget.setVisible(bool(text))
 
 
 def tooltip(text: str) -> str:
-    """Qt takes a tip for rich text whenever it looks like some."""
+    """Escapes text for a tooltip, which Qt would otherwise read as rich text if it looked like HTML."""
     return f"<p style='white-space: pre-wrap'>{html.escape(_shortened(text))}</p>" if text else ""
 
 
 def menu_text(text: str) -> str:
-    """For a menu or a button, where an & would pick a key and a tab would start the column of shortcuts."""
+    """Escapes text for a menu or a button, where & marks a mnemonic and a tab starts the shortcut column."""
     return " ".join(text.replace("&", "&&").split())
 
 
 def _shortened(text: str) -> str:
-    """Qt wraps all of a text whenever its width changes, and a file's may be megabytes long."""
+    """Truncates text, since Qt wraps all of it on each resize and a file's may be megabytes long."""
     return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]} …"
 
 
 def tool_button(icon: str, tip: str, clicked: Callable[[], object] | None = None) -> QToolButton:
-    """With no `clicked` it is a switch."""
+    """Makes an icon button, which is a toggle if there is no `clicked`."""
     button = QToolButton(icon=theme.icon(icon), toolTip=tip, accessibleName=tip, checkable=clicked is None)
     if clicked:
         button.clicked.connect(lambda: clicked())
@@ -71,7 +71,7 @@ def box(
     grow: QWidget | None = None,
     into: QWidget | None = None,
 ) -> QWidget:
-    """Widgets in a column or a row. Spare room goes to `grow`, and to any gap, which is written None."""
+    """Lays widgets out in a column or a row. Spare room goes to `grow`, and to any gap, which is written None."""
     parent = into or QWidget()
     layout = QBoxLayout(QBoxLayout.Direction.LeftToRight if across else QBoxLayout.Direction.TopToBottom, parent)
     layout.setContentsMargins(margin, margin, margin, margin)
@@ -85,7 +85,7 @@ def box(
 
 
 def paint_hint(view: QAbstractItemView, text: str) -> None:
-    """In the middle of one that is empty."""
+    """Paints a hint in the middle of an empty view."""
     with QPainter(view.viewport()) as painter:
         painter.setPen(theme.color("dim"))
         painter.drawText(view.viewport().rect(), Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, text)

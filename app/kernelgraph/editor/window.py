@@ -77,7 +77,7 @@ class Window(QMainWindow):
         self.viewer = Viewer(document, session)
         self.problems, self.console = Problems(document, session, self.code), Console(document, session)
         self.fit = FitPanel(document, session)
-        self.files.before_dropping.append(self.fit.trial.keep)  # so that the user is asked whether to save them
+        self.files.before_closing.append(self.fit.trial.keep)  # so that the user is asked whether to save them
         self.docks = Docks(self)
         panels: dict[str, QWidget] = {"canvas": self.canvas, "code": self.code, "viewer": self.viewer}
         self.commands: Commands = Commands(self, document, self._command_tables(), panels)
@@ -101,7 +101,7 @@ class Window(QMainWindow):
         session.updated.connect(self._refresh_soon)
         for signal in (document.changed, document.selected, self.code.typed, self.code.tabs.currentChanged):
             signal.connect(self._refresh)
-        document.changed.connect(self._make_way)
+        document.changed.connect(self._dismiss_welcome_on_edit)
         document.selected.connect(self._close_welcome)
         self.files.watch.changed.connect(self._report_disk)
         for warning in (document.refused, session.warned, self.autosave.failed):
@@ -232,8 +232,8 @@ class Window(QMainWindow):
         if self.remember and isinstance(layout := settings.value("layout"), QByteArray):
             self.restoreState(layout, len(self.docks))  # one saved with other docks is passed over
 
-    def _make_way(self, change: Change) -> None:
-        """The welcome stays while examples are looked through, and goes when work begins."""
+    def _dismiss_welcome_on_edit(self, change: Change) -> None:
+        """Closes the welcome on an edit or another file. It stays while the user browses examples."""
         if change.graph and not self.files.is_example:
             self._close_welcome()
 
@@ -272,7 +272,7 @@ class Window(QMainWindow):
         self._refresh()
 
     def _refresh_soon(self) -> None:
-        """Once for a burst of news, and seldom during playback."""
+        """Merges a burst of updates into one refresh, and refreshes less often during playback."""
         if not (self.session.playing and self._was_playing):
             self._refresher.start(0)
         elif not self._refresher.isActive():

@@ -1,1 +1,1 @@
-"""The node canvas: NodeGraphQt draws it and reports gestures, and the document decides."""
+"""The node canvas. NodeGraphQt draws it and reports gestures, which become edits of the document."""

@@ -1,4 +1,4 @@
-"""The ways in which nodes arrive: from the catalogue, the clipboard, other nodes and files."""
+"""Adds nodes from the catalogue, the clipboard and files, and duplicates them."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -28,7 +28,7 @@ class Additions:
         self.document, self.mirror = document, mirror
 
     def add(self, entry: Entry, at: QPointF, join: Join | None = None, ends_there: bool = False) -> bool:
-        """A backdrop goes round the selected nodes. With `ends_there`, a node lies to the left of the point."""
+        """Adds a node at a point or, with `ends_there`, to its left. A backdrop encloses the selected nodes."""
         document, node = self.document, entry.node
         if entry.spec.problem:
             document.refused.emit(entry.spec.problem)
@@ -49,10 +49,10 @@ class Additions:
             box = vacant(box.moved(-box.width * ends_there, 0), arranging.solid(graph, places), downwards=bool(join))
             return edits.move_nodes(graph, {name: (box.x, box.y)})
 
-        return self._bring(f"Add {entry.spec.title}", change, entry.is_trusted)
+        return self._add_and_select(f"Add {entry.spec.title}", change, entry.is_trusted)
 
     def add_files(self, files: list[Path], at: QPointF, as_groups: bool = False) -> None:
-        """Each data file gets its reader, and a graph is linked as a group, which must load."""
+        """Adds a reader node for each data file, and a linked group for each graph file, which must load."""
         from kernelgraph.formats import reader_of  # only now, since it is slow to import
 
         part, is_trusted = blank(), True
@@ -68,7 +68,9 @@ class Additions:
         except Error as error:
             self.document.refused.emit(str(error))
             return
-        self._bring("Link Group" if as_groups else "Add Files", lambda g: self._with_part(g, part, at), is_trusted)
+        self._add_and_select(
+            "Link Group" if as_groups else "Add Files", lambda g: self._with_part(g, part, at), is_trusted
+        )
 
     def copy(self) -> None:
         document = self.document
@@ -92,10 +94,12 @@ class Additions:
             self.document.refused.emit("the clipboard holds no nodes; copy some first")
             return
         if part.nodes:
-            self._bring("Paste", lambda graph: self._with_part(graph, part, at), storage.is_trusted(text, None))
+            self._add_and_select(
+                "Paste", lambda graph: self._with_part(graph, part, at), storage.is_trusted(text, None)
+            )
 
     def duplicate(self) -> None:
-        """The copies go below."""
+        """Copies the selected nodes, and places the copies below them."""
 
         def change(graph: Graph) -> Graph:
             places = self.mirror.boxes
@@ -104,7 +108,7 @@ class Additions:
             spots = {name: (places[name].x, places[name].y + room.y - whole.y) for name in self.document.selection}
             return edits.duplicate_nodes(graph, spots)
 
-        self._bring("Duplicate", change)
+        self._add_and_select("Duplicate", change)
 
     def _with_part(self, graph: Graph, part: Graph, at: QPointF) -> Graph:
         library, part = self.document.library, embedding.with_code_for(part, graph)
@@ -114,7 +118,7 @@ class Additions:
         spots = {name: (box.x + room.x - whole.x, box.y + room.y - whole.y) for name, box in places.items()}
         return edits.paste_nodes(graph, edits.move_nodes(part, spots), library)
 
-    def _bring(self, label: str, change: Callable[[Graph], Graph], is_trusted: bool = True) -> bool:
+    def _add_and_select(self, label: str, change: Callable[[Graph], Graph], is_trusted: bool = True) -> bool:
         """Make an edit that adds nodes, and select them."""
         document = self.document
         document.flush()

@@ -21,7 +21,7 @@ _MARGIN = 8
 
 
 class Annotation(AbstractNodeItem):
-    """Grows to hold its text, since fonts differ from one machine to the next."""
+    """A note or a backdrop. It grows to hold its text, since fonts differ between machines."""
 
     def __init__(self, identity: str, face: Face, spec: NodeSpec) -> None:
         super().__init__(face.name)
@@ -32,7 +32,7 @@ class Annotation(AbstractNodeItem):
         self.text_item = _Text(self)
         self._is_resizing = False
 
-    def stands_for(self, face: Face, spec: NodeSpec) -> bool:
+    def matches(self, face: Face, spec: NodeSpec) -> bool:
         return spec.type == self.spec.type
 
     def show_face(self, face: Face, spec: NodeSpec) -> None:
@@ -119,7 +119,7 @@ class Backdrop(Annotation):
         return QRectF(0, 0, self.width, self.text_item.boundingRect().height())
 
     def shape(self) -> QPainterPath:
-        """Only its title and its grip take the mouse. Elsewhere it is canvas."""
+        """Only the title and the resize grip take mouse events. The rest acts as empty canvas."""
         path = QPainterPath()
         path.setFillRule(Qt.FillRule.WindingFill)
         path.addRect(self.bar)
@@ -140,7 +140,7 @@ class Backdrop(Annotation):
 
 
 class _Text(PlainText):
-    """Each key becomes an edit at once, so none is lost to a save."""
+    """An annotation's text. Each keystroke is an edit at once, so a save misses none."""
 
     def __init__(self, owner: Annotation) -> None:
         super().__init__(owner)

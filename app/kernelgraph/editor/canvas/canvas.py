@@ -1,4 +1,4 @@
-"""Gestures on the canvas, turned into edits."""
+"""Turns gestures on the canvas into edits."""
 
 from collections.abc import Callable
 from functools import partial
@@ -54,7 +54,7 @@ class Canvas(View):
         # Items must not be removed while they are handling an event, so the scene is brought up to date just after.
         self._updater = QTimer(self, singleShot=True, interval=0)
         self._updater.timeout.connect(self._update)
-        document.opened.connect(self._start_afresh)
+        document.opened.connect(self._reinitialize)
         document.flushing.connect(self._finish_renaming)
         document.entered.connect(self._show_group)
         document.changed.connect(lambda: self._updater.start())
@@ -67,7 +67,7 @@ class Canvas(View):
         self.typed.connect(self._retype)
 
     def search(self) -> None:
-        """A node that is added over a wire goes into it, if it fits."""
+        """Opens the node search. A node that is added over a wire is inserted into it, if its types fit."""
         at, entries = self._pointer(), self._entries()
         wire = self.item_at(self.mapFromScene(at))
         target = wire.input_port.socket if isinstance(wire, Wire) else None
@@ -122,7 +122,7 @@ class Canvas(View):
         self.additions.duplicate()
 
     def arrange(self) -> None:
-        """The selected nodes or, with fewer than two of them, all the nodes."""
+        """Lays out the selected nodes or, if fewer than two are selected, all of them."""
         self._catch_up()
         document = self.document
         names = document.selection if document.selection[1:] else document.graph.nodes
@@ -133,10 +133,10 @@ class Canvas(View):
         return joining.refusal(self.document.wiring, source, target)
 
     def apply_live_connection(self, event: Any) -> None:
-        """A refused wire says why. A new one that is dropped on a node finds a port, and on nothing, a node."""
+        """Ends a wire's drag. A drop on a node picks a port, and a drop on empty canvas opens the search."""
         if not self.is_wiring:
             return
-        self.mirror.doubt()
+        self.mirror.invalidate()
         start, point = self._start_port, self.mapFromScene(event.scenePos())
         end = next((item for item in self.items(point) if isinstance(item, Port | Node)), None)
         is_far = (point - self._origin_pos).manhattanLength() > QApplication.startDragDistance()
@@ -215,7 +215,7 @@ class Canvas(View):
         self.additions.add_files(files, self.mapToScene(event.position().toPoint()))
 
     def viewportEvent(self, event: QEvent) -> bool:
-        """A tip is written when it is asked for, so it is never out of date."""
+        """Builds each tooltip on demand, so that it is never out of date."""
         if not (isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip):
             return super().viewportEvent(event)
         QToolTip.showText(event.globalPos(), tooltip(self._tip(event.pos())), self)
@@ -224,7 +224,7 @@ class Canvas(View):
     def cancel_wire(self) -> None:
         if self.is_wiring:
             super().cancel_wire()
-            self.mirror.doubt()
+            self.mirror.invalidate()
             self._updater.start()
 
     def drawForeground(self, painter: QPainter, rect: QRectF) -> None:
@@ -234,14 +234,14 @@ class Canvas(View):
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, _HINT)
 
     def _pointer(self) -> QPointF:
-        """Where new nodes go: at the mouse, or in the middle if it is elsewhere. The view then stays as it is."""
+        """Returns where new nodes go, at the mouse or else in the middle, and stops automatic framing."""
         self._catch_up()
         self._is_framed = False
         inside = self.rect().contains(self.mapFromGlobal(QCursor.pos())) or self.underMouse()
         return QPointF(self.mapToScene(self._previous_pos if inside else self.rect().center()))
 
     def _catch_up(self) -> None:
-        """Before an edit that goes by where the items are."""
+        """Applies typed text and updates the items, before an edit that uses their positions."""
         self.document.flush()
         self._update()
 
@@ -299,7 +299,7 @@ class Canvas(View):
             graph = edits.move_nodes(graph, places)
             return self.joins.insert(target, self.document.wired(graph), *places) if target and places else graph
 
-        self.mirror.doubt()
+        self.mirror.invalidate()
         self.document.edit("Insert" if target else "Move", move)
 
     def _edit_node(
@@ -321,7 +321,7 @@ class Canvas(View):
         return text if text and text.textInteractionFlags() & Qt.TextInteractionFlag.TextEditable else None
 
     def _resize(self, item: Annotation) -> None:
-        self.mirror.doubt()
+        self.mirror.invalidate()
         self._edit_node("Resize", item.id, lambda graph, name: annotations.resize(graph, name, *item.size))
 
     def _retype(self, item: Annotation) -> None:
@@ -331,7 +331,7 @@ class Canvas(View):
     def _report_selection(self) -> None:
         self.document.select(item.name for item in self.selected_nodes())
 
-    def _start_afresh(self) -> None:
+    def _reinitialize(self) -> None:
         self.mirror.clear()
         self._cameras.clear()
         self._place, self.camera = "", None

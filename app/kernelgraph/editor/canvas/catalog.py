@@ -55,7 +55,7 @@ def family(spec: NodeSpec) -> str:
 
 
 def families(specs: Iterable[NodeSpec]) -> dict[str, list[NodeSpec]]:
-    """The built-in families and then other packs'."""
+    """Groups specs by family, with the built-in families before those of other packs."""
     found: dict[str, list[NodeSpec]] = {title: [] for title in _FAMILIES.values()}
     for spec in specs:
         found.setdefault(family(spec), []).append(spec)
@@ -63,7 +63,7 @@ def families(specs: Iterable[NodeSpec]) -> dict[str, list[NodeSpec]]:
 
 
 def entries(library: Library, extras: Iterable[Entry] = ()) -> dict[str, Entry]:
-    """By their ids, family by family, and the library's in alphabetical order."""
+    """Returns the entries by id, grouped by family, with library nodes in alphabetical order."""
     specs = (*CORE.values(), *sorted(library.values(), key=lambda spec: spec.title))
     templates = (
         entry_for(f"kernel.{starter.name}", f"Kernel: {title}", starter.doc, starter.name, starter.node, library)
@@ -80,13 +80,13 @@ def plain_entry(spec: NodeSpec) -> Entry:
 def entry_for(
     id: str, title: str, doc: str, name: str, node: Table, library: Library, is_trusted: bool = True
 ) -> Entry:
-    """One that is a node with its keys filled in."""
+    """Makes an entry for a node whose keys are already filled in."""
     ports = spec_of(node, library)
     return Entry(NodeSpec(id, title, doc, ports.inputs, ports.outputs), name, node, is_trusted)
 
 
 def taking(offered: Iterable[Entry], library: Library, kind: Type) -> list[NodeSpec]:
-    """Those that a wire of this type can end at. Those that are made for it come first."""
+    """Lists the node types that accept a wire of this type, the most specific first."""
     ranked: list[tuple[tuple[bool, ...], NodeSpec]] = []
     for entry in offered:
         spec = spec_of(entry.node, library)
@@ -99,7 +99,7 @@ def taking(offered: Iterable[Entry], library: Library, kind: Type) -> list[NodeS
 
 
 def giving(offered: Iterable[Entry], library: Library, target: NodeSpec, port: str) -> list[NodeSpec]:
-    """Those that can feed an input. Those that give just its type come first."""
+    """Lists the node types that can feed an input, exact type matches first."""
     want, ranked = target.inputs.get(port, PortSpec(ANY)).known, []
     for entry in offered:
         spec = spec_of(entry.node, library)
@@ -113,7 +113,7 @@ def giving(offered: Iterable[Entry], library: Library, target: NodeSpec, port: s
 
 
 def search(specs: Iterable[NodeSpec], query: str) -> list[NodeSpec]:
-    """Those that have every word of the query, the best first: by title, synonym, id and then description."""
+    """Lists the specs that contain every word of the query, ranked by title, synonym, id and description."""
     query = " ".join(query.lower().split())
     if not query:
         return list(specs)
@@ -146,7 +146,7 @@ def _begins_words(query: str, text: str) -> bool:
 
 
 def paragraphs(doc: str) -> list[str]:
-    """Of a docstring, without the line breaks and the backticks of its source."""
+    """Splits a docstring into paragraphs, without its line breaks and backticks."""
     return [" ".join(paragraph.replace("`", "'").split()) for paragraph in doc.split("\n\n") if paragraph.strip()]
 
 

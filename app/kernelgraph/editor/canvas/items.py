@@ -1,4 +1,4 @@
-"""A node on the canvas: what it holds, and when that calls for a repaint."""
+"""A node's item on the canvas: updates its data, repaints it when needed, and edits its name."""
 
 from functools import cached_property
 from typing import Any
@@ -25,7 +25,7 @@ _SELECTION_CHANGED = QGraphicsItem.GraphicsItemChange.ItemSelectedHasChanged
 
 
 class Node(painting.PaintedNode):
-    """Made afresh when its ports' names or their order change."""
+    """A node's item. It is replaced when the names or the order of its ports change."""
 
     def __init__(self, identity: str, face: Face, spec: NodeSpec) -> None:
         self._bounds = QRectF()
@@ -43,7 +43,7 @@ class Node(painting.PaintedNode):
     def text_item(self) -> "_NameField":
         return _NameField(self)
 
-    def stands_for(self, face: Face, spec: NodeSpec) -> bool:
+    def matches(self, face: Face, spec: NodeSpec) -> bool:
         return spec.type == self.spec.type and all(list(self.sockets[side]) == face.sockets(side) for side in _SIDES)
 
     def show_face(self, face: Face, spec: NodeSpec) -> None:
@@ -61,12 +61,12 @@ class Node(painting.PaintedNode):
             self.update()
 
     def show_result(self, state: State, thumbnail: Thumbnail | None, is_marked: bool, zoom: float) -> None:
-        """Only what can be seen at this zoom is repainted."""
-        is_news = state != self.state if zoom >= painting.FAR else state.failed != self.state.failed
+        """Stores a result, and repaints only if the difference is visible at this zoom."""
+        has_changed = state != self.state if zoom >= painting.FAR else state.failed != self.state.failed
         if thumbnail is not self.thumbnail:
             self.__dict__.pop("picture", None)
-            is_news |= self.face.has_picture and zoom >= painting.DISTANT
-        if is_news or is_marked != self.is_marked:
+            has_changed |= self.face.has_picture and zoom >= painting.DISTANT
+        if has_changed or is_marked != self.is_marked:
             self.update()
         self.state, self.thumbnail, self.is_marked = state, thumbnail, is_marked
 
@@ -97,7 +97,7 @@ class Node(painting.PaintedNode):
 
 
 class _NameField(PlainText):
-    """Lies over a node's name while that is typed."""
+    """The text field that covers a node's name while it is renamed."""
 
     def __init__(self, node: Node) -> None:
         super().__init__(node.name, node)

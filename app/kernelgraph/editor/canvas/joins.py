@@ -1,4 +1,4 @@
-"""Wires and nodes dropped on each other, turned into edits."""
+"""Turns wires and nodes that are dropped on each other into edits."""
 
 from PySide6.QtCore import QPointF
 
@@ -39,7 +39,7 @@ class Joins:
         return joining.draw(wiring, name, socket)
 
     def attach_new(self, socket: Socket, side: str, wiring: Wiring, name: str) -> Graph:
-        """A new Input node takes the type, the limits and the value of the input that it is for."""
+        """Links a node that was just added. An Input node copies the type, limits and value of the port it feeds."""
         node = wiring.graph.nodes[name]
         if node["type"] == "input" and socket[1] in wiring.specs[socket[0]].inputs and socket[1] != SPARE:
             made = conversions.parameter_for(wiring, *socket) | {"position": node["position"]}
@@ -60,7 +60,7 @@ class Joins:
         return True
 
     def drag(self, node: Node, point: QPointF) -> None:
-        """Open the nearest wire that a node with no wires of its own would fit into."""
+        """Highlights the nearest wire that the dragged node, if it has no wires, could be inserted into."""
 
         def fits(wire: Wire) -> bool:
             if (target := wire.input_port.socket) not in self._fits:

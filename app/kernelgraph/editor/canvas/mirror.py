@@ -1,4 +1,4 @@
-"""Keeping the scene's items the same as the document's nodes and links."""
+"""Keeps the scene's items in step with the document's nodes and links."""
 
 from PySide6.QtWidgets import QGraphicsItem
 
@@ -16,7 +16,7 @@ _ITEMS: dict[str, type[Node | Annotation]] = {"note": Note, "backdrop": Backdrop
 
 
 class Mirror:
-    """It touches only what an edit changed, which it tells by the tables that two graphs share."""
+    """Updates only the items whose node tables are new objects, since an edit shares the unchanged ones."""
 
     def __init__(self, view: View) -> None:
         self.view = view
@@ -31,7 +31,7 @@ class Mirror:
         return {item.name: Box(item.x(), item.y(), *item.size) for item in self.nodes.values()}
 
     def boxes_in(self, wiring: Wiring) -> dict[str, Box]:
-        """As they would be after an edit."""
+        """Returns the boxes that the nodes would have in an edited graph."""
         graph, places = wiring.graph, arranging.boxes(wiring)
         for name, node in graph.nodes.items():
             if "position" not in node and (kept := self._laid_out.get(graph.identity(name))):
@@ -44,13 +44,13 @@ class Mirror:
         self._wiring = None
         self._laid_out.clear()
 
-    def doubt(self) -> None:
-        """After a gesture, which may have moved items or taken wires out with no edit to show for it."""
+    def invalidate(self) -> None:
+        """Makes the next update check every item, since a gesture can move items or remove wires with no edit."""
         self._tables.clear()
         self._has_wires = False
 
     def update(self, wiring: Wiring, is_editable: bool) -> bool:
-        """Says whether any node may have moved or changed its size."""
+        """Updates the items, and returns whether any may have moved or changed size."""
         graph, before, self._wiring = wiring.graph, self._wiring, wiring
         if before and before.library is not wiring.library:  # nodes of unknown types had other sizes
             self._laid_out.clear()
@@ -80,10 +80,10 @@ class Mirror:
         return has_moved
 
     def _update_faces(self, wiring: Wiring) -> list[Node | Annotation]:
-        """Gives the items that are new."""
+        """Updates, removes and creates items to match the nodes, and returns the new ones."""
         wanted = {wiring.graph.identity(name): (face, wiring.specs[name]) for name, face in faces.faces(wiring).items()}
         for identity, item in list(self.nodes.items()):
-            if identity not in wanted or not item.stands_for(*wanted[identity]):
+            if identity not in wanted or not item.matches(*wanted[identity]):
                 self._remove(identity)
             elif (item.face, item.spec) != wanted[identity]:
                 item.show_face(*wanted[identity])

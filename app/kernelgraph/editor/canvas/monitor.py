@@ -1,4 +1,4 @@
-"""Bringing results to the canvas: each node's state, picture and mark, and the tips of nodes and ports."""
+"""Shows results on the canvas: each node's state, thumbnail and NaN mark, and the tooltips of nodes and ports."""
 
 from PySide6.QtCore import QObject, QTimer
 
@@ -28,13 +28,13 @@ class Monitor(QObject):
             signal.connect(self.schedule)
 
     def schedule(self) -> None:
-        """Playback and large graphs are shown less often, which leaves the time to the viewer and the sliders."""
+        """Schedules a refresh, later during playback and for large graphs, to leave time for the viewer."""
         delay = min(_SLOWEST_MILLISECONDS, _SLOWEST_MILLISECONDS * self.session.playing + len(self.mirror.nodes) // 4)
         if not self._timer.isActive() or self._timer.remainingTime() > delay:
             self._timer.start(delay)
 
     def type_on(self, socket: Socket) -> Type:
-        """That of an output or, where only its data can tell, of its latest result."""
+        """Returns an output's type or, if that depends on the data, the type of its latest result."""
         kind, thumbnail = (
             self.document.wiring.output_type(socket),
             self.session.thumbnail(self.document.path(socket[0])),
@@ -53,7 +53,7 @@ class Monitor(QObject):
         return "\n".join(dict.fromkeys(filter(None, lines)))
 
     def port_tip(self, port: Port) -> str:
-        """An input that is linked tells of what arrives there."""
+        """Returns a port's tooltip. For a linked input, it describes the value that arrives."""
         (name, key), is_input = port.socket, port.port_type == "in"
         if key == SPARE:
             return f"Drop a wire here to add an {'input' if is_input else 'output'} that matches it."

@@ -1,4 +1,4 @@
-"""How a node looks, from near and from far."""
+"""Paints a node, in less detail as the view zooms out."""
 
 import functools
 import re
@@ -48,7 +48,7 @@ class PaintedNode(AbstractNodeItem):
 
 @functools.cache
 def font(size: int = 12, bold: bool = False, struck: bool = False) -> QFont:
-    """In the scene's units, as nodes' sizes are."""
+    """Returns a font whose size is in scene units, as nodes' sizes are."""
     found = QFont()
     found.setPixelSize(size)
     found.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)
@@ -65,7 +65,7 @@ def paint(node: PaintedNode, painter: QPainter) -> None:
         return
     _frame(node, painter, body, header=HEADER if zoom >= FAR else 2 * HEADER - 8)
     if zoom < FAR:
-        _from_afar(node, painter, body)
+        _zoomed_out(node, painter, body)
         return
     if not node.is_being_named:
         painter.setFont(font(bold=True, struck=node.is_bypassed))
@@ -110,7 +110,7 @@ def _frame(node: PaintedNode, painter: QPainter, body: QRectF, header: float) ->
     painter.drawRoundedRect(body, _CORNER, _CORNER)
 
 
-def _from_afar(node: PaintedNode, painter: QPainter, body: QRectF) -> None:
+def _zoomed_out(node: PaintedNode, painter: QPainter, body: QRectF) -> None:
     room = QRectF(6, 1, node.width - 12, 2 * HEADER - 10)
     painter.setFont(font())
     length = painter.fontMetrics().horizontalAdvance(node.name) or 1  # some letters have no width
@@ -121,7 +121,7 @@ def _from_afar(node: PaintedNode, painter: QPainter, body: QRectF) -> None:
 
 
 def _picture(node: PaintedNode, painter: QPainter, well: QRectF) -> None:
-    """A result that has no picture, such as a single number, is shown in words."""
+    """Draws the thumbnail, or text for a result that has no picture, such as a single number."""
     painter.setPen(_NO_PEN)
     painter.setBrush(theme.color("deep"))
     painter.drawRoundedRect(well, 3, 3)

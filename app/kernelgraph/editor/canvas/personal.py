@@ -29,7 +29,7 @@ def entries(library: Library) -> list[Entry]:
 
 
 def _entry(file: Path, library: Library) -> Entry:
-    """A file that was put there with several nodes is a group of them. Only what this user saved is trusted."""
+    """Reads a library file. Several nodes become a group. It is trusted only if this user saved it."""
     id, name = f"{_FAMILY}.{file.stem}", edits.name_from(file.stem)
     try:
         graph = load_group(file)
@@ -50,7 +50,7 @@ def file_for(title: str) -> Path:
 
 
 def save(document: Document, name: str, title: str, description: str) -> None:
-    """With all the code that the node uses, and trusted only if the graph that it comes from is."""
+    """Saves a node with all the code that it uses. It is trusted only if its graph is."""
     library, file = document.library, file_for(title)
     alone = edits.remove_nodes(document.graph, document.graph.nodes.keys() - {name})
     node = embedding.self_contained(embedding.with_code_inlined(alone), library).moved_to(None, library).nodes[name]

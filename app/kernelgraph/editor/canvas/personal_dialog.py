@@ -1,4 +1,4 @@
-"""Naming a node for the user's own library."""
+"""The dialog that names a node and saves it to the user's library."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLineEdit, QWidget

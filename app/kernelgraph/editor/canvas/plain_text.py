@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QApplication, QGraphicsTextItem
 
 
 class PlainText(QGraphicsTextItem):
-    """Qt's own would paste a web page's fonts and pictures."""
+    """A text item that pastes plain text. Qt's default would paste a web page's fonts and pictures."""
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Paste):

@@ -19,7 +19,7 @@ from kernelgraph.editor.widgets import Chooser, box
 from kernelgraph.model.specs import NodeSpec
 
 _ALL = "All"
-_ASIDE = Qt.ItemDataRole.UserRole
+_SECOND_COLUMN = Qt.ItemDataRole.UserRole
 
 
 class Search(Chooser):
@@ -38,7 +38,7 @@ class Search(Chooser):
         for column, width in ((self.families, 9), (self.list, 17)):
             column.setFixedWidth(unit * width)
             column.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-            column.setItemDelegate(_WithAside(column))
+            column.setItemDelegate(_TwoColumnDelegate(column))
         box(self.field, box(self.families, self.list, self.doc, across=True), margin=6, spacing=6, into=self)
         self.field.textEdited.connect(self._search_everywhere)
         self.families.currentRowChanged.connect(self._filter)
@@ -51,7 +51,7 @@ class Search(Chooser):
         self.field.clear()
         self.families.clear()
         for title, members in self.specs.items():
-            QListWidgetItem(title, self.families).setData(_ASIDE, str(len(members)))
+            QListWidgetItem(title, self.families).setData(_SECOND_COLUMN, str(len(members)))
         self.families.setCurrentRow(0)
         screen = (QGuiApplication.screenAt(at) or self.screen()).availableGeometry()  # the window may have moved
         left, top = min(at.x(), screen.right() - self.width()), min(at.y(), screen.bottom() - self.height())
@@ -73,7 +73,7 @@ class Search(Chooser):
         self.list.clear()
         self.found = catalog.search(list(self.specs.values())[row], self.field.text())
         for spec in self.found:
-            QListWidgetItem(spec.title, self.list).setData(_ASIDE, "" if row else catalog.family(spec))
+            QListWidgetItem(spec.title, self.list).setData(_SECOND_COLUMN, "" if row else catalog.family(spec))
         self.list.setCurrentRow(0)
         self._describe(self.list.currentRow())
 
@@ -101,14 +101,14 @@ def _page(spec: NodeSpec) -> str:
     return "".join(parts)
 
 
-class _WithAside(QStyledItemDelegate):
+class _TwoColumnDelegate(QStyledItemDelegate):
     """Draws a row's second text at its right, where there is room."""
 
     def paint(
         self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
     ) -> None:
         super().paint(painter, option, index)
-        room, aside = option.rect.adjusted(0, 0, -6, 0), index.data(_ASIDE)
+        room, aside = option.rect.adjusted(0, 0, -6, 0), index.data(_SECOND_COLUMN)
         if option.fontMetrics.horizontalAdvance(f"{index.data()}    {aside}") < room.width():
             painter.setPen(theme.color("dim"))
             painter.drawText(room, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, aside)

@@ -1,4 +1,4 @@
-"""NodeGraphQt's viewer, with its input handling mended. It knows nothing of the document."""
+"""NodeGraphQt's viewer, with fixes to its input handling. It does not use the document."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -34,7 +34,7 @@ class View(NodeViewer):
         self.setMinimumSize(200, 120)
         self._ctx_menu_bar.hide()
         self._is_framed = True  # until the user works on the canvas, it keeps all the nodes in view
-        self._riders: dict[Any, tuple[Backdrop, QPointF]] = {}  # on the backdrops being dragged, and where on them
+        self._carried: dict[Any, tuple[Backdrop, QPointF]] = {}  # on the backdrops being dragged, and where on them
 
     def refusal(self, source: Socket, target: Socket) -> str | None:
         """Why these ports cannot be linked, if they cannot."""
@@ -87,7 +87,7 @@ class View(NodeViewer):
         self._update_scene()
 
     def scale(self, across: float, down: float, pos: QPointF | None = None) -> None:
-        """NodeGraphQt's wheel has no limits."""
+        """Zooms within limits, which NodeGraphQt lacks."""
         factor = min(max(across, min(1, _ZOOMS[0] / self.zoom)), _ZOOMS[1] / self.zoom)
         super().scale(factor, factor, pos)
 
@@ -96,7 +96,7 @@ class View(NodeViewer):
         self.camera_moved.emit()
 
     def _items_near(self, pos: QPointF, item_type: type | None = None, width: int = 0, height: int = 0) -> list[Any]:
-        """NodeGraphQt looks far above and to the left of the mouse, and so takes hold of what is not under it."""
+        """Finds the items under the mouse. NodeGraphQt's version reaches too far up and to the left."""
         reach = 2 / self.zoom
         return list(super()._items_near(pos + QPointF(reach, reach), item_type, 2 * reach, 2 * reach))
 
@@ -135,17 +135,17 @@ class View(NodeViewer):
         )
         super().mousePressEvent(event)
         backdrops = [item for item in self.selected_nodes() if isinstance(item, Backdrop)]
-        self._riders = {
+        self._carried = {
             item: (backdrop, item.pos() - backdrop.pos())
             for backdrop in backdrops
             for item in self.all_nodes()
             if backdrop.carries(item) and not item.selected
         }
-        self._node_positions |= {item: item.xy_pos for item in self._riders}
+        self._node_positions |= {item: item.xy_pos for item in self._carried}
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
-        for item, (backdrop, offset) in self._riders.items() if self.LMB_state else ():
+        for item, (backdrop, offset) in self._carried.items() if self.LMB_state else ():
             item.setPos(backdrop.pos() + offset)
 
     def sceneMousePressEvent(self, event: Any) -> None:
@@ -201,7 +201,7 @@ class View(NodeViewer):
         return next((item for item in self.items(point) if isinstance(item, Node | Annotation)), None)
 
     def wires_under(self, node: Node, point: QPointF) -> list[Wire]:
-        """Those that pass nearest to a point come first."""
+        """Lists the wires under a node, with those nearest to a point first."""
 
         def distance(wire: Wire) -> float:
             return float(min((wire.path().pointAtPercent(k / 40) - point).manhattanLength() for k in range(41)))

@@ -15,7 +15,7 @@ _GRASP = 12  # how wide a wire is to the mouse
 
 
 class Port(PortItem):
-    """Takes the mouse. Its node paints it, which is far quicker than an item for each."""
+    """A socket's target for mouse events. Its node paints it, which is far quicker than painting each."""
 
     def __init__(self, node: Any, side: str, name: str) -> None:
         super().__init__(node)
@@ -66,7 +66,7 @@ class Wire(PipeItem):
         self.setPen(pen)
 
     def draw_path(self, *ends: object) -> None:
-        """A wire that runs backwards goes over its nodes, which would hide it otherwise."""
+        """Routes the wire. One that runs backwards goes above its nodes, which would otherwise hide it."""
         ports = self.output_port, self.input_port
         start, end = (port.sceneBoundingRect().center() for port in ports)
         path = QPainterPath(start)
@@ -82,7 +82,7 @@ class Wire(PipeItem):
         self.setPath(path)
 
     def shape(self) -> QPainterPath:
-        """Qt's would take in all that lies within the curve."""
+        """Returns a band along the wire. Qt's default shape would include the area inside the curve."""
         stroker = QPainterPathStroker()
         stroker.setWidth(_GRASP)
         return stroker.createStroke(self.path())
@@ -95,5 +95,5 @@ class Wire(PipeItem):
 
 
 def in_order(first: Port, second: Port) -> tuple[Socket, Socket]:
-    """Two ports as source and target."""
+    """Orders two ports as source and target."""
     return (first.socket, second.socket) if first.port_type == "out" else (second.socket, first.socket)

@@ -22,7 +22,7 @@ Key = Qt.Key
 
 
 class Assistant(QObject):
-    """Its boxes are not windows, so they never take the keyboard from the code."""
+    """Shows help in child widgets rather than windows, so that the code keeps the keyboard focus."""
 
     def __init__(self, editor: CodeEditor, ports: Callable[[], dict[str, PortSpec]], shared: Callable[[], str]) -> None:
         """`ports` gives the attributes by how the code writes them, and `shared` the graph's code."""
@@ -106,7 +106,7 @@ class Assistant(QObject):
         return True
 
     def _follow(self, typed: str) -> None:
-        """After a key. `typed` is its character, if it has one."""
+        """Updates the pop-ups after a keystroke. `typed` is its character, if it has one."""
         if typed == "." or (self.choices.isVisible() and re.fullmatch("[\\w\b]", typed) and self._typed()):
             self.complete()
         else:
@@ -163,7 +163,7 @@ class Assistant(QObject):
             self.about.hide()
 
     def _show_signatures(self, listing: str) -> None:
-        """At the foot of the code, where they hide the least; or above the cursor, if that is down there."""
+        """Shows signatures at the foot of the code, or above the cursor if that is near the foot."""
         window, viewport, line = self.editor.window(), self.editor.viewport(), self._cursor_line()
         corner = viewport.mapTo(window, QPoint(0, viewport.height()))
         _fill(self.signatures, listing, window.width() - corner.x())
@@ -174,7 +174,7 @@ class Assistant(QObject):
         self.about.raise_()
 
     def _cursor_line(self) -> QRect:
-        """In the window."""
+        """Returns the cursor's rectangle in the window's coordinates."""
         return self.editor.cursorRect().translated(self.editor.viewport().mapTo(self.editor.window(), QPoint()))
 
     def _show(self, box: QWidget, left: int, top: int) -> None:
@@ -198,7 +198,7 @@ def _code(rich: str) -> str:
 
 
 def _listing(name: str, overloads: list[Signature], argument: int | None = None) -> str:
-    """Every overload. The argument being typed stands out, and overloads that have too few are faint."""
+    """Formats the overloads, highlighting the current argument and dimming those with too few parameters."""
     lines = []
     for overload in overloads:
         parameters = [escape(parameter) for parameter in overload.parameters]

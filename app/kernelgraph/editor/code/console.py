@@ -38,7 +38,7 @@ class Console(QWidget):
         self._retitle()
 
     def _retitle(self) -> None:
-        """Its tab shows that there is something to read."""
+        """Marks the tab when there is something to read."""
         self.setWindowTitle("Console" if self.lines.document().isEmpty() else "Console ●")
 
     def _add(self, node: str, text: str) -> None:
@@ -47,7 +47,7 @@ class Console(QWidget):
             self._batch.start()
 
     def _show(self) -> None:
-        """A batch at a time, so that many nodes printing at once do not hold up the window."""
+        """Appends one batch of lines, so that heavy printing does not block the window."""
         bar, cursor = self.lines.verticalScrollBar(), QTextCursor(self.lines.document())
         follows = bar.value() == bar.maximum()
         tag, plain = QTextCharFormat(), QTextCharFormat()

@@ -48,7 +48,7 @@ class CodeEditor(QPlainTextEdit):
         return self._gutter.error_line
 
     def code(self) -> str:
-        """Unlike `toPlainText`, this leaves no-break spaces as they are."""
+        """Returns the text. Unlike `toPlainText`, it keeps no-break spaces."""
         return self.document().toRawText().replace("\u2029", "\n")
 
     def span(self, start: int, end: int) -> QTextCursor:
@@ -59,7 +59,7 @@ class CodeEditor(QPlainTextEdit):
 
     @contextlib.contextmanager
     def one_change(self) -> Iterator[None]:
-        """Several changes, which are laid out and announced once."""
+        """Groups several changes, so that they are laid out and signalled once."""
         cursor = self.textCursor()
         cursor.beginEditBlock()
         yield
@@ -79,14 +79,14 @@ class CodeEditor(QPlainTextEdit):
     def change_to(self, code: str) -> None:
         """Replace only the part that differs and leave the cursor there, as an undo should."""
         old = self.code()
-        start = _agreement(old, code)
-        shared = _agreement(old[start:][::-1], code[start:][::-1])
+        start = _common_prefix(old, code)
+        shared = _common_prefix(old[start:][::-1], code[start:][::-1])
         cursor = self.span(text.length(old[:start]), text.length(old[: len(old) - shared]))
         cursor.insertText(code[start : len(code) - shared])
         self.setTextCursor(cursor)
 
     def zoom(self, steps: int | None) -> None:
-        """None goes back to the usual size."""
+        """Changes the text's size by some points. None restores the default."""
         self._zoom = 0 if steps is None else self._zoom + steps
         self._set_font()
         storage.settings().setValue(_ZOOM_SETTING, self._zoom)
@@ -137,7 +137,7 @@ class CodeEditor(QPlainTextEdit):
             self.centerCursor()
 
     def position_at(self, point: QPoint) -> int | None:
-        """Of the character under a point of the viewport, if there is one."""
+        """Returns the position of the character under a point of the viewport, if there is one."""
         cursor = self.cursorForPosition(point)
         box = self.cursorRect(cursor)
         is_near = box.top() <= point.y() <= box.bottom() and abs(box.x() - point.x()) <= box.height()
@@ -149,7 +149,7 @@ class CodeEditor(QPlainTextEdit):
         return next((mark.format.toolTip() for mark in around), "")
 
     def _place_of(self, error: Error) -> QTextCursor | None:
-        """Its columns; else the first name in its message that the line has; else all of the line."""
+        """Selects an error's columns, or else the first name from its message on its line, or else the line."""
         block = self.document().findBlockByNumber((error.line or 0) - 1)
         if not error.line or not block.isValid():
             return None
@@ -185,7 +185,7 @@ class CodeEditor(QPlainTextEdit):
             self.ensureCursorVisible()
 
     def canInsertFromMimeData(self, source: QMimeData) -> bool:
-        """A dropped file would put its address in the code."""
+        """Refuses dropped files, which would insert their URLs."""
         return not any(url.isLocalFile() for url in source.urls()) and super().canInsertFromMimeData(source)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -264,6 +264,6 @@ def _underline(color: str, remark: str) -> QTextCharFormat:
     return style
 
 
-def _agreement(a: str, b: str) -> int:
-    """For how many characters two texts start alike."""
+def _common_prefix(a: str, b: str) -> int:
+    """Returns the length of the common prefix."""
     return next((count for count, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))

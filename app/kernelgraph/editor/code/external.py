@@ -1,4 +1,4 @@
-"""Editing code in another program. Embedded code gets a temporary file, which is kept in step with it."""
+"""Opens code in an external editor. Embedded code gets a temporary file, which is kept in step with it."""
 
 import contextlib
 import os
@@ -25,7 +25,7 @@ _USUAL_EDITORS = ("code", "subl", "zed", "kate", "gnome-text-editor", "gedit", "
 
 
 def with_code(graph: Graph, owner: str, code: str) -> Graph:
-    """`graph` is the root, and `owner` a node's identity, or SHARED."""
+    """Returns the root graph with new code for `owner`, which is a node's identity or SHARED."""
     if owner == SHARED:
         return edits.set_settings(graph, code=code or None)
     group, _, name = (graph.name_of(owner) or "").rpartition(".")
@@ -33,7 +33,7 @@ def with_code(graph: Graph, owner: str, code: str) -> Graph:
 
 
 def choose_editor(parent: QWidget) -> str:
-    """Ask for the command. The system's choice will not do, as that may be to run a .py file."""
+    """Asks for the editor's command. The system's default for a .py file may be to run it."""
     usual = next((name for name in _USUAL_EDITORS if shutil.which(name)), os.environ.get("VISUAL", ""))
     prompt = "The command that opens your editor. The file's path is added to it."
     known = str(storage.settings().value(_SETTING) or usual)
@@ -57,7 +57,7 @@ class External(QObject):
         super().__init__(parent)
         self.document, self.widget = document, parent
         self.drafts: dict[str, _Draft] = {}
-        self._strays: list[_Draft] = []  # of the graphs that were open before
+        self._orphans: list[_Draft] = []  # of the graphs that were open before
         self._poller = QTimer(self, interval=_POLL_MILLISECONDS)
         self._poller.timeout.connect(self._poll)
         document.opened.connect(self._let_go)
@@ -95,11 +95,11 @@ class External(QObject):
         return found[0].graph.nodes[found[1]].get("code", "") if found else None
 
     def _let_go(self) -> None:
-        self._strays += self.drafts.values()
+        self._orphans += self.drafts.values()
         self.drafts.clear()
 
     def _poll(self) -> None:
-        for owner, draft in [*self.drafts.items(), *((None, stray) for stray in self._strays)]:
+        for owner, draft in [*self.drafts.items(), *((None, stray) for stray in self._orphans)]:
             before, draft.seen = draft.seen, stamp(draft.file)
             if not draft.seen or draft.seen != before:
                 continue
@@ -125,7 +125,7 @@ class External(QObject):
 
 
 def _tidy(draft: _Draft) -> None:
-    """A file stays if it holds a save that the graph never got."""
+    """Removes a temporary file, unless it holds saved code that the graph never received."""
     if stamp(draft.file) in (None, draft.taken):
         shutil.rmtree(draft.file.parent, ignore_errors=True)
 

@@ -20,7 +20,7 @@ class Generated(QObject):
         self._path = self._text = ""
         self._subject: tuple[object, ...] = ()
         self._pause = QTimer(self, singleShot=True)
-        self._pause.timeout.connect(lambda: session.ask(ExplainNode(self._path), partial(self._hear, self._path)))
+        self._pause.timeout.connect(lambda: session.ask(ExplainNode(self._path), partial(self._receive, self._path)))
 
     def read(self, path: str) -> str:
         session, status = self.session, self.session.status(path)
@@ -33,7 +33,7 @@ class Generated(QObject):
             self._path, self._subject, self._text = path, subject, self._text if path == self._path else ""
         return self._text
 
-    def _hear(self, path: str, answer: object) -> None:
+    def _receive(self, path: str, answer: object) -> None:
         if path == self._path:
             text = (
                 "\n".join(found.text() for found in answer)

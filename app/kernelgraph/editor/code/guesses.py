@@ -1,4 +1,4 @@
-"""Guessing types in a kernel, from what an expression is made of and from where it is used."""
+"""Guesses types in a kernel, from an expression's operands and from where it is used."""
 
 import ast
 import re
@@ -21,7 +21,7 @@ def is_compound(element: str | None) -> bool:
 
 
 def _widest(*elements: str | None) -> str | None:
-    """What arithmetic on these gives."""
+    """Returns the element type of arithmetic on these."""
     order = ("color4", "vec4", "color", "vec", "quat", "mat", "double", "float", "")
     return next((element for start in order for element in elements if element and element.startswith(start)), None)
 
@@ -31,7 +31,7 @@ def indices(node: ast.Subscript) -> list[ast.expr]:
 
 
 class Guesses:
-    """For one function. Types are the names of elements, and an array has that of its elements."""
+    """Guesses the types in one function, as names of element types. An array counts as its element type."""
 
     def __init__(self, function: ast.FunctionDef, known: dict[str, Type], code: str) -> None:
         """`known` has attributes, by how the function writes them. `code` defines the functions that it can call."""
@@ -42,31 +42,31 @@ class Guesses:
         self._following: set[str] = set()  # the variables under way, which must not lead back to themselves
 
     def with_aliases(self, node: ast.expr) -> list[ast.expr]:
-        """An expression and, if it is put in a variable, the uses of that."""
+        """Returns an expression and, if it is assigned to a variable, that variable's uses."""
         match self.parents[node]:
             case ast.Assign([ast.Name(variable)], value) if value is node:
                 return [node, *(n for n in self._names if n.id == variable and isinstance(n.ctx, ast.Load))]
         return [node]
 
-    def made(self, node: ast.expr) -> str | None:
-        """The type that an expression has."""
+    def inferred(self, node: ast.expr) -> str | None:
+        """Infers an expression's type from its operands."""
         match node:
             case ast.Constant(value):
                 return _element(type(value).__name__)
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()):
                 return "bool"
             case ast.UnaryOp(_, operand):
-                return self.made(operand)
+                return self.inferred(operand)
             case ast.BinOp(left, _, right) | ast.IfExp(_, left, right):
-                return _widest(self.made(left), self.made(right))
+                return _widest(self.inferred(left), self.inferred(right))
             case ast.Attribute() if kind := self.known.get(ast.unparse(node)):
                 return kind.name if kind.is_numeric else None
             case ast.Subscript(ast.Attribute(_, "shape")):
                 return "int"
             case ast.Subscript(base) if self._is_array(base):
-                return self.made(base)
+                return self.inferred(base)
             case ast.Attribute(base, "x" | "y" | "z" | "w") | ast.Subscript(base):
-                whole = self.made(base)
+                whole = self.inferred(base)
                 return _element(ELEMENTS[whole].dtype.name) if whole and is_compound(whole) else None
             case ast.Attribute(ast.Name("wp")):
                 return "float"
@@ -74,7 +74,7 @@ class Guesses:
                 return self._returned(node)
             case ast.Name(variable) if variable not in self._following:
                 self._following.add(variable)
-                found = next(filter(None, map(self.made, self._values(variable))), None)
+                found = next(filter(None, map(self.inferred, self._values(variable))), None)
                 self._following.remove(variable)
                 return _element(self._parameters.get(variable, "")) or found
         return None
@@ -105,7 +105,7 @@ class Guesses:
         name = ast.unparse(call.func)
         if element := "int" if name in ("wp.tid", "len") else _element(name):
             return element
-        widest = _widest(*map(self.made, call.args))
+        widest = _widest(*map(self.inferred, call.args))
         for signature in self._overloads(call):
             if any(kind.startswith(tuple(_GENERIC)) for kind in signature.types) and not is_compound(widest):
                 continue
@@ -117,8 +117,8 @@ class Guesses:
                 return "float"  # as a length or a dot product is
         return widest
 
-    def wanted(self, node: ast.expr, is_element: bool) -> str | None:
-        """The type that an expression's place calls for. `is_element` says that it is read from an array."""
+    def expected(self, node: ast.expr, is_element: bool) -> str | None:
+        """Infers an expression's type from its context. `is_element` says that it is read from an array."""
         match parent := self.parents[node]:
             case ast.Subscript(base, ast.Constant(3)) | ast.Attribute(base, "w") if base is node:
                 return "vec4"
@@ -131,28 +131,28 @@ class Guesses:
             case ast.BoolOp() | ast.UnaryOp(ast.Not()):
                 return "bool"
             case ast.UnaryOp() | ast.IfExp():
-                return self.wanted(parent, is_element)
+                return self.expected(parent, is_element)
             case ast.Compare(left, _, [right, *_]):
                 other = right if node is left else left
-                return None if isinstance(other, ast.Constant) else self.made(other)
+                return None if isinstance(other, ast.Constant) else self.inferred(other)
             case ast.BinOp(left, op, right) | ast.AugAssign(left, op, right):
-                beside = self.made(right if node is left else left)
+                beside = self.inferred(right if node is left else left)
                 scales = isinstance(op, ast.Mult | ast.Div)
                 if beside and (not scales or beside in ("int", "double")):
                     return beside
                 if is_compound(beside):
                     return "vec3" if beside == "mat33" else "float"
                 could_be_vector = not scales or (is_element and not (isinstance(op, ast.Div) and node is right))
-                return self.wanted(parent, is_element) if could_be_vector and isinstance(parent, ast.expr) else None
+                return self.expected(parent, is_element) if could_be_vector and isinstance(parent, ast.expr) else None
             case ast.Assign([target], value) if target is node:
-                return self.made(value)
+                return self.inferred(value)
             case ast.Assign([ast.Name(variable)]) if variable not in self._following:
                 self._following.add(variable)
-                found = _widest(*(self.wanted(use, is_element) for use in self.with_aliases(node)[1:]))
+                found = _widest(*(self.expected(use, is_element) for use in self.with_aliases(node)[1:]))
                 self._following.remove(variable)
                 return found
             case ast.Assign([ast.Subscript() as target]):
-                return self.made(target)
+                return self.inferred(target)
             case ast.Call(_, arguments) if node in arguments:
                 return self._parameter(parent, arguments.index(node), is_element)
         return None
@@ -163,7 +163,7 @@ class Guesses:
             return "float" if name == "int" else "int"
         if name.startswith("atomic_"):
             last = len(call.args) - 1
-            return "int" if 0 < position < last else self.made(call.args[last - position])
+            return "int" if 0 < position < last else self.inferred(call.args[last - position])
         if not position and (structure := next((v for k, v in _STRUCTURES.items() if name.startswith(k)), None)):
             return structure
         if _element(name):
@@ -172,7 +172,7 @@ class Guesses:
         kinds = {signature.types[position] for signature in overloads}
         for other, argument in enumerate(call.args):
             is_twin = other != position and all(s.types[other] == s.types[position] for s in overloads)
-            if overloads and is_twin and (element := self.made(argument)):
+            if overloads and is_twin and (element := self.inferred(argument)):
                 return element
         elements = {_element(re.sub(r".*array.*?(?:dtype=|\[)([\w.]+).*", r"\1", kind)) for kind in kinds}
         if len(elements) == 1 and None not in elements:
@@ -180,7 +180,7 @@ class Guesses:
         families = {_GENERIC.get(kind.partition("[")[0]) for kind in kinds}
         if kinds and None not in families:
             return _widest(*families)
-        return self.wanted(call, is_element) if is_element and name == "lerp" and position < 2 else None
+        return self.expected(call, is_element) if is_element and name == "lerp" and position < 2 else None
 
     def array_rank(self, node: ast.expr) -> int:
         """The rank that an expression must have, where it is used whole."""

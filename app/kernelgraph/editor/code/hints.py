@@ -1,4 +1,4 @@
-"""The lines of the shown kernel that may surprise its author, which the worker is asked for once the kernel has run."""
+"""Asks the worker for warnings about the shown kernel's lines, once that kernel has run."""
 
 from functools import partial
 
@@ -21,10 +21,10 @@ class HintFinder(QObject):
         self._subject: object = None
         self._hints: list[Error] = []
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MILLISECONDS)
-        self._pause.timeout.connect(lambda: session.ask(Hints(self._path), partial(self._hear, self._subject)))
+        self._pause.timeout.connect(lambda: session.ask(Hints(self._path), partial(self._receive, self._subject)))
 
     def read(self, path: str, definition: object) -> list[Error]:
-        """`definition` is whatever they depend on in the graph."""
+        """Returns the known hints, and asks for new ones when `definition` or the compiled version changes."""
         status = self.session.status(path)
         if not (status and status.ok):
             self._subject = None
@@ -35,7 +35,7 @@ class HintFinder(QObject):
             self._pause.start()
         return self._hints
 
-    def _hear(self, subject: object, answer: object) -> None:
+    def _receive(self, subject: object, answer: object) -> None:
         if subject == self._subject and isinstance(answer, list):
             self._hints = answer
             self.changed.emit()

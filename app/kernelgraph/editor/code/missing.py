@@ -34,17 +34,17 @@ class Missing:
     is_factor: bool = False  # at 0, it would wipe out the result
 
 
-def find(node: Table, code: str, shared: str = "", complaint: str = "") -> list[Missing]:
-    """`complaint` is the node's error. Only that tells whether a bundle which passes through has an attribute."""
+def find(node: Table, code: str, shared: str = "", error: str = "") -> list[Missing]:
+    """Lists the missing attributes. Only `error`, the node's error, shows what a passed-through bundle lacks."""
     with contextlib.suppress(RecursionError):
         functions = [top for top in getattr(parse(code), "body", []) if isinstance(top, ast.FunctionDef)]
-        return _Search(node, code, shared, complaint).run(functions)
+        return _Search(node, code, shared, error).run(functions)
     return []
 
 
 class _Search:
-    def __init__(self, node: Table, code: str, shared: str, complaint: str) -> None:
-        self.code, self.all_code, self.complaint = code, f"{code}\n{shared}", complaint
+    def __init__(self, node: Table, code: str, shared: str, error: str) -> None:
+        self.code, self.all_code, self.error = code, f"{code}\n{shared}", error
         self.is_kernel = node["type"] == "kernel"
         self.owners = {name: side for side in SIDES for name in attributes.code_names(code, side)}
         self.declared: dict[tuple[Side, str], Type] = {}
@@ -93,9 +93,7 @@ class _Search:
             return
         path = f"{name}.{member.attr}"
         if declared:  # an input's attributes need no listing, and an output has those of the input with its name
-            is_open = side == "inputs" or (
-                ("inputs", name) in self.declared and f"'{member.attr}'" not in self.complaint
-            )
+            is_open = side == "inputs" or (("inputs", name) in self.declared and f"'{member.attr}'" not in self.error)
             if is_open or (side, path) in self.declared:
                 return
         self.missing.setdefault((side, path), Missing(side, path)).uses.append(member)
@@ -119,7 +117,7 @@ def _guess(missing: Missing, guesses: dict[ast.AST, Guesses]) -> None:
             elif isinstance(parent, ast.Call) and ast.unparse(parent.func).startswith("wp.atomic_"):
                 places.append(parent.args[1:-1])
             if value is not first or len(local.with_aliases(first)) == 1:
-                elements.append(local.wanted(value, value is not use))
+                elements.append(local.expected(value, value is not use))
             missing.is_factor |= _scales(local.parents[value])
 
     rank = min(max(*ranks, is_output), 4)
@@ -171,7 +169,7 @@ def create(graph: Graph, name: str, wanted: list[Missing], code: str) -> Graph:
 
 
 def _without_unused_starter(graph: Graph, name: str, code: str) -> Graph:
-    """A new node's sample output would come first in the viewer, and might not suit the new launch shape."""
+    """Removes a new node's sample output, which would be viewed first and may not suit the new launch shape."""
     (output,) = attributes.STARTER["outputs"]
     is_linked = any(f"{name}.{output}" in edits.links_of(node) for node in graph.nodes.values())
     is_used = is_linked or output in graph.nodes[name].get("inputs", {}) or re.search(rf"\.{output}\b", code)
@@ -181,7 +179,7 @@ def _without_unused_starter(graph: Graph, name: str, code: str) -> Graph:
 
 
 def _shape(node: Table, output: Missing) -> Any:
-    """None where the automatic shape will do."""
+    """Returns the shape to declare for an output, or None if the automatic one is right."""
     rank = output.type.rank
     arrays = [key for key, port in spec_of(node, {}).inputs.items() if port.type.rank == rank]
     if output.shape or rank == attributes.launch_rank(node) or output.name in arrays:

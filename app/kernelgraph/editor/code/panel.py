@@ -84,8 +84,8 @@ class CodePanel(QWidget):
         self.finder.replacing.connect(self._flush)
         self.tabs.currentChanged.connect(self._refresh)
         document.flushing.connect(self._flush)
-        document.opened.connect(self._start_afresh)
-        document.entered.connect(self._start_afresh)
+        document.opened.connect(self._reinitialize)
+        document.entered.connect(self._reinitialize)
         document.selected.connect(self._follow_selection)
         document.changed.connect(self._on_change)
         session.updated.connect(self._show_result)
@@ -141,12 +141,12 @@ class CodePanel(QWidget):
 
     @property
     def _name(self) -> str | None:
-        """Of the node, in the open group. Other panels may hear of a change before this one does."""
+        """The shown node's name, if it is still in the open group. Other panels may handle a change first."""
         return self._last_name if self.document.graph.nodes.get(self._last_name, {}).get("type") in _WITH_CODE else None
 
     @property
     def _node(self) -> Table:
-        """Empty unless its code is what is shown."""
+        """The node whose code is shown, or an empty table."""
         name = self._name
         return self.document.graph.nodes[name] if name and self.tabs.currentIndex() == _NODE_TAB else {}
 
@@ -156,19 +156,19 @@ class CodePanel(QWidget):
 
     @property
     def _owner(self) -> str | None:
-        """Of the text, if that is embedded code."""
+        """The identity of the node that embeds the shown text, or SHARED for the graph's code."""
         tab, kernel = self._showing or (_NODE_TAB, None)
         return {_NODE_TAB: kernel, _SHARED_TAB: external.SHARED}.get(tab)
 
     @property
     def _path(self) -> str | None:
-        """Of the node that the tab is about. Any node can have generated code."""
+        """The path of the node that the tab shows. Any node can have generated code."""
         name = (self.tabs.currentIndex() == _GENERATED_TAB and self.document.node) or self._name
         return self.document.path(name) if name else None
 
     @property
     def _origin(self) -> str | None:
-        """That of the errors whose lines count in the text."""
+        """The `origin` of those errors whose line numbers refer to the shown text."""
         return {_NODE_TAB: None, _SHARED_TAB: GRAPH_CODE}.get(self.tabs.currentIndex(), "elsewhere")
 
     @property
@@ -221,7 +221,7 @@ class CodePanel(QWidget):
 
     # From the document to the text
 
-    def _start_afresh(self) -> None:
+    def _reinitialize(self) -> None:
         self._pause.stop()
         self._kernel = self._showing = None
         self._last_name = ""
@@ -283,7 +283,7 @@ class CodePanel(QWidget):
         self._showing, self._is_loading = showing, False
 
     def _follow_read_only(self) -> None:
-        """A code file and generated code can change with no edit to the node, and no news of it."""
+        """Reloads a code file or generated code, which can change with no edit to the node."""
         if not self.banner.isHidden() or self.tabs.currentIndex() == _GENERATED_TAB:
             self._show_result()
 
@@ -310,7 +310,7 @@ class CodePanel(QWidget):
             )
 
     def _hints(self) -> list[Error]:
-        """Those for another text, which the worker has yet to see, are left out."""
+        """Returns the hints, without those whose lines have changed since the worker saw them."""
         name, code = self._name, self.editor.code()
         node = self.document.graph.nodes[name] if name else {}
         if node.get("type") != "kernel" or self.tabs.currentIndex() == _GENERATED_TAB or not self._path:

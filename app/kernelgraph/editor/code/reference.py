@@ -51,7 +51,7 @@ def definitions(code: str) -> dict[str, list[str]]:
 
 
 def signatures(name: str, own_code: str = "") -> list[Signature]:
-    """Of `wp.name`, or of a function that the user's code defines."""
+    """Returns the signatures of `wp.name`, or of a function that the user's code defines."""
     if not name.startswith("wp."):
         return [signature for rest in definitions(own_code).get(name, []) for signature in _read(rest)]
     name, stub = name.removeprefix("wp."), definitions(_module())
@@ -64,7 +64,7 @@ def signatures(name: str, own_code: str = "") -> list[Signature]:
 
 @functools.cache
 def warp_names() -> dict[str, str]:
-    """What follows `wp.`, each with the module that defines it. What kernels use comes first."""
+    """Maps each name in `wp` to the module that defines it, with those for kernels first."""
     names = dict.fromkeys(definitions(_module()), "")
     others = {}
     for module, name in _IMPORT.findall(_module()):
@@ -90,7 +90,7 @@ def _module(name: str = "") -> str:
 
 
 def _read(rest: str) -> list[Signature]:
-    """`rest` is what follows a definition's name. The body is not parsed, so it may be half typed."""
+    """Parses the text after a definition's name. The body is skipped, so it may be half typed."""
     if "\n    def __init__(" in rest:
         return [_from(head, method=True) for head in map(_head, rest.split("\n    def __init__")[1:]) if head]
     return [_from(head)] if (head := _head(rest)) else []

@@ -1,4 +1,4 @@
-"""Reading Python that is half typed, and so cannot be parsed."""
+"""Scans Python that is half typed, and so cannot be parsed."""
 
 import functools
 import re
@@ -10,18 +10,18 @@ HIDDEN = "\0"
 
 
 def length(text: str) -> int:
-    """As Qt counts it, with two for a character such as an emoji."""
+    """Returns the length in UTF-16 units, which is how Qt counts."""
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
 def widened(text: str) -> str:
-    """The text with such characters doubled, so that an index into it is a position in Qt's document."""
+    """Doubles each character that takes two UTF-16 units, so that indices match Qt's positions."""
     return text if text.isascii() else re.sub("[\U00010000-\U0010ffff]", r"\g<0>\g<0>", text)
 
 
 @functools.lru_cache(maxsize=1)
 def bare(code: str) -> str:
-    """Widened code, with its strings and comments hidden."""
+    """Returns widened code with its strings and comments masked."""
     return _NOT_CODE.sub(lambda found: HIDDEN * len(found[0]), widened(code))
 
 
@@ -58,7 +58,7 @@ def call_around(code: str, position: int) -> tuple[str, int] | None:
 
 
 def _unpaired(code: str, start: int, step: int) -> tuple[int | None, int]:
-    """The next bracket that ends what `start` is in, and the commas on the way there."""
+    """Finds the bracket that encloses `start` in one direction, and counts the commas on the way."""
     deeper, shallower = (_OPENING, _CLOSING)[::step]
     depth = commas = 0
     for at in range(start + step, min(max(start + step * _REACH, -1), len(code)), step):

@@ -24,7 +24,7 @@ def history_menus(session: Session, code: CodePanel) -> Menus:
     document = session.document
 
     def undone() -> str | None:
-        pending = "Record Pointer" if session.recorder.is_work else "Typing" if code.is_pending else ""
+        pending = "Record Pointer" if session.recorder.is_unsaved else "Typing" if code.is_pending else ""
         return pending or document.history.undo_label
 
     def command(title: str, keys: Key | str, run: Callback, edit: Callback) -> Command:

@@ -75,7 +75,7 @@ def convert(session: Session) -> None:
 
 
 def go_to_error(session: Session) -> None:
-    """To a failed node in the selected group or, otherwise, to the next one of the graph."""
+    """Selects a failed node in the selected group or, otherwise, the graph's next failed node."""
     document = session.document
     here, paths = inside.join(document.group, document.node or ""), failures(session)
     later = paths[paths.index(here) + 1 :] if here in paths else [p for p in paths if p.startswith(f"{here}.")]

@@ -1,4 +1,4 @@
-"""The action table's keys, as a sheet in the editor and as a table in the manual."""
+"""Lists the command table's keys, as a sheet in the editor and as a table in the manual."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
@@ -13,7 +13,7 @@ Format = QKeySequence.SequenceFormat
 
 
 def sections(menus: Menus, format: Format) -> dict[str, list[tuple[str, str]]]:
-    """Keys and names: by menu where they work everywhere, and then by the panel that must have the focus."""
+    """Groups keys and names by menu if they work everywhere, and otherwise by the panel that needs the focus."""
     by_menu: dict[str, list[tuple[str, str]]] = {}
     by_panel: dict[str, list[tuple[str, str]]] = {}
     for menu, commands in menus.items():

@@ -133,7 +133,7 @@ class ExportDialog(QDialog):
         self.viewer = self._first_viewer
 
     def _view(self) -> View:
-        """With every choice settled as the viewer has it."""
+        """Returns the view to render, with every option as the viewer shows it."""
         viewer, shown = self.viewer, self.viewer.shown
         view = self.session.view(viewer)
         if not self.document.trusted:
@@ -174,7 +174,7 @@ class ExportDialog(QDialog):
         self.setMinimumHeight(max(self.heightForWidth(self.width()), self.minimumSizeHint().height()))
 
     def _follow_viewer(self) -> bool:
-        """Whether there is anything to export."""
+        """Fills in the fields from the viewer, and returns whether there is anything to export."""
         try:
             view = self._view()
         except Error as error:
@@ -288,7 +288,7 @@ def _number(name: str, low: int, high: int) -> QSpinBox:
 
 
 def _ending(name: str) -> str | None:
-    """That of the format which a file's name stands for."""
+    """Returns the ending of the format that a file's name implies."""
     suffix = os.path.splitext(name)[1].lower()
     if suffix == _STILL and is_numbered(name):
         return _SEQUENCE

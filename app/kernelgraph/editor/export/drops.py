@@ -1,4 +1,4 @@
-"""A picture that carries a graph opens it, wherever on the window it is dropped."""
+"""Opens the graph that is embedded in a picture, when that is dropped anywhere on the window."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ _DRAGS = QEvent.Type.DragEnter, QEvent.Type.DragMove, QEvent.Type.Drop
 
 
 class Drops(QObject):
-    """With Shift, or among other files, it is left to the canvas, which gives it a reader."""
+    """Filters drops. With Shift, or among other files, the picture goes to the canvas, which adds a reader."""
 
     def __init__(self, window: QWidget, canvas: QWidget, open: Callable[[Path], object]) -> None:
         super().__init__(window)

@@ -1,4 +1,4 @@
-"""A render beside the window."""
+"""Runs an export's render as a background job."""
 
 from PySide6.QtCore import QObject, Signal
 
@@ -17,21 +17,21 @@ class Task(QObject):
         super().__init__(parent)
         self.session = session
         self.request: Render | None = None  # under way
-        self.background_job = BackgroundJob(self)
+        self.job = BackgroundJob(self)
         self._warnings: list[str] = []
-        self.background_job.heard.connect(self._hear)
+        self.job.received.connect(self._receive)
 
     def start(self, request: Render) -> None:
         if not self.session.document.trusted:
             raise Error("the graph does not run until you trust it")
         self.request, self._warnings = request, []
-        self.background_job.start(request)
+        self.job.start(request)
 
     def cancel(self) -> None:
         self.request = None
-        self.background_job.stop()
+        self.job.stop()
 
-    def _hear(self, message: object) -> None:
+    def _receive(self, message: object) -> None:
         match message:
             case Rendering():
                 self.progressed.emit(message)

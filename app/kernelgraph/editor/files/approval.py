@@ -1,4 +1,4 @@
-"""Keeping the approval of the open graph's file up to date, so that edits to its code files do not ask again."""
+"""Keeps the open file's approval up to date, so that the user is not asked again after editing its code files."""
 
 from PySide6.QtCore import QObject, QTimer
 
@@ -20,10 +20,10 @@ class Approval(QObject):
         document.saved.connect(self._grant)
         document.approved.connect(self._grant)
         self._timer = QTimer(self, interval=_POLL_MILLISECONDS)
-        self._timer.timeout.connect(self.keep_up)
+        self._timer.timeout.connect(self.renew)
 
     def open(self, graph: Graph) -> None:
-        """It runs only if this user saved or approved it, and none of its code has changed since."""
+        """Opens a graph, trusted only if this user saved or approved it and none of its code has changed since."""
         self.release()
         text = graph.dumps()
         if (hashes := storage.approved_files(text, graph.path)) is None:
@@ -36,8 +36,8 @@ class Approval(QObject):
         if not changes:
             self._hold(text, files)
 
-    def keep_up(self) -> None:
-        """What changes while the graph is open runs at once, so it is taken as the user's own work."""
+    def renew(self) -> None:
+        """Approves changes made to code files while the graph is open, which count as the user's own."""
         if self._held:
             text, before = self._held
             files = before.current(before.graph)
@@ -47,7 +47,7 @@ class Approval(QObject):
                 storage.trust(text, files.graph.path, files.hashes)
 
     def release(self) -> None:
-        self.keep_up()
+        self.renew()
         self._held = None
         self._timer.stop()
 

@@ -1,4 +1,4 @@
-"""Keeping a window's draft up to date, and offering back those that an earlier editor left."""
+"""Keeps a window's draft up to date, and offers to recover the drafts that an earlier editor left."""
 
 import contextlib
 from collections.abc import Callable
@@ -40,10 +40,10 @@ class Autosave(QObject):
     @property
     def is_unsaved(self) -> bool:
         """Whether there is unsaved work, counting typed code and mouse input that are not edits yet."""
-        return self.files.is_unsaved or self.code.is_pending or self.files.session.recorder.is_work
+        return self.files.is_unsaved or self.code.is_pending or self.files.session.recorder.is_unsaved
 
     def adopt(self, draft: Draft, work: Work) -> None:
-        """The draft becomes this window's own, so that its work is on disk throughout."""
+        """Opens a recovered draft and makes it this window's own, so that its work stays on disk throughout."""
         self._writer.submit(self.draft.remove)
         self.draft = draft
         self.document.open(work.graph, work.trusted, saved=False, changes=work.changes)
@@ -73,9 +73,9 @@ class Autosave(QObject):
         if sources == self._kept and not self._is_failing:
             return
         self._kept, graph, trusted = sources, self.code.with_typing(), document.trusted
-        graph = recorder.put_in(graph) if is_unsaved else graph
+        graph = recorder.applied_to(graph) if is_unsaved else graph
         if field:
-            graph, trusted = document.rehearse(graph, lambda: field.write(field.text().strip()))
+            graph, trusted = document.dry_run(graph, lambda: field.write(field.text().strip()))
         if self.is_on and (is_unsaved or graph is not document.root):
             self._writer.submit(
                 self._write,
@@ -124,7 +124,7 @@ class Offer(Bar):
         self.hide()
 
     def _recover(self) -> None:
-        """The first takes this window, unless that has work or another file in it."""
+        """Opens each draft in a window. The first uses this one, unless it has unsaved work or another file."""
         target, found, self.found = self.autosave, self.found, {}
         self.hide()
         for draft, work in sorted(found.items(), key=lambda item: item[1].graph.path != target.document.root.path):

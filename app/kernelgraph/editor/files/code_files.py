@@ -15,7 +15,7 @@ _MOST_NAMED = 8
 
 
 class CodeFiles:
-    """As they are now. They are only read, so none of their code runs."""
+    """A snapshot of the files' hashes. They are only read, so none of their code runs."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -37,11 +37,11 @@ class CodeFiles:
         self.hashes = {str(file): content_hash(file) for file in sorted(filter(os.path.isfile, files))}
 
     def current(self, graph: Graph) -> "CodeFiles":
-        """Those of a graph, for little if nothing has changed."""
+        """Returns an up-to-date snapshot for a graph, which is this one if nothing has changed."""
         return self if graph is self.graph and not changed(self._stamps) else CodeFiles(graph)
 
     def changes_since(self, hashes: Mapping[str, str]) -> str:
-        """In words, or empty if there are none."""
+        """Describes how the files differ from these hashes, or returns an empty string."""
         files = sorted(file for file in {*hashes, *self.hashes} if hashes.get(file) != self.hashes.get(file))
         parts = []
         for file in files[:_MOST_NAMED]:

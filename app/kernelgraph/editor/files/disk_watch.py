@@ -1,4 +1,4 @@
-"""Noticing that another program has changed the open graph's file."""
+"""Detects that another program has changed the open graph's file."""
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
@@ -10,7 +10,7 @@ _POLL_MILLISECONDS = 500
 
 
 class DiskWatch(QObject):
-    """Only the text counts, so a file that was merely touched, or changed and changed back, has not changed."""
+    """Compares the file's text, so touching it, or changing it and changing it back, is no change."""
 
     changed = Signal()
 

@@ -38,7 +38,7 @@ class Draft:
         self._lock.unlock()
 
     def write(self, work: Work, files: CodeFiles | None = None) -> None:
-        """`files` are those of the work's graph."""
+        """Writes the draft atomically. `files` are the code files of the work's graph."""
         graph = work.graph
         record: Table = {"text": graph.dumps(), "path": graph.path and str(graph.path), "folder": str(graph.folder)}
         record |= {"files": (files or CodeFiles(graph)).hashes if work.trusted else {}}
@@ -66,7 +66,7 @@ class Draft:
 
 
 def abandoned() -> list[Draft]:
-    """The drafts that no window has. They are the caller's, until it releases them."""
+    """Locks and returns the drafts that no window has. The caller must release them."""
     files = {file.with_suffix(".json") for pattern in ("*.json", "*.lock") for file in _folder().glob(pattern)}
     # A lock with no draft is that of an editor killed while it wrote its first. It goes when its claim is dropped.
     return [draft for draft in map(Draft, sorted(files)) if draft.claim() and draft.file.exists()]

@@ -33,7 +33,7 @@ class Files:
         self.window, self.document, self.session = window, document, session
         self.watch = DiskWatch(document)
         self.approval = Approval(document)
-        self.before_dropping: list[Callable[[], object]] = []  # each makes an edit of any work that it holds
+        self.before_closing: list[Callable[[], object]] = []  # each makes an edit of any work that it holds
         self._example: Graph | None = None
 
     @property
@@ -46,7 +46,7 @@ class Files:
 
     @property
     def is_example(self) -> bool:
-        """As it was opened, with no edit."""
+        """Whether the open graph is an unedited example."""
         return self.document.root is self._example
 
     def show(self, graph: Graph) -> None:
@@ -64,7 +64,7 @@ class Files:
             storage.note_recent(graph.path)
 
     def show_example(self, name: str) -> None:
-        """Examples open untitled, so that Save cannot overwrite them."""
+        """Opens an example untitled, so that Save cannot overwrite it."""
         self._example = load(examples.paths()[name]).moved_to(None, self.document.library)
         self.document.open(self._example, trusted=True)
         self.session.play(_is_animated(self.document.root_wiring))
@@ -92,12 +92,12 @@ class Files:
             self._load(path)
 
     def keep(self) -> None:
-        """Rather than reload. The window now has the only copy, so it counts as unsaved."""
+        """Keeps the open graph instead of reloading it. This is now the only copy, so it counts as unsaved."""
         self.document.history.mark_unsaved()
         self.document.refresh()
 
     def import_scene(self) -> None:
-        """The result is untitled, unsaved and, like any code from elsewhere, untrusted."""
+        """Imports a USD scene as a graph that is untitled, unsaved and untrusted."""
         if not self.may_drop():
             return
         if not (scene := self._ask("Import an Omniverse scene", QFileDialog.AcceptMode.AcceptOpen, _SCENE_FILTER)):
@@ -128,7 +128,7 @@ class Files:
     def may_drop(self) -> bool:
         """Whether the graph may be closed, after offering to save it."""
         self.document.flush()
-        for finish in self.before_dropping:
+        for finish in self.before_closing:
             finish()
         if not self.is_unsaved:
             return True
@@ -158,7 +158,7 @@ class Files:
         return self._tell(QMessageBox.Icon.Warning, question, advice, Button.Yes | Button.Cancel) == Button.Yes
 
     def _may_move(self, path: Path) -> bool:
-        """Only the library says which values of its nodes are paths, to be rewritten for another folder."""
+        """Waits for the library before a save in another folder, since only it says which values are paths."""
         document, session = self.document, self.session
         if session.is_ready or Path(os.path.realpath(path)).parent == document.root.folder:
             return True
@@ -174,7 +174,7 @@ class Files:
         return session.is_ready or self._tell(QMessageBox.Icon.Warning, question, advice, buttons) == Button.Save
 
     def _may_leave_paths(self, path: Path) -> bool:
-        """Nothing says which values are paths in a node whose pack or group file is missing."""
+        """Asks before a save in another folder if a missing pack or group file may leave paths unchanged."""
         root = self.document.root
         if not self.session.is_ready or Path(os.path.realpath(path)).parent == root.folder:
             return True
@@ -186,8 +186,8 @@ class Files:
         )
         return self._tell(QMessageBox.Icon.Warning, question, advice, Button.Save | Button.Cancel) == Button.Save
 
-    def _bring_modules(self, folder: Path) -> bool:
-        """Code imports from beside its graph. False if the user would rather not save in this folder."""
+    def _offer_modules(self, folder: Path) -> bool:
+        """Offers to copy the graph's modules to a new folder. Returns False if the user cancels the save."""
         self.document.flush()
         if folder == self.document.root.folder:
             return True
@@ -211,7 +211,7 @@ class Files:
         if not (self._may_write(path) and self._may_move(path) and self._may_leave_paths(path)):
             return False
         try:
-            if not self._bring_modules(Path(os.path.realpath(path)).parent):
+            if not self._offer_modules(Path(os.path.realpath(path)).parent):
                 return False
             self.document.save(path)
         except Error as error:
@@ -247,7 +247,7 @@ def name_of(graph: Graph) -> str:
 
 
 def _unknown_texts(wiring: Wiring) -> Iterator[str]:
-    """The inputs that hold text, of the nodes whose ports are not known."""
+    """Yields the inputs that hold text, in nodes whose ports are unknown."""
     for name, node in wiring.graph.nodes.items():
         if (spec := wiring.specs[name]).problem and not spec.inputs:
             yield from (f"{name}.{port}" for port, value in node.get("values", {}).items() if isinstance(value, str))

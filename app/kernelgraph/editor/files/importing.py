@@ -1,4 +1,4 @@
-"""Importing a scene in a worker of its own: on a damaged file, USD's library can crash or run for minutes."""
+"""Imports a scene in a worker of its own, since USD's library can crash or hang on a damaged file."""
 
 from pathlib import Path
 
@@ -11,13 +11,13 @@ from kernelgraph.worker.protocol import messages
 
 
 def import_scene(window: QWidget, scene: Path) -> messages.Imported | None:
-    """None if the user cancels."""
-    dialog = _Waiting(window, f"Importing {scene.name}…")
+    """Imports a scene behind a progress dialog. Returns None if the user cancels."""
+    dialog = _ImportDialog(window, f"Importing {scene.name}…")
     try:
-        dialog.background_job.start(messages.Import(scene))
+        dialog.job.start(messages.Import(scene))
         dialog.exec()
     finally:
-        dialog.background_job.stop()
+        dialog.job.stop()
         dialog.deleteLater()
     if isinstance(dialog.answer, messages.Died):
         cause = dialog.answer.cause.partition(";")[0]
@@ -27,16 +27,16 @@ def import_scene(window: QWidget, scene: Path) -> messages.Imported | None:
     return dialog.answer
 
 
-class _Waiting(QProgressDialog):
+class _ImportDialog(QProgressDialog):
     def __init__(self, window: QWidget, text: str) -> None:
         super().__init__("", "Cancel", 0, 0, window)
         self.setWindowTitle("Kernelgraph")
         self.setLabel(label(text))
         self.answer: messages.Imported | messages.Died | Error | None = None
-        self.background_job = BackgroundJob(self)
-        self.background_job.heard.connect(self._hear)
+        self.job = BackgroundJob(self)
+        self.job.received.connect(self._receive)
 
-    def _hear(self, message: object) -> None:
+    def _receive(self, message: object) -> None:
         if isinstance(message, messages.Imported | messages.Died | Error):
             self.answer = message
             self.accept()

@@ -1,4 +1,4 @@
-"""The modules that a graph imports, when it is saved in another folder."""
+"""Copies the modules that a graph imports, when it is saved in another folder."""
 
 import shutil
 from pathlib import Path
@@ -7,7 +7,7 @@ from kernelgraph.model.errors import InputError, describe
 
 
 def copy_modules(places: list[Path], folder: Path) -> None:
-    """Nothing is replaced. A package takes its data files along."""
+    """Copies modules, and packages with their data files. It overwrites nothing."""
     for place in places:
         target = folder / place.name
         if target.exists():

@@ -62,7 +62,7 @@ def approved_files(text: str, path: Path | None) -> dict[str, str] | None:
 
 
 def has_approval(path: Path) -> bool:
-    """Of any text."""
+    """Whether any version of this file has been approved."""
     return os.path.exists(_record(path))
 
 

@@ -12,7 +12,7 @@ _NODE = Qt.ItemDataRole.UserRole
 
 
 class Checks(QListWidget):
-    """A click on a row selects its node."""
+    """Lists the results of a gradient check. A click on a row selects its node."""
 
     changed = Signal()
 

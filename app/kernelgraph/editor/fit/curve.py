@@ -14,7 +14,7 @@ _TICK_PIXELS = 24
 
 
 class _Axis(pg.AxisItem):
-    """pyqtgraph's own logarithmic ticks crowd each other."""
+    """An axis with fewer logarithmic ticks than pyqtgraph's, which overlap."""
 
     def logTickValues(self, low: float, high: float, size: float, usual: object) -> list[tuple[None, list[float]]]:
         room = size / (high - low)  # for a power of ten
@@ -38,7 +38,7 @@ class LossCurve(pg.PlotWidget):
         self.display([])
 
     def display(self, losses: Sequence[float]) -> None:
-        """On a logarithmic scale, if they are all above 0 and far enough apart."""
+        """Plots the losses, on a logarithmic scale if all are positive and they span a factor of ten."""
         every = len(losses) // _MOST_POINTS + 1
         steps = [*range(0, len(losses) - 1, every), len(losses) - 1] if losses else []
         shown = np.array([losses[step] for step in steps])

@@ -122,7 +122,7 @@ class FitPanel(QScrollArea):
         if self._is_in_sight:
             refresh_children(self)
             self.own_options.setVisible(self._saved("optimizer") == "sgd")
-            self.values.list_them()
+            self.values.populate()
         self._show_progress()
 
     def _show_progress(self) -> None:

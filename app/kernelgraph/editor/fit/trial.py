@@ -1,4 +1,4 @@
-"""The editor's fit. Its values are on trial: the previews show them, but the graph has them only once they are kept."""
+"""Runs the editor's fit. The previews show its trial values, which enter the graph only when they are kept."""
 
 from PySide6.QtCore import QObject, Signal
 
@@ -15,19 +15,19 @@ from kernelgraph.worker.protocol.fits import Fitted, Task, Turn
 
 
 class Trial(QObject):
-    """The values are on this side of the pipe, so a worker that is killed takes nothing but the momentum with it."""
+    """Holds the fitted values in the editor, so that a killed worker loses only the optimiser's momentum."""
 
     changed = Signal()
 
     def __init__(self, document: Document, session: Session) -> None:
         super().__init__(document)
         self.document, self.session = document, session
-        self._start_afresh()
-        document.opened.connect(self._start_afresh)
+        self._reinitialize()
+        document.opened.connect(self._reinitialize)
         document.changed.connect(self._follow)
-        session.answered.connect(self._pump)
+        session.answered.connect(self._request_steps)
 
-    def _start_afresh(self) -> None:
+    def _reinitialize(self) -> None:
         self.losses: list[float] = []
         self.loss: float | None = None
         self.failure: Error | None = None
@@ -35,7 +35,7 @@ class Trial(QObject):
         self._sent: tuple[object, ...] = ()  # the worker and the graph of the last task
         self._subjects: dict[str, tuple[Socket, object]] = {}  # of that task, by name, each with its origin
         self._has_momentum = False
-        self._era = object()  # an answer from an earlier one is of no use
+        self._generation = object()  # an answer from an earlier one is of no use
         self.changed.emit()
 
     @property
@@ -51,7 +51,7 @@ class Trial(QObject):
 
     @property
     def obstacle(self) -> str:
-        """What the user has yet to do before it can start."""
+        """Says what the user must do before the fit can start, or is empty."""
         wiring = self.document.root_wiring
         if not self.document.trusted:
             return "The graph does not run until you trust it."
@@ -64,19 +64,19 @@ class Trial(QObject):
         self.session.set_fitting(not (self.is_running or self.obstacle))
         if self.is_running:
             self.failure, self._sent = None, ()  # a file may have changed
-            self._pump()
+            self._request_steps()
         self.changed.emit()
 
     def reset(self) -> None:
         self.session.set_fitting(False)
         self.session.try_values({})
-        self._start_afresh()
+        self._reinitialize()
 
     def keep(self) -> None:
         if not (values := self.values):
             return
         self.session.set_fitting(False)
-        self._era, sockets, session = object(), set(self.session.trial), self.session
+        self._generation, sockets, session = object(), set(self.session.trial), self.session
         if self.document.edit("Keep Fit", lambda _: fitting.with_values(self.document.root_wiring, values), group=""):
             session.try_values({})
             if len(others := [s for s in session.settings if self._socket(s[0]) not in sockets]) < len(
@@ -94,7 +94,7 @@ class Trial(QObject):
         return self.document.root.identity(path), port
 
     def _origin(self, socket: Socket) -> object:
-        """None if it can no longer be fitted."""
+        """Returns an input's declaration and stored value, or None if it can no longer be fitted."""
         wiring, name = inside.find(self.document.root_wiring, self.document.root.name_of(socket[0]) or "") or (None, "")
         if not wiring or socket[1] in wiring.links[name] or not (port := wiring.specs[name].inputs.get(socket[1])):
             return None
@@ -102,19 +102,19 @@ class Trial(QObject):
         return port.type, port.min, port.max, values if wiring.specs[name].type == PARAMETER else values.get(socket[1])
 
     def _follow(self) -> None:
-        """A value that the user edits is theirs again."""
+        """Drops the fitted value of any input that the user has edited."""
         trial = self.session.trial
-        standing = {socket: value for socket, value in trial.items() if self._origin(socket) == self._origins[socket]}
-        if len(standing) < len(trial):
+        unedited = {socket: value for socket, value in trial.items() if self._origin(socket) == self._origins[socket]}
+        if len(unedited) < len(trial):
             self._has_momentum = False
-            self.session.try_values(standing)
+            self.session.try_values(unedited)
         if self.is_running and self.obstacle:
             self.session.set_fitting(False)
         self.changed.emit()
 
-    def _pump(self) -> None:
-        """A turn is taken only when the worker has nothing else to do, so edits and previews come first."""
-        session, graph, era = self.session, self.document.root, self._era
+    def _request_steps(self) -> None:
+        """Asks for more steps, but only when the worker is idle, so that edits and previews come first."""
+        session, graph, generation = self.session, self.document.root, self._generation
         if not self.is_running or session.workers.busy:
             return
         try:
@@ -130,9 +130,9 @@ class Trial(QObject):
             turn = Turn(most, Task(session.job, loss, names), self.values, self._has_momentum)
             self._sent = session.workers.active, graph
             self._subjects = {name: (socket := self._socket(name), self._origin(socket)) for name in names}
-        session.ask(turn, lambda answer: self._hear(answer, most) if era is self._era else None)
+        session.ask(turn, lambda answer: self._receive(answer, most) if generation is self._generation else None)
 
-    def _hear(self, answer: object, most: int) -> None:
+    def _receive(self, answer: object, most: int) -> None:
         if isinstance(answer, Error):
             self._stop(answer)
         if not isinstance(answer, Fitted):

@@ -22,7 +22,7 @@ _TICKING = (Qt.Key.Key_Space, Qt.Key.Key_Return, Qt.Key.Key_Enter)
 
 
 class Values(QTreeWidget):
-    """A click anywhere on a row ticks it, as do Space and Enter."""
+    """Lists the candidates. A click anywhere on a row ticks it, as do Space and Enter."""
 
     def __init__(self, trial: Trial) -> None:
         super().__init__(columnCount=2, headerHidden=True, rootIsDecorated=False, uniformRowHeights=True)
@@ -44,7 +44,7 @@ class Values(QTreeWidget):
             event.setAccepted(not event.modifiers())  # or Space would play
         return super().event(event)
 
-    def list_them(self) -> None:
+    def populate(self) -> None:
         wiring = self.document.root_wiring
         found = fitting.candidates(wiring, fitting.chosen_loss(wiring))
         if list(found) != list(self.rows):
@@ -73,7 +73,7 @@ class Values(QTreeWidget):
 
 
 def edit(document: Document, label: str, change: Callable[[Graph], Graph]) -> None:
-    """The loss that is shown is saved with it, so that `kernelgraph fit` does what the panel does."""
+    """Makes an edit that also stores the shown loss, so that `kernelgraph fit` does what the panel does."""
 
     def with_loss(graph: Graph) -> Graph:
         return change(fitting.set_settings(graph, loss=fitting.chosen_loss(document.root_wiring)))

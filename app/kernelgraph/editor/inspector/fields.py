@@ -15,7 +15,7 @@ class Bound:
 
 
 def refresh_children(parent: QWidget) -> None:
-    """Refresh the nearest bound widgets. Each of those sees to its own children."""
+    """Refreshes the nearest bound descendants, each of which refreshes its own."""
     for child in parent.children():
         if isinstance(child, Bound):
             child.refresh()

@@ -123,7 +123,7 @@ class Inspector(QScrollArea):
 
 
 def _versions(status: Status, spec: NodeSpec) -> str:
-    """One a line, with the one in use marked. Inputs that are just as they are declared go without saying."""
+    """Lists the compiled versions and marks the one in use. Inputs of their declared type are left out."""
     usual = {f"{name}: {port.type}" for name, port in spec.inputs.items()}
     lines = []
     for version in status.versions:

@@ -76,9 +76,9 @@ def _option(read: Callable[[], Table], change: Change, key: str, hint: str) -> F
 
 
 class AttributeList(QWidget, Bound):
-    """One side of the selected node or, in a row, the attributes of that bundle.
+    """Lists the selected node's inputs or outputs or, inside a row, that bundle's attributes.
 
-    Rows go by position, so that a rename rebuilds none.
+    Rows are matched by position, so that a rename rebuilds none.
     """
 
     def __init__(self, document: Document, side: Side, is_kernel: bool, row: "AttributeRow | None" = None) -> None:

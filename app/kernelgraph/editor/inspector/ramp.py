@@ -54,7 +54,7 @@ class RampControl(QWidget, Bound):
 
         def change(graph: Graph) -> Graph:
             ramp, current = self.ramp.with_stop(position(), color or self.stop[1], None if add else self.current)
-            if not self.input.document.is_rehearsing:
+            if not self.input.document.is_dry_run:
                 self.current = current
             return ramp.store(graph, self.input.node)
 

@@ -37,7 +37,7 @@ _NONE = "none"
 
 
 class Section(QWidget, Bound):
-    """For one type of node, or with None for the graph."""
+    """A form for one type of node or, if `node_type` is None, for the graph."""
 
     def __init__(self, document: Document, node_type: str | None) -> None:
         super().__init__()
@@ -45,12 +45,12 @@ class Section(QWidget, Bound):
 
     @property
     def path(self) -> str:
-        """Of the selected node or else of the open group."""
+        """The path of the selected node, or else of the open group."""
         return self.document.path(self.document.node or "")
 
     @property
     def graph(self) -> Graph:
-        """The one that the node is in."""
+        """The graph that holds the node."""
         found = inside.find(self.document.root_wiring, self.path)
         return found[0].graph if found else self.document.root
 
@@ -169,7 +169,7 @@ class KernelSection(_CodeSection):
         box(self.inputs, self.outputs, label("Launch", "heading"), form(rows), into=self)
 
     def _carries(self) -> list[str]:
-        """What is carried now, with each pair of one type that could be added."""
+        """Suggests the current carry, extended by each pair of ports that have the same type."""
         inputs, outputs = (self.spec.inputs, self.spec.outputs) if self.spec else ({}, {})
         carried = self.node["carry"] if isinstance(self.node.get("carry"), dict) else {}
         return [
@@ -238,7 +238,7 @@ class BackdropSection(Section):
 
 
 class GroupSection(Section):
-    """For the selected group or, with nothing selected, the open one."""
+    """The form for the selected group or, with nothing selected, the open one."""
 
     def __init__(self, document: Document) -> None:
         super().__init__(document, "group")
@@ -261,7 +261,7 @@ class GroupSection(Section):
         self.file.setVisible("file" in self.node)
 
     def _link(self, path: str) -> None:
-        """The file must load and, like any code from elsewhere, be approved before it runs."""
+        """Links the group to a file, which must load, and must be approved before it runs."""
         if not path:
             self.edit("Change File", lambda graph, name: embedding.embed(graph, name, self.document.library))
             return

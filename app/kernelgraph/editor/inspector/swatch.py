@@ -19,7 +19,7 @@ def from_color(color: QColor, channels: int = 3) -> list[float]:
 
 
 class Swatch(QPushButton, Bound):
-    """`write` takes the colour and the gesture that it is part of."""
+    """A colour button. `write` takes the colour and the gesture that it is part of."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class Swatch(QPushButton, Bound):
             self.setStyleSheet(sheet)
 
     def pick(self) -> None:
-        """The preview follows the dialog, and Cancel puts the value back."""
+        """Opens the colour dialog. The preview follows it, and Cancel restores the value."""
         dialog, gesture = QColorDialog(self.window()), object()
         dialog.setOption(QColorDialog.ColorDialogOption.ShowAlphaChannel, self.alpha)
         dialog.setCurrentColor(self.read())

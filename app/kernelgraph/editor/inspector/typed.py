@@ -1,4 +1,4 @@
-"""What people type into fields, as the values that a graph holds, and back."""
+"""Converts between the text in fields and the values that a graph holds."""
 
 import contextlib
 import re
@@ -11,7 +11,7 @@ from kernelgraph.model.storage.toml_values import value_text
 
 
 def read_value(text: str) -> Any:
-    """A number or a list. Nothing typed is None."""
+    """Parses a number or a list. Empty text gives None."""
     if not text:
         return None
     for written in (text, f"[{text}]") if ", " in text else (text,):  # without the space, it may be a decimal comma
@@ -32,7 +32,7 @@ def read_size(text: str) -> int | str | None:
 
 
 def read_shape(text: str, names: list[str]) -> Any:
-    """One of `names`, a bundle's attribute, or sizes with commas between them."""
+    """Parses one of `names`, a bundle's attribute, or sizes with commas between them."""
     if not text or text in names or re.fullmatch(r"[^\W\d]\w*\.\w+", text):
         return text or None
     text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
@@ -47,7 +47,7 @@ def read_shape(text: str, names: list[str]) -> Any:
 
 
 def read_carry(text: str) -> dict[str, str]:
-    """Pairs such as `p0 = p1`, with commas between them. The braces and quotes of a file may be there too."""
+    """Parses pairs such as `p0 = p1`, with commas between them. TOML's braces and quotes are ignored."""
     pairs = [[name.strip() for name in pair.split("=")] for pair in re.sub(r"""[{}"']""", "", text).split(",")]
     if not all(pair == [""] or (len(pair) == 2 and all(pair)) for pair in pairs):
         raise InputError(f"'{text}' does not say what to carry; write input = output, as in p0 = p1, v0 = v1")

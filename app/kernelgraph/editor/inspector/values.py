@@ -62,7 +62,7 @@ class Input:
 
     @property
     def holds_array(self) -> bool:
-        """Whether it has several vectors or switches, where it could have one."""
+        """Whether the input holds an array of vectors or booleans, though it also accepts a single one."""
         is_open = self.port.any_rank and not _takes_numbers(self.port)
         return is_open and np.ndim(self.get()) > len(self.port.type.element.shape)
 
@@ -75,7 +75,7 @@ class Input:
             self.document.edit(label, change, gesture, self.group)
 
     def get(self) -> Any:
-        """In the port's form, whatever the file holds."""
+        """Returns the value converted to the port's type, or a neutral one if it cannot be."""
         try:
             port = widened(self.spec, self.port)
             data = port.fallback() if self.written() is None else port.accept(self.written())
@@ -84,7 +84,7 @@ class Input:
         return "" if data is None else plain(data)
 
     def set(self, make: Callable[[], Any], gesture: object = None) -> None:
-        """`make` gives the value, or raises the reason why there is none."""
+        """Sets the value that `make` returns. If `make` raises, the edit is refused with its message."""
 
         def change(graph: Graph) -> Graph:
             if (value := make()) is not None:
@@ -144,7 +144,7 @@ def control(input: Input) -> QWidget:
 
 
 def path_control(field: Field, home: Callable[[], Graph], title: str, saves: bool = False) -> QWidget:
-    """`home` is the graph that the path starts from."""
+    """Adds a browse button to a field. `home` returns the graph that the path is relative to."""
 
     def browse() -> None:
         start = home().locate(field.text()) if field.text() else home().folder
@@ -219,7 +219,7 @@ def _grid(input: Input) -> QWidget:
 
 
 class Slider(QSlider, Bound):
-    """Jumps to wherever it is pressed. One drag is one undo step."""
+    """A slider that jumps to where it is pressed. One drag is one undo step."""
 
     def __init__(self, input: Input, index: tuple[int, ...]) -> None:
         super().__init__(Qt.Orientation.Horizontal, maximum=_STEPS, singleStep=_STEPS // 100, pageStep=_STEPS // 10)

@@ -1,1 +1,1 @@
-"""Keeping the document evaluated, and moving it through time."""
+"""Keeps the document evaluated, and plays it back."""

@@ -14,7 +14,7 @@ def menus(session: Session) -> Menus:
     document, playback = session.document, session.playback
 
     def can_stop() -> bool:
-        return session.is_held_up or session.playing or session.fitting
+        return session.is_stalled or session.playing or session.fitting
 
     def can_clear() -> object:
         return session.recorder.has_recording or session.recorder.take

@@ -1,20 +1,20 @@
-"""What a node's result depends on in the graph, in forms that can be compared. Names and positions are not in them."""
+"""Summarises what a node's result depends on, for comparison. Names and positions are left out."""
 
 from kernelgraph.model.wiring import Wiring
 
 
-def makeup(wiring: Wiring, path: str) -> object:
-    """The node, and all that is upstream of it."""
+def of_node(wiring: Wiring, path: str) -> object:
+    """Returns a fingerprint of a node and of everything upstream of it."""
     graph, (name, _, rest) = wiring.graph, path.partition(".")
     upstream = {
         graph.identity(node): (_own(wiring, node), node != name and _inner(wiring, node))
         for node in wiring.upstream(wiring.specs.keys() & {name})
     }
-    return graph.setting("code"), upstream, rest and name in wiring.inner and makeup(wiring.inner[name], rest)
+    return graph.setting("code"), upstream, rest and name in wiring.inner and of_node(wiring.inner[name], rest)
 
 
 def code(wiring: Wiring, path: str) -> object:
-    """What can make a node take for ever: its code, and the repeats of the groups that it is in."""
+    """Returns a fingerprint of what can make a node loop for ever: its code, and its groups' repeats."""
     name, _, rest = path.partition(".")
     node = wiring.graph.nodes.get(name, {})
     inner = rest and name in wiring.inner and code(wiring.inner[name], rest)
@@ -22,7 +22,7 @@ def code(wiring: Wiring, path: str) -> object:
 
 
 def outdated(then: Wiring | None, now: Wiring) -> set[str]:
-    """The names of the outermost nodes whose results are no longer what they were."""
+    """Returns the names of the outermost nodes whose results the edits have made stale."""
     if not then or any(then.graph.setting(key) != now.graph.setting(key) for key in ("code", "fps", "device")):
         return set(now.specs)
     old = {then.graph.identity(name): (_own(then, name), _inner(then, name)) for name in then.specs}
@@ -43,4 +43,4 @@ def _own(wiring: Wiring, name: str) -> object:
 
 def _inner(wiring: Wiring, name: str) -> object:
     inner = wiring.inner.get(name)
-    return inner and [makeup(inner, root) for root in inner.roots]
+    return inner and [of_node(inner, root) for root in inner.roots]

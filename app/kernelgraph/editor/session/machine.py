@@ -17,7 +17,7 @@ from kernelgraph.editor.session.recorder import Recorder
 from kernelgraph.editor.session.results import Results
 from kernelgraph.editor.session.states import Event, Mode, Pending, Sync
 from kernelgraph.editor.session.thumbnail_scheduler import ThumbnailScheduler
-from kernelgraph.editor.session.watchdog import Delay, Halts
+from kernelgraph.editor.session.watchdog import HaltedNodes, Watchdog
 from kernelgraph.editor.session.workers import Receiver, Workers
 from kernelgraph.model.editing import inside
 from kernelgraph.model.errors import Error
@@ -52,7 +52,7 @@ class Machine:
         self.start_up_warnings: list[str] = []  # of node packs that did not load
         self.compiles = self.launches = 0
         self._thumbnail_scheduler = ThumbnailScheduler(self.make_timer(self._dispatch))
-        self._shown_delay: tuple[str | None, bool] = None, False
+        self._reported_stall: tuple[str | None, bool] = None, False
         self._sent = self._answered = document.root_wiring  # of the last request, and of the last answer
         self._poller = self.make_timer(self._poll)
         self._poller.start(_POLL_MILLISECONDS)
@@ -78,7 +78,12 @@ class Machine:
         self.playback.set_fitting(False)
         self.playback.rewind()
         self.playback.start = 0
-        self._results, self._mouse, self._delay, self._halts = Results(), Mouse(), Delay(self.workers), Halts()
+        self._results, self._mouse, self._watchdog, self._halts = (
+            Results(),
+            Mouse(),
+            Watchdog(self.workers),
+            HaltedNodes(),
+        )
         self.recorder = Recorder(self.document)
         self._applied: Wiring | None = None  # what the worker is to evaluate
         self._job = self.job  # of that
@@ -97,12 +102,12 @@ class Machine:
 
     @property
     def job(self) -> messages.Job:
-        """With all that the mouse has done."""
-        return messages.Job(self.recorder.put_in(self.document.root), self.settings, self.device)
+        """The job for the current graph, including mouse input that is not an edit yet."""
+        return messages.Job(self.recorder.applied_to(self.document.root), self.settings, self.device)
 
     @property
     def evaluated(self) -> Wiring:
-        """The graph that the statuses are of."""
+        """The wiring that the statuses belong to."""
         return self._answered
 
     @property
@@ -123,13 +128,13 @@ class Machine:
 
     @property
     def running(self) -> str | None:
-        """A node that is taking its time."""
-        return self._delay.running
+        """The identity of the node that is running, if it is slow."""
+        return self._watchdog.running
 
     @property
-    def is_held_up(self) -> bool:
-        """By one node, or by a group that is repeated over and over."""
-        return bool(self.running or (self.is_ready and self._delay.is_long))
+    def is_stalled(self) -> bool:
+        """Whether one node, or a repeated group, is taking long enough to offer Stop."""
+        return bool(self.running or (self.is_ready and self._watchdog.is_long))
 
     @property
     def has_errors(self) -> bool:
@@ -141,7 +146,7 @@ class Machine:
 
     @property
     def _is_evaluating(self) -> bool:
-        """Rather than idle, or doing what `ask` was given."""
+        """Whether the worker is evaluating the graph, rather than idle or serving `ask`."""
         return isinstance(self.workers.request, messages.Evaluate | messages.UpdateThumbnails)
 
     def is_outdated(self, path: str) -> bool:
@@ -169,7 +174,7 @@ class Machine:
         return self._results.views.get(viewer)
 
     def preview(self, viewer: Hashable) -> Preview | None:
-        """The last good one of the node that a viewer looks at."""
+        """Returns the last good preview of the node that a viewer shows."""
         return self._results.preview(viewer)
 
     def look_at(self, viewer: Hashable, view: View | None) -> None:
@@ -192,15 +197,15 @@ class Machine:
             self._dispatch()
         self._keep_finished_take()
 
-    def ask(self, request: object, hear: Receiver) -> None:
-        """Have the worker do one thing, in its turn. `hear` gets each notice, and then the answer or an `Error`."""
+    def ask(self, request: object, receive: Receiver) -> None:
+        """Queues a request. `receive` gets each notice, and then the answer or an `Error`."""
         if self.document.trusted:
-            self.workers.ask(request, hear)
+            self.workers.ask(request, receive)
         else:
-            hear(Error("the graph does not run until you trust it"))
+            receive(Error("the graph does not run until you trust it"))
 
     def set_fitting(self, on: bool) -> None:
-        """A fit and playback take turns. While it runs, the previews show the frame that its loss is on."""
+        """Starts or ends a fit. Starting pauses playback, and seeks to the frame of the loss."""
         self.playback.set_fitting(on)
         if on:
             self.playback.seek(self.document.root.setting("frames") - 1)
@@ -216,7 +221,7 @@ class Machine:
             self._dispatch()
 
     def trial_in(self, graph: Graph) -> dict[str, Array]:
-        """By the names that the values have there."""
+        """Returns the fit's values, keyed by their names in this graph."""
         paths = {node: graph.name_of(node) for node, _ in self.trial}
         return {f"{paths[node]}.{port}": value for (node, port), value in self.trial.items() if paths[node]}
 
@@ -231,7 +236,7 @@ class Machine:
 
     def run(self) -> None:
         """Apply what was typed, and try again whatever failed or was stopped."""
-        self._halts = Halts()
+        self._halts = HaltedNodes()
         self.pending |= Pending.RETRY
         self.document.flush()
         self.apply_edits()
@@ -280,7 +285,7 @@ class Machine:
 
     def stop(self) -> None:
         self.play(False)
-        if self.is_held_up:
+        if self.is_stalled:
             node = self.workers.active.node or self._sent.graph.name_of(self.running)
             self._restart(node, "stopped; edit it or press Run to try again")
 
@@ -328,13 +333,14 @@ class Machine:
             self.notify(Event.UPDATED)
 
     def _follows_mouse(self) -> bool:
-        """Merely passing over a paused simulation must not change its course."""
+        """Whether a paused graph reads the mouse. Hovering must not change a paused simulation."""
         return self._mouse.is_pressed or "feedback" not in self.document.root_wiring.node_types
 
     def _dispatch(self) -> None:
+        """Sends the next request, if the worker is idle and there is work."""
         if self.workers.busy or not (wiring := self._applied) or not self.document.trusted:
             return
-        has_work = Pending.EVALUATE in self.pending or self.playback.wants_a_move
+        has_work = Pending.EVALUATE in self.pending or self.playback.needs_frame
         if self._thumbnail_scheduler.is_due(has_work or self.playing):
             update = messages.UpdateThumbnails(self._watched)
             self.workers.ask(update, partial(self._on_answer, None, [], self.recorder.take))
@@ -351,7 +357,7 @@ class Machine:
             frame,
             is_playing,
             self._mouse.read() if reads_mouse else None,
-            self._halts.standing(wiring),
+            self._halts.messages(wiring),
             None if self.sync is Sync.CURRENT else self.trial_in(wiring.graph),
             afresh=self.sync is Sync.RESTART,
             reset=Pending.RESET in self.pending,
@@ -375,7 +381,7 @@ class Machine:
         take: PointerRecording,
         answer: object,
     ) -> None:
-        """The answer to a request or, with none, to an update."""
+        """Handles the answer to an `Evaluate` or, if `request` is None, to an `UpdateThumbnails`."""
         if self.sync is Sync.RESTART:
             return
         if isinstance(answer, Error):
@@ -383,7 +389,7 @@ class Machine:
         if not isinstance(answer, messages.Evaluated):
             return
         redrawn, was_playing = self._results.take(answer, subjects), self.playing
-        had_work = self.recorder.is_work
+        was_unsaved = self.recorder.is_unsaved
         if request:
             self.recorder.add(take, answer.recorded, request.is_playing)
             self.playback.arrive(
@@ -392,7 +398,7 @@ class Machine:
             self._thumbnail_scheduler.note_answer(not answer.is_up_to_date)
         else:
             self._thumbnail_scheduler.note_update(answer.is_up_to_date, self.workers.took)
-        is_news = answer.statuses or answer.is_first or self.failure or was_playing != self.playing
+        has_changed = answer.statuses or answer.is_first or self.failure or was_playing != self.playing
         self._files, self._answered, self.failure = answer.files, self._sent, None
         self.compiles, self.launches = answer.compiles, answer.launches
         self._dispatch()  # first, so that the worker is not idle while the views draw
@@ -400,7 +406,7 @@ class Machine:
         self.notify(Event.PREVIEWED)
         if redrawn:
             self.notify(Event.THUMBNAILS_CHANGED, redrawn)
-        if is_news or had_work != self.recorder.is_work:
+        if has_changed or was_unsaved != self.recorder.is_unsaved:
             self.notify(Event.UPDATED)
         if answer.is_retyped:
             self.notify(Event.WARNED, "the simulation's state has another type now, so it starts again from frame 0")
@@ -412,14 +418,15 @@ class Machine:
         self.notify(Event.ANSWERED)
 
     def _resume(self) -> None:
+        """Starts the next piece of work, after a request has ended."""
         self._keep_finished_take()
         self._dispatch()
-        self._delay.note(None)
-        self._show_delay()
+        self._watchdog.note(None)
+        self._report_stall()
 
-    def _show_delay(self) -> None:
-        if self._shown_delay != (delay := (self.running, self.is_held_up)):
-            self._shown_delay = delay
+    def _report_stall(self) -> None:
+        if self._reported_stall != (stall := (self.running, self.is_stalled)):
+            self._reported_stall = stall
             self.notify(Event.UPDATED)
 
     def _on_message(self, message: object) -> None:
@@ -440,7 +447,7 @@ class Machine:
                 self._fail(message)
 
     def _restart(self, node: str | None, message: str) -> None:
-        """Replace the worker. The node that it was in is held back."""
+        """Replaces the worker, and halts the node that it was running."""
         is_in_node = self._is_evaluating and node and inside.find(self._sent, node)
         can_go_on = is_in_node or (self.workers.busy and not self._is_evaluating)
         if node and is_in_node and self.sync is not Sync.RESTART:
@@ -456,7 +463,7 @@ class Machine:
         self.notify(Event.UPDATED)
 
     def _fail(self, failure: Error) -> None:
-        """Nothing more is asked until the user does something."""
+        """Reports a failure, and sends no more requests until the user acts."""
         self.failure = failure
         self._invalidate(Sync.STALE_JOB)
         self.pending &= ~Pending.EVALUATE
@@ -471,10 +478,14 @@ class Machine:
             self.document.refresh()  # a linked group may have other ports now
         if self.live and (paths := changed(self._files)):
             self._files = self._files | {path: stamp(path) for path in paths}
-            self._halts = Halts()
+            self._halts = HaltedNodes()
             self._apply()
-        if node := self._delay.look(self._sent):
-            self._delay.note(None if self.sync is Sync.RESTART else self._sent.graph.identity(node))
-        self._show_delay()
-        if node and self._is_evaluating and self._delay.is_in_vain(node, self._sent, self._applied or self._sent):
+        if node := self._watchdog.slow_node(self._sent):
+            self._watchdog.note(None if self.sync is Sync.RESTART else self._sent.graph.identity(node))
+        self._report_stall()
+        if (
+            node
+            and self._is_evaluating
+            and self._watchdog.is_stuck_in_old_code(node, self._sent, self._applied or self._sent)
+        ):
             self._restart(node, "stopped")

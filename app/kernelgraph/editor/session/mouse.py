@@ -1,4 +1,4 @@
-"""The mouse in a viewer, as Pointer nodes are to see it."""
+"""Holds the state of the mouse in a viewer, for Pointer nodes."""
 
 from kernelgraph.model.pointer import Pointing, Vector
 
@@ -22,7 +22,7 @@ class Mouse:
             self._press = self.now
 
     def rest(self) -> None:
-        """Unless a button is down, it counts as away until it moves again."""
+        """Treats the mouse as absent until it moves again, unless a button is down."""
         if not self.is_pressed:
             self.now = None
 

@@ -1,4 +1,4 @@
-"""Which frame is wanted next: the clock, the range, and where the user has scrubbed to."""
+"""Chooses the next frame, from the clock, the playback range and the user's scrubbing."""
 
 import time
 from collections import deque
@@ -49,14 +49,14 @@ class Playback:
 
     @property
     def rate(self) -> float | None:
-        """Frames a second, of late."""
+        """The frame rate over the last second."""
         if len(self._played) < 2:
             return None
         (began, first), (ended, last) = self._played[0], self._played[-1]
         return (last - first) / (ended - began) if ended > began else None
 
     @property
-    def wants_a_move(self) -> bool:
+    def needs_frame(self) -> bool:
         return self.target is not None or self._is_due
 
     def rewind(self) -> None:

@@ -1,4 +1,4 @@
-"""What the mouse has done that is not yet in the graph. An edit on each frame would slow playback."""
+"""Buffers mouse input as a take until it becomes one edit, since an edit on each frame would slow playback."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from kernelgraph.model.wiring import Wiring
 
 
 class Recorder:
-    is_work: bool  # whether the user would be sorry to lose the take
+    is_unsaved: bool  # whether the take holds deliberate input, rather than just hovering
 
     def __init__(self, document: OpenGraph) -> None:
         self.document = document
@@ -24,31 +24,31 @@ class Recorder:
 
     @property
     def has_recording(self) -> bool:
-        return bool(self.is_work or self._texts)
+        return bool(self.is_unsaved or self._texts)
 
     def follow(self) -> None:
-        """A recording that Undo or Paste brings must not be hidden by what an idle mouse did meanwhile."""
+        """Drops idle mouse movement when Undo or Paste changes a recording, which the take would otherwise hide."""
         texts = [nodes[0]["recording"] for _, nodes in _holders(self.document.root_wiring) if "recording" in nodes[0]]
-        if texts != self._texts and not self.is_work:
+        if texts != self._texts and not self.is_unsaved:
             self.take.spans.clear()
         self._texts = texts
 
     def add(self, take: PointerRecording, recorded: PointerRecording, is_playing: bool) -> None:
-        """`take` is the one that there was when the worker was asked. If that was dropped, so is this."""
+        """Adds input to `take`, which was current when the request was sent, unless that has been dropped since."""
         if recorded and take is self.take:
             take.update(recorded)
             self.changes += 1
-            self.is_work = self.is_work or recorded.last_press >= 0 or (is_playing and self._is_steered())
+            self.is_unsaved = self.is_unsaved or recorded.last_press >= 0 or (is_playing and self._is_steered())
 
-    def put_in(self, graph: Graph) -> Graph:
-        """The document's graph, with the take recorded over its recordings."""
+    def applied_to(self, graph: Graph) -> Graph:
+        """Returns the graph with the take recorded over its recordings."""
         return self._changed(graph, lambda nodes: recording_of(nodes).under(self.take).text) if self.take else graph
 
     def keep(self, always: bool = False) -> None:
         """Make the take an edit, unless the mouse has only passed over the viewer."""
-        if not (self.is_work or (always and self.take)):
+        if not (self.is_unsaved or (always and self.take)):
             return
-        take, self.is_work = PointerRecording(self.take.spans), False
+        take, self.is_unsaved = PointerRecording(self.take.spans), False
         self.take.spans.clear()  # in place, so that a turn which is under way is still added to it
 
         def record(nodes: list[Table]) -> str:
@@ -64,7 +64,7 @@ class Recorder:
         self._edit("Clear Recording", lambda nodes: None)
 
     def revert(self) -> bool:
-        """Take back what was recorded since the graph was opened or saved. Whether that made an edit."""
+        """Removes what was recorded since the graph was opened or saved, and returns whether that made an edit."""
         self.keep()
         self._drop()
         before = self.document.root
@@ -78,7 +78,7 @@ class Recorder:
     def _drop(self) -> None:
         self.take = PointerRecording()
         self.changes = 0  # to the take
-        self.is_work = False
+        self.is_unsaved = False
 
     def _is_steered(self) -> bool:
         """Whether the graph reads the mouse but none of its buttons, so that moving it is all that the user can do."""
@@ -101,9 +101,9 @@ def _with_recording(graph: Graph, name: str, text: str | None) -> Graph:
 
 
 def _holders(wiring: Wiring) -> Iterator[tuple[str, list[Table]]]:
-    """The path of each node that keeps a recording, and the nodes from it down to its first Pointer node.
+    """Yields the path of each node that stores a recording, and the nodes from it down to its first Pointer node.
 
-    A linked group keeps that of the Pointer nodes in it, since its own file is not ours to change.
+    A linked group stores the recording for the Pointer nodes in it, since its own file is read-only.
     """
     for name, node in wiring.graph.nodes.items() if "pointer" in wiring.node_types else ():
         if node["type"] == "pointer":

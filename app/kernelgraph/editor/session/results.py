@@ -1,4 +1,4 @@
-"""What the worker has said about the nodes, by their identities, so that a rename loses nothing."""
+"""Stores statuses, thumbnails and previews by node identity, so that they survive a rename."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
@@ -31,7 +31,7 @@ class Results:
         return self._previews.get(viewer, {}).get(view.node) if view else None
 
     def wanted(self, graph: Graph) -> dict[tuple[Hashable, str], tuple[View, str]]:
-        """By viewer and node: each view as the worker takes it, and the key of the preview that it has."""
+        """Returns, by viewer and node, each view to request and the key of the preview that it already has."""
         return {
             (viewer, view.node): (replace(view, node=path), shown.key if (shown := self.preview(viewer)) else "")
             for viewer, view in self.views.items()
@@ -39,7 +39,7 @@ class Results:
         }
 
     def take(self, answer: Evaluated, subjects: Iterable[tuple[Hashable, str]]) -> list[str]:
-        """Gives the nodes whose thumbnails have changed."""
+        """Stores an answer, and returns the nodes whose thumbnails have changed."""
         for (viewer, node), preview in zip(subjects, answer.previews, strict=True):
             if preview and viewer in self.views:
                 others = [item for item in self._previews.get(viewer, {}).items() if item[0] != node]

@@ -1,4 +1,4 @@
-"""When to have the worker bring thumbnails and timings up to date: in a lull, or else for a small share of the time."""
+"""Schedules updates of thumbnails and timings: when the worker is idle, or else for a small share of its time."""
 
 import time
 

@@ -29,7 +29,7 @@ class Workers:
 
     @property
     def active(self) -> Worker:
-        """Started if there is none, so that a worker which cannot start is not tried over and over."""
+        """The worker in use. It starts on demand, so that one which cannot start is not retried in a loop."""
         return next(iter(self._workers.values()), None) or self._start()
 
     @property
@@ -38,7 +38,7 @@ class Workers:
 
     @property
     def request(self) -> object:
-        """The one under way, if any."""
+        """The request under way, if any."""
         return self._queue[0][0] if self._queue else None
 
     @property
@@ -46,15 +46,15 @@ class Workers:
         """The seconds since the request under way was sent."""
         return time.monotonic() - self._sent_at if self._queue else 0.0
 
-    def ask(self, request: object, hear: Receiver) -> None:
+    def ask(self, request: object, receive: Receiver) -> None:
         if self._is_closed:  # a late timer must not start another worker
             return
-        self._queue.append((request, hear))
+        self._queue.append((request, receive))
         if len(self._queue) == 1:
             self._send()
 
     def warm_up(self) -> None:
-        """For when the first results are on screen: it takes seconds, and would have held them up."""
+        """Warms up the compiler and starts the spare. That takes seconds, so it follows the first results."""
         if not self._warm:
             self._warm = True
             self.active.send(messages.WarmUp())
@@ -79,10 +79,10 @@ class Workers:
         self.active.send(self.request)
 
     def _finish(self, answer: object) -> None:
-        self.took, (_, hear) = self.waited, self._queue.popleft()
+        self.took, (_, receive) = self.waited, self._queue.popleft()
         if self._queue:
             self._send()
-        hear(answer)
+        receive(answer)
 
     def _start(self) -> Worker:
         token = object()

@@ -1,4 +1,4 @@
-"""Choosing what to vary, running the cases beside the window, and giving one case's values to the graph."""
+"""The Sweep dialog, which runs the cases as a background job and applies the chosen case's values to the graph."""
 
 from functools import partial
 from typing import Any
@@ -34,10 +34,10 @@ class SweepDialog(QDialog):
         self._sockets: dict[str, Socket] = {}  # of the sheet's names, by identity, so that they outlast a rename
         self._failure = ""
         self._build()
-        self.coordinator.heard.connect(self._hear)
+        self.coordinator.received.connect(self._receive)
         self.rows.changed.connect(self._show_state)
         self.sheet.chosen.connect(self._apply)
-        document.opened.connect(self._start_afresh)
+        document.opened.connect(self._reinitialize)
         document.changed.connect(self._on_change)
 
     def _build(self) -> None:
@@ -73,7 +73,7 @@ class SweepDialog(QDialog):
         if not event.spontaneous():  # rather than minimised
             self.coordinator.stop()
 
-    def _start_afresh(self) -> None:
+    def _reinitialize(self) -> None:
         self.hide()
         self._failure = ""
         self.sheet.lay_out(None)
@@ -120,7 +120,7 @@ class SweepDialog(QDialog):
         self.outputs.clear()
         self.coordinator.start(Sweep(self.session.job, grid, self.frames.value(), for_show=True))
 
-    def _hear(self, message: object) -> None:
+    def _receive(self, message: object) -> None:
         match message:
             case Begun(grid=grid):
                 self.sheet.lay_out(grid)
@@ -142,7 +142,7 @@ class SweepDialog(QDialog):
         self._show_state()
 
     def _places(self, case: int) -> list[tuple[str, str, Any]]:
-        """Where each of a case's values goes: a node's path, which is empty if the node has gone, and its input."""
+        """Returns a node's path, an input and a value for each value of a case. A deleted node's path is empty."""
         assert self.sheet.cases
         chosen = ((*self._sockets[name], choice.value) for name, choice in self.sheet.cases.grid[case].items())
         return [(self.document.root.name_of(identity) or "", port, value) for identity, port, value in chosen]
@@ -161,7 +161,7 @@ class SweepDialog(QDialog):
         self.document.edit("Apply Case", change, group="")
 
     def _mark_applied(self) -> None:
-        """The case whose values the graph has, so that the mark follows Undo and the sliders too."""
+        """Marks the case whose values the graph has, so that the mark follows Undo and the sliders too."""
         if not self.sheet.cases:
             return
         case: int | None = 0

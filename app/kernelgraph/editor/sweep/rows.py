@@ -66,7 +66,7 @@ class Rows(QWidget):
             self._offer(row, row.input.currentText())
 
     def add(self) -> None:
-        """A row for the selected node's first free input, or else for the graph's."""
+        """Adds a row for the selected node's first free input, or else for the graph's."""
         if not (names := self.unused):
             return
         selected = self.document.path(self.document.node or "")

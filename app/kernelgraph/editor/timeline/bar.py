@@ -88,7 +88,7 @@ def _number(name: str, tip: str) -> QSpinBox:
 
 
 def _show(field: QSpinBox, value: int, low: int, high: int) -> None:
-    """What is being typed is left alone."""
+    """Sets a field's value and range, unless the user is typing in it."""
     is_typing = field.hasFocus() and field.lineEdit().isModified()
     if (field.value(), field.minimum(), field.maximum()) != (value, low, high) and not is_typing:
         field.blockSignals(True)

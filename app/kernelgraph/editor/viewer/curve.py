@@ -70,7 +70,7 @@ class CurveView(Display):
         self.hovered.emit("")
 
     def _read_out(self, at: QPointF) -> None:
-        """Where one point stands for many, there is no number to give until the zoom is closer."""
+        """Reports the value under the mouse, unless the plotted point stands for several values."""
         if self._shown and (x := self._shown.x) is not None:
             nearest = x[np.abs(x - self.plot.getViewBox().mapSceneToView(at).x()).argmin()]
             rows = np.unique(self._shown.data[x == nearest], axis=0)

@@ -1,4 +1,4 @@
-"""What the viewer's views have in common."""
+"""The base classes of the viewer's displays."""
 
 from typing import Any
 
@@ -27,11 +27,11 @@ class Display(QWidget):
         raise NotImplementedError
 
     def display(self, preview: Preview, is_new: bool) -> None:
-        """`is_new` if the last preview was of another node, port or kind."""
+        """Shows a preview. `is_new` says that the last one was of another node, port or kind."""
         raise NotImplementedError
 
     def needs(self) -> dict[str, Any]:
-        """The options of the `View` that follow from where it is looking."""
+        """Returns the `View` options that depend on the display's pan, zoom or scroll position."""
         raise NotImplementedError
 
     def frame_all(self) -> None:
@@ -42,7 +42,7 @@ class Display(QWidget):
 
 
 class Navigable(Display):
-    """Where the graph has a Pointer node, it gets the plain drags. The middle button, Alt and Shift still navigate."""
+    """A display that pans and zooms. A Pointer node gets plain drags; the middle button, Alt and Shift navigate."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class Navigable(Display):
         raise NotImplementedError
 
     def pointing(self, at: QPointF) -> tuple[tuple[float, float], Ray | None]:
-        """As a Pointer node has it."""
+        """Converts a point of the widget to a Pointer node's position and ray."""
         raise NotImplementedError
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

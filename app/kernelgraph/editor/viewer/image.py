@@ -30,7 +30,7 @@ class ImageView(Navigable):
         return preview.plane is not None
 
     def display(self, preview: Preview, is_new: bool) -> None:
-        """The zoom stays for an image of the same shape, so that two nodes can be compared."""
+        """Shows an image. The zoom is kept if the shape is the same, so that two nodes can be compared."""
         assert preview.plane
         if preview.plane.shape != self.plane.shape:
             self._looking = None

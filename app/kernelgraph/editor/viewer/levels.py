@@ -18,7 +18,7 @@ _EDGE, _STRIP = 4, 6  # room for a handle beside the histogram, and the height o
 
 
 class Menu(QComboBox):
-    """It shows only where there is a choice."""
+    """A combo box that is hidden unless it has at least two items."""
 
     def __init__(self, name: str) -> None:
         super().__init__(
@@ -69,7 +69,7 @@ class Levels(QWidget):
         self.histogram.display(scale)
 
     def _read(self) -> None:
-        """What is not a number, or leaves no range, is put back."""
+        """Applies the typed levels, or restores the fields if they are not numbers or leave no range."""
         if not (scale := self.histogram.scale):
             return
         fields = zip((self.low, self.high), scale.levels, strict=True)
@@ -155,7 +155,7 @@ class Slices(QWidget):
             slider.valueChanged.connect(lambda: self.adjusted.emit({"slices": self._slices()}))
 
     def display(self, plane: Plane, axis: int, wanted: tuple[int, ...]) -> None:
-        """A slider stays where it was put while the picture catches up."""
+        """Shows the slices. A slider stays where it was put while the picture catches up."""
         leading = len(plane.depths) - 1
         names = tuple(f"axis {leading + number}" for number in range(3))
         self.axes.offer(names, names[axis])

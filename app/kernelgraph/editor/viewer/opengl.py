@@ -1,4 +1,4 @@
-"""Scenes drawn by OpenGL, off the screen and on a thread, so that a heavy one never holds up the editor."""
+"""Renders scenes with OpenGL, off screen and on a thread, so that a heavy scene never blocks the editor."""
 
 import atexit
 import contextlib
@@ -16,7 +16,7 @@ from kernelgraph.worker.protocol.scenes import Camera, Scene
 
 
 @dataclass(frozen=True)
-class Shot:
+class DrawRequest:
     scene: Scene
     ground: Scene | None
     camera: Camera
@@ -27,38 +27,38 @@ class Shot:
 class Renderer:
     def __init__(self) -> None:
         self.is_missing = False  # which shows on the first attempt to draw
-        self._shots: queue.SimpleQueue[Shot | None] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[DrawRequest | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="kernelgraph-opengl", daemon=True)
 
-    def draw(self, shot: Shot) -> None:
+    def draw(self, request: DrawRequest) -> None:
         if not self._thread.ident:
             self._surface = QOffscreenSurface()
             self._surface.create()  # only the editor's thread may
             self._thread.start()
             atexit.register(self._close)
-        self._shots.put(shot)
+        self._requests.put(request)
 
     def _serve(self) -> None:
-        context, studio = QOpenGLContext(), None
-        while shot := self._shots.get():
+        context, rasterizer = QOpenGLContext(), None
+        while request := self._requests.get():
             try:
-                if not studio:
+                if not rasterizer:
                     if not (context.create() and context.makeCurrent(self._surface)):
                         raise OSError("there is no OpenGL context")
-                    from kernelgraph.editor.viewer.shading import Studio  # PyOpenGL is slow to import, and may fail
+                    from kernelgraph.editor.viewer.shading import Rasterizer  # PyOpenGL is slow to import, and may fail
 
-                    studio = Studio()
-                image = studio.draw(shot.scene, shot.ground, shot.camera, shot.size)
+                    rasterizer = Rasterizer()
+                image = rasterizer.draw(request.scene, request.ground, request.camera, request.size)
             except Exception:  # drivers fail in many ways, and the worker can draw the same picture
                 self.is_missing, image = True, None
             with contextlib.suppress(RuntimeError):  # its view has been closed
-                shot.deliver(image)
-        del studio
+                request.deliver(image)
+        del rasterizer
         shiboken6.delete(context)  # type: ignore[no-untyped-call]
 
     def _close(self) -> None:
-        """Qt crashes on whatever of OpenGL outlasts the application."""
-        self._shots.put(None)
+        """Stops the thread and deletes the surface. Qt crashes if OpenGL objects outlive the application."""
+        self._requests.put(None)
         self._thread.join()
         shiboken6.delete(self._surface)  # type: ignore[no-untyped-call]
 

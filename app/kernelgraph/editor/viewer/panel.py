@@ -33,7 +33,7 @@ _POINTER_HINT = "Drag to point; Alt+drag to navigate"
 
 
 class Viewer(QWidget):
-    """It asks for nothing while it is hidden. A readout and a copy are asked for as if by viewers of their own."""
+    """Requests previews only while it is visible. Its pixel readout and its copy are separate views."""
 
     def __init__(self, document: Document, session: Session) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ class Viewer(QWidget):
         self.pin.toggled.connect(self._follow)
         self.gradient.clicked.connect(lambda: self._adjust({"gradient": self.gradient.isChecked()}))
         self.show_levels.toggled.connect(self._show_bars)
-        document.opened.connect(self._start_afresh)
+        document.opened.connect(self._reinitialize)
         document.changed.connect(self._on_change)
         document.selected.connect(self._follow)
         session.updated.connect(self._refresh)
@@ -96,7 +96,7 @@ class Viewer(QWidget):
 
     @property
     def busy(self) -> bool:
-        """Apart from what the session is busy with."""
+        """Whether a scene is still being drawn, which `Session.busy` does not cover."""
         return self.scene.is_drawing
 
     @property
@@ -116,7 +116,7 @@ class Viewer(QWidget):
             self.display.frame_all()
 
     def copy(self) -> None:
-        """A table's selected cells, or else the picture."""
+        """Copies a table's selected cells, or else the picture."""
         top, left, bottom, right = region = self.sheet.selection
         if self.display is not self.sheet:
             QApplication.clipboard().setPixmap(self.stack.grab())
@@ -132,7 +132,7 @@ class Viewer(QWidget):
             self._ask()
         return super().event(event)
 
-    def _start_afresh(self) -> None:
+    def _reinitialize(self) -> None:
         self.node, self._subject, self._options = None, (), {}
         self.scene.forget()
         self.pin.setChecked(False)
@@ -142,7 +142,7 @@ class Viewer(QWidget):
             self._follow()
 
     def _follow(self) -> None:
-        """Selecting a node that gives only single values leaves the view alone: its sliders are about to be used."""
+        """Follows the selection, except to a node with only single values, whose sliders are about to be used."""
         document, root = self.document, self.document.root
         path = root.name_of(self.node)
         path = path if document.spec(path) else None
@@ -192,7 +192,7 @@ class Viewer(QWidget):
         preview = None if refusal else preview
         reason = self._explain(name, preview, refusal)
         # Rather than flash a blank, the last node's picture stays for the moment that it takes to get the next one's.
-        if not (preview or reason) and self._subject and self.session.busy and not self.session.is_held_up:
+        if not (preview or reason) and self._subject and self.session.busy and not self.session.is_stalled:
             return
         if preview is not self.shown:
             self._show(preview)

@@ -41,7 +41,7 @@ class SceneView(Navigable):
         return preview.bounds is not None
 
     def display(self, preview: Preview, is_new: bool) -> None:
-        """The camera stays for geometry of about the same place and size, so that two nodes can be compared."""
+        """Shows a scene. The camera is kept for similar bounds, so that two nodes can be compared."""
         assert preview.bounds
         self._scene, self._bounds = preview.scene, preview.bounds
         if self._bounds.is_flat != self._framed.is_flat:
@@ -68,7 +68,7 @@ class SceneView(Navigable):
         self._frame(self._bounds)
 
     def look_from(self, turn: float, tilt: float) -> None:
-        """In degrees."""
+        """Turns the camera to these angles, in degrees, and frames the scene."""
         self.camera = replace(self.camera, turn=math.radians(turn), tilt=math.radians(tilt))
         self.frame_all()
 
@@ -122,7 +122,7 @@ class SceneView(Navigable):
         self._draw()
 
     def _draw(self) -> None:
-        """One picture is under way at a time, and the next has the latest of everything."""
+        """Requests a picture. Only one is drawn at a time, and the next uses the latest scene and camera."""
         self._is_behind = self.is_drawing
         if opengl.renderer().is_missing:
             self.changed.emit()
@@ -130,7 +130,7 @@ class SceneView(Navigable):
             self.is_drawing = True
             size = self.size() * self.devicePixelRatioF()
             grid = ground(self.camera, self._bounds.is_flat) if self.has_ground else None
-            opengl.renderer().draw(opengl.Shot(self._scene, grid, self.camera, size, self._deliver))
+            opengl.renderer().draw(opengl.DrawRequest(self._scene, grid, self.camera, size, self._deliver))
 
     def _deliver(self, image: QImage | None) -> None:
         self._drawn.emit(image)

@@ -63,8 +63,8 @@ _ATTRIBUTES = ("point", "color", "normal", "radius")
 _FARTHEST = 1e4  # times the camera's distance
 
 
-class Studio:
-    """For the thread on which the context is current."""
+class Rasterizer:
+    """Draws scenes into a framebuffer. Use it only on the thread where the OpenGL context is current."""
 
     def __init__(self) -> None:
         modes = (GL.GL_TRIANGLES, _SURFACE), (GL.GL_POINTS, _DOT), (GL.GL_LINES, _LINE)
@@ -73,7 +73,7 @@ class Studio:
         self._format.setAttachment(QOpenGLFramebufferObject.Attachment.Depth)
         is_software = b"llvmpipe" in GL.glGetString(GL.GL_RENDERER)
         self._format.setSamples(0 if is_software else 4)
-        self._film = QOpenGLFramebufferObject(1, 1)
+        self._framebuffer = QOpenGLFramebufferObject(1, 1)
         for ability in (GL.GL_DEPTH_TEST, GL.GL_POINT_SPRITE, GL.GL_PROGRAM_POINT_SIZE):
             GL.glEnable(ability)
         GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
@@ -81,9 +81,9 @@ class Studio:
 
     def draw(self, scene: Scene, ground: Scene | None, camera: Camera, size: QSize) -> QImage:
         size = size.expandedTo(QSize(2, 2))
-        if self._film.size() != size:
-            self._film = QOpenGLFramebufferObject(size, self._format)
-        if not self._film.bind():
+        if self._framebuffer.size() != size:
+            self._framebuffer = QOpenGLFramebufferObject(size, self._format)
+        if not self._framebuffer.bind():
             raise OSError("OpenGL has no room for the picture")
         GL.glViewport(0, 0, size.width(), size.height())
         GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
@@ -91,7 +91,7 @@ class Studio:
         if ground:
             self._draw(ground, camera, GROUND_BIAS)
         GL.glFinish()  # PyOpenGL lets other threads run while it waits
-        if (image := self._film.toImage()).isNull():
+        if (image := self._framebuffer.toImage()).isNull():
             raise OSError("OpenGL gave no picture")
         return image
 
@@ -104,11 +104,11 @@ class Studio:
                 kind = GL.GL_UNSIGNED_BYTE if array is scene.colors else GL.GL_FLOAT
                 GL.glEnableVertexAttribArray(place)
                 GL.glVertexAttribPointer(place, math.prod(array.shape[1:]), kind, array is scene.colors, 0, array)
-        axes, height = camera.axes / camera.distance, self._film.height()
+        axes, height = camera.axes / camera.distance, self._framebuffer.height()
         modelview = QMatrix4x4([*np.column_stack([axes, -axes @ camera.eye]).ravel().tolist(), 0, 0, 0, 1])
         projection = QMatrix4x4()
         angle = math.degrees(2 * math.atan(0.5 / FOCAL_LENGTH))
-        projection.perspective(angle, self._film.width() / height, NEAREST, _FARTHEST)
+        projection.perspective(angle, self._framebuffer.width() / height, NEAREST, _FARTHEST)
         for (mode, program), indices in zip(
             self._programs.items(), (scene.triangles, scene.dots, scene.lines), strict=True
         ):

@@ -49,7 +49,7 @@ class SheetView(Display):
         return preview.sheet is not None
 
     def display(self, preview: Preview, is_new: bool) -> None:
-        """The place stays while the columns are the same, so that two nodes can be compared."""
+        """Shows rows. The scroll position is kept for the same columns, so that two nodes can be compared."""
         assert preview.sheet
         longest = [max(map(len, preview.sheet.labels), default=1)]
         longest += [
@@ -75,20 +75,20 @@ class SheetView(Display):
 
     @property
     def selection(self) -> Region:
-        """All, if nothing is selected."""
+        """The selected region, or the whole table if nothing is selected."""
         if not self._corners:
             return Region(0, 0, self.sheet.rows, len(self.headers))
         (left, right), (top, bottom) = (sorted(map(part, self._corners)) for part in (QPoint.x, QPoint.y))
         return Region(top, left, min(bottom + 1, self.sheet.rows), right + 1)
 
     def selected_text(self) -> str | None:
-        """None if some of it is only in the worker."""
+        """Returns the selection as text, or None if some of its rows are only in the worker."""
         top, left, bottom, right = self.selection
         top, bottom = top - self.sheet.first, bottom - self.sheet.first
         return tabulated(self.cells[top:bottom, left:right]) if top >= 0 and bottom <= len(self.cells) else None
 
     def area(self, row: int | None, column: int | None) -> QRect:
-        """Of a cell. Row None has the headers, and column None the labels."""
+        """Returns a cell's rectangle. Row None has the headers, and column None the labels."""
         edges, top = self._edges, 0 if row is None else (row - self.down.value() + 1) * self._line
         if column is None:
             return QRect(0, top, edges[0], self._line)
