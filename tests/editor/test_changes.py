@@ -1,7 +1,6 @@
 """What `Document.changed` says has changed."""
 
-from kernelgraph.editor.change import Change
-from kernelgraph.editor.document import Document
+from kernelgraph.editor.document import Change, Document
 from kernelgraph.model import fitting
 from kernelgraph.model.editing import edits
 from support import graph_of, typed

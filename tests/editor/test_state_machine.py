@@ -1,7 +1,7 @@
 """The session's state machine alone: no Qt, no event loop and no worker process."""
 
 from kernelgraph.editor.session.machine import Machine
-from kernelgraph.editor.session.states import Event, Mode, Pending, Sync
+from kernelgraph.editor.session.states import Mode, Pending, Sync
 from kernelgraph.model.editing import edits
 from kernelgraph.model.wiring import Wiring
 from kernelgraph.worker.protocol.messages import Died, Evaluate, Evaluated, Position, Status
@@ -98,7 +98,7 @@ def test_an_answer_about_the_previous_graph_is_ignored():
     machine.on_open()
     machine.on_change()
     machine.answer(frame=3)
-    assert machine.frame == 0 and not machine.status("gain") and machine.events == [Event.ANSWERED]
+    assert machine.frame == 0 and not machine.status("gain") and machine.events == ["answered"]
     machine.answer()
     assert machine.requests[1].afresh and machine.status("gain")
 
@@ -143,7 +143,7 @@ def test_a_crash_in_a_node_halts_that_node_until_it_is_edited():
 def test_a_crash_outside_any_node_waits_for_run():
     machine = Bench()
     machine.workers.active.receive(Died(None, "was killed"))
-    assert "press Run" in str(machine.failure) and len(machine.requests) == 1 and Event.WARNED in machine.events
+    assert "press Run" in str(machine.failure) and len(machine.requests) == 1 and "warned" in machine.events
     machine.run()
     machine.answer()
     assert machine.requests[1].afresh and not machine.failure

@@ -4,11 +4,10 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QHBoxLayout, QPushButton, QToolButton, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QToolButton, QWidget
 
-from kernelgraph.editor.change import Change
 from kernelgraph.editor.document import Document
-from kernelgraph.editor.widgets import box, label, menu_text, show_text, tool_button
+from kernelgraph.editor.widgets import box, label, menu_text, push_button, show_text, tool_button
 
 
 class Breadcrumb(QWidget):
@@ -25,18 +24,12 @@ class Breadcrumb(QWidget):
         self.up = tool_button("up", leave.toolTip(), leave.trigger)
         self.read_only = label(role="dim", wrap=True)
         self.read_only.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.embed_button = QPushButton(embed.iconText())
-        self.embed_button.clicked.connect(embed.trigger)
+        self.embed_button = push_button(embed.iconText(), embed.trigger, focusPolicy=Qt.FocusPolicy.NoFocus)
         rest = box(self.read_only, across=True)
         box(self.up, trail, rest, self.embed_button, across=True, margin=3, spacing=8, grow=rest, into=self)
-        for button in (self.up, self.embed_button):
-            button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        document.changed.connect(self._on_change)
+        self.up.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        document.subscribe(self._refresh, when=lambda change: change.structure or change.group)
         self._refresh()
-
-    def _on_change(self, change: Change) -> None:
-        if change.structure or change.group:
-            self._refresh()
 
     def _refresh(self) -> None:
         document = self.document

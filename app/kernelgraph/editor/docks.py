@@ -1,7 +1,9 @@
 """Arranges the panels' docks in the window."""
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
+
+from kernelgraph.editor.widgets import timer
 
 Area, Way = Qt.DockWidgetArea, Qt.Orientation
 _HOMES = {"Inspector": Area.RightDockWidgetArea, "Code": Area.BottomDockWidgetArea, "Viewer": Area.BottomDockWidgetArea}
@@ -18,8 +20,7 @@ class Docks(dict[str, QDockWidget]):
         self._behind: dict[str, str] = {}
         self._tall: set[str] = set()
         self._put_away: set[str] = set()
-        self._tidier = QTimer(window, singleShot=True, interval=0)
-        self._tidier.timeout.connect(self._show_titles)
+        self._tidier = timer(window, self._show_titles)
         Option = QMainWindow.DockOption
         window.setDockOptions(Option.AllowNestedDocks | Option.AllowTabbedDocks | Option.GroupedDragging)
         window.setCorner(Qt.Corner.BottomRightCorner, Area.RightDockWidgetArea)
@@ -117,11 +118,8 @@ class Docks(dict[str, QDockWidget]):
         dock.setWidget(panel)
         panel.windowTitleChanged.connect(dock.setWindowTitle)
         for signal in (dock.dockLocationChanged, dock.topLevelChanged, dock.visibilityChanged):
-            signal.connect(self._tidy)
+            signal.connect(lambda: self._tidier.start())
         return dock
-
-    def _tidy(self) -> None:
-        self._tidier.start()
 
     def _show_titles(self) -> None:
         """Hides the title bar of each dock that has a tab."""

@@ -1,17 +1,35 @@
 """The open graph. Every panel shows it and sends it edits; none holds any state of its own."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QSignalBlocker, Signal
 
-from kernelgraph.editor.change import Change, between
 from kernelgraph.model.editing import inside
 from kernelgraph.model.editing.history import History
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank
+from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.wiring import Wiring
+
+
+@dataclass(frozen=True)
+class Change:
+    """What differs since the last `Document.changed`. After a refused edit nothing does, but controls must be reset."""
+
+    graph: bool = False  # the root graph is another one
+    structure: bool = False  # it was wired again, so any node, port, link, type or path may differ
+    settings: bool = False  # a table outside the nodes, such as [graph] or [fit]
+    group: bool = False  # another group is open
+    trust: bool = False
+    keys: frozenset[str] = frozenset()  # those edited in any node, at any depth. Empty if `structure` is set.
+
+    def is_only(self, *keys: str) -> bool:
+        """Whether some of these keys of nodes were edited, and nothing else changed."""
+        is_wider = self.structure or self.settings or self.group or self.trust
+        return bool(self.keys) and self.keys.issubset(keys) and not is_wider
 
 
 class Document(QObject):
@@ -87,6 +105,10 @@ class Document(QObject):
         if library != self.library:
             self.library = library
             self.refresh()
+
+    def subscribe(self, refresh: Callable[[], object], when: Callable[[Change], bool]) -> None:
+        """Calls `refresh` for the changes that matter to a panel. The panel must last as long as the document."""
+        self.changed.connect(lambda change: refresh() if when(change) else None)
 
     def flush(self) -> None:
         """Has every panel turn its typed text into an edit."""
@@ -187,7 +209,7 @@ class Document(QObject):
             place = place.rpartition(".")[0]
         self.wiring, self.group = wiring, group
         self._select(self._selected if place == self.place else set())
-        change = between(before, self.root_wiring, group=place != self.place, trust=self.trusted != self._was_trusted)
+        change = _change(before, self.root_wiring, group=place != self.place, trust=self.trusted != self._was_trusted)
         self.place, self._was_trusted = place, self.trusted
         if change.group:
             self.entered.emit()
@@ -205,3 +227,24 @@ class Document(QObject):
     def _select(self, identities: set[str]) -> None:
         self._selected = identities
         self.selection = [name for name in self.graph.nodes if self.graph.identity(name) in identities]
+
+
+def _change(before: Wiring, after: Wiring, group: bool, trust: bool) -> Change:
+    old, new, structure = before.graph, after.graph, before.specs is not after.specs
+    keys = frozenset(() if structure else _edited_keys(old.nodes, new.nodes))
+    return Change(old is not new, structure, bool(_differing(old.data, new.data) - {"nodes"}), group, trust, keys)
+
+
+def _differing(old: Table, new: Table) -> set[str]:
+    """Compares by identity, since an edit shares whatever it leaves alone."""
+    return {key for key, value in new.items() if old.get(key) is not value} | (old.keys() - new.keys())
+
+
+def _edited_keys(old: Table, new: Table) -> set[str]:
+    keys: set[str] = set()
+    for name in _differing(old, new):
+        before, after = old.get(name, {}), new.get(name, {})
+        keys |= _differing(before, after)
+        if after.get("type") == "group":
+            keys |= _edited_keys(before.get("nodes", {}), after.get("nodes", {}))
+    return keys - {"nodes", "links"}  # a group's are copied with it, but a real change to them is one of structure

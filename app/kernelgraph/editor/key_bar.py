@@ -1,6 +1,5 @@
 """The bar that lists a file's mistyped, misplaced and unknown keys."""
 
-from kernelgraph.editor.change import Change
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.widgets import Bar
 from kernelgraph.model.editing import corrections
@@ -16,12 +15,8 @@ class KeyBar(Bar):
         self.correct = self.add_button("Correct", self._correct)
         self.correct.setToolTip("Moves each value to the key that was meant, or else to a table called meta.")
         self.add_dismiss("Dismiss", self.hide)
-        document.changed.connect(self._on_change)
+        document.subscribe(self._refresh, when=lambda change: change.structure or change.settings)
         self._refresh()
-
-    def _on_change(self, change: Change) -> None:
-        if change.structure or change.settings:
-            self._refresh()
 
     def _refresh(self) -> None:
         """Updates the list. A dismissed bar reappears only if its text changes."""

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QIcon, QKeyEvent, QPixmap, QResizeEvent
-from PySide6.QtWidgets import QListWidget, QListWidgetItem, QPushButton, QWidget
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from kernelgraph.editor.files import storage
 from kernelgraph.editor.files.files import Files
-from kernelgraph.editor.widgets import box, label, tool_button, tooltip
+from kernelgraph.editor.widgets import box, label, push_button, tool_button, tooltip
 from kernelgraph.model import examples
 from kernelgraph.model.graph import Graph, load
 
@@ -38,9 +38,7 @@ class Welcome(QWidget):
         self.recent.setFixedWidth(self.fontMetrics().height() * 9)
         for path in storage.recent():
             self.recent.offer(path.name, str(path), str(path))
-        self.new_button, self.open_button = QPushButton("New Graph"), QPushButton("Open…")
-        self.new_button.clicked.connect(lambda: files.new())
-        self.open_button.clicked.connect(lambda: files.open())
+        self.new_button, self.open_button = push_button("New Graph", files.new), push_button("Open…", files.open)
         start = box(self.new_button, self.open_button, label("Recent", "heading"), self.recent, grow=self.recent)
         hint = label("Ctrl+P finds any command, and F1 lists the keys.", "dim", wrap=True)
         header = box(hint, tool_button("remove", "Close", dismiss), across=True, grow=hint)

@@ -2,8 +2,9 @@
 
 import html
 from collections.abc import Callable
+from typing import Any
 
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QEvent, QObject, Qt, QTimer
 from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter
 from PySide6.QtWidgets import (
     QAbstractItemView,
@@ -53,6 +54,19 @@ def menu_text(text: str) -> str:
 def _shortened(text: str) -> str:
     """Truncates text, since Qt wraps all of it on each resize and a file's may be megabytes long."""
     return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]} …"
+
+
+def timer(parent: QObject, fired: Callable[[], object], milliseconds: int = 0, repeats: bool = False) -> QTimer:
+    """Makes a timer, which has yet to be started."""
+    made = QTimer(parent, singleShot=not repeats, interval=milliseconds)
+    made.timeout.connect(fired)
+    return made
+
+
+def push_button(title: str, clicked: Callable[[], object], **properties: Any) -> QPushButton:
+    button = QPushButton(title, **properties)
+    button.clicked.connect(lambda: clicked())
+    return button
 
 
 def tool_button(icon: str, tip: str, clicked: Callable[[], object] | None = None) -> QToolButton:
@@ -118,8 +132,7 @@ class Bar(QFrame):
         self.setVisible(bool(text))
 
     def add_button(self, title: str, clicked: Callable[[], object]) -> QPushButton:
-        button = QPushButton(title, focusPolicy=Qt.FocusPolicy.TabFocus)
-        button.clicked.connect(lambda: clicked())
+        button = push_button(title, clicked, focusPolicy=Qt.FocusPolicy.TabFocus)
         self._row.addWidget(button)
         return button
 

@@ -4,22 +4,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import ClassVar
 
-from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtGui import QCloseEvent
-from PySide6.QtWidgets import (
-    QApplication,
-    QDialog,
-    QMainWindow,
-    QMessageBox,
-    QSizePolicy,
-    QToolBar,
-    QWidget,
-)
+from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QMessageBox, QSizePolicy, QToolBar, QWidget
 
 from kernelgraph.editor.breadcrumb import Breadcrumb
 from kernelgraph.editor.canvas import commands as canvas_commands
 from kernelgraph.editor.canvas.canvas import Canvas
-from kernelgraph.editor.change import Change
 from kernelgraph.editor.code import commands as code_commands
 from kernelgraph.editor.code.console import Console
 from kernelgraph.editor.code.panel import CodePanel
@@ -30,7 +21,7 @@ from kernelgraph.editor.commands.menus import Commands
 from kernelgraph.editor.commands.palette import Palette
 from kernelgraph.editor.commands.shortcuts import Sheet
 from kernelgraph.editor.docks import Docks
-from kernelgraph.editor.document import Document
+from kernelgraph.editor.document import Change, Document
 from kernelgraph.editor.export import commands as export_commands
 from kernelgraph.editor.export.drops import Drops
 from kernelgraph.editor.files import commands as files_commands
@@ -49,7 +40,7 @@ from kernelgraph.editor.timeline.bar import Timeline
 from kernelgraph.editor.viewer import commands as viewer_commands
 from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.editor.welcome import Welcome
-from kernelgraph.editor.widgets import Bar, box, label, listed, show_text
+from kernelgraph.editor.widgets import Bar, box, label, listed, show_text, timer
 from kernelgraph.model.editing import inside
 
 _NOTICE_MILLISECONDS = 8000
@@ -96,8 +87,7 @@ class Window(QMainWindow):
         self._restore_layout()
 
         self._was_playing = False
-        self._refresher = QTimer(self, singleShot=True)
-        self._refresher.timeout.connect(self._refresh)
+        self._refresher = timer(self, self._refresh)
         session.updated.connect(self._refresh_soon)
         for signal in (document.changed, document.selected, self.code.typed, self.code.tabs.currentChanged):
             signal.connect(self._refresh)
@@ -196,8 +186,7 @@ class Window(QMainWindow):
         self.notice = label(role="warning", wrap=True)
         self.notice.hide()
         box(None, self.notice, margin=8, into=self.canvas)  # over the canvas, so that nothing jumps
-        self._notice_timer = QTimer(self, singleShot=True, interval=_NOTICE_MILLISECONDS)
-        self._notice_timer.timeout.connect(self.notice.hide)
+        self._notice_timer = timer(self, self.notice.hide, _NOTICE_MILLISECONDS)
         self.commands.fill(self.canvas.menu, canvas_commands.CANVAS_MENU)
         self.canvas.menu.insertMenu(self.canvas.menu.actions()[1], self.canvas.library_menu)
         self.commands.fill(self.canvas.node_menu, canvas_commands.NODE_MENU)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, QTimer
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt
 from PySide6.QtGui import QContextMenuEvent, QCursor, QDragMoveEvent, QDropEvent, QHelpEvent, QMouseEvent, QPainter
 from PySide6.QtWidgets import QApplication, QMenu, QToolTip
 
@@ -23,7 +23,7 @@ from kernelgraph.editor.canvas.view import View
 from kernelgraph.editor.canvas.wires import Port, Wire, in_order
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
-from kernelgraph.editor.widgets import menu_text, tooltip
+from kernelgraph.editor.widgets import menu_text, timer, tooltip
 from kernelgraph.model.editing import edits, joining
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import annotations, arranging
@@ -52,8 +52,7 @@ class Canvas(View):
         self._place = ""  # the identity of the group on show
         self._cameras: dict[str, tuple[QPointF, float] | None] = {}  # as each group was left
         # Items must not be removed while they are handling an event, so the scene is brought up to date just after.
-        self._updater = QTimer(self, singleShot=True, interval=0)
-        self._updater.timeout.connect(self._update)
+        self._updater = timer(self, self._update)
         document.opened.connect(self._reinitialize)
         document.flushing.connect(self._finish_renaming)
         document.entered.connect(self._show_group)

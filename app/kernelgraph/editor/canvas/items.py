@@ -60,8 +60,9 @@ class Node(painting.PaintedNode):
             self.is_bypassed = is_bypassed
             self.update()
 
-    def show_result(self, state: State, thumbnail: Thumbnail | None, is_marked: bool, zoom: float) -> None:
+    def show_result(self, state: State, thumbnail: Thumbnail | None, zoom: float) -> None:
         """Stores a result, and repaints only if the difference is visible at this zoom."""
+        is_marked = bool(thumbnail and thumbnail.is_first_non_finite)
         has_changed = state != self.state if zoom >= painting.FAR else state.failed != self.state.failed
         if thumbnail is not self.thumbnail:
             self.__dict__.pop("picture", None)

@@ -1,6 +1,6 @@
 """Shows results on the canvas: each node's state, thumbnail and NaN mark, and the tooltips of nodes and ports."""
 
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QObject
 
 from kernelgraph.editor.canvas import catalog, painting
 from kernelgraph.editor.canvas.items import Node
@@ -8,7 +8,8 @@ from kernelgraph.editor.canvas.mirror import Mirror
 from kernelgraph.editor.canvas.wires import Port
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import state_of
-from kernelgraph.editor.viewer.thumbnails import first_non_finite, port_tip
+from kernelgraph.editor.viewer.thumbnails import port_tip
+from kernelgraph.editor.widgets import timer
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.layout.faces import SPARE
 from kernelgraph.model.types import Type, parse_type
@@ -21,9 +22,7 @@ class Monitor(QObject):
     def __init__(self, mirror: Mirror, session: Session) -> None:
         super().__init__(mirror.view)
         self.mirror, self.view, self.session, self.document = mirror, mirror.view, session, session.document
-        self._watched: list[str] = []
-        self._timer = QTimer(self, singleShot=True)
-        self._timer.timeout.connect(self._refresh)
+        self._timer = timer(self, self._refresh)
         for signal in (session.updated, session.thumbnails_changed, self.view.camera_moved):
             signal.connect(self.schedule)
 
@@ -35,10 +34,8 @@ class Monitor(QObject):
 
     def type_on(self, socket: Socket) -> Type:
         """Returns an output's type or, if that depends on the data, the type of its latest result."""
-        kind, thumbnail = (
-            self.document.wiring.output_type(socket),
-            self.session.thumbnail(self.document.path(socket[0])),
-        )
+        kind = self.document.wiring.output_type(socket)
+        thumbnail = self.session.thumbnail(self.document.path(socket[0]))
         try:
             is_told = kind.name == "any" and thumbnail and socket[1] in thumbnail.ports
             return parse_type(thumbnail.ports[socket[1]].type) if thumbnail and is_told else kind
@@ -69,13 +66,11 @@ class Monitor(QObject):
 
     def _refresh(self) -> None:
         session, zoom, area = self.session, self.view.zoom, self.view.area
-        marked, watched = first_non_finite(session), []
+        watched = []
         for item in self.mirror.nodes.values():
             if isinstance(item, Node):
-                path = self.document.path(item.name)
-                item.show_result(state_of(path, session), session.thumbnail(path), path in marked, zoom)
+                thumbnail = session.thumbnail(path := self.document.path(item.name))
+                item.show_result(state_of(path, session), thumbnail, zoom)
                 if zoom >= painting.DISTANT and area.intersects(item.sceneBoundingRect()):
                     watched.append(path)
-        if watched != self._watched:
-            self._watched = watched
-            session.watch(watched)
+        session.watched = frozenset(watched)

@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPen
 from kernelgraph.editor import theme
 from kernelgraph.editor.canvas.wires import Port
 from kernelgraph.editor.status import State
-from kernelgraph.editor.viewer.thumbnails import image_of
+from kernelgraph.editor.viewer.thumbnails import to_image
 from kernelgraph.model.layout.faces import FOOTER, HEADER, MARGIN, PICTURE, ROW, SPARE, Face
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.worker.protocol.views import Thumbnail
@@ -37,7 +37,7 @@ class PaintedNode(AbstractNodeItem):
 
     @functools.cached_property
     def picture(self) -> QImage | None:
-        return image_of(self.thumbnail) if self.thumbnail else None
+        return to_image(self.thumbnail.pixels) if self.thumbnail and self.thumbnail.pixels is not None else None
 
     def socket_point(self, side: str, name: str) -> QPointF:
         return QPointF(1 if side == "in" else self.width - 1, self.face.level(side, name))

@@ -2,14 +2,13 @@
 
 from collections import deque
 
-from PySide6.QtCore import QTimer
 from PySide6.QtGui import QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from kernelgraph.editor import theme
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
-from kernelgraph.editor.widgets import box, tool_button
+from kernelgraph.editor.widgets import box, timer, tool_button
 
 _KEPT_LINES = 5000
 _BATCH_LINES = 400
@@ -27,8 +26,7 @@ class Console(QWidget):
         box(self.lines, tools, across=True, spacing=0, grow=self.lines, into=self)
         self.setFocusProxy(self.lines)
         self._waiting: deque[tuple[str, str]] = deque(maxlen=_KEPT_LINES)
-        self._batch = QTimer(self, singleShot=True, interval=_BATCH_MILLISECONDS)
-        self._batch.timeout.connect(self._show)
+        self._batch = timer(self, self._show, _BATCH_MILLISECONDS)
         session.printed.connect(self._add)
         document.opened.connect(self.clear)
 

@@ -8,11 +8,12 @@ import weakref
 from dataclasses import dataclass
 from pathlib import Path
 
-from PySide6.QtCore import QObject, QProcess, QTimer
+from PySide6.QtCore import QObject, QProcess
 from PySide6.QtWidgets import QInputDialog, QWidget
 
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.files import storage
+from kernelgraph.editor.widgets import timer
 from kernelgraph.model.editing import edits, inside
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
@@ -58,8 +59,7 @@ class External(QObject):
         self.document, self.widget = document, parent
         self.drafts: dict[str, _Draft] = {}
         self._orphans: list[_Draft] = []  # of the graphs that were open before
-        self._poller = QTimer(self, interval=_POLL_MILLISECONDS)
-        self._poller.timeout.connect(self._poll)
+        self._poller = timer(self, self._poll, _POLL_MILLISECONDS, repeats=True)
         document.opened.connect(self._let_go)
 
     def open_file(self, file: Path) -> None:

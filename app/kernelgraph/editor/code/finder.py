@@ -4,11 +4,11 @@ import re
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QLineEdit, QPushButton, QToolButton, QWidget
+from PySide6.QtWidgets import QLineEdit, QToolButton, QWidget
 
 from kernelgraph.editor.code import text
 from kernelgraph.editor.code.editor import CodeEditor
-from kernelgraph.editor.widgets import box, label, tool_button
+from kernelgraph.editor.widgets import box, label, push_button, tool_button
 
 _MOST_MARKED = 500
 
@@ -27,7 +27,7 @@ class Finder(QWidget):
             for caption, tip in (("Aa", "Match case"), ("Word", "Whole words only"))
         )
         self.count = label(role="dim")
-        self.one, self.all = QPushButton("Replace"), QPushButton("Replace All")
+        self.one, self.all = push_button("Replace", self._replace), push_button("Replace All", self._replace_all)
         buttons = (
             tool_button("up", "Previous", lambda: self.step(backwards=True)),
             tool_button("down", "Next", self.step),
@@ -40,8 +40,6 @@ class Finder(QWidget):
         self.hide()
         for signal in (self.wanted.textEdited, self.case.toggled, self.words.toggled):
             signal.connect(self._search)
-        self.one.clicked.connect(self._replace)
-        self.all.clicked.connect(self._replace_all)
         editor.textChanged.connect(self._mark)
         editor.selectionChanged.connect(self._count)
         editor.escaped.connect(self.dismiss)

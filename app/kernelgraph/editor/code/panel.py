@@ -2,26 +2,24 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtWidgets import QMenu, QPushButton, QTabBar, QToolButton, QWidget
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QMenu, QTabBar, QToolButton, QWidget
 
-from kernelgraph.editor.change import Change
-from kernelgraph.editor.code import external, missing
+from kernelgraph.editor.code import external, missing, queries
 from kernelgraph.editor.code.assistant import Assistant
 from kernelgraph.editor.code.editor import CodeEditor
 from kernelgraph.editor.code.finder import Finder
-from kernelgraph.editor.code.generated import Generated
-from kernelgraph.editor.code.hints import HintFinder
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures
-from kernelgraph.editor.widgets import box, label, show_text, tooltip
+from kernelgraph.editor.widgets import box, label, push_button, show_text, timer, tooltip
 from kernelgraph.model.editing import attributes, starters
 from kernelgraph.model.errors import GRAPH_CODE, Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.storage.disk import normalised, read_text
 from kernelgraph.model.types import BUNDLE, GEOMETRY
+from kernelgraph.worker.protocol.explanations import ExplainNode, Hints
 
 _PAUSE_MILLISECONDS = 500
 _MOST_HINTS = 3  # under the code. All are underlined.
@@ -51,9 +49,8 @@ class CodePanel(QWidget):
         self.external = external.External(document, self)
         self.message = label(role="error", wrap=True)
         self.hints = label(role="warning", wrap=True)
-        self.offer, self.fix_button = label(wrap=True), QPushButton("Create (Alt+Enter)")
-        self.fix_button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.fix_button.clicked.connect(self.fix)
+        self.offer = label(wrap=True)
+        self.fix_button = push_button("Create (Alt+Enter)", self.fix, focusPolicy=Qt.FocusPolicy.NoFocus)
         self.fix_bar = box(self.offer, self.fix_button, across=True, margin=5, grow=self.offer)
         self.templates = _menu_button("Templates", "Replace this kernel's code and attributes. Undo brings them back.")
         for title, starter in starters.STARTERS.items():
@@ -68,8 +65,8 @@ class CodePanel(QWidget):
         box(*parts, spacing=0, grow=self.editor, into=self)
         self.setFocusProxy(self.editor)
 
-        self._generated = Generated(self, session)
-        self._hint_finder = HintFinder(self, session)
+        self._generated = queries.Query(self, session, ExplainNode)
+        self._hint_finder = queries.Query(self, session, Hints)
         self._hint_finder.changed.connect(self._show_result)
         self._kernel: str | None = None  # its identity in the root graph
         self._last_name = ""
@@ -78,8 +75,7 @@ class CodePanel(QWidget):
         self._marked: object = None  # what the marks in the code were made from
         self._mended: Error | None = None  # by creating attributes, though the worker has yet to say so
         self._is_loading = False
-        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MILLISECONDS)
-        self._pause.timeout.connect(self._apply)
+        self._pause = timer(self, self._apply, _PAUSE_MILLISECONDS)
         self.editor.document().contentsChange.connect(self._note_typing)
         self.finder.replacing.connect(self._flush)
         self.tabs.currentChanged.connect(self._refresh)
@@ -87,7 +83,7 @@ class CodePanel(QWidget):
         document.opened.connect(self._reinitialize)
         document.entered.connect(self._reinitialize)
         document.selected.connect(self._follow_selection)
-        document.changed.connect(self._on_change)
+        document.subscribe(self._refresh, when=lambda change: not change.is_only("position", "values"))
         session.updated.connect(self._show_result)
         for signal in (session.previewed, document.selected, self._generated.changed):
             signal.connect(self._follow_read_only)
@@ -237,10 +233,6 @@ class CodePanel(QWidget):
             if before != self._kernel and self.editor.error_line and (error := self._error()):
                 self.editor.go_to(error)
 
-    def _on_change(self, change: Change) -> None:
-        if not change.is_only("position", "values"):
-            self._refresh()
-
     def _refresh(self) -> None:
         document, tab = self.document, self.tabs.currentIndex()
         kernels = [name for name, node in document.graph.nodes.items() if node["type"] in _WITH_CODE]
@@ -291,7 +283,7 @@ class CodePanel(QWidget):
         if self.is_pending:  # typing moves the lines, and the marks with them
             return
         if self.tabs.currentIndex() == _GENERATED_TAB:
-            self._load(self._generated.read(path) if (path := self._path) else "")
+            self._load(queries.generated_code(self._generated, path) if (path := self._path) else "")
         elif (file := self._file) is not None:
             try:
                 self._load(read_text(self.document.graph.locate(file)))
@@ -305,9 +297,8 @@ class CodePanel(QWidget):
             self._mark(error)
             self.editor.mark_hints([hint for hint in hints if hint.origin == self._origin])
             lines = [f"{hint.place}: {hint.message}" for hint in hints]
-            show_text(
-                self.hints, "\n".join(lines[:_MOST_HINTS] + [f"{len(lines)} in all"] * (len(lines) > _MOST_HINTS))
-            )
+            total = [f"{len(lines)} in all"] * (len(lines) > _MOST_HINTS)
+            show_text(self.hints, "\n".join(lines[:_MOST_HINTS] + total))
 
     def _hints(self) -> list[Error]:
         """Returns the hints, without those whose lines have changed since the worker saw them."""
@@ -316,7 +307,7 @@ class CodePanel(QWidget):
         if node.get("type") != "kernel" or self.tabs.currentIndex() == _GENERATED_TAB or not self._path:
             return []
         definition = code, self._shared_code, node.get("code"), node.get("inputs"), node.get("outputs")
-        hints, lines = self._hint_finder.read(self._path, definition), code.split("\n")
+        hints, lines = queries.hints(self._hint_finder, self._path, definition), code.split("\n")
         return [h for h in hints if h.origin != self._origin or [h.source] == lines[(h.line or 1) - 1 : h.line]]
 
     def _mark(self, error: Error | None) -> None:
@@ -327,13 +318,8 @@ class CodePanel(QWidget):
         self.editor.mark_error(error if error and error.origin == self._origin else None)
         show_text(self.message, ": ".join(filter(None, [error.place, error.message[:600]])) if error else "")
         captions = [f"{item.side[:-1]} {item.name} ({item.type})" for item in wanted]
-        self.editor.mark_missing(
-            {
-                use: f"Alt+Enter creates the {caption}."
-                for item, caption in zip(wanted, captions, strict=True)
-                for use in item.uses
-            }
-        )
+        remarks = zip(wanted, (f"Alt+Enter creates the {caption}." for caption in captions), strict=True)
+        self.editor.mark_missing({use: remark for item, remark in remarks for use in item.uses})
         self.offer.setText(f"New: {', '.join(captions)}"[:600])
         self.fix_bar.setVisible(bool(wanted))
 

@@ -1,15 +1,14 @@
 """The Problems dock: every node that has failed, at any depth."""
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
-from kernelgraph.editor.change import Change
 from kernelgraph.editor.code.panel import CodePanel
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures, state_of
-from kernelgraph.editor.widgets import paint_hint
+from kernelgraph.editor.widgets import paint_hint, timer
 
 _REFRESH_MILLISECONDS = 150
 
@@ -21,10 +20,9 @@ class Problems(QListWidget):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setResizeMode(QListWidget.ResizeMode.Adjust)
         self.listed: list[tuple[str, str]] = []  # each node's path, and what is wrong
-        self._soon = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
-        self._soon.timeout.connect(self._refresh)
+        self._soon = timer(self, self._refresh, _REFRESH_MILLISECONDS)
         session.updated.connect(self._refresh_soon)
-        document.changed.connect(self._on_change)
+        document.subscribe(self._refresh_soon, when=lambda change: change.structure or change.trust)
         self.itemClicked.connect(self._go)
         self.itemActivated.connect(self._go)
 
@@ -32,10 +30,6 @@ class Problems(QListWidget):
         super().paintEvent(event)
         if not self.listed:
             paint_hint(self, "No problems")
-
-    def _on_change(self, change: Change) -> None:
-        if change.structure or change.trust:
-            self._refresh_soon()
 
     def _refresh_soon(self) -> None:
         if not self._soon.isActive():

@@ -1,7 +1,5 @@
 """The commands that span several panels, and the toolbar's contents."""
 
-from functools import partial
-
 from kernelgraph.editor.code.panel import CodePanel
 from kernelgraph.editor.commands.command import Callback, Command, Key, Menus
 from kernelgraph.editor.docks import Docks
@@ -18,6 +16,7 @@ SHORT_TITLES = {
     "palette": "Commands",
 }
 _DOCKS = ("Code", "Viewer", "Inspector", "Problems", "Console", "Fit")
+_PLACES = ("Canvas", "Code", "Viewer", "Inspector", "Problems", "Console", "Timeline", "Fit")  # from Ctrl+1 on
 
 
 def history_menus(session: Session, code: CodePanel) -> Menus:
@@ -45,11 +44,13 @@ def panel_menus(docks: Docks, focus_canvas: Callback, focus_timeline: Callback) 
         id = f"toggle_{title.lower()}"
         return Command(id, f"&Panels/{title}", "", lambda: docks[title].setVisible(not is_shown()), checked=is_shown)
 
-    places: list[tuple[str, Callback]] = [(title, partial(docks.bring_forward, title)) for title in _DOCKS]
-    places = [("Canvas", focus_canvas), *places[:-1], ("Timeline", focus_timeline), places[-1]]
+    def go_to(number: int, title: str) -> Command:
+        focus = {"Canvas": focus_canvas, "Timeline": focus_timeline}.get(title, lambda: docks.bring_forward(title))
+        return Command(f"show_{title.lower()}", f"Go to {title}", f"Ctrl+{number}", focus)
+
     return {
         "&Window": [
-            *(Command(f"show_{to.lower()}", f"Go to {to}", f"Ctrl+{n}", go) for n, (to, go) in enumerate(places, 1)),
+            *(go_to(number, title) for number, title in enumerate(_PLACES, 1)),
             None,
             *map(switch, _DOCKS),
             Command("enlarge", "&Enlarge Canvas", "Ctrl+M", docks.enlarge_canvas),

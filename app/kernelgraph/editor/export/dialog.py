@@ -27,14 +27,7 @@ from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.editor.widgets import box, label, show_text, tool_button
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.storage.sequences import is_numbered, numbered, unnumbered
-from kernelgraph.worker.protocol.renders import (
-    CLEAR,
-    LONGEST_SIDE,
-    MOVIES,
-    USD,
-    USUAL_SIZE,
-    Render,
-)
+from kernelgraph.worker.protocol.renders import CLEAR, LONGEST_SIDE, MOVIES, USD, USUAL_SIZE, Render
 from kernelgraph.worker.protocol.views import View
 
 _STILL, _SEQUENCE = ".png", ".{frame:04}.png"
@@ -81,10 +74,8 @@ class ExportDialog(QDialog):
         self.frame, self.first, self.last = (_number(name, 0, LAST_FRAME) for name in ("Frame", "First", "Last"))
         self.every = _number("Every", 1, LAST_FRAME)
         self.across, self.down = (_number(name, 1, LONGEST_SIDE) for name in ("Width", "Height"))
-        self.is_clear, self.with_graph = (
-            QCheckBox("Transparent background"),
-            QCheckBox("Include the graph and its code"),
-        )
+        self.is_clear = QCheckBox("Transparent background")
+        self.with_graph = QCheckBox("Include the graph and its code")
         self.with_graph.setToolTip("Anyone who has the picture can then open the graph, and read its code")
         self.fields = QWidget()
         self._form = form = QFormLayout(self.fields, verticalSpacing=8, horizontalSpacing=12)
@@ -270,9 +261,8 @@ class ExportDialog(QDialog):
         if isinstance(answer, Error):
             self._say(str(answer), "error")
         else:
-            self._say(
-                "\n".join([f"Wrote {answer.summary}", *answer.warnings]), "warning" if answer.warnings else "news"
-            )
+            text = "\n".join([f"Wrote {answer.summary}", *answer.warnings])
+            self._say(text, "warning" if answer.warnings else "news")
 
     def _say(self, text: str, role: str = "dim") -> None:
         self.outcome.setProperty("role", role)

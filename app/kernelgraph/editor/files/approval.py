@@ -1,10 +1,11 @@
 """Keeps the open file's approval up to date, so that the user is not asked again after editing its code files."""
 
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QObject
 
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.files import storage
 from kernelgraph.editor.files.code_files import CodeFiles
+from kernelgraph.editor.widgets import timer
 from kernelgraph.model.graph import Graph
 
 _POLL_MILLISECONDS = 500
@@ -19,8 +20,7 @@ class Approval(QObject):
         document.saved.connect(self.release)  # Save As leaves the old file
         document.saved.connect(self._grant)
         document.approved.connect(self._grant)
-        self._timer = QTimer(self, interval=_POLL_MILLISECONDS)
-        self._timer.timeout.connect(self.renew)
+        self._timer = timer(self, self.renew, _POLL_MILLISECONDS, repeats=True)
 
     def open(self, graph: Graph) -> None:
         """Opens a graph, trusted only if this user saved or approved it and none of its code has changed since."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 from kernelgraph.editor.code.panel import CodePanel
@@ -14,7 +14,7 @@ from kernelgraph.editor.files.code_files import CodeFiles
 from kernelgraph.editor.files.drafts import Draft, Work
 from kernelgraph.editor.files.files import Files, name_of
 from kernelgraph.editor.inspector.fields import Field
-from kernelgraph.editor.widgets import Bar, listed
+from kernelgraph.editor.widgets import Bar, listed, timer
 from kernelgraph.model.errors import Error, describe
 
 _MILLISECONDS = 1000
@@ -31,8 +31,7 @@ class Autosave(QObject):
         self._is_failing = False
         self._kept: tuple[object, ...] = ()  # what the draft was last made from
         self._code_files = CodeFiles(self.document.root)
-        self._timer = QTimer(self, interval=_MILLISECONDS)
-        self._timer.timeout.connect(self._keep)
+        self._timer = timer(self, self._keep, _MILLISECONDS, repeats=True)
         self.document.saved.connect(self._keep)
         if self.is_on:
             self._timer.start()
@@ -61,15 +60,8 @@ class Autosave(QObject):
         if is_unsaved and document.trusted:  # the draft's trust must keep up with the user's edits to those
             self._code_files = self._code_files.current(document.root)
         recorder = self.files.session.recorder
-        sources = (
-            document.root_wiring,
-            document.trusted,
-            on_disk,
-            is_unsaved,
-            typing,
-            recorder.changes,
-            self._code_files,
-        )
+        pending = typing, recorder.changes
+        sources = document.root_wiring, document.trusted, on_disk, is_unsaved, pending, self._code_files
         if sources == self._kept and not self._is_failing:
             return
         self._kept, graph, trusted = sources, self.code.with_typing(), document.trusted
@@ -77,12 +69,8 @@ class Autosave(QObject):
         if field:
             graph, trusted = document.dry_run(graph, lambda: field.write(field.text().strip()))
         if self.is_on and (is_unsaved or graph is not document.root):
-            self._writer.submit(
-                self._write,
-                self.draft,
-                Work(graph, trusted, on_disk),
-                self._code_files.current(graph) if trusted else None,
-            )
+            files = self._code_files.current(graph) if trusted else None
+            self._writer.submit(self._write, self.draft, Work(graph, trusted, on_disk), files)
         else:
             self._writer.submit(self.draft.remove)
 

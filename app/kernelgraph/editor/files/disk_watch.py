@@ -1,8 +1,9 @@
 """Detects that another program has changed the open graph's file."""
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
 from kernelgraph.editor.document import Document
+from kernelgraph.editor.widgets import timer
 from kernelgraph.model.errors import Error
 from kernelgraph.model.storage.disk import Stamp, normalised, read_text, stamp
 
@@ -22,8 +23,7 @@ class DiskWatch(QObject):
         self._stamp: Stamp = None
         document.opened.connect(lambda: self.expect(document.root.text))
         document.saved.connect(lambda: self.expect(document.root.dumps()))
-        self.timer = QTimer(self, interval=_POLL_MILLISECONDS)
-        self.timer.timeout.connect(self._poll)
+        self.timer = timer(self, self._poll, _POLL_MILLISECONDS, repeats=True)
         self.timer.start()
 
     def expect(self, text: str | None) -> None:

@@ -1,14 +1,12 @@
 """The Fit dock. What is chosen in it is part of the graph."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtWidgets import QDockWidget, QGridLayout, QPushButton, QScrollArea, QSizePolicy, QTabWidget, QWidget
+from PySide6.QtWidgets import QDockWidget, QGridLayout, QScrollArea, QSizePolicy, QTabWidget, QWidget
 
-from kernelgraph.editor.change import Change
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.fit.checks import Checks
 from kernelgraph.editor.fit.curve import LossCurve
@@ -17,12 +15,14 @@ from kernelgraph.editor.fit.values import Values, edit
 from kernelgraph.editor.inspector.fields import Choice, Field, Switch, form, refresh_children
 from kernelgraph.editor.inspector.typed import read_value, show_value
 from kernelgraph.editor.session.session import Session
-from kernelgraph.editor.widgets import Bar, box, label, show_text, tooltip
+from kernelgraph.editor.widgets import Bar, box, label, push_button, show_text, tooltip
 from kernelgraph.model import fitting, optimizer
 from kernelgraph.model.graph import Graph
 
 _OPTIMIZERS = {"Adam": "adam", "SGD": "sgd"}
 _DEFAULTS = asdict(optimizer.Optimizer())
+_button = partial(push_button, focusPolicy=Qt.FocusPolicy.TabFocus, minimumWidth=40)
+_CHECK_TIP = "Compare each node's gradient with finite differences."
 _UNKEPT = "The previews show fitted values, which the graph does not have yet."
 
 
@@ -38,7 +38,7 @@ class FitPanel(QScrollArea):
         self.bar = Bar("news")  # for above the canvas, while this panel is out of sight
         self.bar.add_button("Keep", self.trial.keep)
         self.bar.add_button("Reset", self.trial.reset)
-        document.changed.connect(self._on_change)
+        document.subscribe(self._show_graph, when=lambda change: not change.is_only("position"))
         for field in self.findChildren(Field):
             document.flushing.connect(field.commit)  # as when Start is pressed straight after typing
         session.updated.connect(self._show_state)
@@ -64,10 +64,10 @@ class FitPanel(QScrollArea):
             ("Steps", self._field("steps", "no limit"), "Pause after so many."),
             ("Decay", self._field("weight_decay"), "Weight decay, which pulls the values towards zero."),
         )
-        self.start = _button("Start", self.trial.toggle, "Start or pause the fit.")
-        self.reset = _button("Reset", self.trial.reset, "Go back to the graph's values.")
-        self.keep = _button("Keep", self.trial.keep, "Put the fitted values in the graph.")
-        self.check = _button("Check", self.check_gradients, "Compare each node's gradient with finite differences.")
+        self.start = _button("Start", self.trial.toggle, toolTip="Start or pause the fit.")
+        self.reset = _button("Reset", self.trial.reset, toolTip="Go back to the graph's values.")
+        self.keep = _button("Keep", self.trial.keep, toolTip="Put the fitted values in the graph.")
+        self.check = _button("Check", self.check_gradients, toolTip=_CHECK_TIP)
         self.state, self.failure = label(role="dim", wrap=True), label(role="error", wrap=True)
         self.tabs = QTabWidget(documentMode=True)
         self.tabs.addTab(self.curve, "Loss")
@@ -113,10 +113,6 @@ class FitPanel(QScrollArea):
     def _set_in_sight(self, is_in_sight: bool) -> None:
         self._is_in_sight = is_in_sight
         self._show_graph()
-
-    def _on_change(self, change: Change) -> None:
-        if not change.is_only("position"):
-            self._show_graph()
 
     def _show_graph(self) -> None:
         if self._is_in_sight:
@@ -185,9 +181,3 @@ def _pairs(*rows: tuple[str, QWidget, str]) -> QWidget:
         control.setAccessibleName(caption)
         control.setToolTip(tooltip(tip))
     return widget
-
-
-def _button(title: str, clicked: Callable[[], object], tip: str) -> QPushButton:
-    button = QPushButton(title, toolTip=tip, focusPolicy=Qt.FocusPolicy.TabFocus, minimumWidth=40)
-    button.clicked.connect(lambda: clicked())
-    return button

@@ -79,9 +79,8 @@ class Trial(QObject):
         self._generation, sockets, session = object(), set(self.session.trial), self.session
         if self.document.edit("Keep Fit", lambda _: fitting.with_values(self.document.root_wiring, values), group=""):
             session.try_values({})
-            if len(others := [s for s in session.settings if self._socket(s[0]) not in sockets]) < len(
-                session.settings
-            ):
+            others = [setting for setting in session.settings if self._socket(setting[0]) not in sockets]
+            if len(others) < len(session.settings):
                 session.settings = tuple(others)  # which would hide what was kept
                 session.reset()
         self.changed.emit()

@@ -7,7 +7,6 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPushButton, QScrollArea
 
 from kernelgraph.editor.canvas.catalog import paragraphs
-from kernelgraph.editor.change import Change
 from kernelgraph.editor.commands import operations
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector import sections
@@ -15,7 +14,7 @@ from kernelgraph.editor.inspector.fields import Field, Switch, refresh_children
 from kernelgraph.editor.inspector.value_list import ValueList
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures, state_of
-from kernelgraph.editor.widgets import box, label, show_text
+from kernelgraph.editor.widgets import box, label, push_button, show_text
 from kernelgraph.model.editing import edits
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.worker.protocol.messages import Status
@@ -58,7 +57,7 @@ class Inspector(QScrollArea):
         self._subject = ""  # the identity of the node that the forms are about
         document.flushing.connect(self._flush)
         document.opened.connect(self._drop_typing)
-        document.changed.connect(self._on_change)
+        document.subscribe(self._refresh, when=lambda change: not change.is_only("position"))
         document.selected.connect(self._refresh)
         session.updated.connect(self._show_state)
         self._refresh()
@@ -77,10 +76,6 @@ class Inspector(QScrollArea):
     def _drop_typing(self) -> None:
         for field in self.findChildren(Field):
             field.setModified(False)
-
-    def _on_change(self, change: Change) -> None:
-        if not change.is_only("position"):
-            self._refresh()
 
     def _refresh(self) -> None:
         document, name = self.document, self.document.node
@@ -133,6 +128,4 @@ def _versions(status: Status, spec: NodeSpec) -> str:
 
 
 def _button(action: QAction) -> QPushButton:
-    button = QPushButton(action.text().replace("&", ""), toolTip=action.toolTip())
-    button.clicked.connect(action.trigger)
-    return button
+    return push_button(action.text().replace("&", ""), action.trigger, toolTip=action.toolTip())

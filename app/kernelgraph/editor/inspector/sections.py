@@ -34,6 +34,7 @@ from kernelgraph.model.specs import EXPRESSION, NodeSpec
 from kernelgraph.model.storage.disk import normalised, read_text
 
 _NONE = "none"
+_CARRY_TIP = "input = output, for the next iteration. Otherwise an output feeds the input of its name."
 
 
 class Section(QWidget, Bound):
@@ -156,11 +157,7 @@ class KernelSection(_CodeSection):
         rows: list[tuple[str, QWidget, str]] = [
             ("Shape", self.dim, "One thread runs for each element: of an array, of geo.points, or of '256, n // 2'."),
             ("Iterations", self.field("iterations", read_size, "1"), "How many times to launch."),
-            (
-                "Carry",
-                self.carry,
-                "input = output, for the next iteration. Otherwise an output feeds the input of its name.",
-            ),
+            ("Carry", self.carry, _CARRY_TIP),
             ("Counter", counter, "An int input that receives the number of the iteration."),
             ("Block size", self.field("block_dim", read_size, "no tiles"), "Threads in a block, for tile kernels."),
             ("Device", self.device_menu(session, lambda: self.node.get("device", "auto")), "auto is the graph's."),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QFileDialog, QGridLayout, QSlider, QWidget
 
@@ -236,11 +236,10 @@ class Slider(QSlider, Bound):
         if not self.low <= value <= self.high or self.is_whole != _is_whole(self.input):
             self.is_whole = _is_whole(self.input)
             self.low, self.high = _span(self.input.port, value, self.is_whole)
-        self.blockSignals(True)
-        self.setMaximum(int(min(self.high - self.low, _STEPS)) if self.is_whole else _STEPS)
-        self.setSingleStep(max(1, self.maximum() // 100))
-        self.setValue(round(np.clip((value - self.low) / (self.high - self.low or 1), 0, 1) * self.maximum()))
-        self.blockSignals(False)
+        with QSignalBlocker(self):
+            self.setMaximum(int(min(self.high - self.low, _STEPS)) if self.is_whole else _STEPS)
+            self.setSingleStep(max(1, self.maximum() // 100))
+            self.setValue(round(np.clip((value - self.low) / (self.high - self.low or 1), 0, 1) * self.maximum()))
 
     def _write(self) -> None:
         span = self.high - self.low

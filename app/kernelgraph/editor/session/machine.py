@@ -4,7 +4,7 @@ Its inputs are the user's commands, the document's changes, the workers' message
 the states of `states.py`. One request is under way at a time, and the next carries the latest of everything.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,7 @@ class Machine:
         self.compiles = self.launches = 0
         self._thumbnail_scheduler = ThumbnailScheduler(self.make_timer(self._dispatch))
         self._reported_stall: tuple[str | None, bool] = None, False
-        self._sent = self._answered = document.root_wiring  # of the last request, and of the last answer
+        self._sent = self.evaluated = document.root_wiring  # of the last request, and of the statuses
         self._poller = self.make_timer(self._poll)
         self._poller.start(_POLL_MILLISECONDS)
         self.on_open()
@@ -78,17 +78,13 @@ class Machine:
         self.playback.set_fitting(False)
         self.playback.rewind()
         self.playback.start = 0
-        self._results, self._mouse, self._watchdog, self._halts = (
-            Results(),
-            Mouse(),
-            Watchdog(self.workers),
-            HaltedNodes(),
-        )
+        self._results, self._mouse = Results(), Mouse()
+        self._watchdog, self._halts = Watchdog(self.workers), HaltedNodes()
         self.recorder = Recorder(self.document)
         self._applied: Wiring | None = None  # what the worker is to evaluate
         self._job = self.job  # of that
         self._outdated: set[str] = set()
-        self._watched: frozenset[str] = frozenset()
+        self.watched: frozenset[str] = frozenset()  # the paths of the nodes whose thumbnails are made first
         self._files: dict[Path, Stamp] = {}
         self._thumbnail_scheduler.is_wanted = False
 
@@ -98,17 +94,12 @@ class Machine:
             self._apply()
         else:
             self._outdated = fingerprint.outdated(self._applied, self.document.root_wiring)
-            self.notify(Event.UPDATED)
+            self.notify("updated")
 
     @property
     def job(self) -> messages.Job:
         """The job for the current graph, including mouse input that is not an edit yet."""
         return messages.Job(self.recorder.applied_to(self.document.root), self.settings, self.device)
-
-    @property
-    def evaluated(self) -> Wiring:
-        """The wiring that the statuses belong to."""
-        return self._answered
 
     @property
     def frame(self) -> int:
@@ -161,14 +152,10 @@ class Machine:
     def as_kernel(self, path: str) -> Table | None:
         """The Kernel node that does what a library node does, once it has run as it is now."""
         status = self.status(path)
-        return status.as_kernel if status and self._answered.graph is self._job.graph else None
+        return status.as_kernel if status and self.evaluated.graph is self._job.graph else None
 
     def thumbnail(self, path: str) -> Thumbnail | None:
         return self._results.thumbnails.get(self.document.root.identity(path)) if self.document.trusted else None
-
-    def watch(self, paths: Iterable[str]) -> None:
-        """Have the thumbnails of these nodes made first."""
-        self._watched = frozenset(paths)
 
     def view(self, viewer: Hashable) -> View | None:
         return self._results.views.get(viewer)
@@ -210,7 +197,7 @@ class Machine:
         if on:
             self.playback.seek(self.document.root.setting("frames") - 1)
             self._apply()
-        self.notify(Event.UPDATED)
+        self.notify("updated")
 
     def try_values(self, trial: dict[Socket, Array]) -> None:
         if trial or self.trial:
@@ -228,11 +215,11 @@ class Machine:
     def set_live(self, on: bool) -> None:
         self.live = on
         self.on_change()
-        self.notify(Event.UPDATED)
+        self.notify("updated")
 
     def set_uncapped(self, on: bool) -> None:
         self.playback.uncapped = on
-        self.notify(Event.UPDATED)
+        self.notify("updated")
 
     def run(self) -> None:
         """Apply what was typed, and try again whatever failed or was stopped."""
@@ -256,7 +243,7 @@ class Machine:
             self.playback.pause()
             self._keep_finished_take()
             self._dispatch()
-            self.notify(Event.UPDATED)
+            self.notify("updated")
 
     def step(self, frames: int = 1) -> None:
         frame = self.playback.playhead + frames
@@ -267,12 +254,12 @@ class Machine:
     def seek(self, frame: int) -> None:
         self.playback.seek(frame)
         self._apply()
-        self.notify(Event.PREVIEWED)
+        self.notify("previewed")
 
     def reset(self) -> None:
         """Go to frame 0, and forget the checkpoints and what the mouse has done since the last save."""
         if self.recorder.revert():
-            self.notify(Event.WARNED, "Reset took back what the mouse did since the last save. Undo restores it.")
+            self.notify("warned", "Reset took back what the mouse did since the last save. Undo restores it.")
         self.pending |= Pending.RESET
         self._invalidate(Sync.STALE_JOB)  # the settings may have changed too
         self.playback.seek(0)
@@ -311,7 +298,7 @@ class Machine:
     def apply_edits(self) -> None:
         """Applies the edits that wait for Run, as every command does."""
         self._apply()
-        self.notify(Event.UPDATED)
+        self.notify("updated")
 
     def _invalidate(self, sync: Sync) -> None:
         self.sync = min(self.sync, sync)
@@ -330,7 +317,7 @@ class Machine:
         self._dispatch()
         if self._outdated:
             self._outdated = set()
-            self.notify(Event.UPDATED)
+            self.notify("updated")
 
     def _follows_mouse(self) -> bool:
         """Whether a paused graph reads the mouse. Hovering must not change a paused simulation."""
@@ -342,7 +329,7 @@ class Machine:
             return
         has_work = Pending.EVALUATE in self.pending or self.playback.needs_frame
         if self._thumbnail_scheduler.is_due(has_work or self.playing):
-            update = messages.UpdateThumbnails(self._watched)
+            update = messages.UpdateThumbnails(self.watched)
             self.workers.ask(update, partial(self._on_answer, None, [], self.recorder.take))
         elif has_work:
             self._evaluate(wiring)
@@ -399,23 +386,23 @@ class Machine:
         else:
             self._thumbnail_scheduler.note_update(answer.is_up_to_date, self.workers.took)
         has_changed = answer.statuses or answer.is_first or self.failure or was_playing != self.playing
-        self._files, self._answered, self.failure = answer.files, self._sent, None
+        self._files, self.evaluated, self.failure = answer.files, self._sent, None
         self.compiles, self.launches = answer.compiles, answer.launches
         self._dispatch()  # first, so that the worker is not idle while the views draw
         self.workers.warm_up()
-        self.notify(Event.PREVIEWED)
+        self.notify("previewed")
         if redrawn:
-            self.notify(Event.THUMBNAILS_CHANGED, redrawn)
+            self.notify("thumbnails_changed", redrawn)
         if has_changed or was_unsaved != self.recorder.is_unsaved:
-            self.notify(Event.UPDATED)
+            self.notify("updated")
         if answer.is_retyped:
-            self.notify(Event.WARNED, "the simulation's state has another type now, so it starts again from frame 0")
+            self.notify("warned", "the simulation's state has another type now, so it starts again from frame 0")
         if request and request.write:
-            self.notify(Event.WROTE, list(answer.written))
+            self.notify("wrote", list(answer.written))
 
     def _on_answered(self) -> None:
         self._resume()
-        self.notify(Event.ANSWERED)
+        self.notify("answered")
 
     def _resume(self) -> None:
         """Starts the next piece of work, after a request has ended."""
@@ -427,20 +414,20 @@ class Machine:
     def _report_stall(self) -> None:
         if self._reported_stall != (stall := (self.running, self.is_stalled)):
             self._reported_stall = stall
-            self.notify(Event.UPDATED)
+            self.notify("updated")
 
     def _on_message(self, message: object) -> None:
         match message:
             case messages.Ready(library, devices):
                 self.devices, self.is_ready = devices, True
                 self.document.set_library(library)
-                self.notify(Event.UPDATED)
+                self.notify("updated")
             case messages.Warned(text) if not self.is_ready:
                 self.start_up_warnings.append(text)
             case messages.Warned(text):
-                self.notify(Event.WARNED, text)
+                self.notify("warned", text)
             case Printed(node, text):
-                self.notify(Event.PRINTED, node or "", text)
+                self.notify("printed", node or "", text)
             case messages.Died(node, cause):
                 self._restart(node, cause)
             case Error():
@@ -460,7 +447,7 @@ class Machine:
         if not can_go_on:
             self._fail(Error(f"{cause}; press Run to start it again"))
         self._resume()
-        self.notify(Event.UPDATED)
+        self.notify("updated")
 
     def _fail(self, failure: Error) -> None:
         """Reports a failure, and sends no more requests until the user acts."""
@@ -469,8 +456,8 @@ class Machine:
         self.pending &= ~Pending.EVALUATE
         self._thumbnail_scheduler.is_wanted = False
         self.play(False)
-        self.notify(Event.PREVIEWED)
-        self.notify(Event.WARNED, str(failure))
+        self.notify("previewed")
+        self.notify("warned", str(failure))
 
     def _poll(self) -> None:
         self._poller.start(_POLL_MILLISECONDS)
@@ -483,9 +470,6 @@ class Machine:
         if node := self._watchdog.slow_node(self._sent):
             self._watchdog.note(None if self.sync is Sync.RESTART else self._sent.graph.identity(node))
         self._report_stall()
-        if (
-            node
-            and self._is_evaluating
-            and self._watchdog.is_stuck_in_old_code(node, self._sent, self._applied or self._sent)
-        ):
+        latest = self._applied or self._sent
+        if node and self._is_evaluating and self._watchdog.is_stuck_in_old_code(node, self._sent, latest):
             self._restart(node, "stopped")

@@ -36,7 +36,7 @@ class Session(Machine, QObject):
         document.saved.connect(lambda: self.recorder.note_saved())
 
     def notify(self, event: Event, *details: object) -> None:
-        getattr(self, event.value).emit(*details)
+        getattr(self, event).emit(*details)
 
     def make_timer(self, callback: Callable[[], None]) -> QTimer:
         timer = QTimer(self, singleShot=True, timerType=Qt.TimerType.PreciseTimer)

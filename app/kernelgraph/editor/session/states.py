@@ -1,6 +1,7 @@
 """The states of the session's state machine, and the events that it reports."""
 
 from enum import Enum, Flag, IntEnum, auto
+from typing import Literal, TypeAlias
 
 
 class Mode(Enum):
@@ -30,13 +31,5 @@ class Pending(Flag):
     WRITE = auto()
 
 
-class Event(Enum):
-    """Each value names the signal of `Session` that carries the event."""
-
-    UPDATED = "updated"
-    PREVIEWED = "previewed"
-    THUMBNAILS_CHANGED = "thumbnails_changed"
-    ANSWERED = "answered"
-    PRINTED = "printed"
-    WARNED = "warned"
-    WROTE = "wrote"
+# The names of the signals of `Session`.
+Event: TypeAlias = Literal["updated", "previewed", "thumbnails_changed", "answered", "printed", "warned", "wrote"]

@@ -5,15 +5,14 @@ from typing import Any
 
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QComboBox, QDialog, QProgressBar, QPushButton, QSpinBox, QWidget
+from PySide6.QtWidgets import QComboBox, QDialog, QProgressBar, QSpinBox, QWidget
 
 from kernelgraph.editor.background_job import BackgroundJob
-from kernelgraph.editor.change import Change
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.sweep.rows import Rows
 from kernelgraph.editor.sweep.sheet import Sheet
-from kernelgraph.editor.widgets import box, label, show_text
+from kernelgraph.editor.widgets import box, label, push_button, show_text
 from kernelgraph.model.editing import edits, inside
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.graph import Graph
@@ -38,13 +37,13 @@ class SweepDialog(QDialog):
         self.rows.changed.connect(self._show_state)
         self.sheet.chosen.connect(self._apply)
         document.opened.connect(self._reinitialize)
-        document.changed.connect(self._on_change)
+        document.subscribe(self._follow, when=lambda change: not change.is_only("position"))
 
     def _build(self) -> None:
         self.setWindowTitle("Sweep")
         self.rows, self.sheet = Rows(self.document), Sheet()
-        self.more = QPushButton("&Add Input", autoDefault=False)
-        self.start = QPushButton("Start", minimumWidth=80)
+        self.more = push_button("&Add Input", self.rows.add, autoDefault=False)
+        self.start = push_button("Start", self._toggle, minimumWidth=80)
         self.frames = QSpinBox(minimum=1, maximum=LARGEST, accessibleName="Frames", maximumWidth=90)
         self.frames.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
         self.frames.setToolTip("Each case runs from frame 0, and its last frame is shown.")
@@ -58,8 +57,6 @@ class SweepDialog(QDialog):
             self.rows, controls, self.error, self.progress, self.sheet, margin=10, spacing=6, grow=self.sheet, into=self
         )
         self.start.setDefault(True)  # which the dialog remembers only of a button that is in it
-        self.more.clicked.connect(self.rows.add)
-        self.start.clicked.connect(self._toggle)
         self.outputs.currentTextChanged.connect(self.sheet.show_output)
         self.resize(QSize(900, 720).boundedTo(self.screen().availableSize()))
 
@@ -80,10 +77,6 @@ class SweepDialog(QDialog):
         self.outputs.clear()
         for row in list(self.rows.rows):
             self.rows.remove(row)
-
-    def _on_change(self, change: Change) -> None:
-        if not change.is_only("position"):
-            self._follow()
 
     def _follow(self) -> None:
         if self.isVisible():
@@ -167,11 +160,8 @@ class SweepDialog(QDialog):
         case: int | None = 0
         for variation in self.sheet.cases.grid.variations:
             identity, port = self._sockets[variation.name]
-            wiring, node = inside.find(self.document.root_wiring, self.document.root.name_of(identity) or "") or (
-                None,
-                "",
-            )
-            now = wiring.graph.nodes[node].get("values", {}).get(port) if wiring else None
+            found = inside.find(self.document.root_wiring, self.document.root.name_of(identity) or "")
+            now = found[0].graph.nodes[found[1]].get("values", {}).get(port) if found else None
             values = [choice.value for choice in variation.choices]
             case = case * len(values) + values.index(now) if case is not None and now in values else None
         self.sheet.applied = case

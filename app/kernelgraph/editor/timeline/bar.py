@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QSpinBox, QToolButton, QWidget
 
@@ -91,10 +91,9 @@ def _show(field: QSpinBox, value: int, low: int, high: int) -> None:
     """Sets a field's value and range, unless the user is typing in it."""
     is_typing = field.hasFocus() and field.lineEdit().isModified()
     if (field.value(), field.minimum(), field.maximum()) != (value, low, high) and not is_typing:
-        field.blockSignals(True)
-        field.setRange(low, high)
-        field.setValue(value)
-        field.blockSignals(False)
+        with QSignalBlocker(field):
+            field.setRange(low, high)
+            field.setValue(value)
 
 
 def _button(action: QAction) -> QToolButton:

@@ -79,9 +79,8 @@ class Ruler(QWidget):
             return super().event(event)
         text, position = "Drag to scrub. The arrow keys, Home and End work too.", self.playback.position
         if position.checkpoints:
-            text += (
-                f"\nCheckpoints up to frame {position.checkpoints[-1]}: {position.checkpoint_bytes / 2**20:,.0f} MiB"
-            )
+            megabytes = position.checkpoint_bytes / 2**20
+            text += f"\nCheckpoints up to frame {position.checkpoints[-1]}: {megabytes:,.0f} MiB"
         QToolTip.showText(event.globalPos(), text, self)
         return True
 

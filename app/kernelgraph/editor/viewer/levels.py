@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QComboBox, QLineEdit, QSizePolicy, QSlider, QToolButton, QWidget
 
@@ -162,10 +162,9 @@ class Slices(QWidget):
         self.sliders[0].setVisible(leading > 0)
         places = (*wanted, *plane.slices[len(wanted) :])
         for slider, depth, place in zip(self.sliders[-leading - 1 :], plane.depths, places, strict=False):
-            slider.blockSignals(True)
-            slider.setRange(0, depth - 1)
-            slider.setValue(place)
-            slider.blockSignals(False)
+            with QSignalBlocker(slider):
+                slider.setRange(0, depth - 1)
+                slider.setValue(place)
         index = [*plane.slices[:-1], *(plane.slices[-1] if number == axis else ":" for number in range(3))]
         self.place.setText(f"[{', '.join(map(str, index))}]")
 

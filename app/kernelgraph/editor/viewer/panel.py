@@ -6,8 +6,7 @@ from typing import Any
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QApplication, QSizePolicy, QStackedWidget, QWidget
 
-from kernelgraph.editor.change import Change
-from kernelgraph.editor.document import Document
+from kernelgraph.editor.document import Change, Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import state_of
 from kernelgraph.editor.viewer.curve import CurveView
