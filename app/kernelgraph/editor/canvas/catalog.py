@@ -126,7 +126,8 @@ def search(specs: Iterable[NodeSpec], query: str) -> list[NodeSpec]:
         if not all(word in everything for word in query.split()):
             return None
         tests = (
-            query in (title, spec.type, spec.type.rpartition(".")[2]),
+            query in (title, spec.type),
+            query == spec.type.rpartition(".")[2],
             title.startswith(query),
             query in map(str.lower, spec.synonyms),
             _begins_words(query, title),
