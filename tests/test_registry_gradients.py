@@ -176,6 +176,7 @@ def compare(case, runner, name, value, gradient):
         array, slopes = (value[attribute], gradient[attribute]) if attribute else (value, gradient)
         assert (slopes.shape, slopes.dtype) == (array.shape, array.dtype)
         is_double = array.dtype == ELEMENTS[case.element].dtype == np.float64
+        is_double &= case.id != "geometry.transform"  # its inputs are doubles, but the points that it moves are floats
         step, tolerance = (1e-6, 1e-6) if is_double else (2e-3, 1e-2)
         step *= 30 if case.id == "sim.cloth" else 1  # its stiff springs magnify rounding
         for _ in range(2):
