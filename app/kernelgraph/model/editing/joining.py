@@ -22,7 +22,8 @@ def takes(spec: NodeSpec, name: str, kind: Type) -> bool:
     port = spec.inputs.get(name, PortSpec(ANY))
     if kind == ANY or not can_link(kind, port.known):
         return kind == ANY and not port.type.is_text
-    if port.known != ANY and kind.rank != port.type.rank:
+    has_rank = port.known != ANY or (port.variable == "Scalar" and not port.any_rank)
+    if has_rank and kind.rank != port.type.rank:
         return False
     if kind.name == "any" or not generics.is_generic(spec, port):
         return True
