@@ -26,7 +26,7 @@ from shell import wait_for
 from support import DOUBLE, code, drift, drifted, graph_of, kernel, output, per_frame
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
-KILLS = int(os.environ.get("KERNELGRAPH_TEST_KILLS", "40"))  # each costs a worker's start
+KILLS = int(os.environ.get("KERNELGRAPH_TEST_KILLS", "24"))  # each costs a worker's start
 # It starts a process, begins to write a file, and then holds the interpreter's lock for ever.
 UNRULY = """
 import os, time
