@@ -15,7 +15,7 @@ import pytest
 
 import kernelgraph as kg
 from generators.loops import looping_kernel
-from kernelgraph.compiler import program
+from kernelgraph.compiler import translation
 from kernelgraph.compiler.passes import lanes
 from kernelgraph.compiler.passes.stages import INSIDE
 from kernelgraph.compiler.reading.sources import NODE_MODULE
@@ -117,7 +117,7 @@ def programs(monkeypatch):
 
     def strictly(*arguments):
         try:
-            compiled.append((build := compile(*arguments)).program)
+            compiled.append((build := compile(*arguments)).translation)
         except kg.Error as error:
             pytest.fail(f"generated code did not compile: {error}")
         return build
@@ -211,7 +211,7 @@ def test_lanes_that_warp_refuses_leave_the_rows(monkeypatch):
         np.testing.assert_array_equal(runner.run()["k.y"], x * np.float32(0.75) * 2)
         assert runner._evaluator.results["k"].note == "up to 2 cores"
     finally:
-        program.translate.cache_clear()
+        translation.translate.cache_clear()
 
 
 def has_avx2():

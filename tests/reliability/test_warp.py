@@ -150,8 +150,8 @@ def test_an_adjoint_with_a_loop_compiles_to_ptx(tmp_path):
     runner = chain(kernel(PRODUCT, outputs=ONE), device="cpu", optimize=False)
     runner.run()
     (build,) = runner._evaluator.kernels.builds._known.values()
-    adjoint = differentiate(build.program.kernel_key, frozenset(["inputs.x", "outputs.y"]), False)
-    module = module_for(adjoint.program, tmp_path)
+    adjoint = differentiate(build.translation.kernel_key, frozenset(["inputs.x", "outputs.y"]), False)
+    module = module_for(adjoint.translation, tmp_path)
     wp.set_module_options(OPTIONS, module.compute.module)
     ptx = module.code(None, 256)[1].decode()
     assert "_backward(" in ptx and "atom.global.add.f32" in ptx and "trap;" not in ptx

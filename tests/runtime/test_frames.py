@@ -214,4 +214,4 @@ def test_writes_in_a_hash_grids_order_are_split(rebinds):
     expected = (np.linalg.norm(points[:, None] - points, axis=2) < 0.1).sum(axis=1)
     np.testing.assert_array_equal(runner.run()["k.n"], expected)
     (build,) = runner._evaluator.kernels.builds._known.values()
-    assert not (build.program.facts[0].obstacle or build.program.facts[0].reductions)
+    assert not (build.translation.facts[0].obstacle or build.translation.facts[0].reductions)

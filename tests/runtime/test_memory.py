@@ -65,7 +65,7 @@ def test_kernels_fused_as_for_cuda_are_right_and_compile_to_sound_ptx(monkeypatc
     runner = kg.Runner(in_place_beside_a_copy(), device="cpu")
     assert_is_right(runner)
     builds = runner._evaluator.kernels.builds
-    (program,) = (build.program for build in builds._known.values() if build.program.fusion.links)
+    (program,) = (build.translation for build in builds._known.values() if build.translation.fusion.links)
     ptx = builds.get(program.fusion, Target(None)).module.code(None, 256)[1].decode()
     assert program.fusion.cells and "atom.global.add.f32" in ptx and "trap;" not in ptx
 

@@ -85,8 +85,8 @@ class Kernels:
     def compile(self, step: Step, inputs: Mapping[str, Value], device: Device | None) -> None:
         def build(kernel: Kernel, arguments: dict[str, Value]) -> None:
             target = target_for(kernel, arguments, device)
-            program = self.builds.get(self.builds.kernel_key(kernel, arguments, target), target).program
-            kernel.check_iterations(program.facts[0], arguments)
+            translation = self.builds.get(self.builds.kernel_key(kernel, arguments, target), target).translation
+            kernel.check_iterations(translation.facts[0], arguments)
 
         self.builds.folder = step.graph.folder
         if step.spec.takes_values:

@@ -64,6 +64,10 @@ class Value:
     def __int__(self) -> int:
         return int(self.array)
 
+    def as_length(self) -> int:
+        """For the size of a new array. A package or a script can take it from a run, if nothing computes with it."""
+        return int(self)
+
     @property
     def is_written(self) -> bool:
         return self._is_written

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from kernelgraph.compiler.graph.fusion import Call, Merged
 from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.graph.regions import in_regions
-from kernelgraph.compiler.program import Program, translate
+from kernelgraph.compiler.translation import Translation, translate
 from kernelgraph.model.errors import Error
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.replay.frames import CutError, FramePlan, Region
@@ -79,13 +79,13 @@ class _Explainer:
             nodes = [stage.node for stage in work.stages] if isinstance(work, Merged) else [work.node]
             kernel_key = work.fusion if isinstance(work, Merged) else work.kernel_key
             if kernel_key and (not self.node or self.node in nodes):
-                program = translate(kernel_key)
-                lines = [f"Runs on {results[nodes[-1]].note}.", *_described(work, program)]
+                translation = translate(kernel_key)
+                lines = [f"Runs on {results[nodes[-1]].note}.", *_described(work, translation)]
                 lines += [f"'{node}' is not fused with {why}." for node in nodes for why in arrangement.refusals[node]]
-                yield Explanation(tuple(nodes), tuple(lines), _code(program))
+                yield Explanation(tuple(nodes), tuple(lines), _code(translation))
 
 
-def _described(work: Call | Merged, program: Program) -> Iterator[str]:
+def _described(work: Call | Merged, translation: Translation) -> Iterator[str]:
     if isinstance(work, Call):
         yield "It launches on its own, as a kernel does that has iterations, tiles or an array in unknown code."
     else:
@@ -99,11 +99,11 @@ def _described(work: Call | Merged, program: Program) -> Iterator[str]:
             "Cleared or copied first, since the code may not write every element": list(work.starts),
         }
         yield from (f"{title}: {', '.join(names[d] for d in data)}." for title, data in sets.items() if data)
-    if program.has_rows and (reductions := [port for facts in program.facts for port in facts.reductions]):
+    if translation.has_rows and (reductions := [port for facts in translation.facts for port in facts.reductions]):
         yield f"Each chunk of the launch has its own accumulators for {', '.join(reductions)}."
-    yield from program.remarks
+    yield from translation.remarks
 
 
-def _code(program: Program) -> str:
-    titled = len(program.modules) > 1
-    return "\n\n".join(f"# Module {name}\n" * titled + source for name, source in program.modules.items())
+def _code(translation: Translation) -> str:
+    titled = len(translation.modules) > 1
+    return "\n\n".join(f"# Module {name}\n" * titled + source for name, source in translation.modules.items())

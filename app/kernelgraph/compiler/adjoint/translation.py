@@ -12,10 +12,10 @@ from kernelgraph.compiler.adjoint.survey import Survey, refusal
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes import derivatives, lowering
 from kernelgraph.compiler.pipeline import Unit
-from kernelgraph.compiler.program import Program
 from kernelgraph.compiler.reading.analysis import UNROLLED
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
+from kernelgraph.compiler.translation import Translation
 from kernelgraph.model.types import ELEMENTS
 
 OPTIONS = {"enable_backward": True, "max_unroll": UNROLLED}
@@ -29,7 +29,7 @@ class Adjoint:
     A single value that needs a gradient is a float64 array of its components, so that the threads' sum is accurate.
     """
 
-    program: Program
+    translation: Translation
     read: frozenset[str]  # the outputs that must hold what they started as
     spoilt: frozenset[str]  # the outputs that need memory, which it may write to. The others need only shapes.
 
@@ -63,8 +63,8 @@ def differentiate(kernel_key: KernelKey, wanted: frozenset[str], is_alone: bool)
     unit.trees[NODE_MODULE].body += _drive(unit, wanted)
     reverse_loops(unit, list(survey.active))
 
-    program = Program(Fusion((kernel_key,)), *unit.render(), [], [unit.facts], is_driven=False)
-    return Adjoint(program, frozenset(read), spoilt.union(read))
+    translation = Translation(Fusion((kernel_key,)), *unit.render(), [], [unit.facts], is_driven=False)
+    return Adjoint(translation, frozenset(read), spoilt.union(read))
 
 
 def _spoilt(unit: Unit) -> frozenset[str]:

@@ -12,7 +12,7 @@ from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.compiler.graph.template import Template
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes.lowering import Attribute
-from kernelgraph.compiler.program import Program, translate
+from kernelgraph.compiler.translation import Translation, translate
 from kernelgraph.model.errors import NodeError
 from kernelgraph.runtime.compiling.modules import Module, module_for
 from kernelgraph.runtime.devices import Device
@@ -31,7 +31,7 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Build:
-    program: Program
+    translation: Translation
     module: Module
 
 
@@ -123,16 +123,16 @@ class Builds:
             raise
 
     def _compile(self, kernel_key: KernelKey | Fusion, target: Target) -> Build:
-        program = translate(kernel_key)
+        translation = translate(kernel_key)
         try:
-            module = module_for(program, self.folder)
+            module = module_for(translation, self.folder)
             if target.device is None:
                 module.code(None, target.block_dim)
             else:
                 module.load(target.device, target.block_dim)
         except (Exception, SystemExit) as error:
-            raise explain(error, program) from None
-        return Build(program, module)
+            raise explain(error, translation) from None
+        return Build(translation, module)
 
 
 def _key(kernel_key: KernelKey | Fusion, target: Target) -> tuple[KernelKey | Fusion, str, int]:

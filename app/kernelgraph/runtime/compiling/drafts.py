@@ -4,7 +4,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from kernelgraph.compiler.kernel_keys import KernelKey
-from kernelgraph.compiler.program import translate
+from kernelgraph.compiler.translation import translate
 from kernelgraph.runtime.compiling.builds import Build, Builds, Target
 from kernelgraph.runtime.compiling.modules import Module, module_for
 
@@ -32,11 +32,11 @@ class Drafts:
         if not kernel_key.threaded or builds.knows(kernel_key, target) or kernel_key.attributes in self._slow:
             return builds.get(kernel_key, target)
         is_again, build = builds.knows(draft, target), builds.get(draft, target)
-        if is_again and not self._under_way and build.program.kernel_key == draft:
+        if is_again and not self._under_way and build.translation.kernel_key == draft:
             module = module_for(translate(kernel_key), builds.folder)
             self._under_way = kernel_key, module, module.load_later(target.device, target.block_dim)
         return build
 
     def note(self, build: Build, seconds: float) -> None:
-        if build.program.kernel_key.draft and seconds > _SLOW_SECONDS:
-            self._slow.add(build.program.kernel_key.attributes)
+        if build.translation.kernel_key.draft and seconds > _SLOW_SECONDS:
+            self._slow.add(build.translation.kernel_key.attributes)

@@ -15,8 +15,8 @@ from kernelgraph.compiler import importing
 from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
-from kernelgraph.compiler.program import Program, translate
 from kernelgraph.compiler.reading.sources import Sources
+from kernelgraph.compiler.translation import Translation, translate
 from kernelgraph.runtime.compiling import binaries
 from kernelgraph.runtime.devices import Device
 
@@ -35,12 +35,12 @@ def _compiler(process: int) -> ThreadPoolExecutor:
 
 
 class Module:
-    def __init__(self, program: Program, folder: Path) -> None:
-        importer = importing.Importer(program.name, program.modules, folder)
+    def __init__(self, translation: Translation, folder: Path) -> None:
+        importer = importing.Importer(translation.name, translation.modules, folder)
         forget = weakref.finalize(self, importer.forget)
         forget.atexit = False
         try:
-            with packages_from(folder, program.modules.values()), importer.running() as module:
+            with packages_from(folder, translation.modules.values()), importer.running() as module:
                 namespace = vars(module)
         except BaseException:
             forget()  # now, lest it happen after another attempt has taken the same names
@@ -74,15 +74,15 @@ def load(module: Any, device: Device, block_dim: int) -> None:
             watcher(False)
 
 
-def module_for(program: Program, folder: Path) -> Module:
+def module_for(translation: Translation, folder: Path) -> Module:
     """Runs the program's Python, unless it is loaded already. Its imports may come from `folder`."""
     with importing.lock:
-        module = _modules[program.name] = _modules.get(program.name) or Module(program, folder)
+        module = _modules[translation.name] = _modules.get(translation.name) or Module(translation, folder)
         return module
 
 
 def warm_up(device: Device) -> None:
     """Have the precompiled header made ready in the background. Loading from the cache never does that."""
-    program = translate(KernelKey(Sources(_WARM_UP_CODE), (), checked=True, threaded=device.is_cpu))
-    module = module_for(program, Path.cwd())
+    translation = translate(KernelKey(Sources(_WARM_UP_CODE), (), checked=True, threaded=device.is_cpu))
+    module = module_for(translation, Path.cwd())
     _compiler(os.getpid()).submit(lambda: binaries.warm_up(module.compute.module, device))  # which keeps it alive

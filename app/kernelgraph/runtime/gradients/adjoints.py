@@ -12,7 +12,7 @@ import warp as wp
 from kernelgraph.compiler.adjoint.survey import NO_GRADIENT
 from kernelgraph.compiler.adjoint.translation import OPTIONS, differentiate
 from kernelgraph.compiler.diagnostics import explain
-from kernelgraph.compiler.program import Program
+from kernelgraph.compiler.translation import Translation
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.runtime.compiling.builds import DEFAULT_BLOCK_DIM
 from kernelgraph.runtime.compiling.modules import module_for
@@ -30,7 +30,9 @@ _MOST_SHAPES = 16
 class AdjointKernel:
     """For one version of a kernel, and one set of attributes that need gradients."""
 
-    def __init__(self, forward: Program, wanted: frozenset[str], is_alone: bool, device: Device, folder: Path) -> None:
+    def __init__(
+        self, forward: Translation, wanted: frozenset[str], is_alone: bool, device: Device, folder: Path
+    ) -> None:
         adjoint = differentiate(forward.kernel_key, wanted, is_alone)
         self.read, self.spoilt, self.device = adjoint.read, adjoint.spoilt, device
         parameters = [attribute for attribute in forward.kernel_key.attributes if not attribute.constant]
@@ -38,11 +40,11 @@ class AdjointKernel:
         self._widened = [k for k, a in enumerate(parameters) if not a.rank and a.port in wanted]
         self._launches: dict[object, _Launch] = {}
         try:
-            self.module = module_for(adjoint.program, folder)
+            self.module = module_for(adjoint.translation, folder)
             wp.set_module_options(OPTIONS, self.module.compute.module)
             self.module.load(device, DEFAULT_BLOCK_DIM)
         except (Exception, SystemExit) as error:
-            failure = explain(error, adjoint.program)
+            failure = explain(error, adjoint.translation)
             failure.message = f"{NO_GRADIENT}Warp cannot compile this backwards: {failure.message}"
             raise failure from None
 

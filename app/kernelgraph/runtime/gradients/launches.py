@@ -16,7 +16,7 @@ from kernelgraph.runtime.gradients.tape import Gradient, Tape, Tracked, is_float
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.launching.buffers import size_of
 from kernelgraph.runtime.launching.launcher import Iteration, OutputSpec, skipped_to
-from kernelgraph.runtime.launching.launches import Launch
+from kernelgraph.runtime.launching.launches import RecordedLaunch
 from kernelgraph.runtime.launching.structures import Slot
 from kernelgraph.runtime.value import Value, unique_key
 
@@ -92,7 +92,7 @@ class _Run:
         self.launcher = NotingLauncher(kernels.launcher, self.journal) if self.journal.is_whole else kernels.launcher
         self.count, self.stride = kernel.iterations(inputs), 1
         self.kept: list[Iteration] = []  # one in every `stride`
-        self._launches: dict[object, Launch] = kernels.keep((kernels.tape.node, id(kernel), device.alias), dict)
+        self._launches: dict[object, RecordedLaunch] = kernels.keep((kernels.tape.node, id(kernel), device.alias), dict)
 
     def forward(self, key: str) -> Result:
         def keep(iteration: Iteration) -> None:
@@ -106,7 +106,7 @@ class _Run:
         return self.launcher.run(self.kernel, self.inputs, self.device, key, None, keep, self._launches)
 
     def uses(self, name: str) -> bool:
-        return name in self.kernel.outputs or f"inputs.{name}" in self.kept[0].program.facts[0].touched
+        return name in self.kernel.outputs or f"inputs.{name}" in self.kept[0].translation.facts[0].touched
 
     def backward(self, gradients: dict[str, Gradient]) -> None:
         """`gradients` are those of the outputs."""
@@ -172,7 +172,7 @@ class _Run:
     def _launch(
         self, iteration: Iteration, given: dict[str, Value], inputs: dict[str, Gradient], arrays: dict[str, Any]
     ) -> None:
-        facts, adjoint = iteration.program.facts[0], self._adjoint(iteration, inputs)
+        facts, adjoint = iteration.translation.facts[0], self._adjoint(iteration, inputs)
         values: dict[str, Value | OutputSpec] = {}
         for name, value in given.items():
             port, rank = f"inputs.{name}", value.type.rank
@@ -190,21 +190,21 @@ class _Run:
 
     def _adjoint(self, iteration: Iteration, inputs: Collection[str]) -> AdjointKernel:
         """So that every iteration uses one module, an input that any of them gets from an output is wanted."""
-        program, is_alone = iteration.program, math.prod(iteration.dim) == 1
+        translation, is_alone = iteration.translation, math.prod(iteration.dim) == 1
         carry = tuple(self.kernel.carry.items()) if self.count > 1 else ()
 
         def build() -> AdjointKernel:
-            if self.kernel.block_dim and not program.facts[0].uses_tiles:
+            if self.kernel.block_dim and not translation.facts[0].uses_tiles:
                 raise no_gradient("gradients do not flow through a launch in blocks; remove block_dim")
             floats = [name for name, blank in iteration.outputs.items() if blank.type.element.dtype.kind == "f"]
             carried = [name for name, output in carry if output in floats]
             wanted = frozenset([f"outputs.{n}" for n in floats] + [f"inputs.{n}" for n in (*inputs, *carried)])
-            adjoint = AdjointKernel(program, wanted, is_alone, self.device, self.folder)
+            adjoint = AdjointKernel(translation, wanted, is_alone, self.device, self.folder)
             self.launcher.stats.compiles += 1
             return adjoint
 
         own = [name for name in inputs if self.count == 1 or name not in self.kernel.carry]
-        key = program.name, len(iteration.dim), carry, is_alone, self.device.alias, *own
+        key = translation.name, len(iteration.dim), carry, is_alone, self.device.alias, *own
         return self.kernels.keep(key, build)
 
     def _scratch(self, like: OutputSpec | Value, content: Value | None) -> Value:

@@ -9,7 +9,7 @@ from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.gradients.journal import Journal
 from kernelgraph.runtime.launching.buffers import start
 from kernelgraph.runtime.launching.launcher import Launcher, OutputSpec, in_order
-from kernelgraph.runtime.launching.launches import Launch
+from kernelgraph.runtime.launching.launches import RecordedLaunch
 from kernelgraph.runtime.value import Value
 
 
@@ -34,12 +34,12 @@ class NotingLauncher(Launcher):
         dim: tuple[int, ...],
         ports: dict[str, Value],
         starts: Mapping[str, Value],
-        launches: dict[object, Launch],
-    ) -> Launch:
-        if build.program.kernel_key.draft:  # or its full build would never take over
+        launches: dict[object, RecordedLaunch],
+    ) -> RecordedLaunch:
+        if build.translation.kernel_key.draft:  # or its full build would never take over
             self.journal.abandon()
         with self.journal.accounting():
             launch = super()._launch(kernel, build, target, dim, ports, starts, launches)
-        arguments = in_order(build.program, ports)
+        arguments = in_order(build.translation, ports)
         self.journal.note_launch(functools.partial(launch.run, arguments), arguments)
         return launch

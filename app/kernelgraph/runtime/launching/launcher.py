@@ -11,8 +11,8 @@ import numpy as np
 from kernelgraph.compiler.graph.fusion import Var
 from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.compiler.graph.launch_shape import check_default_dim
-from kernelgraph.compiler.program import Program
 from kernelgraph.compiler.reading.facts import Facts
+from kernelgraph.compiler.translation import Translation
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import INT, Type
 from kernelgraph.runtime.cache import Result
@@ -20,7 +20,7 @@ from kernelgraph.runtime.compiling.builds import Build, Builds, Target
 from kernelgraph.runtime.compiling.drafts import Drafts
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.launching.buffers import Buffers, start
-from kernelgraph.runtime.launching.launches import Launch, obstacle
+from kernelgraph.runtime.launching.launches import RecordedLaunch, obstacle
 from kernelgraph.runtime.launching.threads import cores
 from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.runtime.value import Value
@@ -41,7 +41,7 @@ class Iteration(NamedTuple):
     inputs: dict[str, Value]
     dim: tuple[int, ...]
     outputs: dict[str, OutputSpec | Value]
-    program: Program
+    translation: Translation
 
 
 class Launcher:
@@ -60,7 +60,7 @@ class Launcher:
         key: str,
         numbers: range | None = None,
         observe: Callable[[Iteration], None] | None = None,
-        launches: dict[object, Launch] | None = None,
+        launches: dict[object, RecordedLaunch] | None = None,
     ) -> Result:
         """The last three serve gradients: only some iterations, a look at each, and somewhere to keep the launch."""
         values = dict(inputs)
@@ -72,12 +72,12 @@ class Launcher:
             target = target_for(kernel, values, device)
             if number == numbers.start or kernel.iteration_input:
                 build = (self.drafts or self.builds).get(self.builds.kernel_key(kernel, values, target), target)
-                program, facts = build.program, build.program.facts[0]
+                translation, facts = build.translation, build.translation.facts[0]
             began = time.perf_counter()
             dim = tuple(size(values) for size in kernel.dim)
             blanks = outputs_of(kernel, facts, values, dim if count and self.optimize else None)
             if observe:
-                observe(Iteration(number, dict(values), dim, blanks, program))
+                observe(Iteration(number, dict(values), dim, blanks, translation))
             outputs = {name: self.made(blank, device, f"{key}.{name}") for name, blank in blanks.items()}
             starts = {name: b.start for name, b in blanks.items() if isinstance(b, OutputSpec) and b.start}
             number += 1
@@ -86,7 +86,7 @@ class Launcher:
                 launch = self._launch(kernel, build, target, dim, ports, starts, launches)
                 # From the second iteration on, the arrays that it read are its own, and may be written again.
                 if number > numbers.start + 1 and not (observe or starts or kernel.iteration_input or facts.escaped):
-                    number += self._alternate(launch, program, ports, kernel.carry, numbers.stop - number)
+                    number += self._alternate(launch, translation, ports, kernel.carry, numbers.stop - number)
                     outputs = {name: ports[f"outputs.{name}"] for name in outputs}
                 del ports
             del blanks, starts
@@ -94,17 +94,19 @@ class Launcher:
             seconds += time.perf_counter() - began
         if self.drafts:
             self.drafts.note(build, seconds)
-        note = self.note(program, device, dim, in_order(program, by_port(values, outputs)))
+        note = self.note(translation, device, dim, in_order(translation, by_port(values, outputs)))
         return Result(outputs, seconds=seconds, note=note)
 
-    def note(self, program: Program, device: Device, dim: tuple[int, ...], arguments: Sequence[Value | Var]) -> str:
+    def note(
+        self, translation: Translation, device: Device, dim: tuple[int, ...], arguments: Sequence[Value | Var]
+    ) -> str:
         if device.is_cuda:
             return str(device)
-        if reason := obstacle(program, dim, arguments) if program.has_rows else program.facts[0].obstacle:
+        if reason := obstacle(translation, dim, arguments) if translation.has_rows else translation.facts[0].obstacle:
             return f"one core: {reason}"
-        if self.optimize and not program.has_rows:
+        if self.optimize and not translation.has_rows:
             return "one core: it could be compiled only as it is written"
-        return f"up to {self.threads} cores" if program.has_rows and self.threads > 1 else "one core"
+        return f"up to {self.threads} cores" if translation.has_rows and self.threads > 1 else "one core"
 
     def _launch(
         self,
@@ -114,32 +116,37 @@ class Launcher:
         dim: tuple[int, ...],
         ports: dict[str, Value],
         starts: Mapping[str, Value],
-        launches: dict[object, Launch],
-    ) -> Launch:
-        program, device = build.program, target.device
+        launches: dict[object, RecordedLaunch],
+    ) -> RecordedLaunch:
+        translation, device = build.translation, target.device
         self.stats.launches += 1
-        for port in program.facts[0].escaped:
+        for port in translation.facts[0].escaped:
             if port.startswith("inputs.") and (value := ports[port]).type.rank:  # a write must not reach the cache
                 ports[port] = self.made(OutputSpec(value.type, value.shape, value), device, value.key)
-        arguments = in_order(program, ports)
+        arguments = in_order(translation, ports)
         if (form := (build.module, target.block_dim, dim, *(value.shape for value in arguments))) not in launches:
             launches.clear()
-            launches[form] = Launch(build, target, dim, arguments, self.buffers, self.threads)
+            launches[form] = RecordedLaunch(build, target, dim, arguments, self.buffers, self.threads)
         launch = launches[form]
-        if (fault := launch.run(arguments)) and program.has_rows:
+        if (fault := launch.run(arguments)) and translation.has_rows:
             for name, first in starts.items():
                 start(ports[f"outputs.{name}"], first, device)
             launches.clear()  # an exact launch is too slow to be kept
             launch.make_exact()
             fault = launch.run(arguments)
         if fault:
-            check = program.sites[fault[0] - 1]
+            check = translation.sites[fault[0] - 1]
             shapes = {port: value.shape for port, value in ports.items()}
             raise kernel.sources.error(check.describe(fault[1], fault[2], shapes), check.line)
         return launch
 
     def _alternate(
-        self, launch: Launch, program: Program, ports: dict[str, Value], carry: Mapping[str, str], count: int
+        self,
+        launch: RecordedLaunch,
+        translation: Translation,
+        ports: dict[str, Value],
+        carry: Mapping[str, str],
+        count: int,
     ) -> int:
         """More iterations, in which inputs and outputs only change places. Gives how many ran without a fault."""
         twins = {f"inputs.{name}": f"outputs.{output}" for name, output in carry.items()}
@@ -149,7 +156,7 @@ class Launcher:
             return 0
         for done in range(count):
             swapped = {port: ports[twins.get(port, port)] for port in ports}
-            if launch.run(in_order(program, swapped)):
+            if launch.run(in_order(translation, swapped)):
                 return done
             ports |= swapped
             self.stats.launches += 1
@@ -177,9 +184,9 @@ def by_port(inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> dict[s
     return {f"{side}.{name}": value for side, values in sides.items() for name, value in values.items()}
 
 
-def in_order(program: Program, ports: Mapping[str, Value]) -> list[Value]:
+def in_order(translation: Translation, ports: Mapping[str, Value]) -> list[Value]:
     """As its kernel takes them."""
-    return [ports[port] for _, port in program.fusion.parameters]
+    return [ports[port] for _, port in translation.fusion.parameters]
 
 
 def counter(kernel: Kernel, number: int) -> dict[str, Value]:

@@ -11,7 +11,7 @@ import warp as wp
 
 from kernelgraph.compiler.graph.fusion import Var
 from kernelgraph.compiler.passes.lanes import LANES
-from kernelgraph.compiler.program import Program
+from kernelgraph.compiler.translation import Translation
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.model.limits import MOST_THREADS
 from kernelgraph.runtime.compiling.builds import Build, Target
@@ -28,7 +28,7 @@ _CHUNKS_PER_THREAD = 8, 32  # without a loop and with one, when rows may differ 
 _SHORTEST_CHUNK = 256  # elements, unless each has a loop
 
 
-class Launch:
+class RecordedLaunch:
     @memory_errors_explained()
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Launch:
         buffers: Buffers,
         threads: int,
     ) -> None:
-        program = build.program
+        translation = build.translation
         self.module, self.size = build.module, math.prod(dim)
         if self.size > MOST_THREADS:
             raise NodeError(f"launch shape {dim} has {self.size:,} threads; check dim, as {MOST_THREADS:,} is the most")
@@ -49,10 +49,10 @@ class Launch:
         self._counter = np.zeros(1, np.int32)  # of the chunks that threads have taken
         self._accumulators: Accumulators | None = None
         given = list(arguments)
-        extras: list[Any] = [wp.vec4i(*dim, *[1] * (4 - len(dim)))] if program.is_driven else []
-        if program.has_rows:
-            operations = _reductions(program)
-            chunks, rows = _split(program, dim, [arguments[position] for position in operations], threads)
+        extras: list[Any] = [wp.vec4i(*dim, *[1] * (4 - len(dim)))] if translation.is_driven else []
+        if translation.has_rows:
+            operations = _reductions(translation)
+            chunks, rows = _split(translation, dim, [arguments[position] for position in operations], threads)
             if operations and chunks > 1:
                 self._accumulators = Accumulators(operations, arguments, chunks, buffers)
                 for position in operations:
@@ -68,7 +68,7 @@ class Launch:
         try:
             self._recorded = (wp.launch_tiled if target.is_tiled else wp.launch)(
                 self.module.compute,
-                dim=1 if program.has_rows else dim,
+                dim=1 if translation.has_rows else dim,
                 inputs=[*map(self._argument, given), *extras],
                 device=target.device,
                 block_dim=target.block_dim,
@@ -144,35 +144,37 @@ class Launch:
         return argument
 
 
-def obstacle(program: Program, dim: tuple[int, ...], arguments: Sequence[Value | Var]) -> str | None:
+def obstacle(translation: Translation, dim: tuple[int, ...], arguments: Sequence[Value | Var]) -> str | None:
     """Why a launch on the CPU has one core, however many there are."""
-    accumulated = [arguments[position] for position in _reductions(program)]
-    if accumulated and count_chunks(dim, accumulated, any(facts.has_loop for facts in program.facts)) == 1:
+    accumulated = [arguments[position] for position in _reductions(translation)]
+    if accumulated and count_chunks(dim, accumulated, any(facts.has_loop for facts in translation.facts)) == 1:
         return "each core would need its own copy of what it accumulates into, and it has too few threads to repay that"
-    return program.facts[0].obstacle
+    return translation.facts[0].obstacle
 
 
-def _reductions(program: Program) -> dict[int, str]:
+def _reductions(translation: Translation) -> dict[int, str]:
     """How each output that is only accumulated into is merged, by its position among the arguments."""
     return {
         position: operation
-        for position, (stage, port) in enumerate(program.fusion.parameters)
-        if (operation := program.facts[stage].reductions.get(port))
+        for position, (stage, port) in enumerate(translation.fusion.parameters)
+        if (operation := translation.facts[stage].reductions.get(port))
     }
 
 
-def _split(program: Program, dim: tuple[int, ...], accumulated: Sequence[Value], threads: int) -> tuple[int, int]:
+def _split(
+    translation: Translation, dim: tuple[int, ...], accumulated: Sequence[Value], threads: int
+) -> tuple[int, int]:
     """How many chunks the first axis is cut into, and how many rows each has."""
-    has_loop, size = any(facts.has_loop for facts in program.facts), math.prod(dim)
+    has_loop, size = any(facts.has_loop for facts in translation.facts), math.prod(dim)
     if accumulated:
         chunks = count_chunks(dim, accumulated, has_loop)
-    elif threads == 1 or program.facts[0].obstacle:
+    elif threads == 1 or translation.facts[0].obstacle:
         chunks = 1
     else:
         chunks = max(1, min(size if has_loop else size // _SHORTEST_CHUNK, threads * _CHUNKS_PER_THREAD[has_loop]))
     rows = -(-dim[0] // chunks)
     if len(dim) == 1 and rows < 2**30:  # whole vectors
-        rows += -rows % (64 if rows > 64 else LANES if program.has_lanes else 1)
+        rows += -rows % (64 if rows > 64 else LANES if translation.has_lanes else 1)
     return -(-dim[0] // rows), rows
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernelgraph.compiler.graph.fusion import ZERO, Call, Merged, Stage, Var, Work, arrange
 from kernelgraph.compiler.passes.checks import ASSERTION, Site
-from kernelgraph.compiler.program import translate
+from kernelgraph.compiler.translation import translate
 from kernelgraph.model.errors import InputError, NodeError
 from kernelgraph.model.ports import Table
 from kernelgraph.model.types import ANY, DOUBLE, FLOAT
@@ -41,7 +41,7 @@ class Builder:
         self.manifest["functions"][name] = {"frames": frames} | function.table
 
     def module(self, build: Build) -> str:
-        if (name := build.program.name) not in self.manifest["modules"]:
+        if (name := build.translation.name) not in self.manifest["modules"]:
             self.manifest["modules"][name], self.members[f"code/{name}.o"] = code.export(build)
         return name
 
@@ -155,7 +155,7 @@ class _Function:
         arguments = [self.trace.var(zero(var.type)) if var.number == ZERO else var for var in arguments]
         counts = [len(translate(stage.kernel_key).sites) for stage in work.stages[:-1]]
         owners = [stage for stage, count in zip(work.stages, counts, strict=False) for _ in range(count)]
-        sites = build.program.sites
+        sites = build.translation.sites
         return {
             "kind": "launch",
             "node": last.node,

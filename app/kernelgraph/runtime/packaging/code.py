@@ -10,9 +10,9 @@ import warp as wp
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes import lowering
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
-from kernelgraph.compiler.program import Program
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE, Sources
+from kernelgraph.compiler.translation import Translation
 from kernelgraph.model.errors import InputError, describe
 from kernelgraph.model.ports import Table
 from kernelgraph.model.types import Type, parse_type
@@ -21,7 +21,7 @@ from kernelgraph.runtime.compiling.modules import module_for
 from kernelgraph.runtime.devices import start_warp
 from kernelgraph.warp_private import modules
 
-# The arguments that `Launch` adds for a loop over rows. Packages hold code that takes these, in format 1.
+# The arguments that `RecordedLaunch` adds for a loop over rows. Packages hold code that takes these, in format 1.
 _ROW_ARGUMENTS = {
     "dim": "vec4i",
     "chunks": "int",
@@ -81,20 +81,20 @@ def has_own_target(build: Build) -> bool:
 
 def export(build: Build) -> tuple[Table, bytes]:
     """How to call a module that has been compiled for the CPU, and its object file."""
-    program, module = build.program, build.module
+    translation, module = build.translation, build.module
     name, data = module.code(wp.get_device("cpu"), 1)
-    attributes, places = program.fusion.attributes, program.fusion.parameters
-    types = [Type(attributes[p].element, 0 if p in program.fusion.cells else attributes[p].rank) for p in places]
+    attributes, places = translation.fusion.attributes, translation.fusion.parameters
+    types = [Type(attributes[p].element, 0 if p in translation.fusion.cells else attributes[p].rank) for p in places]
     return {
         "suffix": name[name.index(".") :],
         "kernel": modules.symbol(module.compute),
         "report": module.report and modules.symbol(module.report),
         "indices": modules.launch_rank(module.compute),
         "parameters": list(map(str, types)),
-        "reductions": [program.facts[stage].reductions.get(port) for stage, port in places],
-        "has_rows": program.has_rows,
-        "has_loop": any(facts.has_loop for facts in program.facts),
-        "is_serial": bool(program.facts[0].obstacle),
+        "reductions": [translation.facts[stage].reductions.get(port) for stage, port in places],
+        "has_rows": translation.has_rows,
+        "has_loop": any(facts.has_loop for facts in translation.facts),
+        "is_serial": bool(translation.facts[0].obstacle),
     }, data
 
 
@@ -113,9 +113,9 @@ def load(table: Table, data: bytes, flags: str) -> Build:
     kernel_key = KernelKey(
         Sources(""), tuple(attributes[: len(table["parameters"])]), bool(table["report"]), table["has_rows"]
     )
-    program = Program(Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], table["has_rows"])
+    translation = Translation(Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], table["has_rows"])
 
-    module = module_for(program, Path(__file__).parent)
+    module = module_for(translation, Path(__file__).parent)
     options = {"strip_hash": True, "block_dim": 1, "cpu_compiler_flags": flags}
     wp.set_module_options(options, module.compute.module)
     try:
@@ -123,7 +123,7 @@ def load(table: Table, data: bytes, flags: str) -> Build:
             modules.load_object(Path(folder), module.compute.module, table["suffix"], data)
     except OSError as error:
         raise InputError(f"cannot unpack the package's code into a temporary folder: {describe(error)}") from None
-    return Build(program, module)
+    return Build(translation, module)
 
 
 def _declared(name: str, symbol: str, parameters: list[str], rank: int) -> str:

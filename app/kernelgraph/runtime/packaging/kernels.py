@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from kernelgraph.compiler.graph.fusion import Stage
 from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.compiler.graph.template import ID
-from kernelgraph.compiler.program import examine
+from kernelgraph.compiler.translation import examine
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.compiling.builds import Target
 from kernelgraph.runtime.devices import Device

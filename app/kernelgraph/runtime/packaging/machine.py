@@ -15,7 +15,7 @@ from kernelgraph.model.types import ANY, BUNDLE, Type, element_named, parse_type
 from kernelgraph.model.values import Array, to_array
 from kernelgraph.runtime.compiling.builds import Build, Target
 from kernelgraph.runtime.launching.buffers import Buffers, size_of, start
-from kernelgraph.runtime.launching.launches import Launch
+from kernelgraph.runtime.launching.launches import RecordedLaunch
 from kernelgraph.runtime.launching.structures import Slot, Structures
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.packaging import code
@@ -101,17 +101,17 @@ class Machine:
         build, dim, slots = self._builds[name], tuple(operation["dim"]), operation["arguments"]
         target = Target(self.device, block_dim, is_tiled=True) if block_dim else Target(self.device)
 
-        def recorded() -> Launch:
-            return Launch(build, target, dim, list(map(self.value, slots)), self._buffers, self.threads)
+        def recorded() -> RecordedLaunch:
+            return RecordedLaunch(build, target, dim, list(map(self.value, slots)), self._buffers, self.threads)
 
-        def attempt(launch: Launch) -> list[int] | None:
+        def attempt(launch: RecordedLaunch) -> list[int] | None:
             for array, content in operation["starts"]:
                 start(self.value(array), self.value(content), self.device)
             return launch.run(list(map(self._argument, slots)))
 
         def run() -> None:
             self.stats.launches += 1
-            if (fault := attempt(usual)) and build.program.has_rows:
+            if (fault := attempt(usual)) and build.translation.has_rows:
                 (exact := recorded()).make_exact()
                 fault = attempt(exact)
             if fault:

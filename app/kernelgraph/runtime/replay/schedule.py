@@ -12,7 +12,7 @@ from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.failures import DeviceLostError
 from kernelgraph.runtime.launching.buffers import start
 from kernelgraph.runtime.launching.launcher import zero
-from kernelgraph.runtime.launching.launches import Launch
+from kernelgraph.runtime.launching.launches import RecordedLaunch
 from kernelgraph.runtime.replay.symbols import Trace
 from kernelgraph.runtime.value import Value
 
@@ -33,7 +33,7 @@ class _Task:
     finishes: int = 0  # how many nodes end with it. A library node may take several launches.
     reach: int = 0  # a bit for each value from outside that it depends on
     build: Build | None = None
-    launch: Launch | None = None
+    launch: RecordedLaunch | None = None
     arguments: list[int] = field(default_factory=list)
     is_steady: bool = False  # its outputs stay where they are, and need no start
 
@@ -155,7 +155,7 @@ class Schedule:
                     self.values.append(zero(var.type))
                 task.arguments.append(len(self.values) - 1 if var.number == ZERO else var.number)
             self.notes |= dict.fromkeys(nodes, f"fused into '{last.node}'")
-            self.notes[last.node] = self.launcher.note(build.program, last.device, last.dim, work.arguments)
+            self.notes[last.node] = self.launcher.note(build.translation, last.device, last.dim, work.arguments)
             tasks.append(task)
         return tasks
 
@@ -200,7 +200,7 @@ class Schedule:
                 start(values[var.number], values[first.number], last.device)
         if not task.launch and task.build:
             arguments, launcher = [values[number] for number in task.arguments], self.launcher
-            task.launch = Launch(
+            task.launch = RecordedLaunch(
                 task.build, Target(last.device), last.dim, arguments, launcher.buffers, launcher.threads
             )
         small = {var.number for var in task.outputs if var.nbytes < _LARGE_BYTES}

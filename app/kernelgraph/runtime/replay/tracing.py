@@ -6,7 +6,7 @@ from kernelgraph.compiler.graph.fusion import Call, Stage
 from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.graph.template import ID
-from kernelgraph.compiler.program import examine
+from kernelgraph.compiler.translation import examine
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.devices import Device

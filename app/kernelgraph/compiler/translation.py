@@ -14,7 +14,7 @@ from kernelgraph.model.errors import NodeError
 
 
 @dataclass(frozen=True)
-class Program:
+class Translation:
     fusion: Fusion
     modules: dict[str, str]  # generated source, by module name
     origins: dict[str, dict[int, int]]  # for each module, from its lines to those of the sources
@@ -55,7 +55,7 @@ def _unlowered(kernel_key: KernelKey) -> list[Unit]:
 
 
 @functools.lru_cache(maxsize=256)
-def translate(kernel_key: KernelKey | Fusion) -> Program:
+def translate(kernel_key: KernelKey | Fusion) -> Translation:
     try:
         return _translate(kernel_key if isinstance(kernel_key, Fusion) else Fusion((kernel_key,)))
     except RecursionError:
@@ -66,7 +66,7 @@ def _too_deep() -> NodeError:
     return NodeError("an expression is nested too deeply; split it into several statements")
 
 
-def _translate(fusion: Fusion) -> Program:
+def _translate(fusion: Fusion) -> Translation:
     units = [made.pop() if (made := _unlowered(kernel_key)) else Unit(kernel_key) for kernel_key in fusion.stages]
     facts, last = [unit.facts for unit in units], units[-1]
     is_driven = not fusion.is_plain or (last.kernel_key.threaded and not last.facts.uses_tiles)
@@ -85,4 +85,4 @@ def _translate(fusion: Fusion) -> Program:
         modules.update(sources)
         origins.update(lines)
     remarks = list(dict.fromkeys(remark for unit in units for remark in unit.outcome.remarks))
-    return Program(fusion, modules, origins, sites, facts, is_driven, last.outcome.slots is not None, remarks)
+    return Translation(fusion, modules, origins, sites, facts, is_driven, last.outcome.slots is not None, remarks)

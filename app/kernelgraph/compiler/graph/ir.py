@@ -1,0 +1,321 @@
+"""The program: what is launched and in what order, as plain data in static single-assignment form.
+
+An op defines the variables in its `target` or `targets`, and reads all the others that it mentions.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+
+import numpy as np
+
+from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
+from kernelgraph.compiler.reading.facts import Facts
+from kernelgraph.model.ports import Table
+from kernelgraph.model.types import Type
+from kernelgraph.model.values import Array
+
+Shape: TypeAlias = tuple[Any, ...]  # of ints and Lengths
+
+
+@dataclass(frozen=True, eq=False)
+class Var:
+    """A single value, an array or a text, of which only the form is known until the program runs."""
+
+    type: Type
+    dtype: np.dtype[Any]
+    layout: Shape  # in NumPy, with the element's own axes
+    is_written: bool = False  # see `Value`
+
+    @classmethod
+    def of(cls, type: Type, shape: Shape = ()) -> "Var":
+        return cls(type, type.element.dtype, shape + type.element.shape)
+
+    @functools.cached_property
+    def shape(self) -> Shape:
+        return self.layout[: self.type.rank or None] if self.type.rank or not self.type.is_numeric else ()
+
+    @functools.cached_property
+    def nbytes(self) -> int:
+        """A `Length` counts as 1."""
+        return int(math.prod(size for size in self.layout if isinstance(size, int)) * self.dtype.itemsize)
+
+
+class NeedsDataError(Exception):
+    """What a node launches depends on the numbers in `var`, which tracing does not have."""
+
+    def __init__(self, var: Var) -> None:
+        self.var = var
+
+
+@dataclass(frozen=True)
+class Length:
+    """A size that is the number in `var`. It can be handed on as a size, but not computed with."""
+
+    var: Var
+
+    def _unknown(self, *_: object) -> NoReturn:
+        raise NeedsDataError(self.var)
+
+    __index__ = __int__ = __float__ = __bool__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _unknown
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __floordiv__ = __rfloordiv__ = __mod__ = _unknown
+
+
+class BundleVar(NamedTuple):
+    type: Type
+    attributes: dict[str, Var]
+
+
+Tree: TypeAlias = Var | BundleVar
+
+
+def variables(item: object) -> Iterator[Var]:
+    """Those in a tree, a shape, or any tuple or mapping of such."""
+    if isinstance(item, Var):
+        yield item
+    elif isinstance(item, Length):
+        yield item.var
+    elif isinstance(item, tuple | dict):
+        for part in item.values() if isinstance(item, dict) else item:
+            yield from variables(part)
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    node: str  # for errors, timings and crash reports
+
+    @functools.cached_property
+    def outputs(self) -> tuple[Var, ...]:
+        return tuple(variables((getattr(self, "target", None), getattr(self, "targets", None))))
+
+    @functools.cached_property
+    def inputs(self) -> tuple[Var, ...]:
+        mentioned = variables((*(getattr(self, f.name) for f in fields(self)), *(var.layout for var in self.outputs)))
+        return tuple(var for var in dict.fromkeys(mentioned) if var not in self.outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    inputs: tuple[Var, ...]
+    ops: tuple[Op, ...]
+    outputs: tuple[Var, ...]
+
+    @classmethod
+    def of(cls, ops: Iterable[Op], outputs: Iterable[Var]) -> "Program":
+        """Its inputs are the variables that it uses and does not define."""
+        ops, outputs = tuple(ops), tuple(dict.fromkeys(outputs))
+        defined = {var for op in ops for var in op.outputs}
+        used = dict.fromkeys([*(var for op in ops for var in op.inputs), *outputs])
+        return cls(tuple(var for var in used if var not in defined), ops, outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Op):
+    target: Var
+    data: Array | str
+
+
+@dataclass(frozen=True, eq=False)
+class Convert(Op):
+    """The source in the target's form. Only a cast to another dtype makes new numbers; the rest share its memory."""
+
+    target: Var
+    source: Var
+    how: Literal["cast", "view", "loosen", "count"]  # the method of `Value`
+    about: str = ""  # the input that it is for, which an error names
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Op):
+    """A new array that is a copy of the source or, if that is one element, is filled with it."""
+
+    target: Var
+    source: Var
+    device: str
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Op):
+    """Enforces an input's limits."""
+
+    source: Var
+    min: float | None
+    max: float | None
+    choices: tuple[Any, ...]
+    about: str
+
+
+@dataclass(frozen=True, eq=False)
+class Guard(Op):
+    """What follows was traced for these numbers in the source or, with a `test`, for any numbers that pass it."""
+
+    source: Var
+    data: Array
+    test: Any = None  # a named function of the node library
+
+
+@dataclass(frozen=True, eq=False)
+class Clock(Op):
+    """The time in seconds: `(frame + index / count) / fps` in doubles, rounded to the target's dtype."""
+
+    target: Var
+    frame: Var
+    index: Var
+    count: int
+    fps: float
+
+
+@dataclass(frozen=True, eq=False)
+class Pointer(Op):
+    """The outputs of a Pointer node on this frame, from the text of its recording."""
+
+    targets: dict[str, Var]
+    frame: Var
+    recording: str
+
+
+class Slot(NamedTuple):
+    """One place where a structure is kept. Kernels that are linked to the same output share it."""
+
+    node: str  # an identity
+    port: str
+    kind: str  # "mesh", "hashgrid" or "volume"
+    device: str
+    winding: bool  # whether a mesh must answer winding-number queries, which makes it slower to build
+    signed: bool = True  # whether a mesh is asked what is inside it
+
+
+@dataclass(frozen=True, eq=False)
+class Build(Op):
+    """Builds or refits a mesh, a hash grid or a volume. Its id holds until the next build in that slot."""
+
+    target: Var
+    parts: dict[str, Var]  # the bundle's attributes
+    slot: Slot
+
+
+@dataclass(frozen=True, eq=False)
+class Host(Op):
+    """Runs a node in Python. It is also a guard: the results must have the forms that were traced."""
+
+    targets: tuple[Var, ...]  # those in the results that are not arguments handed back
+    arguments: dict[str, Tree]
+    results: dict[str, Tree]
+    frame: Var | None  # if the node may give another result on each
+
+
+@dataclass(frozen=True, eq=False)
+class Tap(Op):
+    """Hands the source on. The target's gradient also goes to `probe`, where a viewer can read it."""
+
+    target: Var
+    source: Var
+    probe: Var
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Op):
+    """One launch of one kernel, as its node has it. Variables are keyed by port, such as `inputs.x`."""
+
+    targets: dict[str, Var]  # new arrays
+    arguments: dict[str, Var]  # its inputs, and the outputs that it leaves alone
+    starts: dict[str, Var]  # of the targets that need one: an array to copy, or an element to fill with
+    kernel_key: KernelKey
+    facts: Facts
+    dim: Shape
+    device: str
+    block_dim: int | None  # of a tiled launch
+
+    @functools.cached_property
+    def ports(self) -> dict[str, Var]:
+        return self.arguments | self.targets
+
+
+@dataclass(frozen=True, eq=False)
+class Launch(Op):
+    """One or more calls, lowered to one compiled kernel."""
+
+    targets: tuple[Var, ...]
+    arguments: tuple[Var, ...]  # in the kernel's order, with the targets among them
+    starts: tuple[tuple[Var, Var], ...]  # targets, each with the array to copy or the element to fill with
+    code: Fusion | str  # in a package, the name of a module
+    dim: Shape
+    device: str
+    block_dim: int | None
+    reuses: tuple[tuple[Var, Var], ...] = ()  # targets, each with the input whose memory and contents it takes
+    calls: tuple[Call, ...] = field(default=(), repr=False)
+    checks: tuple[Table, ...] = ()  # in a package, the node, line and message of each fault
+
+
+class Carry(NamedTuple):
+    variable: Var  # which the body reads
+    initial: Var  # from outside the loop
+    following: Var  # its value on the next repeat
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Op):
+    """Runs its ops at least once: for each index from `start` to `stop` - 1, or until `until` is true after them.
+
+    Its targets are variables of its body, as the last repeat left them. The body may read any earlier variable.
+    """
+
+    targets: tuple[Var, ...]
+    ops: tuple[Op, ...]
+    index: Var
+    carried: tuple[Carry, ...]
+    start: int
+    stop: int
+    until: Var | None = None
+    endless: str = ""  # the error for reaching `stop`, if that is one
+    history: Var | None = None  # one more output, for a backward pass: each repeat's `residuals`
+    residuals: tuple[Var, ...] = ()
+
+    @functools.cached_property
+    def body(self) -> Program:
+        ends = (self.targets, self.until, self.residuals, *(carry.following for carry in self.carried))
+        return Program.of(self.ops, variables(ends))
+
+    @functools.cached_property
+    def outputs(self) -> tuple[Var, ...]:
+        return tuple(variables((self.targets, self.history)))
+
+    @functools.cached_property
+    def inputs(self) -> tuple[Var, ...]:
+        own = {self.index, *(carry.variable for carry in self.carried)}
+        captured = (var for var in self.body.inputs if var not in own)
+        return tuple(dict.fromkeys([*(carry.initial for carry in self.carried), *captured]))
+
+
+@dataclass(frozen=True, eq=False)
+class Frames(Loop):
+    """A loop over a graph's frames, whose carried variables are the feedback nodes' state. The caller steps it.
+
+    These come last in a whole graph's program: one for each early frame whose state has other shapes, and one for
+    all the later frames.
+    """
+
+    results: Mapping[str, Tree] = field(default_factory=dict)  # the graph's outputs, which are among the targets
+
+
+@dataclass(frozen=True, eq=False)
+class Adjoint(Op):
+    """Moves the gradients of an op's outputs to those of its `wanted` inputs.
+
+    Gradients are kept beside the variables, as Warp keeps them beside arrays, and so are not variables themselves.
+    """
+
+    forward: Op
+    wanted: frozenset[Var]
+    residuals: tuple[Var, ...]  # the values that it needs
+    body: Program | None = None  # of a loop: the backward pass of one repeat
+
+
+def walk(ops: Iterable[Op]) -> Iterator[Op]:
+    """Each op, and after a loop those inside it."""
+    for op in ops:
+        yield op
+        if isinstance(op, Loop):
+            yield from walk(op.ops)
