@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kernelgraph.compiler.graph.ir import Slot
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import Table
@@ -20,7 +21,7 @@ from kernelgraph.model.values import Array, Bundle
 from kernelgraph.runtime import file_checks, provenance
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.runtime.launching.structures import Slot, Structures
+from kernelgraph.runtime.launching.structures import Structures
 from kernelgraph.runtime.script_results import ScriptCall
 from kernelgraph.runtime.value import Value
 

@@ -3,11 +3,12 @@
 import functools
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import warp as wp
 
+from kernelgraph.compiler.graph.ir import Slot
 from kernelgraph.model.errors import InputError, NodeError, describe
 from kernelgraph.model.ports import parse_port
 from kernelgraph.model.types import BUNDLE, FLOAT, GEOMETRY
@@ -27,17 +28,6 @@ _ATTRIBUTES = {
 _PORTS = {kind: parse_port({"type": "bundle", "attributes": listed}) for kind, listed in _ATTRIBUTES.items()}
 _MOST_CELLS = 128  # along an axis of a hash grid. Beyond them it wraps around, which costs time but misses nothing.
 _FAR = 1e18
-
-
-class Slot(NamedTuple):
-    """One place where a structure is kept. Kernels that are linked to the same output share it."""
-
-    node: str  # an identity
-    port: str
-    kind: str
-    device: str
-    winding: bool  # whether a mesh must answer winding-number queries, which makes it slower to build
-    signed: bool = True  # whether a mesh is asked what is inside it
 
 
 @dataclass
