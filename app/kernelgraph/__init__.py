@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from kernelgraph.export import diagram
 from kernelgraph.model.declare import Port, Scalar, T, group, node
 from kernelgraph.model.editing.builder import Builder
 from kernelgraph.model.errors import Error
@@ -27,6 +28,10 @@ __all__ = [
     "loads",
     "node",
 ]
+
+# How a notebook shows them. The diagram is drawn from a graph's wiring, so `Graph` itself cannot import it.
+Graph._repr_svg_ = diagram.svg  # type: ignore[attr-defined]
+Builder._repr_svg_ = lambda builder: diagram.svg(builder.graph)  # type: ignore[attr-defined]
 
 
 def __getattr__(name: str) -> Any:

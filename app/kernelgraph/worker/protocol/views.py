@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kernelgraph.model.layout.palette import COLORS
 from kernelgraph.model.values import Array
 from kernelgraph.worker.protocol.scenes import Bounds, Camera, Scene
 
@@ -10,7 +11,7 @@ READOUT = "readout"  # a kind that no menu offers: the numbers of the pixel that
 NO_GRADIENT = "no gradient"  # another such kind: its text says why there is no gradient
 CRISP_ZOOM = 3  # from here on, an image's pixels are drawn as squares
 DOTTED = 64  # a curve of more points is only a line
-BACKGROUND = "#16181d"  # behind every view
+BACKGROUND = COLORS["deep"]  # behind every view
 WINDOW = 64  # a table is asked for in multiples of so many rows
 MOST_COPIED = 1_000_000  # cells
 _XYZW = ("#ff6b6b", "#7fd18b", "#5aa9ff", "#f0c05a")
