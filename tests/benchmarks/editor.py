@@ -243,7 +243,7 @@ def uncapped(window):
     window.session.set_uncapped(True)
     for name in examples.paths():
         graph = example(name)
-        if Wiring(graph, window.document.library).node_types.isdisjoint(["time", "feedback"]):
+        if Wiring(graph, window.document.library).kinds.isdisjoint(["time", "feedback"]):
             continue
         show(window, graph)
         if window.viewer.shown.kind != "image":

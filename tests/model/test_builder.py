@@ -127,7 +127,7 @@ def test_a_grown_wiring_is_that_of_a_fresh_one(seed):
         else:
             graph = edits.add_node(graph, f"n{step}", rng.choice(KINDS))
         grown, fresh = wiring.grown(graph), Wiring(graph, installed())
-        for part in ("specs", "links", "problems", "passes", "results", "roots", "node_types"):
+        for part in ("specs", "links", "problems", "passes", "results", "roots", "kinds"):
             assert getattr(grown, part) == getattr(fresh, part), (step, part)
         if not grown.problems:
             assert sorted(grown.order) == sorted(fresh.order)

@@ -124,7 +124,7 @@ def test_so_is_a_value_inside_a_group():
     ):
         graph = inside.edit(wiring.graph, path, change)
         rewired, fresh = wiring.rewired(graph, installed()), wired(graph)
-        assert (rewired.specs is wiring.specs) == is_reused and rewired.node_types == fresh.node_types
+        assert (rewired.specs is wiring.specs) == is_reused and rewired.kinds == fresh.kinds
         for level in ("", "g", "g.h"):
             ours, theirs = inside.wiring_in(rewired, level), inside.wiring_in(fresh, level)
             assert (ours.graph, ours.specs, ours.links) == (theirs.graph, theirs.specs, theirs.links)

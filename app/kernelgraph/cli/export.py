@@ -10,6 +10,7 @@ from kernelgraph.formats.files import writing
 from kernelgraph.model.editing.builder import Builder
 from kernelgraph.model.graph import load
 from kernelgraph.model.library import installed
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.wiring import Wiring
 
@@ -28,7 +29,7 @@ def export(
     use.write(output, "-o")
     for name, value in given:
         node, _ = wiring.address(name)
-        if isinstance(value, Path) and graph.nodes.get(node, {}).get("type") == "input":
+        if isinstance(value, Path) and graph.nodes.get(node, Node()).kind is Kind.INPUT:
             defaults[node] = arrays.read(value)  # in the graph, it would lose its element type
         else:
             builder.set(name, arrays.read(value) if isinstance(value, Path) else value)

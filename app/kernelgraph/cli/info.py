@@ -8,7 +8,8 @@ from kernelgraph.cli.printing import print_table, printable
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import load
 from kernelgraph.model.library import installed
-from kernelgraph.model.specs import ANNOTATIONS, NodeSpec
+from kernelgraph.model.node import Kind
+from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.storage.package_file import PackageFile, is_package
 from kernelgraph.model.storage.sequences import is_numbered
 from kernelgraph.model.storage.toml_values import value_text
@@ -25,13 +26,13 @@ def info(file: GraphOrPackage) -> None:
     wiring = Wiring(graph, installed())
     inputs, outputs, nodes = [], [], []
     for name, spec in wiring.specs.items():
-        if spec.type == "input":
-            value, port = graph.nodes[name].get("values", {}).get("value"), spec.inputs["value"]
+        if spec.kind is Kind.INPUT:
+            value, port = graph.nodes[name].input_values.get("value"), spec.inputs["value"]
             inputs.append([name, str(port.type), "" if value is None else f"= {value_text(value):.40}", port.doc])
     for prefix, inner in _levels(wiring):
         nodes += [[prefix + name, spec.type, _signature(spec)] for name, spec in inner.specs.items()]
     for name, source in wiring.results.items():
-        if wiring.specs[source[0]].type == "output":
+        if wiring.specs[source[0]].kind is Kind.OUTPUT:
             source = wiring.links[source[0]].get("value", source)
         outputs.append([name, str(wiring.output_type(source)), f"from {'.'.join(source)}"])
 
@@ -53,12 +54,12 @@ def info(file: GraphOrPackage) -> None:
 def _missing_files(wiring: Wiring, name: str) -> Iterator[str]:
     """A node's code file, and what a reader is given as its own value or by an outermost input node."""
     nodes, spec = wiring.graph.nodes, wiring.specs[name]
-    paths = [nodes[name].get("code_file")] if spec.type in ("kernel", "python") else []
+    paths = [nodes[name].code_file] if spec.kind.has_code else []
     for port, declared in spec.inputs.items():
         holder, key = wiring.links[name].get(port, (name, port))
-        is_known = holder == name or (nodes[holder]["type"] == "input" and not wiring.around)
+        is_known = holder == name or (nodes[holder].kind is Kind.INPUT and not wiring.around)
         if declared.type == PATH and spec.runs_as == "host" and not spec.writes and is_known:
-            paths.append(nodes[holder].get("values", {}).get(key))
+            paths.append(nodes[holder].input_values.get(key))
     for path in paths:
         if isinstance(path, str) and path and not (is_numbered(path) or os.path.exists(wiring.graph.locate(path))):
             yield f"there is no file {path}; restore it, or change the path"
@@ -68,12 +69,12 @@ def _levels(wiring: Wiring, prefix: str = "") -> Iterator[tuple[str, Wiring]]:
     """The graph, and the inside of each group that is not the library's."""
     yield prefix, wiring
     for name, inner in wiring.inner.items():
-        if wiring.specs[name].type == "group":
+        if wiring.specs[name].kind is Kind.GROUP:
             yield from _levels(inner, f"{prefix}{name}.")
 
 
 def _signature(spec: NodeSpec) -> str:
-    if spec.type in ("input", "output", *ANNOTATIONS):
+    if spec.kind.is_interface or spec.kind.is_annotation:
         return ""
     takes, gives = (", ".join(f"{n}: {p.known}" for n, p in side.items()) for side in (spec.inputs, spec.outputs))
     return f"({takes}) -> ({gives})"

@@ -10,6 +10,7 @@ from kernelgraph.model.editing import inside
 from kernelgraph.model.editing.history import History
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank
+from kernelgraph.model.node import Node
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.wiring import Wiring
@@ -240,11 +241,9 @@ def _differing(old: Table, new: Table) -> set[str]:
     return {key for key, value in new.items() if old.get(key) is not value} | (old.keys() - new.keys())
 
 
-def _edited_keys(old: Table, new: Table) -> set[str]:
+def _edited_keys(old: dict[str, Node], new: dict[str, Node]) -> set[str]:
     keys: set[str] = set()
     for name in _differing(old, new):
-        before, after = old.get(name, {}), new.get(name, {})
-        keys |= _differing(before, after)
-        if after.get("type") == "group":
-            keys |= _edited_keys(before.get("nodes", {}), after.get("nodes", {}))
+        before, after = old.get(name, Node()), new.get(name, Node())
+        keys |= _differing(before, after) | _edited_keys(before.nodes, after.nodes)
     return keys - {"nodes", "links"}  # a group's are copied with it, but a real change to them is one of structure

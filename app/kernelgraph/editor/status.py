@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from kernelgraph.editor.session.session import Session
 from kernelgraph.model.editing import inside
-from kernelgraph.model.specs import ANNOTATIONS, EXPRESSION
+from kernelgraph.model.node import Kind
+from kernelgraph.model.specs import EXPRESSION
 from kernelgraph.model.wiring import Wiring
 
 
@@ -42,7 +43,7 @@ def state_of(path: str, session: Session) -> State:
         return State("good", _caption(path, session), detail, _duration(status.seconds), passes)
     if session.is_ready and name in wiring.problems:
         return State("error", wiring.problems[name])
-    if document.trusted and session.is_outdated(path) and wiring.specs[name].type not in ANNOTATIONS:
+    if document.trusted and session.is_outdated(path) and not wiring.specs[name].kind.is_annotation:
         return State("warning", "waits for Run", "Live evaluation is off.")
     is_idle = "." in path and session.status(path.partition(".")[0])
     return State("faint", "not run" if is_idle or not document.trusted else "")
@@ -71,21 +72,19 @@ def _caption(path: str, session: Session) -> str:
     wiring = inside.wiring_in(session.document.root_wiring, group)
     assert wiring
     node, spec = wiring.graph.nodes[name], wiring.specs[name]
-    if node["type"] == "input":
+    if node.kind is Kind.INPUT:
         outer = inside.find(session.document.root_wiring, group)
         return (outer and _given(*outer, name)) or _given(wiring, name, "value") or spec.title
-    if node.get("bypass"):
+    if node.bypass:
         return "bypassed"
     if spec.is_group and (status := session.status(path)) and status.note:
         return status.note
-    return " ".join(node["formula"].split()) if node["type"] == EXPRESSION else spec.title
+    return " ".join(node["formula"].split()) if node.type == EXPRESSION else spec.title
 
 
 def _given(wiring: Wiring, name: str, port: str) -> str:
     node = wiring.graph.nodes[name]
-    if port in node.get("links", {}):
-        return f"← {node['links'][port]}"
-    return f"{node.get('values', {}).get(port, '')!s:.60}"
+    return f"← {node.links[port]}" if port in node.links else f"{node.input_values.get(port, '')!s:.60}"
 
 
 def _duration(seconds: float | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY, Type, can_link
@@ -14,7 +15,7 @@ def arriving(port: PortSpec, linked: Type | None) -> Type:
 
 def passes(spec: NodeSpec, linked: Mapping[str, Type]) -> dict[str, str]:
     """Each output takes the input of its name, else the first of its type, else a generic one. Linked ones go first."""
-    if spec.type == "feedback":
+    if spec.kind is Kind.FEEDBACK:
         return {"value": "initial"}
     inputs = sorted(spec.inputs, key=lambda name: name not in linked)
     types = {name: arriving(spec.inputs[name], linked.get(name)) for name in inputs}

@@ -8,7 +8,8 @@ from typing import Any
 
 from kernelgraph.model.editing import edits, inside
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.graph import Graph, is_embedded_group
+from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import PARAMETER
 from kernelgraph.model.values import Array, plain
@@ -62,17 +63,17 @@ def ticked(wiring: Wiring, loss: str | None) -> list[str]:
 def _candidates(wiring: Wiring, names: list[str], group: str) -> Iterator[tuple[str, bool]]:
     for name in names:
         node, spec, path = wiring.graph.nodes[name], wiring.specs[name], inside.join(group, name)
-        if name in wiring.passes or (group and spec.type == "input"):  # whose value is its group's
+        if name in wiring.passes or (group and spec.kind is Kind.INPUT):  # whose value is its group's
             continue
         for port, declared in spec.inputs.items():
-            written = node.get("values", {}).get(port, declared.default)
+            written = node.input_values.get(port, declared.default)
             if port in wiring.links[name] or not (port == "value" if spec.type == PARAMETER else _is_real(declared)):
                 continue
-            if spec.type in ("input", PARAMETER):
+            if spec.kind is Kind.INPUT or spec.type == PARAMETER:
                 yield path, port in _ticks(node)
             elif not isinstance(written, str | bool | dict) and (written not in (None, []) or _is_single(declared)):
                 yield f"{path}.{port}", port in _ticks(node)
-        if name in wiring.inner and is_embedded_group(node):
+        if name in wiring.inner and node.is_embedded_group:
             yield from _candidates(wiring.inner[name], list(wiring.inner[name].specs), path)
 
 
@@ -85,9 +86,9 @@ def _is_single(port: PortSpec) -> bool:
     return port.type.is_numeric and not port.type.rank
 
 
-def _ticks(node: Table) -> list[Any]:
+def _ticks(node: Node) -> list[Any]:
     ports = node.get("fit")
-    return ports if isinstance(ports, list) else ["value"] * (node["type"] == PARAMETER)
+    return ports if isinstance(ports, list) else ["value"] * (node.type == PARAMETER)
 
 
 def tick(graph: Graph, path: str, port: str, on: bool) -> Graph:
@@ -95,7 +96,7 @@ def tick(graph: Graph, path: str, port: str, on: bool) -> Graph:
 
     def change(graph: Graph) -> Graph:
         ports = [other for other in _ticks(graph.nodes[node]) if other != port] + [port] * on
-        is_usual = ports == _ticks({"type": graph.nodes[node]["type"]})
+        is_usual = ports == _ticks(Node(type=graph.nodes[node].type))
         return edits.set_keys(graph, node, fit=None if is_usual else ports)
 
     return inside.edit(graph, group, change)
@@ -135,6 +136,6 @@ def _reached(wiring: Wiring, name: str, port: str) -> Iterator[PortSpec]:
         yield spec.inputs[port]
         if name in wiring.inner:
             waiting.append((wiring.inner[name], port, "value"))
-        elif spec.type in ("input", PARAMETER) and port == "value" and name not in wiring.problems:
+        elif (spec.kind is Kind.INPUT or spec.type == PARAMETER) and port == "value" and name not in wiring.problems:
             for target, links in wiring.links.items():
                 waiting += [(wiring, target, linked) for linked, (source, _) in links.items() if source == name]

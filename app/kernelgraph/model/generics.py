@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from kernelgraph.model.errors import InputError, prefixed
+from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY, DOUBLE, ELEMENTS, Element, Type, element_named
@@ -149,7 +150,7 @@ def own_type(form: Type | Loose, rank: int | None) -> Type:
 
 def infer(spec: NodeSpec, linked: Mapping[str, Type], values: Table) -> dict[str, Type]:
     """The types of those generic outputs that can be told before anything runs."""
-    if spec.type == "kernel":
+    if spec.kind is Kind.KERNEL:
         leads = {name: lead(spec, name) for name, port in spec.outputs.items() if port.type.name == "any"}
         known = {name: linked[key] for name, key in leads.items() if key and linked.get(key, ANY).is_numeric}
         return {name: Type(kind.name, spec.outputs[name].type.rank) for name, kind in known.items()}

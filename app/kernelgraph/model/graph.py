@@ -4,15 +4,15 @@ import contextlib
 import functools
 import logging
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from kernelgraph.model.errors import Error, InputError, prefixed
-from kernelgraph.model.imports import LocalModules, nodes_within
+from kernelgraph.model.imports import LocalModules
 from kernelgraph.model.library import installed
 from kernelgraph.model.limits import LARGEST_FILE, MOST_NODES, TOO_LONG
+from kernelgraph.model.node import Kind, Node, as_nodes, walk
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import Library, NodeSpec, spec_of, with_group_ports
 from kernelgraph.model.storage import schema
@@ -22,8 +22,6 @@ from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.storage.names import from_system, to_system
 from kernelgraph.model.storage.toml_patch import patch
 from kernelgraph.model.types import PATH
-
-_FILE_KEYS = {"kernel": "code_file", "python": "code_file", "group": "file"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,9 +37,13 @@ class Graph:
     # Of the nodes added or renamed since. Inside a group, a key is the group's identity, a dot and the node's name.
     identities: dict[str, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if (nodes := as_nodes(tables := self.nodes)) is not tables:
+            object.__setattr__(self, "data", self.data | {"nodes": nodes})
+
     def dumps(self) -> str:
         """The text of the graph's file."""
-        renamed = {self.identity(path): path for path in _paths(self.nodes)}
+        renamed = {self.identity(path): path for path, _ in walk(self.nodes)}
         text = patch(normalised(self.text), self.data, renamed)
         mark = "\ufeff" if self.text.startswith("\ufeff") else ""
         return mark + (text.replace("\n", "\r\n") if "\r\n" in self.text else text)
@@ -65,7 +67,7 @@ class Graph:
     def _linked_files(self) -> set[Path]:
         files, graphs = set[Path](), [self]
         for graph in graphs:
-            for name in (name for name, node in graph.nodes.items() if node["type"] == "group"):
+            for name in (name for name, node in graph.nodes.items() if node.kind is Kind.GROUP):
                 if (file := graph.group_file(name, {})) not in files:
                     files |= {file} if file else set()
                     with contextlib.suppress(Error):
@@ -76,8 +78,8 @@ class Graph:
         return f"<Graph {self.label or 'untitled'}: {len(self.nodes)} nodes>"
 
     @property
-    def nodes(self) -> dict[str, Table]:
-        nodes: dict[str, Table] = self.data.get("nodes", {})
+    def nodes(self) -> dict[str, Node]:
+        nodes: dict[str, Node] = self.data.get("nodes", {})
         return nodes
 
     @property
@@ -112,13 +114,13 @@ class Graph:
         name = next((name for name in candidates if self.identity(name) == first), None)
         if not (name and rest):
             return name
-        inner = self.inside(name).name_of(rest) if is_embedded_group(self.nodes[name]) else rest
+        inner = self.inside(name).name_of(rest) if self.nodes[name].is_embedded_group else rest
         return inner and f"{name}.{inner}"
 
     def inside(self, name: str) -> "Graph":
         """The nodes of an embedded group, as a graph with this one's settings and folder."""
         identities = self._identities_by_group.get(self.identity(name), {})
-        return Graph(self.data | {"nodes": self.nodes[name].get("nodes", {})}, self.path, "", identities)
+        return Graph(self.data | {"nodes": self.nodes[name].nodes}, self.path, "", identities)
 
     @functools.cached_property
     def _identities_by_group(self) -> dict[str, dict[str, str]]:
@@ -141,9 +143,9 @@ class Graph:
     def group_file(self, name: str, library: Library) -> Path | None:
         """The file that holds a linked or a library group."""
         node = self.nodes[name]
-        if node["type"] == "group":
+        if node.kind is Kind.GROUP:
             return self.locate(node["file"]) if "file" in node else None
-        return library[node["type"]].file if node["type"] in library else None
+        return library[node.type].file if node.type in library else None
 
     def body(self, name: str, library: Library) -> "Graph":
         """The graph inside any group. Raises if its file cannot be read."""
@@ -153,10 +155,10 @@ class Graph:
     def spec(self, name: str, library: Library) -> NodeSpec:
         node = self.nodes[name]
         spec = spec_of(node, library)
-        if node["type"] != "group" or is_embedded_group(node):
+        if node.kind is not Kind.GROUP or node.is_embedded_group:
             return spec
         try:
-            if node.get("nodes"):
+            if node.nodes:
                 raise InputError("a group has either nodes or a file, not both")
             return with_group_ports(spec, self.body(name, library).nodes)
         except Error as error:
@@ -164,9 +166,9 @@ class Graph:
 
     def local_modules(self) -> LocalModules:
         """The modules beside the graph that its own code imports. A linked group's are beside that group's file."""
-        nodes = [node for node in nodes_within(self.nodes) if node["type"] in ("kernel", "python")]
-        files = [self.locate(node["code_file"]) for node in nodes if "code_file" in node]
-        return LocalModules([self.setting("code"), *(node.get("code", "") for node in nodes)], self.folder, files)
+        nodes = [node for _, node in walk(self.nodes) if node.kind.has_code]
+        files = [self.locate(node.code_file) for node in nodes if node.code_file is not None]
+        return LocalModules([self.setting("code"), *(node.code for node in nodes)], self.folder, files)
 
     def locate(self, path: str) -> Path:
         """The file meant by a path in the graph."""
@@ -185,31 +187,19 @@ class Graph:
             return moved
         nodes = {}
         for name, node in self.nodes.items():
-            nodes[name] = node = dict(node)
-            if (key := _FILE_KEYS.get(node["type"])) and node.get(key):
-                node[key] = moved.relative(self.locate(node[key]))
-            if node["type"] == "group" and node.get("nodes"):
-                node["nodes"] = self.inside(name).moved_to(path, library).nodes
+            nodes[name] = table = dict(node)
+            if (key := node.kind.file_key) and node.get(key):
+                table[key] = moved.relative(self.locate(node[key]))
+            if node.nodes:
+                table["nodes"] = self.inside(name).moved_to(path, library).nodes
             for port, spec in self.spec(name, library).inputs.items():
-                value = node.get("values", {}).get(port)
-                if spec.type == PATH and value and isinstance(value, str):
-                    node["values"] = node["values"] | {port: moved.relative(self.locate(value))}
+                if spec.type == PATH and isinstance(value := node.input_values.get(port), str) and value:
+                    table["values"] = table["values"] | {port: moved.relative(self.locate(value))}
         return replace(moved, data=self.data | {"nodes": nodes}) if nodes else moved
 
 
-def is_embedded_group(node: Table) -> bool:
-    return node["type"] == "group" and "file" not in node
-
-
-def _paths(nodes: dict[str, Table]) -> Iterator[str]:
-    for name, node in nodes.items():
-        yield name
-        if node["type"] == "group":
-            yield from (f"{name}.{inner}" for inner in _paths(node.get("nodes", {})))
-
-
-def _check_size(nodes: dict[str, Table]) -> None:
-    if (count := sum(1 for _ in _paths(nodes))) > MOST_NODES:
+def _check_size(nodes: dict[str, Node]) -> None:
+    if (count := sum(1 for _ in walk(nodes))) > MOST_NODES:
         raise InputError(f"the graph has {count:,} nodes, and {MOST_NODES:,} is the most; split it, or repeat a group")
 
 

@@ -12,7 +12,6 @@ from importlib.machinery import all_suffixes
 from pathlib import Path
 
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.ports import Table
 from kernelgraph.model.storage.disk import Stamp, normalised, read_text, stamp
 
 NEVER_LOCAL = frozenset({*sys.stdlib_module_names, "warp", "numpy", "scipy", "kernelgraph"})
@@ -91,14 +90,6 @@ class LocalModules:
             for name in _listing(self.folder)
             if name.endswith(_SUFFIXES) or name in words or os.path.isfile(self.folder / name / "__init__.py")
         } - {""}
-
-
-def nodes_within(nodes: dict[str, Table]) -> Iterator[Table]:
-    """Every node, including those in embedded groups."""
-    for node in nodes.values():
-        yield node
-        if node["type"] == "group":
-            yield from nodes_within(node.get("nodes", {}))
 
 
 @functools.lru_cache(maxsize=4096)

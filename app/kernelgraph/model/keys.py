@@ -12,9 +12,10 @@ from typing import Any, TypeAlias
 
 from kernelgraph.model import formula
 from kernelgraph.model.errors import suggest
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.optimizer import OPTIONS, OWN_OPTIONS
 from kernelgraph.model.ports import RANGES, Table
-from kernelgraph.model.specs import ANNOTATIONS, CORE, EXPRESSION, Library, NodeSpec
+from kernelgraph.model.specs import CORE, EXPRESSION, Library, NodeSpec
 from kernelgraph.model.storage.schema import DEFAULTS
 
 Place: TypeAlias = tuple[str, ...]  # the keys that lead to a value, from the top of a file
@@ -121,10 +122,10 @@ def of_file(data: Table) -> list[BadKey]:
     return found
 
 
-def of_node(name: str, node: Table, spec: NodeSpec, library: Library) -> list[BadKey]:
+def of_node(name: str, node: Node, spec: NodeSpec, library: Library) -> list[BadKey]:
     """Not those of the nodes inside it. Nothing is known of the keys of a type that is not installed."""
     place: Place = ("nodes", name)
-    kind = node["type"]
+    kind = node.type
     if kind not in CORE and kind not in library:
         meant, place = _nearest(kind, (*CORE, *library)), (*place, "type")
         return [BadKey(place, f"unknown node type '{kind}'; did you mean '{meant}'?", place, meant)] if meant else []
@@ -132,12 +133,12 @@ def of_node(name: str, node: Table, spec: NodeSpec, library: Library) -> list[Ba
     found: list[BadKey] = []
     if node.keys() - known:
         ports: dict[str, Place] = {port: (*place, _home_of(node, port, spec), port) for port in spec.inputs}
-        ports |= {"default": ports["value"]} if kind == "input" else {}
+        ports |= {"default": ports["value"]} if node.kind is Kind.INPUT else {}
         found += _strays(node, place, known, _ALL_SETTINGS, ports)
-    if kind in ("kernel", "python"):
+    if node.kind.has_code:
         for side in ("inputs", "outputs"):
             found += _of_ports(node.get(side, {}), (*place, side), _PORTS[kind, side], known)
-    if not spec.problem and kind not in ANNOTATIONS:
+    if not spec.problem and not node.kind.is_annotation:
         found += _of_inputs(node, place, spec, known)
     return found
 
@@ -161,7 +162,7 @@ def _of_ports(ports: object, place: Place, options: tuple[str, ...], node_keys: 
             yield from _of_ports(port.get("attributes"), (*here, "attributes"), inner, node_keys)
 
 
-def _of_inputs(node: Table, place: Place, spec: NodeSpec, node_keys: Collection[str]) -> Iterator[BadKey]:
+def _of_inputs(node: Node, place: Place, spec: NodeSpec, node_keys: Collection[str]) -> Iterator[BadKey]:
     """The tables and the list that name a node's inputs."""
     is_formula = spec.type == EXPRESSION  # whose spec has an input for whatever is linked or set
     inputs = formula.translate(node["formula"])[0] if is_formula and "formula" in node else spec.inputs
@@ -170,7 +171,7 @@ def _of_inputs(node: Table, place: Place, spec: NodeSpec, node_keys: Collection[
             if port in inputs or (port == "meta" and isinstance(value, dict)):
                 continue
             here, message = (*place, table, port), f"it has a link or value for '{port}', but no such input"
-            unset = [name for name in inputs if name not in node.get("links", {}) | node.get("values", {})]
+            unset = [name for name in inputs if name not in node.links | node.input_values]
             if meant := _nearest(port, tuple(unset if is_formula else inputs)):
                 yield BadKey(here, f"{message}; did you mean '{meant}'?", (*place, table, meant))
             elif is_formula:  # the editor keeps a link while the formula is being retyped
@@ -220,7 +221,7 @@ def _strays(
             yield bad(f"{fault}, and has no effect; keep your own in a table called meta", is_error=False)
 
 
-def _home_of(node: Table, port: str, spec: NodeSpec) -> str:
+def _home_of(node: Node, port: str, spec: NodeSpec) -> str:
     """The table for an input that may have been written as a key of the node."""
     is_link = isinstance(node.get(port), str) and "." in node[port] and not spec.inputs[port].type.is_text
     return "links" if is_link else "values"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelgraph.model.errors import Error
-from kernelgraph.model.graph import Graph, is_embedded_group, load_group
+from kernelgraph.model.graph import Graph, load_group
 from kernelgraph.model.limits import DEEPEST, MOST_NODES
 from kernelgraph.model.specs import Library
 
@@ -28,16 +28,16 @@ def oversized(graph: Graph, library: Library) -> set[Path]:
             return file, _Contents(0, [])
         return body.path, _contents(body, library)
 
-    def exceeds(contents: _Contents, room: int) -> bool:
+    def exceeds(contents: _Contents, budget: int) -> bool:
         waiting: list[tuple[_Contents, tuple[Path | None, ...]]] = [(contents, (graph.path,))]
-        room -= contents.nodes
-        while waiting and room >= 0:
+        budget -= contents.nodes
+        while waiting and budget >= 0:
             contents, around = waiting.pop()
             for file, inner in map(read, contents.links):
                 if file not in around and len(around) <= DEEPEST:  # `Wiring` refuses the others in its own words
                     waiting.append((inner, (*around, file)))
-                    room -= inner.nodes
-        return room < 0
+                    budget -= inner.nodes
+        return budget < 0
 
     own = _contents(graph, library)
     if not (own.links and exceeds(own, MOST_NODES)):
@@ -51,7 +51,7 @@ def _contents(graph: Graph, library: Library) -> _Contents:
     for name, node in graph.nodes.items():
         if file := graph.group_file(name, library):
             links.append(file)
-        elif is_embedded_group(node):
+        elif node.is_embedded_group:
             inner = _contents(graph.inside(name), library)
             count += inner.nodes
             links += inner.links

@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import DOUBLE, ELEMENTS, FLOAT, PATH
 from kernelgraph.model.wiring import Wiring
-
-_HANDING_ON = ("input", "output", "feedback")
 
 
 class _Link(NamedTuple):
@@ -43,30 +42,31 @@ def exact_nodes(wiring: Wiring, given_doubles: Collection[str] = ()) -> frozense
 def _search(wiring: Wiring, chosen: Collection[str], given_doubles: Collection[str]) -> frozenset[str]:
     """`chosen` are the nodes whose menu of types is set to doubles."""
     nodes = dict(_specs(wiring, ""))
-    origins = {*chosen, *(path for path, spec in nodes.items() if _may_read_doubles(spec))}
+    seeds = {*chosen, *(path for path, spec in nodes.items() if _may_read_doubles(spec))}
     given = [path for path in nodes if wiring.graph.identity(path) in given_doubles] if given_doubles else []
-    origins.update(given, (f"{path}.{port}" for path in given if nodes[path].is_group for port in nodes[path].inputs))
+    seeds.update(given, (f"{path}.{port}" for path in given if nodes[path].is_group for port in nodes[path].inputs))
     ports = (port for spec in nodes.values() for side in (spec.inputs, spec.outputs) for port in side.values())
-    if not origins and not any(map(_is_double, ports)):
+    if not seeds and not any(map(_is_double, ports)):
         return frozenset()
 
     links = list(_links(wiring, ""))
     open_links = [link for link in links if _is_open(link.input)]
-    origins |= {link.target for link in open_links if _is_double(link.output)}
-    in_double = _closure(origins, ((link.source, link.target) for link in open_links if _is_open(link.output)))
+    seeds |= {link.target for link in open_links if _is_double(link.output)}
+    in_double = _closure(seeds, ((link.source, link.target) for link in open_links if _is_open(link.output)))
 
     def works_in_double(link: _Link) -> bool:
         spec = nodes[link.target]
-        if spec.type == "python" and link.input.type.name == "any":
+        if spec.kind is Kind.PYTHON and link.input.type.name == "any":
             return any(map(_is_double, spec.outputs.values())) or link.target in in_double
-        is_generic = link.input.variable or (link.input.type.name == "any" and spec.type in ("kernel", "math.cast"))
+        takes_any = spec.kind is Kind.KERNEL or spec.type == "math.cast"
+        is_generic = link.input.variable or (link.input.type.name == "any" and takes_any)
         return _is_double(link.input) or (link.target in in_double and bool(is_generic))
 
     handed = [link for link in links if _is_open(link.input) or holds_float(nodes[link.target], link.input)]
     exact = _closure(
         (link.source for link in links if works_in_double(link)), ((link.target, link.source) for link in handed)
     )
-    groups = {path.rpartition(".")[0] for path in exact if nodes[path].type == "input"} - {""}
+    groups = {path.rpartition(".")[0] for path in exact if nodes[path].kind is Kind.INPUT} - {""}
     results = {
         link.target
         for link in links
@@ -76,12 +76,12 @@ def _search(wiring: Wiring, chosen: Collection[str], given_doubles: Collection[s
 
 
 def is_result(path: str, spec: NodeSpec) -> bool:
-    return spec.type == "output" and "." not in path
+    return spec.kind is Kind.OUTPUT and "." not in path
 
 
 def holds_float(spec: NodeSpec, port: PortSpec) -> bool:
     """Whether an input is for one float, which the node only hands on."""
-    return port.type == FLOAT and (spec.type in _HANDING_ON or spec.is_group)
+    return port.type == FLOAT and (spec.kind.is_interface or spec.kind is Kind.FEEDBACK or spec.is_group)
 
 
 def widened(spec: NodeSpec, port: PortSpec) -> PortSpec:
@@ -97,7 +97,7 @@ def _value(wiring: Wiring, path: str, port: str) -> object:
     *groups, name = path.split(".")
     for group in groups:
         wiring = wiring.inner[group]
-    return wiring.graph.nodes[name].get("values", {}).get(port, wiring.specs[name].inputs[port].choices[0])
+    return wiring.graph.nodes[name].input_values.get(port, wiring.specs[name].inputs[port].choices[0])
 
 
 def _specs(wiring: Wiring, prefix: str) -> Iterator[tuple[str, NodeSpec]]:
@@ -128,7 +128,7 @@ def _links(wiring: Wiring, prefix: str) -> Iterator[_Link]:
 
 def _may_read_doubles(spec: NodeSpec) -> bool:
     """Whether its untyped outputs may hold doubles, whatever is linked to it."""
-    is_opaque = spec.type == "python" or any(port.type == PATH for port in spec.inputs.values())
+    is_opaque = spec.kind is Kind.PYTHON or any(port.type == PATH for port in spec.inputs.values())
     return is_opaque and any(map(_is_open, spec.outputs.values()))
 
 

@@ -28,7 +28,7 @@ class Ramp:
     @classmethod
     def of(cls, graph: Graph, name: str, spec: NodeSpec) -> Self:
         """The ramp that a node's values describe. With no valid stops, it runs from black to white."""
-        values = graph.nodes[name].get("values", {})
+        values = graph.nodes[name].input_values
         try:
             positions, colors = (
                 plain(spec.inputs[port].accept(values.get(port, spec.inputs[port].default or []))) for port in PORTS

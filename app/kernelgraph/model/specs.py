@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from kernelgraph.model import formula
 from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.node import Kind, Node, as_node
 from kernelgraph.model.ports import PortSpec, Table, parse_port
 from kernelgraph.model.types import ANY, BOOL, ELEMENTS, FLOAT, INT, Type
 
@@ -36,8 +37,16 @@ class NodeSpec:
         return hash((self.type, self.body))
 
     @property
+    def kind(self) -> Kind:
+        return Kind.of(self.type)
+
+    @property
     def is_group(self) -> bool:
         return "group" in (self.type, self.runs_as)
+
+    @property
+    def can_bypass(self) -> bool:
+        return bool(self.runs_as) or self.kind.has_code or self.kind in (Kind.GROUP, Kind.FEEDBACK)
 
     @property
     def takes_values(self) -> bool:
@@ -149,13 +158,12 @@ CORE = {
 ANNOTATIONS = ("note", "backdrop")
 
 
-def spec_of(node: Table, library: Library) -> NodeSpec:
+def spec_of(table: Table, library: Library) -> NodeSpec:
     """The ports of one node. A fault in their declarations is the spec's `problem`, never an exception.
 
     A group that is linked from a file has its ports from `Graph.spec`.
     """
-    kind = node["type"]
-    problems = []
+    node, problems = as_node(table), []
 
     def port(label: str, declared: object) -> PortSpec:
         try:
@@ -164,46 +172,47 @@ def spec_of(node: Table, library: Library) -> NodeSpec:
             problems.append(f"{label}: {error.message}")
             return PortSpec(ANY)
 
-    if kind in ("kernel", "python"):
+    if node.kind.has_code:
         inputs, outputs = (
-            {name: port(f"{side} '{name}'", declared) for name, declared in node.get(f"{side}s", {}).items()}
-            for side in ("input", "output")
+            {name: port(f"{side} '{name}'", declared) for name, declared in ports.items()}
+            for side, ports in (("input", node.inputs), ("output", node.outputs))
         )
-    elif kind == "input":
+    elif node.kind is Kind.INPUT:
         value = port("data", node | {"type": node.get("data", "any")})
         inputs, outputs = {"value": value}, {"value": PortSpec(value.type, value.doc)}
-    elif kind == "group":
-        return with_group_ports(CORE[kind], node.get("nodes", {}))
-    elif kind == EXPRESSION:
+    elif node.kind is Kind.GROUP:
+        return with_group_ports(CORE[node.type], node.nodes)
+    elif node.type == EXPRESSION:
         return _expression(node)
-    elif spec := CORE.get(kind) or library.get(kind):
+    elif spec := CORE.get(node.type) or library.get(node.type):
         return spec
     else:
-        hint = suggest(kind, [*CORE, *library])
-        return NodeSpec(kind, kind, problem=f"unknown node type '{kind}' (is its node pack installed?){hint}")
-    return NodeSpec(kind, CORE[kind].title, CORE[kind].doc, inputs, outputs, problem=next(iter(problems), None))
+        problem = f"unknown node type '{node.type}' (is its node pack installed?)"
+        return NodeSpec(node.type, node.type, problem=problem + suggest(node.type, [*CORE, *library]))
+    core = CORE[node.type]
+    return NodeSpec(core.type, core.title, core.doc, inputs, outputs, problem=next(iter(problems), None))
 
 
-def with_group_ports(spec: NodeSpec, nodes: Mapping[str, Table]) -> NodeSpec:
+def with_group_ports(spec: NodeSpec, nodes: Mapping[str, Node]) -> NodeSpec:
     """A group's ports are the input and output nodes inside it."""
     inputs = {
-        name: replace(spec_of(node, {}).inputs["value"], default=node.get("values", {}).get("value"))
+        name: replace(spec_of(node, {}).inputs["value"], default=node.input_values.get("value"))
         for name, node in nodes.items()
-        if node["type"] == "input"
+        if node.kind is Kind.INPUT
     }
     outputs = {
         node.get("name", name): PortSpec(ANY, str(node.get("doc", "")))
         for name, node in nodes.items()
-        if node["type"] == "output"
+        if node.kind is Kind.OUTPUT
     }
     return replace(spec, inputs=inputs, outputs=outputs)
 
 
-def _expression(node: Table) -> NodeSpec:
+def _expression(node: Node) -> NodeSpec:
     try:
         (names, code), problem = formula.translate(node.get("formula", "")), None
     except InputError as error:
         names, code, problem = (), "", error.message
     # What is linked or set stays an input, so that retyping the formula loses nothing.
-    inputs = dict.fromkeys([*names, *node.get("links", {}), *node.get("values", {})], _PER_ELEMENT)
+    inputs = dict.fromkeys([*names, *node.links, *node.input_values], _PER_ELEMENT)
     return replace(CORE[EXPRESSION], inputs=inputs, body=f"    return {code}\n", problem=problem)

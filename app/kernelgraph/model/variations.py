@@ -107,7 +107,7 @@ def _items(text: str) -> Iterator[str]:
     yield text[start:].strip()
 
 
-def _range(text: str, room: int) -> list[Choice]:
+def _range(text: str, budget: int) -> list[Choice]:
     """Evenly spaced, with both ends. Fractions make 0:1:11 give 0.3, and not 0.30000000000000004."""
     parts = [typed_value(part.strip()) for part in text.split(":")]
     if len(parts) != 3 or not all(map(is_number, parts)):
@@ -115,7 +115,7 @@ def _range(text: str, room: int) -> list[Choice]:
     start, stop, count = parts
     if not isinstance(count, int) or count < 1:
         raise InputError(f"COUNT is how many values there are, so it must be a whole number from 1; {_RANGE}")
-    if count > room:
+    if count > budget:
         raise InputError(f"{count:,} values are too many; a sweep has {MOST_CASES:,} cases at most")
     first = Fraction(repr(start))
     step = (Fraction(repr(stop)) - first) / max(count - 1, 1)

@@ -12,15 +12,16 @@ from typing import TypeAlias
 from kernelgraph.model import bypass, generics, keys, node_limits
 from kernelgraph.model.cycles import cycles
 from kernelgraph.model.errors import InputError, suggest
-from kernelgraph.model.graph import Graph, blank, is_embedded_group
+from kernelgraph.model.graph import Graph, blank
 from kernelgraph.model.limits import DEEPEST
-from kernelgraph.model.ports import PortSpec, Table
+from kernelgraph.model.node import Kind, Node
+from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
 from kernelgraph.model.types import ANY, Type, can_link
 
 Socket: TypeAlias = tuple[str, str]  # a node and one of its ports
-_GIVEN = ("input", "time", "loop", "pointer")  # the nodes whose values come from outside the graph
+_TICKING = (Kind.TIME, Kind.FEEDBACK, Kind.POINTER)
 _MOST_HINTS = 10  # each searches all the nodes
 
 
@@ -84,7 +85,7 @@ class Wiring:
         for name in order:
             linked = {port: self.output_type(source) for port, source in self.links[name].items()}
             self.specs[name] = self._with_linked_types(name, self.specs[name], linked)
-            if graph.nodes[name].get("bypass") and self.specs[name].type not in (*_GIVEN, "output"):
+            if (node := graph.nodes[name]).bypass and not (node.kind.is_source or node.kind.is_interface):
                 self.specs[name] = self._bypassed(name, linked)
         for name in names:
             for port, source in self.links[name].items():
@@ -95,16 +96,15 @@ class Wiring:
         self.writers: list[str] = [
             name
             for name, spec in self.specs.items()
-            if (spec.writes or (name in self.inner and self.inner[name].writers))
-            and not graph.nodes[name].get("bypass")
+            if (spec.writes or (name in self.inner and self.inner[name].writers)) and not graph.nodes[name].bypass
         ]
         # What a headless run evaluates. With nothing to give, that is everything, so that a fault is reported.
         self.roots = [*(node for node, _ in self.results.values()), *self.writers] or list(graph.nodes)
 
     @functools.cached_property
-    def node_types(self) -> set[str]:
+    def kinds(self) -> set[Kind]:
         """Those that the graph uses, at any depth."""
-        return {spec.type for spec in self.specs.values()}.union(*(inner.node_types for inner in self.inner.values()))
+        return {spec.kind for spec in self.specs.values()}.union(*(inner.kinds for inner in self.inner.values()))
 
     def bad_keys(self) -> list[tuple[str, keys.BadKey]]:
         """The bad keys at any depth, each with its node's path. That is empty for the outermost file's own keys."""
@@ -116,7 +116,7 @@ class Wiring:
         for path, key in inner.bad_keys():
             if path:
                 yield f"{group}.{path}", key
-            elif not is_embedded_group(self.graph.nodes[group]):
+            elif not self.graph.nodes[group].is_embedded_group:
                 yield group, replace(key, message=f"in {inner.graph.label}, {key.message}")
 
     def check_keys(self, warn: bool = True) -> None:
@@ -187,7 +187,7 @@ class Wiring:
             return (node, inner) if is_exposed else (f"{node}.{inner}", port)
         if port and node not in self.specs:
             raise InputError(f"there is no node '{node}'{suggest(node, self.specs)}", file=self.graph.label)
-        inputs = [other for other, spec in self.specs.items() if spec.type == "input"]
+        inputs = [other for other, spec in self.specs.items() if spec.kind is Kind.INPUT]
         if not port and node not in inputs:
             hint = suggest(node, inputs) or "; name a node's input as node.input"
             raise InputError(f"there is no input node '{node}'{hint}", file=self.graph.label)
@@ -195,7 +195,7 @@ class Wiring:
 
     def is_delayed(self, node: str, port: str) -> bool:
         """Whether an input is read only on the next frame."""
-        return self.specs[node].type == "feedback" and port == "next"
+        return self.specs[node].kind is Kind.FEEDBACK and port == "next"
 
     def sources(self, node: str, delayed: bool = False) -> list[str]:
         return [source for port, (source, _) in self.links[node].items() if delayed or not self.is_delayed(node, port)]
@@ -208,7 +208,7 @@ class Wiring:
         """The roots, and the nodes whose values they use. A bypassed node uses only those that it hands on."""
 
         def sources(node: str) -> list[str]:
-            if node not in self.passes or node in self.problems or self.specs[node].type == "feedback":
+            if node not in self.passes or node in self.problems or self.specs[node].kind is Kind.FEEDBACK:
                 return self.sources(node, delayed=True)
             return [source for port, (source, _) in self.links[node].items() if port in self.passes[node].values()]
 
@@ -216,8 +216,8 @@ class Wiring:
 
     def ticks(self, node: str) -> bool:
         """Whether a node changes from frame to frame even if its inputs do not."""
-        kind = self.specs[node].type
-        return kind in ("time", "feedback", "pointer") or (kind == "loop" and (node, "time") in self._used)
+        kind = self.specs[node].kind
+        return (node, "time") in self._used if kind is Kind.LOOP else kind in _TICKING
 
     def refusal(self, source: Socket, target: Socket) -> str | None:
         """Why a new link would not work, if it would not."""
@@ -225,14 +225,14 @@ class Wiring:
             return "that would close a cycle; only the 'next' input of a Feedback node can"
         return self._mismatch(source, target)
 
-    def _is_wired_as(self, name: str, old: Table) -> bool:
+    def _is_wired_as(self, name: str, old: Node) -> bool:
         """Whether what was worked out from a node's old table holds for its new one."""
         new, spec = self.graph.nodes[name], self.specs[name]
         edited = {key for key in {*old, *new} if old.get(key) is not new.get(key)}
         if edited <= {"position"}:
             return True
         keeps_ports = edited <= {"position", "code", "text", "size"}
-        if not (keeps_ports or edited <= {"values", "nodes", "links"}) or old.get("links") != new.get("links"):
+        if not (keeps_ports or edited <= {"values", "nodes", "links"}) or old.links != new.links:
             return False
         if keys.of_node(name, new, spec, self.library) != self._bad_keys.get(name, []):
             return False
@@ -260,9 +260,8 @@ class Wiring:
         return None
 
     def _resolve_links(self, name: str) -> dict[str, Socket]:
-        node = self.graph.nodes[name]
         links = {}
-        for port, link in node.get("links", {}).items():
+        for port, link in self.graph.nodes[name].links.items():
             source, output = split_link(link)
             if source not in self.specs:
                 hint = suggest(source, self.specs) if len(self.problems) < _MOST_HINTS else ""
@@ -286,7 +285,7 @@ class Wiring:
 
     def _with_linked_types(self, name: str, spec: NodeSpec, linked: dict[str, Type]) -> NodeSpec:
         """The spec with the types filled in that follow from what is linked to it."""
-        if spec.type == "feedback" and "initial" in linked:
+        if spec.kind is Kind.FEEDBACK and "initial" in linked:
             state = linked["initial"]
             inputs = spec.inputs | {"next": replace(spec.inputs["next"], type=state)}
             return replace(spec, inputs=inputs, outputs={"value": PortSpec(state)})
@@ -294,10 +293,12 @@ class Wiring:
             return spec
         if spec.is_group:
             types = self._open_group(name, linked)
-        elif spec.type == "input" and (given := self.entering.get(name)) and spec.outputs["value"].type.name == "any":
+        elif (
+            spec.kind is Kind.INPUT and (given := self.entering.get(name)) and spec.outputs["value"].type.name == "any"
+        ):
             types = {"value": given} if given != ANY and spec.outputs["value"].type.rank in (0, given.rank) else {}
         else:
-            types = generics.infer(spec, linked, self.graph.nodes[name].get("values", {}))
+            types = generics.infer(spec, linked, self.graph.nodes[name].input_values)
         return _with_inferred(spec, types) if types else spec
 
     def _bypassed(self, name: str, linked: dict[str, Type]) -> NodeSpec:
@@ -335,7 +336,7 @@ class Wiring:
         """The graph's results: its output nodes or, if it has none, the computed outputs that feed nothing."""
         results: dict[str, Socket] = {}
         for name, node in self.graph.nodes.items():
-            if node["type"] == "output":
+            if node.kind is Kind.OUTPUT:
                 label = node.get("name", name)
                 if not label.isidentifier():  # it becomes a file name
                     self.problems.setdefault(name, f"the name {label!r} may hold only letters, digits and _")
@@ -348,7 +349,7 @@ class Wiring:
         return results or {
             f"{name}.{port}": (name, port)
             for name, spec in self.specs.items()
-            if spec.type not in (*_GIVEN, "feedback")
+            if not (spec.kind.is_source or spec.kind is Kind.FEEDBACK)
             for port in spec.outputs
             if (name, port) not in self._used
         }

@@ -11,6 +11,7 @@ from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.hints import find_hints
 from kernelgraph.model.errors import Error, InputError, NodeError
 from kernelgraph.model.generics import is_generic
+from kernelgraph.model.node import Kind
 from kernelgraph.model.types import BUNDLE, GEOMETRY, Type
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.inputs import received
@@ -52,7 +53,7 @@ def hints(engine: Engine, step: Step) -> list[Error]:
     is_built_in = (group := steps.get(step.node.rpartition(".")[0])) and group.spec.runs_as == "group"
     if is_built_in or not (kernel_key := step.template and engine.kernels.builds.latest(step.template)):
         return []
-    counting = {port for port, (node, _) in step.links.items() if steps[node].spec.type in ("time", "loop")}
+    counting = {port for port, (node, _) in step.links.items() if steps[node].spec.kind.is_clock}
     limited = {name for name, port in step.spec.inputs.items() if port.min is not None and port.min >= 0}
     return find_hints(kernel_key, frozenset({*counting, *limited, step.template.node.get("iteration_input", "")}))
 
@@ -60,7 +61,7 @@ def hints(engine: Engine, step: Step) -> list[Error]:
 def fill_inputs(engine: Engine) -> None:
     """Gives a stand-in to each of the graph's array inputs that has no value."""
     for step in engine.plan.outermost.values():
-        is_unset = step.spec.type == "input" and not (step.error or step.bad_values or _saved(engine, step, "value"))
+        is_unset = step.spec.kind is Kind.INPUT and not (step.error or step.bad_values or _saved(engine, step, "value"))
         if is_unset and (stand_in := _ones(step.spec.inputs["value"].type)):
             engine.inputs.give(step, "value", stand_in.array)
             message = "input '%s' has no value, so it is taken to be ones, of shape %s; --set gives it another"
@@ -71,7 +72,7 @@ def _saved(engine: Engine, step: Step, port: str) -> Value | None:
     """The input's value, if no node has to compute it."""
     steps, source, inlet = engine.plan.steps, step, port
     while inlet in source.links:
-        if (source := steps[source.links[inlet][0]]).spec.type != "input":
+        if (source := steps[source.links[inlet][0]]).spec.kind is not Kind.INPUT:
             return None
         group = source.node.rpartition(".")[0]
         source, inlet = (steps[group], source.name) if group else (source, "value")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kernelgraph.compiler.graph.plan import Plan, Step
 from kernelgraph.model.errors import Error, InputError
+from kernelgraph.model.node import Kind
 from kernelgraph.model.storage.file_use import FileUse
 from kernelgraph.model.storage.sequences import each_numbered
 from kernelgraph.model.types import PATH
@@ -101,7 +102,7 @@ def _constant(engine: Engine, step: Step, port: str) -> Value | None:
             if step.error or not step.passes or output not in step.passes:
                 return None
             port = step.passes[output]
-        elif step.spec.type == "input" and "." in step.node:
+        elif step.spec.kind is Kind.INPUT and "." in step.node:
             step, port = steps[step.node.rpartition(".")[0]], step.name
         else:
             break

@@ -15,6 +15,7 @@ from kernelgraph.model.digests import fingerprint
 from kernelgraph.model.errors import InputError, describe, prefixed
 from kernelgraph.model.generics import is_generic, is_weak
 from kernelgraph.model.lengths import check_lengths
+from kernelgraph.model.node import Kind
 from kernelgraph.model.types import ANY, DOUBLE, FLOAT, PATH, Type
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.value import Value
@@ -93,7 +94,7 @@ class Inputs:
             with about(step, port):
                 raise InputError(step.bad_values[port])
         if port not in step.values:
-            if step.spec.type == "input":
+            if step.spec.kind is Kind.INPUT:
                 raise InputError(
                     f"this {declared.type} input has no value; give it one, as with --set {step.node}=@FILE"
                 )
@@ -144,7 +145,7 @@ def reading(step: Step, number: float) -> Value:
 
 def about(step: Step, port: str) -> AbstractContextManager[None]:
     """Names the input in an error about its value."""
-    return prefixed("" if step.spec.type == "input" else f"input '{port}'")
+    return prefixed("" if step.spec.kind is Kind.INPUT else f"input '{port}'")
 
 
 def _type_of(step: Step, port: str, data: Any) -> Type:
@@ -155,7 +156,7 @@ def _type_of(step: Step, port: str, data: Any) -> Type:
 
 
 def _check_shape(step: Step, value: Value) -> None:
-    if step.spec.type == "input":
+    if step.spec.kind is Kind.INPUT:
         check_lengths(step.spec.inputs["value"], value.shape)
 
 

@@ -15,6 +15,7 @@ from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import Error, InputError, describe
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import RANGES, PortSpec, Table
 from kernelgraph.model.storage.dependencies import files_behind
 from kernelgraph.model.storage.disk import Stamp, stamp
@@ -91,7 +92,7 @@ def _of_node(engine: Engine, step: Step) -> Table:
     sources = step.template.sources if step.template else step.script
     texts = [sources.own, sources.shared, *dict(sources.modules).values(), *sources.packages] if sources else []
     ports = [_ports(spec.inputs), _ports(spec.outputs)] if sources else []
-    is_from_group = spec.type == "input" and "." in step.node
+    is_from_group = spec.kind is Kind.INPUT and "." in step.node
     unlinked = [] if is_from_group else [port for port in spec.inputs if port not in step.links]
     return {
         "keys": digest(_in_order(keys), ports, step.exact),

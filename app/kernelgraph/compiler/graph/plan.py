@@ -11,9 +11,10 @@ from kernelgraph.model import precision
 from kernelgraph.model.digests import digest, fingerprint
 from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.ports import Table, int_inputs
+from kernelgraph.model.node import Kind, Node
+from kernelgraph.model.ports import int_inputs
 from kernelgraph.model.sizes import LARGEST
-from kernelgraph.model.specs import ANNOTATIONS, Library, NodeSpec
+from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.storage.disk import Stamp, changed, normalised, read_text, stamp
 from kernelgraph.model.types import PATH
 from kernelgraph.model.values import Data
@@ -35,7 +36,7 @@ class Group:
 
     @property
     def computing(self) -> list["Step"]:
-        return sorted((s for s in self.steps.values() if s.spec.type not in ANNOTATIONS), key=lambda s: s.identity)
+        return sorted((s for s in self.steps.values() if not s.spec.kind.is_annotation), key=lambda s: s.identity)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Step:
         """The inputs that it reads on this frame."""
         if self.passes is not None:
             return list(self.passes.values())
-        return ["initial"] if self.spec.type == "feedback" else list(self.spec.inputs)
+        return ["initial"] if self.spec.kind is Kind.FEEDBACK else list(self.spec.inputs)
 
     @property
     def is_kernel(self) -> bool:
@@ -95,7 +96,7 @@ def _in_brief(step: Step, group: Group) -> object:
     links = {port: (group.steps[source].identity, output) for port, (source, output) in step.links.items()}
     values = {port: fingerprint(data) for port, data in step.values.items()}
     labels = [label for label, name in group.outputs.items() if name == step.node]
-    labels += [step.name] if step.spec.type == "input" else []
+    labels += [step.name] if step.spec.kind is Kind.INPUT else []
     faults = step.error and step.error.message, step.bad_values
     return step.identity, step.definition, step.device, step.spec.inputs, step.passes, links, values, labels, faults
 
@@ -143,8 +144,8 @@ class Plan:
                 self.steps[path] = steps[path] = self.unchanged[path]
                 continue
             sources = [self.steps.get(prefix + source) for source in wiring.sources(name)]
-            sources += [around] if spec.type == "input" else []
-            devices = [node.get("device") if spec.type == "kernel" else None, wiring.graph.setting("device")]
+            sources += [around] if spec.kind is Kind.INPUT else []
+            devices = [node.get("device") if spec.kind is Kind.KERNEL else None, wiring.graph.setting("device")]
             step = Step(
                 path,
                 self.graph.identity(path),
@@ -168,7 +169,7 @@ class Plan:
         spec, node, inner = step.spec, wiring.graph.nodes[step.name], wiring.inner.get(step.name)
         for port, declared in spec.inputs.items():
             declared = precision.widened(spec, declared) if step.exact else declared
-            written = node.get("values", {}).get(port)
+            written = node.input_values.get(port)
             unset = written is None or (declared.type == PATH and written == "")
             home = inner.graph if inner and unset else step.graph
             try:
@@ -178,9 +179,9 @@ class Plan:
                 continue
             if value is not None:
                 step.values[port] = str(home.locate(str(value))) if declared.type == PATH and value else value
-        if spec.type in ("input", "output"):
+        if spec.kind.is_interface:
             return replace(step, passes={"value": "value"})
-        if spec.type in ANNOTATIONS or step.name in wiring.passes:
+        if spec.kind.is_annotation or step.name in wiring.passes:
             return replace(step, passes=wiring.passes.get(step.name, {}))
         if inner:
             loop, prefix = _loop(node, spec, inner), f"{step.node}."
@@ -189,16 +190,16 @@ class Plan:
             needed = {prefix + name for name in inner.needed()}
             varies = step.varies or any(other.varies for other in steps.values())
             return replace(step, group=Group(steps, needed, outputs, loop), varies=varies)
-        if spec.type == "kernel":
+        if spec.kind is Kind.KERNEL:
             sources = self._sources(step.graph, node, normalised(step.graph.setting("code")))
             return replace(step, template=Template(node, spec, sources))
-        return replace(step, script=self._sources(step.graph, node, "")) if spec.type == "python" else step
+        return replace(step, script=self._sources(step.graph, node, "")) if spec.kind is Kind.PYTHON else step
 
-    def _sources(self, graph: Graph, node: Table, shared: str) -> Sources:
+    def _sources(self, graph: Graph, node: Node, shared: str) -> Sources:
         if ("code" in node) == ("code_file" in node):
-            what = "a kernel" if node["type"] == "kernel" else "a Python node"
+            what = "a kernel" if node.kind is Kind.KERNEL else "a Python node"
             raise InputError(f"{what} needs either code or code_file" + (", not both" if "code" in node else ""))
-        code = normalised(node["code"]) if "code" in node else self._read(graph.locate(node["code_file"]))
+        code = normalised(node.code) if "code" in node else self._read(graph.locate(node["code_file"]))
         if code is None:
             raise InputError(f"there is no file {graph.locate(node['code_file'])}; correct code_file")
         return gather(code, shared, graph.folder, self._read)
@@ -211,7 +212,7 @@ class Plan:
             raise InputError(str(error)) from None
 
 
-def _loop(node: Table, spec: NodeSpec, inner: Wiring) -> Loop | None:
+def _loop(node: Node, spec: NodeSpec, inner: Wiring) -> Loop | None:
     repeat, until = node.get("repeat"), node.get("until")
     counters = int_inputs(spec.inputs)
     if isinstance(repeat, str) and repeat not in counters:
@@ -233,7 +234,7 @@ def _loop(node: Table, spec: NodeSpec, inner: Wiring) -> Loop | None:
 def _carries(inner: Wiring) -> bool:
     """Whether a repeat hands anything new to the next. A group that only passes its inputs on loses nothing."""
     needed = inner.needed()
-    inputs = {name for name in needed if inner.specs[name].type == "input" and not inner.links[name]}
+    inputs = {name for name in needed if inner.specs[name].kind is Kind.INPUT and not inner.links[name]}
     made = {name for name, (node, _) in inner.results.items() if inner.links[node].get("value") != (name, "value")}
     return bool(made & inputs or not made)
 
@@ -242,7 +243,7 @@ def _has_loop_node(inner: Wiring) -> bool:
     """One in a repeated group further in tells of that group."""
     nodes = inner.graph.nodes
     return any(
-        nodes[name]["type"] == "loop"
+        nodes[name].kind is Kind.LOOP
         or (name in inner.inner and not nodes[name].keys() & {"repeat", "until"} and _has_loop_node(inner.inner[name]))
         for name in inner.needed()
     )

@@ -16,6 +16,7 @@ from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank, load_group, loads
 from kernelgraph.model.layout import arranging
 from kernelgraph.model.layout.boxes import GAP_DOWN, bounds, vacant
+from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import Table
 from kernelgraph.model.storage.disk import normalised
 from kernelgraph.model.wiring import Wiring
@@ -37,7 +38,7 @@ class Additions:
         def change(graph: Graph) -> Graph:
             graph = edits.paste_nodes(graph, edits.add_node(blank(), entry.name, node), document.library)
             name = next(reversed(graph.nodes))
-            if node["type"] == "backdrop" and document.selection:
+            if graph.nodes[name].kind is Kind.BACKDROP and document.selection:
                 box = bounds([self.mirror.boxes[name] for name in document.selection]).with_title()
                 graph = edits.set_keys(graph, name, size=[round(box.width), round(box.height)])
                 return edits.move_nodes(graph, {name: (box.x, box.y)})

@@ -13,7 +13,7 @@ from kernelgraph.editor.canvas.plain_text import PlainText
 from kernelgraph.model.layout import annotations
 from kernelgraph.model.layout.boxes import Box
 from kernelgraph.model.layout.faces import Face
-from kernelgraph.model.ports import Table
+from kernelgraph.model.node import Node
 from kernelgraph.model.specs import NodeSpec
 
 _GRIP = 16
@@ -38,7 +38,7 @@ class Annotation(AbstractNodeItem):
     def show_face(self, face: Face, spec: NodeSpec) -> None:
         self.face, self.spec, self._properties["name"] = face, spec, face.name
 
-    def show_node(self, node: Table) -> None:
+    def show_node(self, node: Node) -> None:
         if self.text_item.toPlainText() != (text := annotations.text(node)):
             self.text_item.setPlainText(text)
         self.tint = QColor(annotations.color(node))
@@ -110,7 +110,7 @@ class Backdrop(Annotation):
         font.setWeight(QFont.Weight.DemiBold)
         self.text_item.setFont(font)
 
-    def show_node(self, node: Table) -> None:
+    def show_node(self, node: Node) -> None:
         super().show_node(node)
         self.setZValue(Z_VAL_BACKDROP - self.width * self.height)  # a smaller one lies on a larger
 

@@ -14,7 +14,7 @@ from kernelgraph.editor.canvas import catalog, personal
 from kernelgraph.editor.canvas.additions import Additions
 from kernelgraph.editor.canvas.annotations import Annotation
 from kernelgraph.editor.canvas.catalog import Entry
-from kernelgraph.editor.canvas.items import Node
+from kernelgraph.editor.canvas.items import NodeItem
 from kernelgraph.editor.canvas.joins import Joins
 from kernelgraph.editor.canvas.mirror import Mirror
 from kernelgraph.editor.canvas.monitor import Monitor
@@ -28,7 +28,8 @@ from kernelgraph.model.editing import edits, joining
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import annotations, arranging
 from kernelgraph.model.layout.faces import HEADER, ROW, SPARE
-from kernelgraph.model.specs import ANNOTATIONS, NodeSpec
+from kernelgraph.model.node import Kind
+from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.wiring import Socket, Wiring
 
 _TO_FIRST_SOCKET = QPointF(0, HEADER + ROW / 2)
@@ -91,7 +92,7 @@ class Canvas(View):
         self._update()
         if name := self.document.node:
             item = self.mirror.nodes[self.document.graph.identity(name)]
-            if self.is_far and isinstance(item, Node):
+            if self.is_far and isinstance(item, NodeItem):
                 self.camera = item.sceneBoundingRect().center(), 1.0
             self.setFocus()
             item.start_typing()
@@ -137,14 +138,14 @@ class Canvas(View):
             return
         self.mirror.invalidate()
         start, point = self._start_port, self.mapFromScene(event.scenePos())
-        end = next((item for item in self.items(point) if isinstance(item, Port | Node)), None)
+        end = next((item for item in self.items(point) if isinstance(item, Port | NodeItem)), None)
         is_far = (point - self._origin_pos).manhattanLength() > QApplication.startDragDistance()
         is_loose = is_far and not (self._detached_port or self._LIVE_PIPE.shift_selected or self.document.read_only)
         ends = isinstance(end, Port) and start.port_type != end.port_type and in_order(start, end)
         if ends and (reason := self.refusal(*ends)):
             self.document.refused.emit(f"not linked: {reason}")
         super().apply_live_connection(event)
-        if is_loose and isinstance(end, Node) and end is not start.node:
+        if is_loose and isinstance(end, NodeItem) and end is not start.node:
             name = end.name
             self.document.edit(
                 "Link", lambda _: self.joins.attach(start.socket, start.port_type, self.document.wiring, name)
@@ -162,7 +163,7 @@ class Canvas(View):
         super().mouseMoveEvent(event)
         node = self.scene().mouseGrabberItem()
         if (
-            isinstance(node, Node)
+            isinstance(node, NodeItem)
             and self._node_positions.keys() == {node}
             and node.xy_pos != self._node_positions[node]
         ):
@@ -248,14 +249,14 @@ class Canvas(View):
         item = self.item_at(point)
         if isinstance(item, Port | Wire):
             return self.monitor.port_tip(item if isinstance(item, Port) else item.output_port)
-        return self.monitor.node_tip(item) if isinstance(item, Node) else ""
+        return self.monitor.node_tip(item) if isinstance(item, NodeItem) else ""
 
     def _entries(self) -> dict[str, Entry]:
         return catalog.entries(self.document.library, personal.entries(self.document.library))
 
     def _add(self, entry: Entry, at: QPointF, **options: Any) -> None:
         self.setFocus()
-        if self.additions.add(entry, at, **options) and entry.spec.type in ANNOTATIONS:
+        if self.additions.add(entry, at, **options) and entry.spec.kind.is_annotation:
             self.rename()
 
     def _offer(self, specs: list[NodeSpec], at: QPointF, what: str) -> None:
@@ -271,7 +272,7 @@ class Canvas(View):
             specs = catalog.giving(entries.values(), wiring.library, wiring.specs[socket[0]], socket[1])
             what = f"gives {wiring.input_type(socket)}"
         if socket[1] == SPARE:
-            specs = [spec for spec in specs if spec.type != "kernel"]
+            specs = [spec for spec in specs if spec.kind is not Kind.KERNEL]
         options = {"join": partial(self.joins.attach_new, socket, side), "ends_there": side == "in"}
         self._take = lambda spec: self._add(entries[spec.type], at - _TO_FIRST_SOCKET, **options)
         self._offer(specs, at, "a node that fits" if what.endswith("any") else f"a node that {what}")
@@ -312,7 +313,7 @@ class Canvas(View):
         self._edit_node("Rename", identity, lambda graph, name: edits.rename_node(graph, name, new))
 
     def _finish_renaming(self) -> None:
-        if isinstance(getattr(text := self._typing_in(), "node", None), Node):
+        if isinstance(getattr(text := self._typing_in(), "node", None), NodeItem):
             text.clearFocus()
 
     def _typing_in(self) -> Any:

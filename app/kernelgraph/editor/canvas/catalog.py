@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from kernelgraph.model.editing import attributes, edits, grouping, joining
 from kernelgraph.model.editing.starters import STARTERS
 from kernelgraph.model.graph import blank
+from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import CORE, EXPRESSION, Library, NodeSpec, spec_of
 from kernelgraph.model.types import ANY, Type
@@ -90,8 +91,8 @@ def taking(offered: Iterable[Entry], library: Library, kind: Type) -> list[NodeS
     ranked: list[tuple[tuple[bool, ...], NodeSpec]] = []
     for entry in offered:
         spec = spec_of(entry.node, library)
-        if entry.spec.type in ("kernel", "python", "output"):
-            ranked += [((), entry.spec)] if entry.spec.type != "kernel" or not kind.is_text else []
+        if entry.spec.kind.has_code or entry.spec.kind is Kind.OUTPUT:
+            ranked += [((), entry.spec)] if entry.spec.kind is not Kind.KERNEL or not kind.is_text else []
         elif ports := joining.inputs_for(spec, kind):
             is_special = spec.inputs[ports[0]].known != ANY and (kind.rank or not kind.is_numeric)
             ranked.append(((ports[0] != next(iter(spec.inputs)), not is_special), entry.spec))
@@ -105,8 +106,8 @@ def giving(offered: Iterable[Entry], library: Library, target: NodeSpec, port: s
         spec = spec_of(entry.node, library)
         if spec.is_group:  # only its inside tells its types
             spec = Wiring(edits.add_node(blank(), "group", entry.node), library).specs["group"]
-        if entry.spec.type in ("input", "kernel", "python"):
-            ranked += [(0, entry.spec)] if entry.spec.type != "kernel" or not want.is_text else []
+        if entry.spec.kind.has_code or entry.spec.kind is Kind.INPUT:
+            ranked += [(0, entry.spec)] if entry.spec.kind is not Kind.KERNEL or not want.is_text else []
         elif ports := joining.outputs_for(spec, target, port):
             ranked.append((1 if spec.outputs[ports[0]].known.stored_like(want) else 2, entry.spec))
     return [spec for _, spec in sorted(ranked, key=lambda pair: pair[0])]

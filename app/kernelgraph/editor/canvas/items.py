@@ -13,9 +13,8 @@ from kernelgraph.editor.canvas import painting
 from kernelgraph.editor.canvas.plain_text import PlainText
 from kernelgraph.editor.canvas.wires import Port, Wire
 from kernelgraph.editor.status import State
-from kernelgraph.model.editing.edits import can_bypass
 from kernelgraph.model.layout.faces import HEADER, Face
-from kernelgraph.model.ports import Table
+from kernelgraph.model.node import Node
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.worker.protocol.views import Thumbnail
 
@@ -24,7 +23,7 @@ _OVERHANG = 8  # of the sockets
 _SELECTION_CHANGED = QGraphicsItem.GraphicsItemChange.ItemSelectedHasChanged
 
 
-class Node(painting.PaintedNode):
+class NodeItem(painting.PaintedNode):
     """A node's item. It is replaced when the names or the order of its ports change."""
 
     def __init__(self, identity: str, face: Face, spec: NodeSpec) -> None:
@@ -55,8 +54,8 @@ class Node(painting.PaintedNode):
             for name, port in ports.items():
                 port.setPos(self.socket_point(side, name) - port.boundingRect().center())
 
-    def show_node(self, node: Table) -> None:
-        if (is_bypassed := bool(node.get("bypass")) and can_bypass(self.spec)) != self.is_bypassed:
+    def show_node(self, node: Node) -> None:
+        if (is_bypassed := node.bypass and self.spec.can_bypass) != self.is_bypassed:
             self.is_bypassed = is_bypassed
             self.update()
 
@@ -100,7 +99,7 @@ class Node(painting.PaintedNode):
 class _NameField(PlainText):
     """The text field that covers a node's name while it is renamed."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: NodeItem) -> None:
         super().__init__(node.name, node)
         self.node = node
         self.setFont(painting.font(bold=True))

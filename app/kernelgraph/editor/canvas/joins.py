@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QPointF
 
-from kernelgraph.editor.canvas.items import Node
+from kernelgraph.editor.canvas.items import NodeItem
 from kernelgraph.editor.canvas.monitor import Monitor
 from kernelgraph.editor.canvas.wires import Port, Wire, in_order
 from kernelgraph.model.editing import conversions, edits, joining
@@ -10,6 +10,7 @@ from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import arranging
 from kernelgraph.model.layout.faces import SPARE
+from kernelgraph.model.node import Kind
 from kernelgraph.model.wiring import Socket, Wiring
 
 
@@ -41,7 +42,7 @@ class Joins:
     def attach_new(self, socket: Socket, side: str, wiring: Wiring, name: str) -> Graph:
         """Links a node that was just added. An Input node copies the type, limits and value of the port it feeds."""
         node = wiring.graph.nodes[name]
-        if node["type"] == "input" and socket[1] in wiring.specs[socket[0]].inputs and socket[1] != SPARE:
+        if node.kind is Kind.INPUT and socket[1] in wiring.specs[socket[0]].inputs and socket[1] != SPARE:
             made = conversions.parameter_for(wiring, *socket) | {"position": node["position"]}
             graph = edits.set_keys(wiring.graph, name, **{"values": None} | made)
             return edits.set_link(edits.set_value(graph, *socket, None), socket, (name, "value"))
@@ -59,7 +60,7 @@ class Joins:
             return False
         return True
 
-    def drag(self, node: Node, point: QPointF) -> None:
+    def drag(self, node: NodeItem, point: QPointF) -> None:
         """Highlights the nearest wire that the dragged node, if it has no wires, could be inserted into."""
 
         def fits(wire: Wire) -> bool:

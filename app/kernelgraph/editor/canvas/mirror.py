@@ -4,15 +4,15 @@ from PySide6.QtWidgets import QGraphicsItem
 
 from kernelgraph.editor import theme
 from kernelgraph.editor.canvas.annotations import Annotation, Backdrop, Note
-from kernelgraph.editor.canvas.items import Node
+from kernelgraph.editor.canvas.items import NodeItem
 from kernelgraph.editor.canvas.view import View
 from kernelgraph.model.layout import arranging, faces
 from kernelgraph.model.layout.boxes import Box
-from kernelgraph.model.ports import Table
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.types import can_link
 from kernelgraph.model.wiring import Wiring
 
-_ITEMS: dict[str, type[Node | Annotation]] = {"note": Note, "backdrop": Backdrop}
+_ITEMS: dict[Kind, type[NodeItem | Annotation]] = {Kind.NOTE: Note, Kind.BACKDROP: Backdrop}
 
 
 class Mirror:
@@ -20,9 +20,9 @@ class Mirror:
 
     def __init__(self, view: View) -> None:
         self.view = view
-        self.nodes: dict[str, Node | Annotation] = {}  # by identity
+        self.nodes: dict[str, NodeItem | Annotation] = {}  # by identity
         self._laid_out: dict[str, tuple[float, float]] = {}  # kept, so that a new link moves nothing
-        self._tables: dict[str, Table] = {}  # as the items show them
+        self._tables: dict[str, Node] = {}  # as the items show them
         self._wiring: Wiring | None = None
         self._has_wires = False
 
@@ -34,7 +34,7 @@ class Mirror:
         """Returns the boxes that the nodes would have in an edited graph."""
         graph, places = wiring.graph, arranging.boxes(wiring)
         for name, node in graph.nodes.items():
-            if "position" not in node and (kept := self._laid_out.get(graph.identity(name))):
+            if not node.position and (kept := self._laid_out.get(graph.identity(name))):
                 places[name] = places[name]._replace(x=kept[0], y=kept[1])
         return places
 
@@ -55,7 +55,7 @@ class Mirror:
         if before and before.library is not wiring.library:  # nodes of unknown types had other sizes
             self._laid_out.clear()
             self._tables.clear()
-        new: list[Node | Annotation] = []
+        new: list[NodeItem | Annotation] = []
         if has_moved := not before or before.specs is not wiring.specs:
             new, self._has_wires = self._update_faces(wiring), False
         positions: dict[str, tuple[float, float]] = {}
@@ -65,12 +65,12 @@ class Mirror:
             item = self.nodes[identity]
             item.show_node(node)
             item.setFlag(QGraphicsItem.GraphicsItemFlag.ItemIsMovable, is_editable)
-            if "position" not in node and identity not in self._laid_out:
+            if not node.position and identity not in self._laid_out:
                 positions = positions or arranging.positions(wiring)
                 self._laid_out[identity] = positions[name]
             if self.view.LMB_state and item.scene():
                 continue
-            if item.xy_pos != list(position := node.get("position") or self._laid_out[identity]):
+            if item.xy_pos != list(position := node.position or self._laid_out[identity]):
                 item.xy_pos, has_moved = position, True
             self._tables[identity] = node
         for item in new:  # only now, since moving an item costs more the more there are in its scene
@@ -79,7 +79,7 @@ class Mirror:
             self._update_wires(wiring)
         return has_moved
 
-    def _update_faces(self, wiring: Wiring) -> list[Node | Annotation]:
+    def _update_faces(self, wiring: Wiring) -> list[NodeItem | Annotation]:
         """Updates, removes and creates items to match the nodes, and returns the new ones."""
         wanted = {wiring.graph.identity(name): (face, wiring.specs[name]) for name, face in faces.faces(wiring).items()}
         for identity, item in list(self.nodes.items()):
@@ -88,7 +88,7 @@ class Mirror:
             elif (item.face, item.spec) != wanted[identity]:
                 item.show_face(*wanted[identity])
         new = {
-            identity: _ITEMS.get(spec.type, Node)(identity, face, spec)
+            identity: _ITEMS.get(spec.kind, NodeItem)(identity, face, spec)
             for identity, (face, spec) in wanted.items()
             if identity not in self.nodes
         }
@@ -97,7 +97,7 @@ class Mirror:
 
     def _update_wires(self, wiring: Wiring) -> None:
         links, self._has_wires = faces.wires(wiring), True
-        sockets = {item.name: item.sockets for item in self.nodes.values() if isinstance(item, Node)}
+        sockets = {item.name: item.sockets for item in self.nodes.values() if isinstance(item, NodeItem)}
         for name, sides in sockets.items():
             for port, end in sides["in"].items():
                 source = links.get(target := (name, port))

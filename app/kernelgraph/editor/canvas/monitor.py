@@ -3,7 +3,7 @@
 from PySide6.QtCore import QObject
 
 from kernelgraph.editor.canvas import catalog, painting
-from kernelgraph.editor.canvas.items import Node
+from kernelgraph.editor.canvas.items import NodeItem
 from kernelgraph.editor.canvas.mirror import Mirror
 from kernelgraph.editor.canvas.wires import Port
 from kernelgraph.editor.session.session import Session
@@ -12,6 +12,7 @@ from kernelgraph.editor.viewer.thumbnails import port_tip
 from kernelgraph.editor.widgets import timer
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.layout.faces import SPARE
+from kernelgraph.model.node import Node
 from kernelgraph.model.types import Type, parse_type
 from kernelgraph.model.wiring import Socket
 
@@ -42,7 +43,7 @@ class Monitor(QObject):
         except InputError:
             return kind
 
-    def node_tip(self, node: Node) -> str:
+    def node_tip(self, node: NodeItem) -> str:
         lines = [node.spec.title, node.state.text, node.state.duration, node.state.detail]
         if (thumbnail := node.thumbnail) and (thumbnail.nans or thumbnail.infinities):
             origin = "They start here." if node.is_marked else "They come from its inputs."
@@ -60,7 +61,7 @@ class Monitor(QObject):
             thumbnail = self.session.thumbnail(self.document.path(source[0]))
             holds = port_tip(thumbnail, source[1]) if thumbnail else ""
         else:
-            value = self.document.graph.nodes.get(name, {}).get("values", {}).get(key, spec.default)
+            value = self.document.graph.nodes.get(name, Node()).input_values.get(key, spec.default)
             holds = "" if value is None else f"{catalog.type_text(spec)} = {value!s:.80}"
         return f"{key}: {holds or catalog.type_text(spec)}\n{spec.doc}".strip()
 
@@ -68,7 +69,7 @@ class Monitor(QObject):
         session, zoom, area = self.session, self.view.zoom, self.view.area
         watched = []
         for item in self.mirror.nodes.values():
-            if isinstance(item, Node):
+            if isinstance(item, NodeItem):
                 thumbnail = session.thumbnail(path := self.document.path(item.name))
                 item.show_result(state_of(path, session), thumbnail, zoom)
                 if zoom >= painting.DISTANT and area.intersects(item.sceneBoundingRect()):

@@ -12,6 +12,7 @@ from kernelgraph.editor.canvas.wires import Port
 from kernelgraph.editor.status import State
 from kernelgraph.editor.viewer.thumbnails import to_image
 from kernelgraph.model.layout.faces import FOOTER, HEADER, MARGIN, PICTURE, ROW, SPARE, Face
+from kernelgraph.model.node import Kind
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.worker.protocol.views import Thumbnail
 
@@ -84,7 +85,7 @@ def paint(node: PaintedNode, painter: QPainter) -> None:
 
 
 def _tint(node: PaintedNode) -> QColor:
-    kind = "group" if node.spec.is_group else node.spec.type
+    kind = Kind.GROUP if node.spec.is_group else node.spec.type
     return theme.color("raised") if node.is_bypassed else theme.header_color(kind)
 
 

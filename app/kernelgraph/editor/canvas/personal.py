@@ -14,10 +14,10 @@ from kernelgraph.editor.files import storage
 from kernelgraph.model.editing import edits, embedding
 from kernelgraph.model.errors import Error, InputError, describe
 from kernelgraph.model.graph import blank, load_group
-from kernelgraph.model.specs import Library, NodeSpec
+from kernelgraph.model.node import Kind, Node
+from kernelgraph.model.specs import EXPRESSION, Library, NodeSpec
 
 _FAMILY = "my_library"
-_KEPT_TYPES = ("group", "kernel", "python", "math.expression")
 
 
 def folder() -> Path:
@@ -42,7 +42,8 @@ def _entry(file: Path, library: Library) -> Entry:
 
 
 def can_save(document: Document) -> bool:
-    return bool(document.node and document.graph.nodes[document.node]["type"] in _KEPT_TYPES)
+    node = document.graph.nodes.get(document.node or "", Node())
+    return node.kind.has_code or node.kind is Kind.GROUP or node.type == EXPRESSION
 
 
 def file_for(title: str) -> Path:

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QGraphicsView
 
 from kernelgraph.editor import theme
 from kernelgraph.editor.canvas.annotations import Annotation, Backdrop
-from kernelgraph.editor.canvas.items import Node
+from kernelgraph.editor.canvas.items import NodeItem
 from kernelgraph.editor.canvas.painting import FAR
 from kernelgraph.editor.canvas.wires import Port, Wire, in_order
 from kernelgraph.model.wiring import Socket
@@ -194,13 +194,13 @@ class View(NodeViewer):
     def _validate_reject_connection(self, first: Any, second: Any) -> bool:
         return False
 
-    def item_at(self, point: QPoint) -> Node | Annotation | Port | Wire | None:
-        return next((item for item in self.items(point) if isinstance(item, Node | Annotation | Port | Wire)), None)
+    def item_at(self, point: QPoint) -> NodeItem | Annotation | Port | Wire | None:
+        return next((item for item in self.items(point) if isinstance(item, NodeItem | Annotation | Port | Wire)), None)
 
-    def node_at(self, point: QPoint) -> Node | Annotation | None:
-        return next((item for item in self.items(point) if isinstance(item, Node | Annotation)), None)
+    def node_at(self, point: QPoint) -> NodeItem | Annotation | None:
+        return next((item for item in self.items(point) if isinstance(item, NodeItem | Annotation)), None)
 
-    def wires_under(self, node: Node, point: QPointF) -> list[Wire]:
+    def wires_under(self, node: NodeItem, point: QPointF) -> list[Wire]:
         """Lists the wires under a node, with those nearest to a point first."""
 
         def distance(wire: Wire) -> float:

@@ -92,7 +92,7 @@ class External(QObject):
         if owner == SHARED:
             return str(self.document.root.setting("code"))
         found = inside.find(self.document.root_wiring, self.document.root.name_of(owner) or "")
-        return found[0].graph.nodes[found[1]].get("code", "") if found else None
+        return found[0].graph.nodes[found[1]].code if found else None
 
     def _let_go(self) -> None:
         self._orphans += self.drafts.values()

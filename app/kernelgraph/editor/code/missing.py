@@ -11,6 +11,7 @@ from kernelgraph.editor.code.reference import parse
 from kernelgraph.model.editing import attributes, edits
 from kernelgraph.model.editing.attributes import SIDES, Side
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Kind, as_node
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import spec_of
 from kernelgraph.model.types import ANY, BUNDLE, FLOAT, GEOMETRY, Type
@@ -45,7 +46,7 @@ def find(node: Table, code: str, shared: str = "", error: str = "") -> list[Miss
 class _Search:
     def __init__(self, node: Table, code: str, shared: str, error: str) -> None:
         self.code, self.all_code, self.error = code, f"{code}\n{shared}", error
-        self.is_kernel = node["type"] == "kernel"
+        self.is_kernel = as_node(node).kind is Kind.KERNEL
         self.owners = {name: side for side in SIDES for name in attributes.code_names(code, side)}
         self.declared: dict[tuple[Side, str], Type] = {}
         self.known: dict[str, Type] = {}
@@ -155,7 +156,7 @@ def create(graph: Graph, name: str, wanted: list[Missing], code: str) -> Graph:
         node = graph.nodes[name]
         declared: Any = str(missing.type)
         if missing.side == "outputs" and missing.type.rank:
-            if node.get("dim") == attributes.STARTER["dim"] and not node.get("outputs"):
+            if node.get("dim") == attributes.STARTER["dim"] and not node.outputs:
                 graph = edits.set_keys(graph, name, dim=[_LAUNCH_SIZES[threads]] * threads)
             shape = _shape(graph.nodes[name], missing)
             declared = {"type": declared, "shape": shape} if shape else declared
@@ -171,9 +172,9 @@ def create(graph: Graph, name: str, wanted: list[Missing], code: str) -> Graph:
 def _without_unused_starter(graph: Graph, name: str, code: str) -> Graph:
     """Removes a new node's sample output, which would be viewed first and may not suit the new launch shape."""
     (output,) = attributes.STARTER["outputs"]
-    is_linked = any(f"{name}.{output}" in edits.links_of(node) for node in graph.nodes.values())
-    is_used = is_linked or output in graph.nodes[name].get("inputs", {}) or re.search(rf"\.{output}\b", code)
-    if is_used or list(graph.nodes[name].get("outputs", {})) != [output]:
+    is_linked = any(f"{name}.{output}" in node.links.values() for node in graph.nodes.values())
+    is_used = is_linked or output in graph.nodes[name].inputs or re.search(rf"\.{output}\b", code)
+    if is_used or list(graph.nodes[name].outputs) != [output]:
         return graph
     return attributes.remove_attribute(graph, name, "outputs", output)
 

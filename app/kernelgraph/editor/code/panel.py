@@ -16,7 +16,8 @@ from kernelgraph.editor.widgets import box, label, push_button, show_text, timer
 from kernelgraph.model.editing import attributes, starters
 from kernelgraph.model.errors import GRAPH_CODE, Error
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.ports import PortSpec, Table
+from kernelgraph.model.node import Kind, Node
+from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.storage.disk import normalised, read_text
 from kernelgraph.model.types import BUNDLE, GEOMETRY
 from kernelgraph.worker.protocol.explanations import ExplainNode, Hints
@@ -24,7 +25,6 @@ from kernelgraph.worker.protocol.explanations import ExplainNode, Hints
 _PAUSE_MILLISECONDS = 500
 _MOST_HINTS = 3  # under the code. All are underlined.
 _NODE_TAB, _SHARED_TAB, _GENERATED_TAB = range(3)
-_WITH_CODE = ("kernel", "python")
 _PLACEHOLDERS = {
     _NODE_TAB: "The code of a Kernel or Python node appears here.",
     _SHARED_TAB: "Functions and constants written here can be used by every kernel of the graph.",
@@ -138,17 +138,17 @@ class CodePanel(QWidget):
     @property
     def _name(self) -> str | None:
         """The shown node's name, if it is still in the open group. Other panels may handle a change first."""
-        return self._last_name if self.document.graph.nodes.get(self._last_name, {}).get("type") in _WITH_CODE else None
+        return self._last_name if self.document.graph.nodes.get(self._last_name, Node()).kind.has_code else None
 
     @property
-    def _node(self) -> Table:
-        """The node whose code is shown, or an empty table."""
+    def _node(self) -> Node:
+        """The node whose code is shown, or an empty one."""
         name = self._name
-        return self.document.graph.nodes[name] if name and self.tabs.currentIndex() == _NODE_TAB else {}
+        return self.document.graph.nodes[name] if name and self.tabs.currentIndex() == _NODE_TAB else Node()
 
     @property
     def _file(self) -> str | None:
-        return None if "code" in (node := self._node) else node.get("code_file")
+        return None if "code" in (node := self._node) else node.code_file
 
     @property
     def _owner(self) -> str | None:
@@ -225,7 +225,7 @@ class CodePanel(QWidget):
 
     def _follow_selection(self) -> None:
         name = self.document.node
-        if name and self.document.graph.nodes[name]["type"] in _WITH_CODE:
+        if name and self.document.graph.nodes[name].kind.has_code:
             before, self._kernel = self._kernel, self.document.root.identity(self.document.path(name))
             if self.tabs.currentIndex() == _SHARED_TAB:
                 self.tabs.setCurrentIndex(_NODE_TAB)
@@ -235,7 +235,7 @@ class CodePanel(QWidget):
 
     def _refresh(self) -> None:
         document, tab = self.document, self.tabs.currentIndex()
-        kernels = [name for name, node in document.graph.nodes.items() if node["type"] in _WITH_CODE]
+        kernels = [name for name, node in document.graph.nodes.items() if node.kind.has_code]
         name = (document.root.name_of(self._kernel) or "").rpartition(".")[2]
         name = self._last_name = name if name in kernels else next(reversed(kernels), "")
         self._kernel = document.root.identity(document.path(name)) if name else None
@@ -248,13 +248,13 @@ class CodePanel(QWidget):
         is_embedded = tab == _SHARED_TAB or (bool(node) and file is None)
         self.editor.setReadOnly(bool(document.read_only) or not is_embedded)
         self.editor.setPlaceholderText(_PLACEHOLDERS.get(tab, ""))
-        self.templates.setVisible(node.get("type") == "kernel" and not document.read_only)
+        self.templates.setVisible(node.kind is Kind.KERNEL and not document.read_only)
         self.elsewhere.setVisible(file is not None or not self.editor.isReadOnly())
         show_text(
             self.banner, "" if file is None else f"This is {file}. Edit it in another program; it runs when saved."
         )
         if file is None and tab != _GENERATED_TAB:
-            self._load(document.graph.setting("code") if tab == _SHARED_TAB else node.get("code", ""))
+            self._load(document.graph.setting("code") if tab == _SHARED_TAB else node.code)
         self._show_result()
 
     def _load(self, code: str) -> None:
@@ -290,7 +290,7 @@ class CodePanel(QWidget):
             except Error:
                 self._load("")
         error, node = self._error(), self._node
-        marked = error and (str(error), error.columns), self.editor.code(), node.get("inputs"), node.get("outputs")
+        marked = error and (str(error), error.columns), self.editor.code(), node.inputs, node.outputs
         hints = self._hints()
         if (marked, hints) != self._marked:
             self._marked = marked, hints
@@ -303,10 +303,10 @@ class CodePanel(QWidget):
     def _hints(self) -> list[Error]:
         """Returns the hints, without those whose lines have changed since the worker saw them."""
         name, code = self._name, self.editor.code()
-        node = self.document.graph.nodes[name] if name else {}
-        if node.get("type") != "kernel" or self.tabs.currentIndex() == _GENERATED_TAB or not self._path:
+        node = self.document.graph.nodes[name] if name else Node()
+        if node.kind is not Kind.KERNEL or self.tabs.currentIndex() == _GENERATED_TAB or not self._path:
             return []
-        definition = code, self._shared_code, node.get("code"), node.get("inputs"), node.get("outputs")
+        definition = code, self._shared_code, node.code, node.inputs, node.outputs
         hints, lines = queries.hints(self._hint_finder, self._path, definition), code.split("\n")
         return [h for h in hints if h.origin != self._origin or [h.source] == lines[(h.line or 1) - 1 : h.line]]
 

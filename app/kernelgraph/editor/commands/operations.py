@@ -4,7 +4,6 @@ from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures
 from kernelgraph.model.editing import conversions, edits, embedding, grouping, inside
-from kernelgraph.model.graph import is_embedded_group
 
 
 def selected_group(document: Document) -> str | None:
@@ -40,7 +39,7 @@ def leave(document: Document) -> None:
 def group_to_embed(document: Document) -> str | None:
     """The path of the read-only group that is open, or else of the one that is selected."""
     name = selected_group(document)
-    is_linked = name and not is_embedded_group(document.graph.nodes[name])
+    is_linked = name and not document.graph.nodes[name].is_embedded_group
     return document.read_only or (document.path(name) if name and is_linked else None)
 
 
@@ -52,7 +51,7 @@ def embed(document: Document) -> None:
 
 
 def can_bypass(document: Document) -> bool:
-    return any(edits.can_bypass(document.wiring.specs[name]) for name in document.selection)
+    return any(document.wiring.specs[name].can_bypass for name in document.selection)
 
 
 def bypass(document: Document) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, load_group
-from kernelgraph.model.imports import content_hash, nodes_within
+from kernelgraph.model.imports import content_hash
+from kernelgraph.model.node import walk
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
 
-_KEYS = {"kernel": "code_file", "python": "code_file", "group": "file"}
 _MOST_NAMED = 8
 
 
@@ -26,8 +26,8 @@ class CodeFiles:
             modules = each.local_modules()
             self._stamps |= modules.stamps
             files.update(*modules.files.values())
-            for node in nodes_within(each.nodes):
-                if (key := _KEYS.get(node["type"])) and key in node:
+            for _, node in walk(each.nodes):
+                if (key := node.kind.file_key) and key in node:
                     files.add(file := each.locate(node[key]))
                     self._stamps.setdefault(file, stamp(file))
                     with contextlib.suppress(Error):

@@ -16,7 +16,7 @@ from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import listed
 from kernelgraph.model import examples
 from kernelgraph.model.errors import Error
-from kernelgraph.model.graph import Graph, blank, is_embedded_group, load
+from kernelgraph.model.graph import Graph, blank, load
 from kernelgraph.model.storage.disk import refuse_stream
 from kernelgraph.model.storage.picture_file import is_picture, load_any
 from kernelgraph.model.wiring import Wiring
@@ -250,8 +250,8 @@ def _unknown_texts(wiring: Wiring) -> Iterator[str]:
     """Yields the inputs that hold text, in nodes whose ports are unknown."""
     for name, node in wiring.graph.nodes.items():
         if (spec := wiring.specs[name]).problem and not spec.inputs:
-            yield from (f"{name}.{port}" for port, value in node.get("values", {}).items() if isinstance(value, str))
-        elif is_embedded_group(node) and name in wiring.inner:
+            yield from (f"{name}.{port}" for port, value in node.input_values.items() if isinstance(value, str))
+        elif node.is_embedded_group and name in wiring.inner:
             yield from (f"{name}.{path}" for path in _unknown_texts(wiring.inner[name]))
 
 

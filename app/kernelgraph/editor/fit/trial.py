@@ -31,9 +31,9 @@ class Trial(QObject):
         self.losses: list[float] = []
         self.loss: float | None = None
         self.failure: Error | None = None
-        self._origins: dict[Socket, object] = {}  # what the graph said of each value when it was first fitted
+        self._baselines: dict[Socket, object] = {}  # what the graph said of each value when it was first fitted
         self._sent: tuple[object, ...] = ()  # the worker and the graph of the last task
-        self._subjects: dict[str, tuple[Socket, object]] = {}  # of that task, by name, each with its origin
+        self._parameters: dict[str, tuple[Socket, object]] = {}  # of that task, by name, each with its baseline
         self._has_momentum = False
         self._generation = object()  # an answer from an earlier one is of no use
         self.changed.emit()
@@ -92,18 +92,20 @@ class Trial(QObject):
             return "", ""
         return self.document.root.identity(path), port
 
-    def _origin(self, socket: Socket) -> object:
+    def _baseline(self, socket: Socket) -> object:
         """Returns an input's declaration and stored value, or None if it can no longer be fitted."""
         wiring, name = inside.find(self.document.root_wiring, self.document.root.name_of(socket[0]) or "") or (None, "")
         if not wiring or socket[1] in wiring.links[name] or not (port := wiring.specs[name].inputs.get(socket[1])):
             return None
-        values = wiring.graph.nodes[name].get("values", {})
+        values = wiring.graph.nodes[name].input_values
         return port.type, port.min, port.max, values if wiring.specs[name].type == PARAMETER else values.get(socket[1])
 
     def _follow(self) -> None:
         """Drops the fitted value of any input that the user has edited."""
         trial = self.session.trial
-        unedited = {socket: value for socket, value in trial.items() if self._origin(socket) == self._origins[socket]}
+        unedited = {
+            socket: value for socket, value in trial.items() if self._baseline(socket) == self._baselines[socket]
+        }
         if len(unedited) < len(trial):
             self._has_momentum = False
             self.session.try_values(unedited)
@@ -128,7 +130,7 @@ class Trial(QObject):
             names = fitting.ticked(self.document.root_wiring, loss)
             turn = Turn(most, Task(session.job, loss, names), self.values, self._has_momentum)
             self._sent = session.workers.active, graph
-            self._subjects = {name: (socket := self._socket(name), self._origin(socket)) for name in names}
+            self._parameters = {name: (socket := self._socket(name), self._baseline(socket)) for name in names}
         session.ask(turn, lambda answer: self._receive(answer, most) if generation is self._generation else None)
 
     def _receive(self, answer: object, most: int) -> None:
@@ -140,9 +142,9 @@ class Trial(QObject):
         self.loss, self._has_momentum = answer.loss, True
         found = {}
         for name, value in answer.values.items():
-            socket, origin = self._subjects[name]
-            if origin == self._origin(socket):  # or it was edited meanwhile
-                found[socket], self._origins[socket] = value, origin
+            socket, baseline = self._parameters[name]
+            if baseline == self._baseline(socket):  # or it was edited meanwhile
+                found[socket], self._baselines[socket] = value, baseline
         self.session.try_values(self.session.trial | found)
         if answer.failure or len(answer.losses) == most:
             self._stop(answer.failure)

@@ -55,7 +55,7 @@ class Values(QTreeWidget):
             row.setCheckState(0, Check.Checked if found[name] else Check.Unchecked)
             path, port = fitting.address(wiring, name)
             if around := inside.find(wiring, path):
-                written = around[0].graph.nodes[around[1]].get("values", {}).get(port)
+                written = around[0].graph.nodes[around[1]].input_values.get(port)
                 default = around[0].specs[around[1]].inputs[port].default
                 row.setData(1, _WRITTEN, _brief(default if written is None else written))
         self.show_values()

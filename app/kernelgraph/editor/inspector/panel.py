@@ -16,6 +16,7 @@ from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures, state_of
 from kernelgraph.editor.widgets import box, label, push_button, show_text
 from kernelgraph.model.editing import edits
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.worker.protocol.messages import Status
 
@@ -63,7 +64,7 @@ class Inspector(QScrollArea):
         self._refresh()
 
     def _is_bypassed(self) -> object:
-        return self.document.graph.nodes.get(self.document.node or "", {}).get("bypass")
+        return self.document.graph.nodes.get(self.document.node or "", Node()).bypass
 
     def _rename(self, new: str) -> None:
         if old := self.document.node:
@@ -87,9 +88,9 @@ class Inspector(QScrollArea):
         self.header.setVisible(bool(name))
         self.header.setEnabled(not document.read_only)
         self.kind.setText(spec.title[:24] if spec else "")
-        self.bypass.setVisible(bool(spec and edits.can_bypass(spec)))
+        self.bypass.setVisible(bool(spec and spec.can_bypass))
         show_text(self.title, "" if name else document.group.rpartition(".")[2] or document.root.setting("title"))
-        doc = paragraphs(spec.doc if spec and spec.type != "kernel" else "")
+        doc = paragraphs(spec.doc if spec and spec.kind is not Kind.KERNEL else "")
         show_text(self.doc, "".join(doc[:1]) if spec else document.root.setting("description"))
         show_text(self.more_doc, "\n\n".join(doc[1:]))
         offered = {

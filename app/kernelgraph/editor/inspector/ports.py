@@ -133,7 +133,7 @@ class AttributeList(QWidget, Bound):
         )
 
     def rename(self, old: str, new: str) -> None:
-        file = self.document.graph.nodes[self.node].get("code_file")
+        file = self.document.graph.nodes[self.node].code_file
         if self.edit("Rename", attributes.rename_attribute, old, new) and file and old != new:
             self.document.refused.emit(f"{file} was left as it is; change '{old}' to '{new}' there too")
 

@@ -29,6 +29,7 @@ from kernelgraph.model.errors import Error
 from kernelgraph.model.formula import CONSTANTS, FUNCTIONS
 from kernelgraph.model.graph import Graph, load_group
 from kernelgraph.model.layout import annotations
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import Table, int_inputs, parse_port
 from kernelgraph.model.specs import EXPRESSION, NodeSpec
 from kernelgraph.model.storage.disk import normalised, read_text
@@ -56,15 +57,15 @@ class Section(QWidget, Bound):
         return found[0].graph if found else self.document.root
 
     @property
-    def node(self) -> Table:
-        return self.graph.nodes.get(self.path.rpartition(".")[2], {})
+    def node(self) -> Node:
+        return self.graph.nodes.get(self.path.rpartition(".")[2], Node())
 
     @property
     def spec(self) -> NodeSpec | None:
         return self.document.spec(self.path)
 
     def applies(self) -> bool:
-        return self.node.get("type") == self.node_type
+        return self.node.type == self.node_type if self.node else self.node_type is None
 
     def refresh(self) -> None:
         self.setVisible(applies := self.applies())
@@ -124,11 +125,11 @@ class GraphSection(Section):
 
 
 class _CodeSection(Section):
-    def __init__(self, document: Document, node_type: str) -> None:
-        super().__init__(document, node_type)
-        self.inputs = AttributeList(document, "inputs", node_type == "kernel")
-        self.outputs = AttributeList(document, "outputs", node_type == "kernel")
-        file = Field(lambda: self.node.get("code_file", ""), self._set_code_file, "embedded in the graph")
+    def __init__(self, document: Document, kind: Kind) -> None:
+        super().__init__(document, kind)
+        self.inputs = AttributeList(document, "inputs", kind is Kind.KERNEL)
+        self.outputs = AttributeList(document, "outputs", kind is Kind.KERNEL)
+        file = Field(lambda: self.node.code_file or "", self._set_code_file, "embedded in the graph")
         control = path_control(file, lambda: self.graph, "Choose the node's code")
         self.file_row = ("Code file", control, "A Python file to watch. Clear it to embed its code.")
 
@@ -140,7 +141,7 @@ class _CodeSection(Section):
             if "code_file" not in self.node:
                 return graph
             file = graph.locate(self.node["code_file"])
-            code = self.node.get("code") or (normalised(read_text(file)) if file.is_file() else "")
+            code = self.node.code or (normalised(read_text(file)) if file.is_file() else "")
             return edits.set_keys(graph, name, code=code, code_file=None)
 
         self.edit("Change Code File", change)
@@ -148,7 +149,7 @@ class _CodeSection(Section):
 
 class KernelSection(_CodeSection):
     def __init__(self, document: Document, session: Session) -> None:
-        super().__init__(document, "kernel")
+        super().__init__(document, Kind.KERNEL)
         self.dim = self.field("dim", lambda text: read_shape(text, array_inputs(document)) or self.node.get("dim"))
         _offer(self.dim, lambda: [*array_inputs(document), "1024", "256, 256"])
         self.carry = self.field("carry", read_carry, "equal names", show_carry)
@@ -179,13 +180,13 @@ class KernelSection(_CodeSection):
 
 class PythonSection(_CodeSection):
     def __init__(self, document: Document) -> None:
-        super().__init__(document, "python")
+        super().__init__(document, Kind.PYTHON)
         box(self.inputs, self.outputs, label("Code", "heading"), form([self.file_row]), into=self)
 
 
 class InputSection(Section):
     def __init__(self, document: Document) -> None:
-        super().__init__(document, "input")
+        super().__init__(document, Kind.INPUT)
         kind = box(*type_menus(self._declaration, self._declare, EVERY_TYPE), None, across=True)
         box(
             label("Declaration", "heading"),
@@ -207,7 +208,7 @@ class InputSection(Section):
 
 class OutputSection(Section):
     def __init__(self, document: Document) -> None:
-        super().__init__(document, "output")
+        super().__init__(document, Kind.OUTPUT)
         name = self.field("name", lambda text: text or None, "the node's name")
         box(form([("Result name", name, "What scripts and files call this result.")]), into=self)
 
@@ -226,7 +227,7 @@ class FormulaSection(Section):
 
 class BackdropSection(Section):
     def __init__(self, document: Document) -> None:
-        super().__init__(document, "backdrop")
+        super().__init__(document, Kind.BACKDROP)
         swatch = Swatch(document, lambda: QColor(annotations.color(self.node)), self._set)
         box(form([("Colour", swatch, "")]), into=self)
 
@@ -238,7 +239,7 @@ class GroupSection(Section):
     """The form for the selected group or, with nothing selected, the open one."""
 
     def __init__(self, document: Document) -> None:
-        super().__init__(document, "group")
+        super().__init__(document, Kind.GROUP)
         self.repeat = self.field("repeat", read_size, "once")
         _offer(self.repeat, lambda: [*_int_inputs(self.spec), "2", "10", "100"])
         self.until = self.menu("until", lambda: self.spec.outputs if self.spec else ())

@@ -12,6 +12,7 @@ from kernelgraph.editor.inspector.values import Input, control
 from kernelgraph.editor.widgets import box, label, tool_button
 from kernelgraph.model import ramps
 from kernelgraph.model.editing import conversions
+from kernelgraph.model.node import Kind
 
 
 class ValueList(QWidget, Bound):
@@ -40,9 +41,9 @@ class ValueList(QWidget, Bound):
         """The path of a node and one of its inputs, for each row's caption."""
         group, node, specs = self.document.group, self.document.node, self.document.wiring.specs
         if not node:
-            names = (name for name, spec in specs.items() if spec.type == "input")
+            names = (name for name, spec in specs.items() if spec.kind is Kind.INPUT)
             return {name: (group, name) if group else (name, "value") for name in names}
-        if group and specs[node].type == "input":
+        if group and specs[node].kind is Kind.INPUT:
             return {"on the group": (group, node), "default": (self.document.path(node), "value")}
         return {port: (self.document.path(node), port) for port in specs[node].inputs}
 
@@ -66,7 +67,7 @@ class ValueList(QWidget, Bound):
 
     def _row(self, input: Input, control: QWidget) -> QWidget:
         control.setEnabled(input.is_editable or bool(input.link))
-        is_here = input.group == self.document.group and input.spec.type not in ("input", "output")
+        is_here = input.group == self.document.group and not input.spec.kind.is_interface
         if input.link or not (is_here and input.is_editable):
             return control
         tip = "Expose on the group" if input.group else "Make it a parameter of the graph"

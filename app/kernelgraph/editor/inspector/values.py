@@ -53,7 +53,7 @@ class Input:
 
     @property
     def link(self) -> str | None:
-        link: str | None = self.graph.nodes[self.node].get("links", {}).get(self.name)
+        link = self.graph.nodes[self.node].links.get(self.name)
         return link
 
     @property
@@ -67,7 +67,7 @@ class Input:
         return is_open and np.ndim(self.get()) > len(self.port.type.element.shape)
 
     def written(self) -> Any:
-        return self.graph.nodes[self.node].get("values", {}).get(self.name)
+        return self.graph.nodes[self.node].input_values.get(self.name)
 
     def edit(self, label: str, change: Callable[[Graph], Graph], gesture: object = None) -> None:
         self.document.flush()

@@ -1,5 +1,6 @@
 """Summarises what a node's result depends on, for comparison. Names and positions are left out."""
 
+from kernelgraph.model.node import Node
 from kernelgraph.model.wiring import Wiring
 
 
@@ -16,7 +17,7 @@ def of_node(wiring: Wiring, path: str) -> object:
 def code(wiring: Wiring, path: str) -> object:
     """Returns a fingerprint of what can make a node loop for ever: its code, and its groups' repeats."""
     name, _, rest = path.partition(".")
-    node = wiring.graph.nodes.get(name, {})
+    node = wiring.graph.nodes.get(name, Node())
     inner = rest and name in wiring.inner and code(wiring.inner[name], rest)
     return wiring.graph.setting("code"), [node.get(key) for key in ("code", "repeat", "until")], inner
 

@@ -22,6 +22,7 @@ from kernelgraph.editor.session.workers import Receiver, Workers
 from kernelgraph.model.editing import inside
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Kind
 from kernelgraph.model.pointer import PointerRecording, Vector
 from kernelgraph.model.ports import Table
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
@@ -133,7 +134,7 @@ class Machine:
 
     @property
     def has_pointer(self) -> bool:
-        return "pointer" in self.document.root_wiring.node_types
+        return Kind.POINTER in self.document.root_wiring.kinds
 
     @property
     def _is_evaluating(self) -> bool:
@@ -321,7 +322,7 @@ class Machine:
 
     def _follows_mouse(self) -> bool:
         """Whether a paused graph reads the mouse. Hovering must not change a paused simulation."""
-        return self._mouse.is_pressed or "feedback" not in self.document.root_wiring.node_types
+        return self._mouse.is_pressed or Kind.FEEDBACK not in self.document.root_wiring.kinds
 
     def _dispatch(self) -> None:
         """Sends the next request, if the worker is idle and there is work."""

@@ -7,7 +7,8 @@ from functools import partial
 from kernelgraph.editor.session.interfaces import OpenGraph
 from kernelgraph.model.editing import edits, inside
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.graph import Graph, is_embedded_group
+from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Kind
 from kernelgraph.model.pointer import BUTTONS, PointerRecording, recording_of
 from kernelgraph.model.ports import Table
 from kernelgraph.model.wiring import Wiring
@@ -105,11 +106,11 @@ def _holders(wiring: Wiring) -> Iterator[tuple[str, list[Table]]]:
 
     A linked group stores the recording for the Pointer nodes in it, since its own file is read-only.
     """
-    for name, node in wiring.graph.nodes.items() if "pointer" in wiring.node_types else ():
-        if node["type"] == "pointer":
+    for name, node in wiring.graph.nodes.items() if Kind.POINTER in wiring.kinds else ():
+        if node.kind is Kind.POINTER:
             yield name, [node]
         for path, nodes in _holders(wiring.inner[name]) if name in wiring.inner else ():
-            if "recording" in node or not is_embedded_group(node):
+            if "recording" in node or not node.is_embedded_group:
                 yield name, [node, *nodes]
                 break
             yield f"{name}.{path}", nodes
@@ -117,6 +118,6 @@ def _holders(wiring: Wiring) -> Iterator[tuple[str, list[Table]]]:
 
 def _used_outputs(wiring: Wiring) -> Iterator[str]:
     for links in wiring.links.values():
-        yield from (port for source, port in links.values() if wiring.specs[source].type == "pointer")
+        yield from (port for source, port in links.values() if wiring.specs[source].kind is Kind.POINTER)
     for inner in wiring.inner.values():
         yield from _used_outputs(inner)

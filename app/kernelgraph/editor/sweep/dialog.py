@@ -161,7 +161,7 @@ class SweepDialog(QDialog):
         for variation in self.sheet.cases.grid.variations:
             identity, port = self._sockets[variation.name]
             found = inside.find(self.document.root_wiring, self.document.root.name_of(identity) or "")
-            now = found[0].graph.nodes[found[1]].get("values", {}).get(port) if found else None
+            now = found[0].graph.nodes[found[1]].input_values.get(port) if found else None
             values = [choice.value for choice in variation.choices]
             case = case * len(values) + values.index(now) if case is not None and now in values else None
         self.sheet.applied = case

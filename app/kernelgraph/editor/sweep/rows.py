@@ -9,7 +9,7 @@ from kernelgraph.editor.document import Document
 from kernelgraph.editor.widgets import box, tool_button, tooltip
 from kernelgraph.model.editing import inside
 from kernelgraph.model.errors import InputError, prefixed
-from kernelgraph.model.graph import is_embedded_group
+from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec, is_number
 from kernelgraph.model.storage.toml_values import value_text
 from kernelgraph.model.types import PATH
@@ -99,16 +99,16 @@ def _suggestions(wiring: Wiring, group: str) -> Iterator[tuple[str, str]]:
     needed = wiring.needed()
     for name in (name for name in wiring.specs if name in needed):
         node, spec, path = wiring.graph.nodes[name], wiring.specs[name], inside.join(group, name)
-        if spec.writes or spec.type in ("output", "feedback") or (group and spec.type == "input"):
+        if spec.writes or spec.kind in (Kind.OUTPUT, Kind.FEEDBACK) or (group and spec.kind is Kind.INPUT):
             continue
         for port, declared in spec.inputs.items():
             kind = declared.type
             if port not in wiring.links[name] and not (kind.rank or kind.is_bundle or kind == PATH):
                 yield (
-                    path if spec.type == "input" else f"{path}.{port}",
-                    _around(node.get("values", {}).get(port), declared),
+                    path if spec.kind is Kind.INPUT else f"{path}.{port}",
+                    _around(node.input_values.get(port), declared),
                 )
-        if name in wiring.inner and is_embedded_group(node):
+        if name in wiring.inner and node.is_embedded_group:
             yield from _suggestions(wiring.inner[name], path)
 
 

@@ -17,7 +17,7 @@ from kernelgraph.editor.viewer.scene import SceneView
 from kernelgraph.editor.viewer.sheet import SheetView
 from kernelgraph.editor.widgets import box, label, show_text, tool_button, tooltip
 from kernelgraph.model import fitting
-from kernelgraph.model.specs import ANNOTATIONS
+from kernelgraph.model.node import Kind
 from kernelgraph.worker.protocol.views import MOST_COPIED, NO_GRADIENT, READOUT, Preview, View
 
 # A choice takes back those that were made for what it replaces.
@@ -149,10 +149,10 @@ class Viewer(QWidget):
             spec = document.wiring.specs[document.node]
             types = [port.known for port in spec.outputs.values()]
             has_arrays = any(kind.rank or kind.is_bundle or kind.name == "any" for kind in types)
-            if has_arrays or spec.type == "output" or spec.writes or (types and not path):
+            if has_arrays or spec.kind is Kind.OUTPUT or spec.writes or (types and not path):
                 path = document.path(document.node)
         path = path or next(
-            (name for name in document.root_wiring.roots if root.nodes[name]["type"] not in ANNOTATIONS), None
+            (name for name in document.root_wiring.roots if not root.nodes[name].kind.is_annotation), None
         )
         self.node = root.identity(path) if path else None
         self._ask()

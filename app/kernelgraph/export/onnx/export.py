@@ -15,14 +15,15 @@ from kernelgraph.model.errors import Error, InputError, prefixed
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.lengths import check_lengths, fixed_lengths
 from kernelgraph.model.library import installed
+from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec
-from kernelgraph.model.specs import ANNOTATIONS, EXPRESSION, PARAMETER, NodeSpec
+from kernelgraph.model.specs import EXPRESSION, PARAMETER, NodeSpec
 from kernelgraph.model.types import ELEMENTS, FLOAT, Element, Type
 from kernelgraph.model.values import Array, to_array
 from kernelgraph.model.wiring import Wiring
 
 _FIRST_OPSET = 12
-_WITH_FORMS = {"input", "output", "math.cast", EXPRESSION, PARAMETER, *ANNOTATIONS}
+_WITH_FORMS = {"math.cast", EXPRESSION, PARAMETER}
 _FAMILIES = {"math": maths.FORMS, "array": arrays.FORMS, "learn": layers.FORMS}
 _WITH_FORMS |= {f"{family}.{name}" for family, forms in _FAMILIES.items() for name in forms}
 
@@ -93,14 +94,14 @@ class Export:
         needed = _needed(wiring)
         # The model's inputs come first, in the graph's order, and all of them whether they are used or not.
         inputs = [
-            n for n, spec in wiring.specs.items() if spec.type == "input" and spec.inputs["value"].type.is_numeric
+            n for n, spec in wiring.specs.items() if spec.kind is Kind.INPUT and spec.inputs["value"].type.is_numeric
         ]
         for name in dict.fromkeys([*(inputs if entering is None else ()), *(n for n in wiring.order if n in needed)]):
             self.writer.subject = prefix + name
             try:
                 if name in wiring.problems:
                     raise InputError(wiring.problems[name])
-                if wiring.specs[name].type == "input":
+                if wiring.specs[name].kind is Kind.INPUT:
                     values[name] = {"value": self._input(wiring, name, entering)}
                 else:
                     values[name] = self._outputs(wiring, name, values, prefix)
@@ -116,7 +117,7 @@ class Export:
             return value._replace(tensor=arrays.with_lengths(value.tensor, lengths))
         if name in self.constants:
             return _Value(self.writer.constant(self.constants[name]), port.type)
-        written = self.defaults.get(name, node.get("values", {}).get("value"))
+        written = self.defaults.get(name, node.input_values.get("value"))
         if port.type.is_text or port.type.is_bundle:
             raise InputError(f"an ONNX model takes numbers and arrays, not a {port.type}")
         if written is None and not port.type.is_numeric:
@@ -147,7 +148,7 @@ class Export:
         def given(port: str) -> _Value:
             with prefixed(f"input '{port}'"):
                 if port not in wiring.links[name]:
-                    return self._unlinked(spec, spec.inputs[port], node.get("values", {}).get(port))
+                    return self._unlinked(spec, spec.inputs[port], node.input_values.get(port))
                 source, output = wiring.links[name][port]
                 if output not in values[source]:
                     raise InputError(f"'{source}' is bypassed, and has no input to pass on")
@@ -158,12 +159,12 @@ class Export:
                     else self._received(spec, value, spec.inputs[port])
                 )
 
-        if name in wiring.passes or spec.type == "output":
+        if name in wiring.passes or spec.kind is Kind.OUTPUT:
             return {output: given(port) for output, port in wiring.passes.get(name, {"value": "value"}).items()}
         inputs = {port: given(port) for port in spec.inputs}
         if spec.is_group:
             return self._results(wiring.inner[name], inputs, f"{prefix}{name}.")
-        return {} if spec.type in ANNOTATIONS else self._computed(spec, node.get("formula", ""), inputs)
+        return {} if spec.kind.is_annotation else self._computed(spec, node.get("formula", ""), inputs)
 
     @property
     def _is_exact(self) -> bool:
@@ -246,8 +247,8 @@ def _without_form(wiring: Wiring, prefix: str) -> list[tuple[str, str]]:
         spec, node = wiring.specs[name], wiring.graph.nodes[name]
         if spec.is_group and not node.keys() & {"repeat", "until"}:
             inside = _without_form(wiring.inner[name], f"{prefix}{name}.")
-            found += inside if spec.type == "group" or not inside else [(prefix + name, spec.type)]
-        elif spec.type not in _WITH_FORMS:
+            found += inside if spec.kind is Kind.GROUP or not inside else [(prefix + name, spec.type)]
+        elif not (spec.kind.is_interface or spec.kind.is_annotation or spec.type in _WITH_FORMS):
             found.append((prefix + name, "a repeated group" if spec.is_group else spec.type))
     return found
 

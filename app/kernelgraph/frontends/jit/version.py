@@ -16,6 +16,7 @@ from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, blank
 from kernelgraph.model.layout import arranging
 from kernelgraph.model.library import installed
+from kernelgraph.model.node import Kind, as_node
 from kernelgraph.model.values import Array, plain
 from kernelgraph.model.wiring import Wiring
 from kernelgraph.runtime.evaluator import Evaluator
@@ -44,13 +45,12 @@ class Version:
                 raise recording.refused
         finally:
             UNDER_WAY.reset(token)
-        used = {*self._inputs, *(name for name, node in recording.nodes.items() if node["type"] == "output")}
-        for name, node in reversed(recording.nodes.items()):
-            used.update(link.partition(".")[0] for link in edits.links_of(node) if name in used)
+        nodes = {name: as_node(table) for name, table in recording.nodes.items()}
+        used = {*self._inputs, *(name for name, node in nodes.items() if node.kind is Kind.OUTPUT)}
+        for name, node in reversed(nodes.items()):
+            used.update(link.partition(".")[0] for link in node.links.values() if name in used)
         empty = blank()
-        self.graph = replace(
-            empty, data=empty.data | {"nodes": {n: t for n, t in recording.nodes.items() if n in used}}
-        )
+        self.graph = replace(empty, data=empty.data | {"nodes": {n: t for n, t in nodes.items() if n in used}})
         self.constants = {name: array for name, array in recording.constants.items() if name in used}
         self._places = recording.places
         read = sorted((self._inputs.index(name), axis) for name, axis in recording.read)
@@ -104,7 +104,7 @@ class Version:
         """All versions of a function share `kernels`, and so one pool of memory."""
         lent = dict(zip(self._inputs, arrays, strict=True)) | self.constants
         outputs: Mapping[str, Any] = {}
-        if any(node["type"] == "output" for node in self.graph.nodes.values()):
+        if any(node.kind is Kind.OUTPUT for node in self.graph.nodes.values()):
             if not self._evaluator:
                 self._evaluator = Evaluator(self.graph, Options())
                 self._evaluator.kernels, self._evaluator.stats = kernels, kernels.builds.stats

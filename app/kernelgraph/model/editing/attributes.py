@@ -13,6 +13,7 @@ import numpy as np
 from kernelgraph.model.editing.edits import free_name, merged, redirect, set_keys, set_link, set_value
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec, Table, carry_of, check_name, parse_port, port_table, repeats
 from kernelgraph.model.specs import NodeSpec, spec_of
 from kernelgraph.model.types import ANY, BUNDLE, Type
@@ -82,7 +83,7 @@ def code_names(code: str, side: Side) -> list[str]:
 def add_matching(graph: Graph, node: str, side: Side, wanted: str, other: PortSpec) -> tuple[Graph, str]:
     """Add an attribute that can be linked to the port `other`, and give the name that it got."""
     table, kind = graph.nodes[node], other.known
-    if table["type"] == "kernel":
+    if table.kind is Kind.KERNEL:
         if kind.is_text:
             raise InputError(f"a kernel takes numbers, arrays and bundles, not a {kind}; use a Python node")
         if side == "outputs" and kind.is_bundle:
@@ -133,7 +134,7 @@ def change_attribute(graph: Graph, node: str, side: Side, name: str, /, **option
 
 def refit_value(graph: Graph, node: str, name: str, port: PortSpec) -> Graph:
     """Adapt an input's value to a port whose type or limits have changed."""
-    value = graph.nodes[node].get("values", {}).get(name)
+    value = graph.nodes[node].input_values.get(name)
     try:
         if value is not None:
             port.accept(value)
@@ -185,20 +186,20 @@ def rename_attribute(graph: Graph, node: str, side: Side, old: str, new: str) ->
     if "code" in table:
         # An output bundle that lists nothing has the attributes of the input with its name.
         inherits = bundle in ports_of(table, "outputs") and not ports_of(table, "outputs", bundle)
-        owners = code_names(table["code"], side) + (code_names(table["code"], "outputs") if inherits else [])
+        owners = code_names(table.code, side) + (code_names(table.code, "outputs") if inherits else [])
         sides = "|".join(owners)
-        changes["code"] = re.sub(rf"(?<![\w.])({sides})\.{re.escape(old)}\b", rf"\1.{new}", table["code"])
+        changes["code"] = re.sub(rf"(?<![\w.])({sides})\.{re.escape(old)}\b", rf"\1.{new}", table.code)
     if side == "outputs":
         return redirect(set_keys(graph, node, **changes), {}, {(node, old): new})
     changes |= {key: rekeyed(table[key]) for key in ("links", "values") if key in table}
     changes |= {
         key: resized(table[key]) for key in ("dim", "block_dim", "iterations", "iteration_input") if key in table
     }
-    changes["outputs"] = {name: reshaped(port) for name, port in table.get("outputs", {}).items()}
+    changes["outputs"] = {name: reshaped(port) for name, port in table.outputs.items()}
     return set_keys(graph, node, **changes)
 
 
-def _references(node: Table, side: Side, old: str, new: str | None) -> Table:
+def _references(node: Node, side: Side, old: str, new: str | None) -> Table:
     """The node's `carry` and `fit` once a port has been renamed or, with None, removed."""
 
     def follow(name: Any) -> Any:
@@ -207,7 +208,7 @@ def _references(node: Table, side: Side, old: str, new: str | None) -> Table:
     changes: Table = {}
     if side == "inputs" and isinstance(ticks := node.get("fit"), list):
         changes["fit"] = list(filter(None, map(follow, ticks))) or None
-    if node["type"] != "kernel":
+    if node.kind is not Kind.KERNEL:
         return changes
     with contextlib.suppress(InputError):  # a carry that cannot be read stays as it is
         carry = carry_of(node)
@@ -247,7 +248,7 @@ def _set_ports(graph: Graph, node: str, side: Side, bundle: str, ports: Table) -
     """Replace some ports, and write down a kernel's launch shape so that their order never decides it."""
     before = graph.nodes[node]
     changes: Table = {side: _with_ports(before, side, bundle, ports)}
-    if before["type"] == "kernel":
+    if before.kind is Kind.KERNEL:
         had, have = (launch_shapes(spec_of(table, {})) for table in (before, before | changes))
         dim = before.get("dim", had[0] if had else _STARTER_DIM)
         first_array_arrives = dim == _STARTER_DIM and not had

@@ -13,6 +13,7 @@ from kernelgraph.model.errors import Error, InputError, prefixed, suggest
 from kernelgraph.model.graph import Graph, blank
 from kernelgraph.model.layout import arranging
 from kernelgraph.model.library import installed
+from kernelgraph.model.node import Node, as_tables
 from kernelgraph.model.ports import Table
 from kernelgraph.model.values import plain
 from kernelgraph.model.wiring import Socket, Wiring
@@ -37,7 +38,7 @@ class Builder:
     @property
     def nodes(self) -> dict[str, Table]:
         """A copy of each node's keys, as its file would hold them."""
-        return copy.deepcopy(self.graph.nodes)
+        return copy.deepcopy(as_tables(self.graph.nodes))
 
     def add(self, name: str, type: str, /, **keys: Any) -> None:
         """Add a node, with any of the keys that it could have in a file, such as `values`, `links` or `code`."""
@@ -128,7 +129,7 @@ class Builder:
 
 def _faults(wiring: Wiring, name: str) -> list[str]:
     found = [wiring.problems[name]] if name in wiring.problems else []
-    for port, value in wiring.graph.nodes.get(name, {}).get("values", {}).items():
+    for port, value in wiring.graph.nodes.get(name, Node()).input_values.items():
         try:
             with prefixed(f"input '{port}'"):
                 if port in wiring.specs[name].inputs:

@@ -8,6 +8,7 @@ from kernelgraph.model.editing import edits
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import arranging
+from kernelgraph.model.node import as_node
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec, spec_of
 from kernelgraph.model.types import FLOAT, INT, Type, element_named
@@ -18,9 +19,9 @@ from kernelgraph.model.wiring import Wiring
 def to_kernel(wiring: Wiring, name: str, kernel: Table) -> Graph:
     """Replace a library node by the Kernel node that it last ran as. Its menus are constants in that code."""
     node, ports = wiring.graph.nodes[name], spec_of(kernel, {}).inputs
-    links = {port: link for port, link in node.get("links", {}).items() if port in ports}
-    values = {port: value for port, value in kernel.get("values", {}).items() if port not in links}
-    for port, value in node.get("values", {}).items():
+    links = {port: link for port, link in node.links.items() if port in ports}
+    values = {port: value for port, value in as_node(kernel).input_values.items() if port not in links}
+    for port, value in node.input_values.items():
         if port in ports and (fitted := _fitted(value, ports[port])) is not None:
             values[port] = fitted
     keys = {key: value for key, value in kernel.items() if key != "code"} | {"links": links, "values": values}
@@ -51,7 +52,7 @@ def expose(wiring: Wiring, name: str, port: str) -> Graph:
 def parameter_for(wiring: Wiring, name: str, port: str) -> Table:
     """The keys of an Input node with the type, the limits and the value of an input."""
     graph, spec = wiring.graph, wiring.specs[name]
-    declared, value = spec.inputs[port], graph.nodes[name].get("values", {}).get(port)
+    declared, value = spec.inputs[port], graph.nodes[name].input_values.get(port)
     data = declared.fallback() if value is None else declared.accept(value)
     kind = declared.known if data is None else declared.type_of(data)
     if declared.variable == "T" and isinstance(data, np.ndarray) and not data.ndim and data.dtype.kind != "b":

@@ -10,8 +10,9 @@ from typing import Any
 from kernelgraph.model import formula
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph, blank
+from kernelgraph.model.node import Kind, Node, as_node
 from kernelgraph.model.ports import Table, check_name
-from kernelgraph.model.specs import Library, NodeSpec
+from kernelgraph.model.specs import Library
 from kernelgraph.model.storage import schema
 from kernelgraph.model.wiring import Socket, split_link
 
@@ -23,8 +24,12 @@ def merged(table: Table, changes: Mapping[str, Any]) -> Table:
     }
 
 
-def _with_nodes(graph: Graph, nodes: dict[str, Table]) -> Graph:
+def _with_nodes(graph: Graph, nodes: Mapping[str, Table]) -> Graph:
     return replace(graph, data=merged(graph.data, {"nodes": nodes}))
+
+
+def _with_changed(graph: Graph, tables: Mapping[str, Table]) -> Graph:
+    return _with_nodes(graph, graph.nodes | {name: as_node(table) for name, table in tables.items()})
 
 
 def set_settings(graph: Graph, **changes: Any) -> Graph:
@@ -44,42 +49,38 @@ def set_keys_of(graph: Graph, changes: Mapping[str, Mapping[str, Any]]) -> Graph
     nodes = {name: merged(graph.nodes[name], keys) for name, keys in changes.items()}
     for name, node in nodes.items():
         schema.check_node(name, node)
-    return _with_nodes(graph, graph.nodes | nodes) if nodes else graph
+    return _with_changed(graph, nodes) if nodes else graph
 
 
 def set_value(graph: Graph, name: str, port: str, value: Any) -> Graph:
-    return set_keys(graph, name, values=merged(graph.nodes[name].get("values", {}), {port: value}))
+    return set_keys(graph, name, values=merged(graph.nodes[name].input_values, {port: value}))
 
 
 def set_link(graph: Graph, target: Socket, source: Socket | None) -> Graph:
     name, port = target
-    links = merged(graph.nodes[name].get("links", {}), {port: ".".join(source) if source else None})
+    links = merged(graph.nodes[name].links, {port: ".".join(source) if source else None})
     return set_keys(graph, name, links=links)
 
 
 def set_formula(graph: Graph, name: str, text: str) -> Graph:
     """The values of names that a sound formula no longer has are dropped. Links stay, where they can be seen."""
-    values = graph.nodes[name].get("values", {})
+    values = graph.nodes[name].input_values
     with contextlib.suppress(InputError):
         used, _ = formula.translate(text)
         values = {port: value for port, value in values.items() if port in used}
     return set_keys(graph, name, formula=text, values=values)
 
 
-def can_bypass(spec: NodeSpec) -> bool:
-    return bool(spec.runs_as) or spec.type in ("kernel", "python", "group", "feedback")
-
-
 def toggle_bypass(graph: Graph, names: Iterable[str], library: Library) -> Graph:
     """Bypass those of these nodes that compute or, if all of them are bypassed, bring them back."""
-    names = [name for name in names if can_bypass(graph.spec(name, library))]
-    on = not all(graph.nodes[name].get("bypass") for name in names)
+    names = [name for name in names if graph.spec(name, library).can_bypass]
+    on = not all(graph.nodes[name].bypass for name in names)
     return set_keys_of(graph, {name: {"bypass": on or None} for name in names})
 
 
 def move_nodes(graph: Graph, positions: Mapping[str, tuple[float, float]]) -> Graph:
     moved = {name: graph.nodes[name] | {"position": [round(x), round(y)]} for name, (x, y) in positions.items()}
-    return _with_nodes(graph, graph.nodes | moved)
+    return _with_changed(graph, moved)
 
 
 class Names:
@@ -118,13 +119,13 @@ def add_node(graph: Graph, name: str, node: Table) -> Graph:
     return add_nodes(graph, {name: node})
 
 
-def add_nodes(graph: Graph, nodes: dict[str, Table]) -> Graph:
+def add_nodes(graph: Graph, nodes: Mapping[str, Table]) -> Graph:
     for name, node in nodes.items():
         _check_free(graph, name)
         schema.check_node(name, node)
     # The colon keeps it apart from the names in the file, which are the identities of the nodes loaded from it.
     identities = graph.identities | {name: f"new:{uuid.uuid4().hex}" for name in nodes}
-    return replace(_with_nodes(graph, graph.nodes | nodes), identities=identities)
+    return replace(_with_changed(graph, nodes), identities=identities)
 
 
 def redirect(graph: Graph, nodes: Mapping[str, str | None], outputs: Mapping[Socket, str | None]) -> Graph:
@@ -137,22 +138,17 @@ def redirect(graph: Graph, nodes: Mapping[str, str | None], outputs: Mapping[Soc
         node, port = nodes.get(source, source), outputs.get(socket, output)
         return f"{node}.{port}" if node and port else None
 
-    return relink(graph, {link: follow(link) for node in graph.nodes.values() for link in links_of(node)})
+    return relink(graph, {link: follow(link) for node in graph.nodes.values() for link in node.links.values()})
 
 
 def relink(graph: Graph, sources: Mapping[str, str | None]) -> Graph:
     """Move the links from some outputs, each written as `node.output`, to others."""
 
-    def relinked(node: Table) -> Table:
-        old = node.get("links", {})
-        new = merged(old, {port: sources.get(link, link) for port, link in old.items()})
-        return node if new == old else merged(node, {"links": new})
+    def relinked(node: Node) -> Node:
+        new = merged(node.links, {port: sources.get(link, link) for port, link in node.links.items()})
+        return node if new == node.links else as_node(merged(node, {"links": new}))
 
     return _with_nodes(graph, {name: relinked(node) for name, node in graph.nodes.items()})
-
-
-def links_of(node: Table) -> list[str]:
-    return list(node.get("links", {}).values())
 
 
 def remove_nodes(graph: Graph, names: Iterable[str]) -> Graph:
@@ -177,7 +173,7 @@ def copy_nodes(graph: Graph, names: Collection[str], library: Library) -> str:
 
 def paste_nodes(graph: Graph, part: Graph, library: Library) -> Graph:
     """Add the nodes of another graph, without their links to any that it lacks."""
-    sources = {split_link(link)[0] for node in part.nodes.values() for link in links_of(node)}
+    sources = {split_link(link)[0] for node in part.nodes.values() for link in node.links.values()}
     return _add_copies(graph, remove_nodes(part, sources - part.nodes.keys()).moved_to(graph.path, library))
 
 
@@ -185,8 +181,8 @@ def duplicate_nodes(graph: Graph, positions: Mapping[str, tuple[float, float]]) 
     """The copies are linked to each other, and to whatever else feeds the originals."""
     nodes = {name: node for name, node in move_nodes(graph, positions).nodes.items() if name in positions}
     # Two results cannot have one name.
-    nodes |= {name: merged(node, {"name": None}) for name, node in nodes.items() if node["type"] == "output"}
-    return _add_copies(graph, _with_nodes(graph, nodes))
+    unnamed = {name: {"name": None} for name, node in nodes.items() if node.kind is Kind.OUTPUT}
+    return _add_copies(graph, set_keys_of(_with_nodes(graph, nodes), unnamed))
 
 
 def _add_copies(graph: Graph, part: Graph) -> Graph:

@@ -7,8 +7,9 @@ from pathlib import Path
 from kernelgraph.model import node_limits
 from kernelgraph.model.editing import edits
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.graph import Graph, is_embedded_group
+from kernelgraph.model.graph import Graph
 from kernelgraph.model.limits import DEEPEST
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import Table
 from kernelgraph.model.specs import Library
 from kernelgraph.model.storage.disk import normalised, read_text
@@ -18,15 +19,15 @@ _DEFINED = re.compile(r"^(?:(?:def|class|import) +)?(\w+) *(?:[(:=]|$)", re.MULT
 
 def embed(graph: Graph, group: str, library: Library) -> Graph:
     """Replace a linked or a library group by a copy that can be edited."""
-    if is_embedded_group(graph.nodes[group]):
+    if graph.nodes[group].is_embedded_group:
         return graph
     return edits.set_keys(graph, group, type="group", file=None, nodes=_copied_in(graph, group, library))
 
 
-def _copied_in(graph: Graph, group: str, library: Library) -> dict[str, Table]:
+def _copied_in(graph: Graph, group: str, library: Library) -> dict[str, Node]:
     """A group's nodes, as they would be written in this graph."""
     body = graph.body(group, library)
-    if is_embedded_group(graph.nodes[group]):
+    if graph.nodes[group].is_embedded_group:
         return body.nodes
     _check_imports(body, graph.folder)
     return with_code_inlined(body).moved_to(graph.path, library).nodes
@@ -37,9 +38,9 @@ def with_code_inlined(graph: Graph) -> Graph:
     shared = normalised(graph.setting("code")).strip()
     changes: dict[str, Table] = {}
     for name, node in graph.nodes.items() if shared else ():
-        if is_embedded_group(node):
+        if node.is_embedded_group:
             changes[name] = {"nodes": with_code_inlined(graph.inside(name)).nodes}
-        elif node["type"] == "kernel":
+        elif node.kind is Kind.KERNEL:
             changes[name] = {"code": f"{shared}\n\n\n{_code(graph, node)}", "code_file": None}
     return edits.set_keys_of(graph, changes)
 
@@ -52,9 +53,9 @@ def with_code_for(part: Graph, graph: Graph) -> Graph:
 
 def _words(graph: Graph) -> Iterator[str]:
     for name, node in graph.nodes.items():
-        if is_embedded_group(node):
+        if node.is_embedded_group:
             yield from _words(graph.inside(name))
-        elif node["type"] == "kernel":
+        elif node.kind is Kind.KERNEL:
             yield from re.findall(r"\w+", _code(graph, node))
 
 
@@ -64,18 +65,18 @@ def self_contained(graph: Graph, library: Library, depth: int = 0) -> Graph:
         raise InputError(node_limits.TOO_MANY, file=file.name)
     changes: dict[str, Table] = {}
     for name, node in graph.nodes.items():
-        if node["type"] == "group":
+        if node.kind is Kind.GROUP:
             if depth > DEEPEST:
                 raise InputError(f"'{name}' includes itself; link this group to another file")
             inner = Graph(graph.data | {"nodes": _copied_in(graph, name, library)}, graph.path)
             changes[name] = {"file": None, "nodes": self_contained(inner, library, depth + 1).nodes}
-        elif node["type"] in ("kernel", "python") and "code_file" in node:
+        elif node.kind.has_code and "code_file" in node:
             changes[name] = {"code": _code(graph, node), "code_file": None}
     return edits.set_keys_of(graph, changes)
 
 
-def _code(graph: Graph, node: Table) -> str:
-    return normalised(read_text(graph.locate(node["code_file"])) if "code_file" in node else node.get("code", ""))
+def _code(graph: Graph, node: Node) -> str:
+    return normalised(node.code if node.code_file is None else read_text(graph.locate(node.code_file)))
 
 
 def _check_imports(body: Graph, folder: Path) -> None:

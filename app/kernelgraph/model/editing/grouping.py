@@ -13,12 +13,11 @@ from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import arranging
 from kernelgraph.model.layout.boxes import GAP_ACROSS, bounds
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec, Table
-from kernelgraph.model.specs import ANNOTATIONS
 from kernelgraph.model.types import ANY
 from kernelgraph.model.wiring import Socket, Wiring, split_link
 
-_INTERFACE = ("input", "output")
 STARTER: Table = {
     "type": "group",
     "nodes": {
@@ -35,8 +34,8 @@ def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
     """
     graph = wiring.graph
     names = set(names)
-    members = {name: node for name, node in graph.nodes.items() if name in names and node["type"] not in _INTERFACE}
-    if all(node["type"] in ANNOTATIONS for node in members.values()):
+    members = {name: node for name, node in graph.nodes.items() if name in names and not node.kind.is_interface}
+    if all(node.kind.is_annotation for node in members.values()):
         raise InputError("there is nothing to group; select some nodes other than inputs, outputs and notes")
     _check_no_detour(wiring, members)
     boxes = arranging.boxes(wiring)
@@ -45,7 +44,7 @@ def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
     area = bounds([boxes[name] for name in members])
 
     outside = (node for name, node in graph.nodes.items() if name not in members)
-    leaving = [split_link(link) for node in outside for link in edits.links_of(node)]
+    leaving = [split_link(link) for node in outside for link in node.links.values()]
     outputs, free = edits.Names(), edits.Names(members)
     labels = {
         (name, port): outputs.take(name if port == "value" else port)
@@ -55,17 +54,17 @@ def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
 
     entering: dict[str, str] = {}  # the input node for each outer link
     for node in members.values():
-        for port, link in node.get("links", {}).items():
+        for port, link in node.links.items():
             if (source := split_link(link)[0]) not in members and link not in entering:
                 # An input that is named like an output is fed by it, should the group be repeated.
-                is_parameter = graph.nodes.get(source, {}).get("type") == "input" and port not in outputs.taken
+                is_parameter = graph.nodes.get(source, Node()).kind is Kind.INPUT and port not in outputs.taken
                 entering[link] = free.take(source if is_parameter else port)
     inner = edits.relink(inner, {link: f"{name}.value" for link, name in entering.items()})
     ports: dict[str, Table] = {}
     for row, (link, name) in enumerate(entering.items()):
         position = [round(area.x) - arranging.COLUMN_WIDTH, round(area.y) + row * arranging.ROW_HEIGHT]
         ports[name] = {"type": "input", "position": position, "data": _declared(wiring, split_link(link))}
-    nodes = ports | inner.nodes
+    nodes: dict[str, Table] = {**ports, **inner.nodes}
     for row, (socket, label) in enumerate(labels.items()):
         name = free.take(f"{label}_out" if label in nodes else label)
         position = [round(area.right) + GAP_ACROSS, round(area.y) + row * arranging.ROW_HEIGHT]
@@ -73,8 +72,8 @@ def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
         nodes[name] = edits.merged({"type": "output"}, keys)
 
     links = {name: link for link, name in entering.items()}
-    node = {"type": "group", "position": _middle(inner.nodes.values())}
-    graph = edits.add_node(graph, group, edits.merged(node, {"links": links, "nodes": nodes}))
+    table = {"type": "group", "position": _middle(inner.nodes.values())}
+    graph = edits.add_node(graph, group, edits.merged(table, {"links": links, "nodes": nodes}))
     graph = edits.relink(graph, {".".join(socket): f"{group}.{label}" for socket, label in labels.items()})
     return edits.remove_nodes(graph, members)
 
@@ -86,16 +85,16 @@ def ungroup(wiring: Wiring, group: str) -> Graph:
         raise InputError(f"'{group}' cannot be ungrouped: {wiring.problems.get(group, 'it is not a group')}")
     if "repeat" in node or "until" in node:
         raise InputError(f"'{group}' is repeated, which its nodes cannot be without it; clear Repeat and Until first")
-    if node.get("bypass"):
+    if node.bypass:
         raise InputError(f"'{group}' is bypassed, and its nodes would not be; turn that off first")
     graph = embed(wiring.graph, group, wiring.library)
     inner, places = graph.inside(group), arranging.positions(wiring.inner[group])
     if "recording" in node:  # which stood for that of each Pointer node in it
-        groups = (name for name, nested in wiring.inner[group].inner.items() if "pointer" in nested.node_types)
-        pointers = (name for name, table in inner.nodes.items() if table["type"] == "pointer")
+        groups = (name for name, nested in wiring.inner[group].inner.items() if Kind.POINTER in nested.kinds)
+        pointers = (name for name, table in inner.nodes.items() if table.kind is Kind.POINTER)
         inner = edits.set_keys_of(inner, {name: {"recording": node["recording"]} for name in (*groups, *pointers)})
     inner = edits.move_nodes(inner, places)
-    working = [table for table in inner.nodes.values() if table["type"] not in _INTERFACE]
+    working = [table for table in inner.nodes.values() if not table.kind.is_interface]
     (x, y), (left, top) = arranging.positions(wiring)[group], _middle(working)
     inner = edits.move_nodes(inner, {name: (a - left + x, b - top + y) for name, (a, b) in places.items()})
 
@@ -107,19 +106,19 @@ def ungroup(wiring: Wiring, group: str) -> Graph:
     added: dict[str, Table] = {}
     shortcuts: dict[str, str] = {}  # past the group's ports
     for name, table in inner.nodes.items():
-        if table["type"] == "output":
-            link = table.get("links", {}).get("value")
+        if table.kind is Kind.OUTPUT:
+            link = table.links.get("value")
             shortcuts[f"{group}.{table.get('name', name)}"] = link or f"{names[name]}.value"
-            if link:
-                continue
-            table = edits.merged(table, {"type": "input", "name": None})  # it gives a constant
-        elif table["type"] == "input" and "value" not in table.get("links", {}):
-            if (link := node.get("links", {}).get(name)) and name not in converting and "shape" not in table:
+            if not link:
+                added[names[name]] = edits.merged(table, {"type": "input", "name": None})  # it gives a constant
+        elif table.kind is Kind.INPUT and "value" not in table.links:
+            if (link := node.links.get(name)) and name not in converting and "shape" not in table:
                 shortcuts[f"{names[name]}.value"] = link
                 continue
             given = {key: {"value": node[key][name]} for key in ("links", "values") if name in node.get(key, {})}
-            table = _converter(table, link) if link and wiring.around else table | given
-        added[names[name]] = table
+            added[names[name]] = _converter(table, link) if link and wiring.around else table | given
+        else:
+            added[names[name]] = table
     graph = edits.add_nodes(graph, added)
     return edits.remove_nodes(edits.relink(edits.relink(graph, shortcuts), shortcuts), [group])
 
@@ -141,7 +140,7 @@ def _declared(wiring: Wiring, source: Socket) -> str:
     """The type for an input that is linked to `source`. What is generic there stays generic."""
     name, output = source
     port = wiring.specs[name].outputs.get(output) if name in wiring.specs else None
-    is_open = not port or port.any_rank or port.type.name == "any" or wiring.graph.nodes[name].get("bypass")
+    is_open = not port or port.any_rank or port.type.name == "any" or wiring.graph.nodes[name].bypass
     return str(ANY if is_open else wiring.output_type(source))
 
 

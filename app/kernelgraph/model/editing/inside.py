@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from kernelgraph.model.editing import attributes, edits
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.graph import Graph, is_embedded_group
+from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Kind
 from kernelgraph.model.specs import spec_of
 from kernelgraph.model.wiring import Wiring
 
@@ -41,7 +42,7 @@ def writers(wiring: Wiring) -> list[str]:
 def read_only_group(graph: Graph, group: str) -> str | None:
     """The outermost group on a path whose nodes are in another file."""
     name, _, rest = group.partition(".")
-    if not name or not is_embedded_group(graph.nodes[name]):
+    if not name or not graph.nodes[name].is_embedded_group:
         return name or None
     inner = read_only_group(graph.inside(name), rest)
     return inner and join(name, inner)
@@ -52,13 +53,13 @@ def edit(graph: Graph, group: str, change: Callable[[Graph], Graph]) -> Graph:
     name, _, rest = group.partition(".")
     if not name:
         return change(graph)
-    if not is_embedded_group(graph.nodes[name]):
+    if not graph.nodes[name].is_embedded_group:
         raise InputError(f"'{name}' is read-only; make an editable copy to change it")
     before = graph.inside(name)
     after = edit(before, rest, change)
     if after.data is before.data:
         return graph
-    inputs, outputs = (_changed_ports(before, after, kind) for kind in ("input", "output"))
+    inputs, outputs = (_changed_ports(before, after, kind) for kind in (Kind.INPUT, Kind.OUTPUT))
     graph = edits.redirect(graph.with_inside(name, after), {}, {(name, old): new for old, new in outputs.items()})
     node = graph.nodes[name]
     changes = {
@@ -73,18 +74,18 @@ def edit(graph: Graph, group: str, change: Callable[[Graph], Graph]) -> Graph:
     }
     graph = edits.set_keys(graph, name, **changes, **keys)
     for port, inner in after.nodes.items():
-        if inner["type"] == "input" and inner != before.nodes.get(port):
+        if inner.kind is Kind.INPUT and inner != before.nodes.get(port):
             graph = attributes.refit_value(graph, name, port, spec_of(inner, {}).inputs["value"])
     return graph
 
 
-def _changed_ports(before: Graph, after: Graph, kind: str) -> dict[str, str | None]:
+def _changed_ports(before: Graph, after: Graph, kind: Kind) -> dict[str, str | None]:
     """What each renamed input or output of a group is called now, and None for each that has gone."""
     old, new = (
         {
-            graph.identity(name): node.get("name", name) if kind == "output" else name
+            graph.identity(name): node.get("name", name) if kind is Kind.OUTPUT else name
             for name, node in graph.nodes.items()
-            if node["type"] == kind
+            if node.kind is kind
         }
         for graph in (before, after)
     )

@@ -9,6 +9,7 @@ from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import arranging, faces
 from kernelgraph.model.layout.faces import SPARE
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY, BUNDLE, ELEMENTS, Type, can_link
@@ -36,7 +37,7 @@ def takes(spec: NodeSpec, name: str, kind: Type) -> bool:
 
 def inputs_for(spec: NodeSpec, kind: Type) -> list[str]:
     """The inputs that fit a type, in their order, but those that would convert it last."""
-    fitting = [name for name in spec.inputs if spec.type != "input" and takes(spec, name, kind)]
+    fitting = [name for name in spec.inputs if spec.kind is not Kind.INPUT and takes(spec, name, kind)]
     return sorted(fitting, key=lambda name: (want := spec.inputs[name].known).is_numeric and not want.stored_like(kind))
 
 
@@ -114,8 +115,9 @@ def dissolve(wiring: Wiring, names: Collection[str]) -> Graph:
     sources: dict[str, str | None] = {}
     for name in (name for name in wiring.order if name in names):
         linked = {port: wiring.output_type(source) for port, source in wiring.links[name].items()}
-        links, passes = graph.nodes[name].get("links", {}), bypass.passes(wiring.specs[name], linked)
-        sources |= {f"{name}.{output}": sources.get(link := links.get(port), link) for output, port in passes.items()}
+        links, passes = graph.nodes[name].links, bypass.passes(wiring.specs[name], linked)
+        for output, port in passes.items():
+            sources[f"{name}.{output}"] = sources.get(links[port], links[port]) if port in links else None
     return edits.remove_nodes(edits.relink(graph, sources), names)
 
 
@@ -125,7 +127,7 @@ def _name_after(socket: Socket) -> str:
 
 def _add_input(wiring: Wiring, name: str, wanted: str, kind: Type) -> tuple[Graph, str]:
     graph, node = wiring.graph, wiring.graph.nodes[name]
-    if node["type"] == "group":
+    if node.kind is Kind.GROUP:
         inner = graph.inside(name)
         port = edits.free_name(wanted, {*inner.nodes, *wiring.specs[name].outputs})
         table: Table = {"type": "input", "data": str(kind)}
@@ -140,18 +142,18 @@ def _add_input(wiring: Wiring, name: str, wanted: str, kind: Type) -> tuple[Grap
     return graph, port
 
 
-def _copying(node: Table, port: str, kind: Type) -> Table:
+def _copying(node: Node, port: str, kind: Type) -> Table:
     """The keys that have a new kernel hand on its first array, since the code that it starts with would not suit."""
     head = attributes.STARTER["code"].split("    ")[0]
     if kind == BUNDLE:
-        inputs = node["inputs"] | {port: {"type": "bundle", "attributes": {"points": "vec3[]"}}}
+        inputs = node.inputs | {port: {"type": "bundle", "attributes": {"points": "vec3[]"}}}
         body = f"    i = wp.tid()\n    outputs.{port}.points[i] = inputs.{port}.points[i]\n"
         return {"inputs": inputs, "outputs": {port: "bundle"}, "code": head + body}
     if node["dim"] != port:
         return {}
     index = ", ".join("ijkl"[: attributes.launch_rank(node)])
     body = f"    {index} = wp.tid()\n    outputs.result[{index}] = inputs.{port}[{index}]\n"
-    return {"outputs": {"result": node["inputs"][port]}, "code": head + body}
+    return {"outputs": {"result": node.inputs[port]}, "code": head + body}
 
 
 def _add_output(wiring: Wiring, name: str, target: Socket) -> tuple[Graph, str]:
@@ -160,7 +162,7 @@ def _add_output(wiring: Wiring, name: str, target: Socket) -> tuple[Graph, str]:
     if other.type.is_bundle:  # named like an input, it starts as a copy of that
         bundles = (key for key, port in spec.inputs.items() if port.type == BUNDLE and key not in spec.outputs)
         wanted = next(bundles, wanted)
-    is_single = spec.type == "kernel" and other.known.is_numeric and not other.known.rank
+    is_single = spec.kind is Kind.KERNEL and other.known.is_numeric and not other.known.rank
     other = replace(other, type=Type(other.type.name, 1)) if is_single else other
     graph, port = attributes.add_matching(wiring.graph, name, "outputs", wanted, other)
     return attributes.change_attribute(graph, name, "outputs", port, shape=[1]) if is_single else graph, port

@@ -4,9 +4,10 @@ import re
 
 from kernelgraph.model.editing.edits import set_keys
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Kind, as_node
 from kernelgraph.model.ports import Table, is_number
 
-SIZES = {"note": (220, 80), "backdrop": (420, 260)}
+SIZES = {Kind.NOTE: (220, 80), Kind.BACKDROP: (420, 260)}
 COLOR = "#4a6a96"
 SMALLEST, LARGEST = (60, 30), 20_000
 
@@ -25,7 +26,7 @@ def size(node: Table) -> tuple[int, int]:
     written = node.get("size")
     if isinstance(written, list) and len(written) == 2 and all(map(is_number, written)):
         return bounded(*written)
-    return SIZES[node["type"]]
+    return SIZES[as_node(node).kind]
 
 
 def bounded(width: float, height: float) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from kernelgraph.model.layout import annotations
 from kernelgraph.model.layout.boxes import GAP_ACROSS, GAP_DOWN, Box, bounds, vacant
 from kernelgraph.model.layout.faces import Face, faces
 from kernelgraph.model.layout.layers import Edge, layered
-from kernelgraph.model.specs import ANNOTATIONS
+from kernelgraph.model.node import Kind
 from kernelgraph.model.wiring import Wiring
 
 COLUMN_WIDTH, ROW_HEIGHT = 260, 172  # room for a node with one port and a picture
@@ -19,9 +19,9 @@ def boxes(wiring: Wiring) -> dict[str, Box]:
     nodes, shown = wiring.graph.nodes, faces(wiring)
     found = {}
     for name, node in nodes.items():
-        x, y = node.get("position", (0, 0))
-        found[name] = Box(x, y, *annotations.size(node) if node["type"] in ANNOTATIONS else shown[name].size)
-    if unplaced := {name: box for name, box in found.items() if "position" not in nodes[name]}:
+        x, y = node.position or (0, 0)
+        found[name] = Box(x, y, *annotations.size(node) if node.kind.is_annotation else shown[name].size)
+    if unplaced := {name: box for name, box in found.items() if not nodes[name].position}:
         others = bounds([box for name, box in found.items() if name not in unplaced])
         block = _arranged(wiring, shown, {name: {name: box} for name, box in unplaced.items()})
         found |= _moved_to(block, others.x, others.bottom + 2 * GAP_DOWN * (len(unplaced) < len(nodes)))
@@ -34,7 +34,7 @@ def positions(wiring: Wiring) -> dict[str, tuple[float, float]]:
 
 def solid(graph: Graph, places: Mapping[str, Box]) -> list[Box]:
     """The boxes that a new node must not overlap: all but the backdrops."""
-    return [box for name, box in places.items() if graph.nodes[name]["type"] != "backdrop"]
+    return [box for name, box in places.items() if graph.nodes[name].kind is not Kind.BACKDROP]
 
 
 def free_place_before(wiring: Wiring, name: str) -> tuple[int, int]:
@@ -48,7 +48,7 @@ def free_place_before(wiring: Wiring, name: str) -> tuple[int, int]:
 def arrange(wiring: Wiring, places: Mapping[str, Box], names: Collection[str]) -> Graph:
     """Lay some nodes out from left to right, about where they were. A backdrop keeps the nodes that are on it."""
     graph, shown = wiring.graph, faces(wiring)
-    backdrops = [name for name in places if graph.nodes[name]["type"] == "backdrop"]
+    backdrops = [name for name in places if graph.nodes[name].kind is Kind.BACKDROP]
     parts = {name: {name: box} for name, box in places.items() if name in names}
     loose = dict(places)
     for name in sorted(parts.keys() & backdrops, key=lambda name: (places[name].width * places[name].height, name)):
@@ -74,7 +74,7 @@ def make_room(graph: Graph, places: Mapping[str, Box], name: str, source: str, t
     for other, place in places.items():
         if place.x >= edge:
             moved[other] = place.moved(shift, 0)
-        elif place.right > edge and graph.nodes[other]["type"] == "backdrop":
+        elif place.right > edge and graph.nodes[other].kind is Kind.BACKDROP:
             moved[other] = place._replace(width=place.width + shift)
     return _with_boxes(graph, places, (moved if shift else {}) | {name: box})
 
@@ -91,7 +91,7 @@ def _arranged(wiring: Wiring, shown: Mapping[str, Face], parts: Mapping[str, Map
     parts = {key: _moved_to(part, 0, 0) for key, part in parts.items()}
     owners = {name: key for key, part in parts.items() for name in part}
     sizes = {key: bounds(part.values()) for key, part in parts.items()}
-    notes = {key: sizes.pop(key) for key in parts if wiring.specs[key].type == "note"}
+    notes = {key: sizes.pop(key) for key in parts if wiring.specs[key].kind is Kind.NOTE}
 
     def level(name: str, side: str, port: str) -> float:
         return parts[owners[name]][name].y + shown[name].level(side, port)

@@ -6,9 +6,8 @@ Sizes are worked out without fonts or results, so a layout is the same on every 
 from dataclasses import dataclass
 from functools import cached_property
 
-from kernelgraph.model.graph import is_embedded_group
-from kernelgraph.model.ports import PortSpec, Table
-from kernelgraph.model.specs import ANNOTATIONS
+from kernelgraph.model.node import Kind, Node
+from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import ANY
 from kernelgraph.model.wiring import Socket, Wiring
 
@@ -57,8 +56,8 @@ def _widest(names: list[str], letter: float = _LETTER) -> int:
     return round(letter * min(max(map(len, names), default=0), _LONGEST_NAME))
 
 
-def spares(node: Table) -> tuple[str, ...]:
-    return ("in", "out") if node["type"] in ("kernel", "python") else ("in",) if is_embedded_group(node) else ()
+def spares(node: Node) -> tuple[str, ...]:
+    return ("in", "out") if node.kind.has_code else ("in",) if node.is_embedded_group else ()
 
 
 def wires(wiring: Wiring) -> dict[Socket, Socket]:
@@ -67,7 +66,7 @@ def wires(wiring: Wiring) -> dict[Socket, Socket]:
         (name, port): source
         for name, links in wiring.links.items()
         for port, source in links.items()
-        if wiring.specs[name].type not in ANNOTATIONS
+        if not wiring.specs[name].kind.is_annotation
     }
 
 
@@ -75,14 +74,14 @@ def faces(wiring: Wiring) -> dict[str, Face]:
     """Each node's face. Every end of a link gets a port, so that a node of an unknown type keeps its wires."""
     specs, links = wiring.specs, wires(wiring)
     # An Input node's own input is only its default value.
-    inputs = {name: {} if spec.type == "input" else dict(spec.inputs) for name, spec in specs.items()}
+    inputs = {name: {} if spec.kind is Kind.INPUT else dict(spec.inputs) for name, spec in specs.items()}
     outputs = {name: dict(spec.outputs) for name, spec in specs.items()}
     for (name, port), (source, output) in links.items():
         inputs[name].setdefault(port, _UNKNOWN)
         outputs[source].setdefault(output, _UNKNOWN)
 
     def has_picture(name: str) -> bool:
-        given = links.get((name, "value")) if specs[name].type == "output" else None
+        given = links.get((name, "value")) if specs[name].kind is Kind.OUTPUT else None
         types = [wiring.output_type(given)] if given else [port.known for port in specs[name].outputs.values()]
         return any(type.rank or type.is_bundle or type.name == "any" for type in types)
 

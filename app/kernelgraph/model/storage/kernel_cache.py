@@ -99,8 +99,8 @@ def entries() -> list[Entry]:
     return sorted(found)
 
 
-def _trim(room: int) -> None:
+def _trim(budget: int) -> None:
     for entry in reversed(entries()):
-        if (room := room - entry.size) < 0:
+        if (budget := budget - entry.size) < 0:
             with contextlib.suppress(OSError):
                 entry.remove()

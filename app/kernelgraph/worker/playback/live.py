@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 
 from kernelgraph.model.errors import Error
+from kernelgraph.model.node import Kind
 from kernelgraph.model.pointer import PointerRecording
 from kernelgraph.model.storage.disk import changed
 from kernelgraph.model.values import Array
@@ -135,7 +136,7 @@ class Live:
     def _viewed(self) -> frozenset[str]:
         """The nodes that the views need. That includes the node that feeds an output node, which gives its colours."""
         steps = [step for view in self._views if (step := self.evaluator.plan.steps.get(view.node))]
-        makers = [source for step in steps if step.spec.type == "output" for source, _ in step.links.values()]
+        makers = [source for step in steps if step.spec.kind is Kind.OUTPUT for source, _ in step.links.values()]
         return frozenset([*makers, *(step.node for step in steps)])
 
     def _note_evaluation(self) -> None:

@@ -6,6 +6,7 @@ from kernelgraph.compiler.graph.plan import Plan, Step
 from kernelgraph.model.digests import fingerprint
 from kernelgraph.model.errors import Error
 from kernelgraph.model.generics import Loose
+from kernelgraph.model.node import Kind
 from kernelgraph.model.types import PATH
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.value import Value
@@ -15,7 +16,7 @@ class Simulation:
     """The feedback nodes and all that they depend on. A group counts as a whole."""
 
     def __init__(self, plan: Plan) -> None:
-        self.feedbacks = [step for step in plan.steps.values() if step.spec.type == "feedback"]
+        self.feedbacks = [step for step in plan.steps.values() if step.spec.kind is Kind.FEEDBACK]
         holders = {step.node.partition(".")[0] for step in self.feedbacks}
         steps = [plan.steps[name] for name in plan.wiring.upstream(holders)]
         self.nodes = {part.node for step in steps for part in (step, *step.inside())}

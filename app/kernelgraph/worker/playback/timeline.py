@@ -11,6 +11,7 @@ import psutil
 
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Kind
 from kernelgraph.model.pointer import PointerRecording, Pointing, Span
 from kernelgraph.model.storage.disk import Stamp, changed
 from kernelgraph.runtime.evaluation import saved_recording
@@ -163,9 +164,9 @@ class Timeline:
     def _take_up_recordings(self) -> None:
         """Reload the pointer recordings. If one now differs before this frame, as after Undo, rewind to there."""
         evaluator, before, self._recordings, frames = self.evaluator, self._recordings, {}, []
-        for step in evaluator.plan.steps.values() if "pointer" in evaluator.plan.wiring.node_types else ():
+        for step in evaluator.plan.steps.values() if Kind.POINTER in evaluator.plan.wiring.kinds else ():
             with contextlib.suppress(InputError):  # the node says so itself
-                if step.spec.type == "pointer":
+                if step.spec.kind is Kind.POINTER:
                     now = self._recordings[step.identity] = saved_recording(evaluator.plan, step).under(self.take)
                     if step.identity in before and step.node in self._simulation.nodes:
                         frames.append(now.first_difference(before[step.identity]))

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernelgraph.model.digests import digest
+from kernelgraph.model.node import Kind
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.value import Value
 from kernelgraph.worker.previews.curves import History
@@ -98,5 +99,5 @@ def siblings_of(evaluator: Evaluator, path: str) -> dict[str, Value]:
     """All the outputs of the node that made what this one holds."""
     step = evaluator.plan.steps[path]
     return outputs_of(
-        evaluator, step.links["value"][0] if step.spec.type == "output" and "value" in step.links else path
+        evaluator, step.links["value"][0] if step.spec.kind is Kind.OUTPUT and "value" in step.links else path
     )

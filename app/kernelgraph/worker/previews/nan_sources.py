@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 
 from kernelgraph.compiler.graph.plan import Step
+from kernelgraph.model.node import Kind
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.value import Value
 from kernelgraph.worker.playback.timeline import Timeline
@@ -30,11 +31,11 @@ class NanSources:
         if self._is_old(evaluator, step):
             return True
         links = [step.links[port] for port in step.needs if port in step.links]
-        is_entrance = step.spec.type == "input" and "." in step.node
+        is_entrance = step.spec.kind is Kind.INPUT and "." in step.node
         if is_entrance or not _are_finite(outputs_of(evaluator, source).get(output) for source, output in links):
             self._frames.pop(step.identity, None)
             return False
-        if step.spec.type == "feedback" and step.identity in evaluator.state:
+        if step.spec.kind is Kind.FEEDBACK and step.identity in evaluator.state:
             return not any(self._is_old(evaluator, other) for other in evaluator.plan.steps.values())
         self._frames[step.identity] = evaluator.frame
         return True
@@ -68,7 +69,7 @@ def outputs_of(evaluator: Evaluator, path: str) -> dict[str, Value]:
     result = evaluator.results.get(path)
     if not (result and result.ok):
         return {}
-    is_feedback = evaluator.plan.steps[path].spec.type == "feedback"  # whose `next` is no output
+    is_feedback = evaluator.plan.steps[path].spec.kind is Kind.FEEDBACK  # whose `next` is no output
     return {port: value for port, value in result.values.items() if not (is_feedback and port == "next")}
 
 

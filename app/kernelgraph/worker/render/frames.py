@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from kernelgraph.compiler.graph.plan import Plan
 from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.node import Kind
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.worker.previews import port_of, siblings_of
@@ -60,9 +61,9 @@ class FrameSource:
     def _aim(self, paths: list[str]) -> None:
         steps = self.evaluator.plan.steps
         self._nodes = _needed(self.evaluator.plan, paths)
-        outputs = [steps[path] for path in paths if steps[path].spec.type == "output"]
+        outputs = [steps[path] for path in paths if steps[path].spec.kind is Kind.OUTPUT]
         self._keep = {*paths, *(source for step in outputs for source, _ in step.links.values())}  # for its siblings
-        self._simulates = any(steps[path].spec.type == "feedback" for path in self._nodes)
+        self._simulates = any(steps[path].spec.kind is Kind.FEEDBACK for path in self._nodes)
 
     def _evaluate(self, doing: str) -> int:
         evaluator, frame = self.evaluator, self.evaluator.frame
