@@ -34,7 +34,7 @@ def sweep(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For results.csv, and a folder for each case.")],
     workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Run on this machine. Default: one for each core.")
+        int | None, typer.Option(metavar="N", min=1, help="Run on this machine. Default: one for each GPU, or core.")
     ] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     threads: Annotated[

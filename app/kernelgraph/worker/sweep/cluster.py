@@ -40,11 +40,12 @@ _log = logging.getLogger("kernelgraph")
 class _RunnerPlugin(distributed.WorkerPlugin):
     """Starts a `CaseRunner` on each Dask worker. Dask sends a plugin to every worker, even one that joins later."""
 
-    def __init__(self, prepare: Prepare, timeout: float | None) -> None:
-        self.prepare, self.timeout, self.version = prepare, timeout, version("kernelgraph")
+    def __init__(self, prepare: Prepare, timeout: float | None, gpus: list[dict[str, str]]) -> None:
+        self.prepare, self.timeout, self.gpus, self.version = prepare, timeout, gpus, version("kernelgraph")
 
     def setup(self, worker: Any) -> None:
-        self.runner = CaseRunner(self.prepare, self.timeout)
+        environment = self.gpus[worker.name % len(self.gpus)] if self.gpus else {}  # local workers' names are numbers
+        self.runner = CaseRunner(self.prepare, self.timeout, environment)
 
     async def teardown(self, worker: Any) -> None:
         await asyncio.to_thread(self.runner.close)
@@ -128,8 +129,11 @@ class Dispatcher:
 
 
 @contextlib.contextmanager
-def joined(sweep: Sweep, prepare: Prepare, cases: int) -> Iterator[Dispatcher]:
-    """Connect to the sweep's scheduler or, if it has none, to a local cluster that lasts as long as the block."""
+def joined(sweep: Sweep, prepare: Prepare, cases: int, gpus: list[dict[str, str]]) -> Iterator[Dispatcher]:
+    """Connect to the sweep's scheduler or, if it has none, to a local cluster that lasts as long as the block.
+
+    By default that has a worker for each of `gpus`, which holds their environment variables, or else for each core.
+    """
     for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio")):
         logger.handlers, logger.propagate = [logging.NullHandler()], False  # a level would not hold for its children
     threads, name = sweep.job.threads, f"kernelgraph-{uuid.uuid4().hex}"
@@ -137,7 +141,7 @@ def joined(sweep: Sweep, prepare: Prepare, cases: int) -> Iterator[Dispatcher]:
         stack.enter_context(dask.config.set(_SETTINGS))
         address, security = sweep.scheduler, None
         if not address:
-            workers, threads = _shares(sweep.workers, threads, cases)
+            workers, threads = _shares(sweep.workers or min(len(gpus), CPU_COUNT), threads, cases)
             local = stack.enter_context(_local(workers))
             address, security = local.scheduler_address, local.security
         try:
@@ -148,7 +152,7 @@ def joined(sweep: Sweep, prepare: Prepare, cases: int) -> Iterator[Dispatcher]:
             raise InputError(f"cannot reach a scheduler at {address} ({describe(error)}); {advice}") from None
         try:
             client.register_plugin(_CleanupPlugin(name, client.id), name)
-            client.register_plugin(_RunnerPlugin(prepare, sweep.timeout), name)
+            client.register_plugin(_RunnerPlugin(prepare, sweep.timeout, gpus), name)
             yield Dispatcher(client, name, threads)
             with contextlib.suppress(OSError):  # from a worker that is lost now, when every case is done
                 client.unregister_worker_plugin(name)
@@ -159,7 +163,7 @@ def joined(sweep: Sweep, prepare: Prepare, cases: int) -> Iterator[Dispatcher]:
             raise Error(f"the scheduler at {address} has gone; the same command resumes once it is back") from None
 
 
-def _shares(workers: int | None, threads: int | None, cases: int) -> tuple[int, int]:
+def _shares(workers: int, threads: int | None, cases: int) -> tuple[int, int]:
     """How many workers, and how many threads for each, the cores have room for."""
     count = min(workers or max(1, CPU_COUNT // (threads or 1)), CPU_COUNT, cases)
     each = min(threads or CPU_COUNT, CPU_COUNT // count)

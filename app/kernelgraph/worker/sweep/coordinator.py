@@ -12,7 +12,7 @@ from kernelgraph.model.graph import blank
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import PATH
 from kernelgraph.model.variations import Grid
-from kernelgraph.runtime import file_checks
+from kernelgraph.runtime import devices, file_checks
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
 from kernelgraph.worker import settings
@@ -63,13 +63,28 @@ def coordinate(sweep: Sweep, send: Callable[[object], None], to: Destinations | 
     job = replace(job, settings=tuple((name, sendable(name, value)) for name, value in fixed))
     archive = assets.packed() if sweep.scheduler else None
     prepare = Prepare(replace(job, graph=blank()) if archive else job, sweep.frames, sweep.for_show, archive)
-    with cluster.joined(sweep, prepare, len(waiting)) as dispatcher:
+    gpus = [] if sweep.scheduler else _gpus(evaluator, job.device)
+    with cluster.joined(sweep, prepare, len(waiting), gpus) as dispatcher:
         for outcomes in dispatcher.run(waiting, case):
             if not archive:
                 assets.check_unchanged()
             count += len(outcomes)
             send(Swept(count - 1, outcomes=outcomes))
     return True
+
+
+def _gpus(evaluator: Evaluator, override: str | None) -> list[dict[str, str]]:
+    """For each GPU that cases can be given to, the environment in which a worker sees only that one.
+
+    A graph that names a GPU by its number needs them all as they are. The list is empty if the graph uses none.
+    """
+    steps = (step for name, step in evaluator.plan.steps.items() if name in evaluator.plan.needed and step.is_kernel)
+    wanted, present = {override or step.device for step in steps}, list(filter(devices.is_cuda, devices.available()))
+    if wanted.intersection(present):
+        return [{}]
+    numbers = [int(alias.partition(":")[2]) for alias in present if wanted & {"auto", "cuda"}]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [{"CUDA_VISIBLE_DEVICES": visible.split(",")[k] if visible else str(k)} for k in numbers]
 
 
 def _paths_read(evaluator: Evaluator, varied: dict[str, list[Any]]) -> Iterator[Path]:

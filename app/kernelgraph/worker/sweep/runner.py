@@ -17,8 +17,8 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 
 
 class CaseRunner:
-    def __init__(self, prepare: Prepare, timeout: float | None) -> None:
-        self.prepare, self.timeout = prepare, timeout
+    def __init__(self, prepare: Prepare, timeout: float | None, environment: dict[str, str]) -> None:
+        self.prepare, self.timeout, self.environment = prepare, timeout, environment
         self._worker: Worker | None = None
         self._warnings: list[str] = []
         self._is_closed = False
@@ -60,7 +60,8 @@ class CaseRunner:
             if self._is_closed:
                 raise Error(_CLOSED)
             self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
-            self._worker = Worker(self._inbox.put, environment=dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+            environment = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | self.environment
+            self._worker = Worker(self._inbox.put, environment=environment)
         answer = self._ask(replace(self.prepare, job=replace(self.prepare.job, threads=threads)), None)
         if isinstance(answer, Error):  # no case could run here
             self._end()
