@@ -274,8 +274,9 @@ def test_every_kernel_that_it_runs_compiles_to_ptx(name):
     example.run(frames=2)
     builds = example._evaluator.kernels.builds
     assert builds._known
+    for_cuda = {"threaded": False, "cuda": True, "reduces_in_blocks": True, "block_dim": 256}
     for kernel_key in {stage for known, _, _ in builds._known for stage in getattr(known, "stages", [known])}:
-        module = builds._build(replace(kernel_key, threaded=False), Target(None)).module
+        module = builds._compile(replace(kernel_key, **for_cuda), Target(None)).module
         assert b".entry" in module.code(None, 256)[1]
 
 

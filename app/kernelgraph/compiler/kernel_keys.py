@@ -23,10 +23,14 @@ class KernelKey:
     draft: bool = False  # with no interior, it gives the same results and compiles in half the time
     folder: Path = Path()  # of the graph, for the code's imports and its `__file__`
     block_dim: int = 1  # which the shapes of tiles can depend on
+    cuda: bool = False  # see `passes.cuda`
+    reduces_in_blocks: bool = False  # see `passes.block_reductions`
 
     @property
     def as_written(self) -> "KernelKey":
-        return replace(self, checked=False, threaded=False, reshaped=True, draft=False)
+        return replace(
+            self, checked=False, threaded=False, reshaped=True, draft=False, cuda=False, reduces_in_blocks=False
+        )
 
 
 @dataclass(frozen=True)

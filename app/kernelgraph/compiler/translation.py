@@ -1,11 +1,12 @@
 """The source that Warp compiles for one launch: its kernels, lowered, and their driver."""
 
+import ast
 import functools
 import hashlib
 from dataclasses import dataclass, field
 
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
-from kernelgraph.compiler.passes import checks, drivers
+from kernelgraph.compiler.passes import block_reductions, checks, cuda, drivers
 from kernelgraph.compiler.pipeline import Unit
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE
@@ -23,6 +24,7 @@ class Translation:
     is_driven: bool  # by one of `drivers`, rather than launched as it is written
     has_lanes: bool = False
     remarks: list[str] = field(default_factory=list)  # on what the passes did and did not do, for the user
+    is_padded: bool = False  # it is launched as whole blocks, in the shape (blocks, block_dim)
 
     @property
     def kernel_key(self) -> KernelKey:
@@ -69,15 +71,27 @@ def _too_deep() -> NodeError:
 def _translate(fusion: Fusion) -> Translation:
     units = [made.pop() if (made := _unlowered(kernel_key)) else Unit(kernel_key) for kernel_key in fusion.stages]
     facts, last = [unit.facts for unit in units], units[-1]
-    is_driven = not fusion.is_plain or (last.kernel_key.threaded and not last.facts.uses_tiles)
+    contended = [block_reductions.contended(unit.kernel_key, unit.analysis, unit.facts) for unit in units]
+    is_driven = not fusion.is_plain or any(contended) or (last.kernel_key.threaded and not last.facts.uses_tiles)
     sites: list[checks.Site] = []
     for unit in units:
         unit.lower(sites, is_driven, fusion.is_plain)
+    updates = [
+        block_reductions.hold_back(unit.compute, unit.names, unit.trees[NODE_MODULE], outputs)
+        for unit, outputs in zip(units, contended, strict=True)
+    ]
+    tree = last.trees[NODE_MODULE]
     if is_driven:
         decorator = last.decorator if "(" in last.decorator else f"{PREFIX}wp.kernel"
-        driver = drivers.Driver(fusion, facts, decorator, bool(sites), last.outcome.slots)
-        last.trees[NODE_MODULE].body += statements(driver.source())
-    last.trees[NODE_MODULE].body += statements(checks.REPORT if sites else "")
+        driver = drivers.Driver(fusion, facts, decorator, bool(sites), last.outcome.slots, updates)
+        tree.body += statements(driver.source())
+    if last.kernel_key.cuda:
+        kernel = tree.body[-1] if is_driven else last.compute.tree
+        assert isinstance(kernel, ast.FunctionDef)
+        cuda.add_addresses(tree, kernel, fusion)
+        cuda.poll_less_often(part for unit in units for part in unit.trees.values())
+    elif sites:
+        tree.body += statements(checks.REPORT)
 
     modules, origins = {}, {}
     for stage, unit in enumerate(units):
@@ -85,4 +99,5 @@ def _translate(fusion: Fusion) -> Translation:
         modules.update(sources)
         origins.update(lines)
     remarks = list(dict.fromkeys(remark for unit in units for remark in unit.outcome.remarks))
-    return Translation(fusion, modules, origins, sites, facts, is_driven, last.outcome.slots is not None, remarks)
+    has_lanes = last.outcome.slots is not None
+    return Translation(fusion, modules, origins, sites, facts, is_driven, has_lanes, remarks, any(updates))

@@ -2,7 +2,8 @@
 
 A kernel cannot raise. So a check that fails writes down its site and gives a harmless value, and the host reads the
 record after the launch. The record is a static variable, which Warp copies into every module that uses it: helper
-functions need no extra argument to reach it.
+functions need no extra argument to reach it. On CUDA its last field is the address of the record that is used in its
+place, which the runner owns.
 """
 
 from typing import Any
@@ -12,13 +13,14 @@ import warp as wp
 _IntegerVector: Any = wp.types.vector(Any, wp.Int)
 
 
-@wp.func_native("static wp::int64 record[3]; return (wp::uint64)record;")
+@wp.func_native("static wp::int64 record[4]; return (wp::uint64)record;")
 def _record() -> wp.uint64: ...
 
 
 @wp.func_native(
     """
     wp::int64* fields = (wp::int64*)record;
+    if (fields[3]) fields = (wp::int64*)fields[3];
     if (wp::atomic_cas(fields, wp::int64(0), wp::int64(site)) == 0) { fields[1] = index; fields[2] = size; }
     """
 )
@@ -29,6 +31,21 @@ def _write_first(record: wp.uint64, site: int, index: wp.int64, size: int) -> No
 # endless one must reach a failed check, and report a fault that never happened.
 @wp.func_native("return *(volatile wp::int64*)record == 0;")
 def _is_clear(record: wp.uint64) -> bool: ...  # type: ignore[empty-body]
+
+
+# After a fault the count stays where it is, so every loop that shares it ends.
+@wp.func_native(
+    """
+    if (turns == 255 && *(volatile wp::int64*)((wp::uint64*)record)[3] != 0) return false;
+    turns = (turns + 1) & 255;
+    return true;
+    """
+)
+def _is_lately_clear(record: wp.uint64, turns: wp.ref[int]) -> bool: ...  # type: ignore[empty-body]
+
+
+@wp.func_native("if (((wp::uint64*)record)[3] != address) ((wp::uint64*)record)[3] = address;")
+def _redirect(record: wp.uint64, address: wp.uint64) -> None: ...
 
 
 @wp.func_native(
@@ -54,6 +71,16 @@ def fail(site: int) -> None:
 @wp.func
 def healthy() -> bool:
     return bool(_is_clear(_record()))
+
+
+@wp.func
+def lately_healthy(turns: wp.ref[int]) -> bool:
+    return bool(_is_lately_clear(_record(), turns))
+
+
+@wp.func
+def report_to(address: wp.uint64) -> None:
+    _redirect(_record(), address)
 
 
 @wp.func

@@ -1,13 +1,14 @@
 """The kernel that Warp launches in place of the user's: it calls one or more stages for each thread index.
 
 On the CPU, each core launches it once. It takes chunks of the first axis until none is left, and loops over their
-rows, as LLVM needs for vectors. On CUDA it is an ordinary kernel.
+rows, as LLVM needs for vectors. On CUDA it is an ordinary kernel, in whole blocks if those combine their updates.
 """
 
 import itertools
 import textwrap
 
 from kernelgraph.compiler.kernel_keys import Fusion, Place
+from kernelgraph.compiler.passes.block_reductions import Update
 from kernelgraph.compiler.passes.checks import CHECKS
 from kernelgraph.compiler.passes.components import WORDS
 from kernelgraph.compiler.passes.interior.expressions import PAIRED
@@ -31,9 +32,17 @@ def module_prefix(stage: int, fusion: Fusion) -> str:
 class Driver:
     """Its last arguments are the launch shape and, on the CPU, those of `runtime.launching.launches`."""
 
-    def __init__(self, fusion: Fusion, facts: list[Facts], decorator: str, has_sites: bool, slots: int | None) -> None:
-        """`slots` is how many variables the lanes keep, if the interior has lanes."""
-        self.slots = slots
+    def __init__(
+        self,
+        fusion: Fusion,
+        facts: list[Facts],
+        decorator: str,
+        has_sites: bool,
+        slots: int | None,
+        updates: list[list[Update]],
+    ) -> None:
+        """`slots` is how many variables the lanes keep, if the interior has lanes. Each stage holds `updates` back."""
+        self.slots, self.updates = slots, updates
         self.fusion, self.facts, self.decorator, self.has_sites = fusion, facts, decorator, has_sites
         self.attributes, self.indices = fusion.attributes, thread_indices(fusion.stages[0].rank)
         self.is_checked, self.is_draft = fusion.stages[0].checked, fusion.stages[0].draft
@@ -53,11 +62,27 @@ class Driver:
                 f"stride: {_WP}.int64",
             ]
             body = self.chunks()
+        elif any(self.updates):
+            body = self.whole_blocks()
         else:
             body = [f"{', '.join(self.indices)} = {_WP}.tid()", *self.thread(ANYWHERE)]
         imports = [f"import {module_prefix(k, fusion)}{NODE_MODULE}" for k in range(len(fusion.stages) - 1)]
         kernel = [f"@{self.decorator}", *_nested(f"def compute({', '.join(parameters)}):", body)]
         return "\n".join([*imports, *self.natives.values(), *kernel])
+
+    def whole_blocks(self) -> list[str]:
+        """Threads beyond the launch shape do nothing, but they reach the barriers."""
+        before, after = [f"block, lane = {_WP}.tid()"], []
+        for stage, updates in enumerate(self.updates):
+            for k, update in enumerate(updates):
+                before += [f"address{stage}_{k} = {_WP}.uint64(0)", f"held{stage}_{k} = {update.zero}"]
+                after.append(f"{self.native(*update.combine)}(address{stage}_{k}, held{stage}_{k})")
+        before.append(f"rest = {_WP}.int64(block) * {_WP}.int64({self.fusion.stages[0].block_dim}) + {_WP}.int64(lane)")
+        for axis in reversed(range(1, len(self.indices))):
+            size = f"{_WP}.int64(dim[{axis}])"
+            before += [f"{self.indices[axis]} = {_WP}.int32(rest % {size})", f"rest = rest // {size}"]
+        thread = [f"{self.indices[0]} = {_WP}.int32(rest)", *self.thread(ANYWHERE)]
+        return [*before, *_nested(f"if rest < {_WP}.int64(dim[0]):", thread), *after]
 
     def chunks(self) -> list[str]:
         *outer, column = self.indices
@@ -153,7 +178,8 @@ class Driver:
                     f"{ROWS}.put_{kind}({target}, {ROWS}.get_{kind}({source}))" if kind else f"{target} = {source}"
                 )
             flag, room = (function == INSIDE and has for has in (self.is_checked, self.slots is not None))
-            lines.append(self.call(stage, function, ["flag"] * flag, self.indices + ["room"] * room))
+            held = [f"{name}{stage}_{k}" for k in range(len(self.updates[stage])) for name in ("address", "held")]
+            lines.append(self.call(stage, function, ["flag"] * flag, self.indices + ["room"] * room + held))
         return lines
 
     def cell(self, place: Place) -> list[str]:

@@ -62,6 +62,8 @@ class Builds:
             len(kernel.dim),
             folder=self.folder,
             block_dim=1 if on_cpu else target.block_dim,
+            cuda=not on_cpu,
+            reduces_in_blocks=not on_cpu and self.options.optimize and not kernel.block_dim,
         )
 
     def knows(self, kernel_key: KernelKey, target: Target) -> bool:
@@ -117,7 +119,7 @@ class Builds:
         if not kernel_key.checked:
             return build
         try:
-            return self._compile(replace(kernel_key, threaded=False), target)
+            return self._compile(replace(kernel_key, threaded=False, reduces_in_blocks=False), target)
         except NodeError as error:
             error.message = f"this cannot be checked ({error.message}); write it more simply, or run it unchecked"
             raise

@@ -12,6 +12,8 @@ from kernelgraph.model.errors import NodeError
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.types import Type
 from kernelgraph.model.values import Array
+from kernelgraph.runtime.cuda.faults import Faults
+from kernelgraph.runtime.cuda.pool import DevicePool
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.value import Value, unique_key
@@ -26,6 +28,8 @@ class Buffers:
 
     def __init__(self, stats: Stats) -> None:
         self.stats = stats
+        self.faults = Faults()  # the records that launches on a GPU write to
+        self._pools: dict[str, DevicePool] = {}
         self._free: list[Array] = []
         self._idle: set[int] = set()  # the ids of those that nobody has wanted since the last `trim`
         self._held = self._most_lent = 0  # bytes
@@ -37,8 +41,10 @@ class Buffers:
         """A new array, which is uninitialised until `start` is called."""
         element, size = type.element, size_of(type, shape, device)
         try:
-            if device.is_cuda and size:  # the driver has a pool of its own
-                return Value(type, wp.empty(shape, dtype=getattr(wp, element.warp), device=device), key)
+            if device.is_cuda and size:
+                if device.alias not in self._pools:
+                    self._pools[device.alias] = DevicePool(device)
+                return Value(type, self._pools[device.alias].take(shape, getattr(wp, element.warp), size), key)
             return Value(type, self.empty(shape + element.shape, element.dtype), key or unique_key())
         except (MemoryError, ValueError, RuntimeError, NodeError):
             raise _too_large(type, shape, size, device) from None
@@ -63,6 +69,8 @@ class Buffers:
             if everything or id(self._free[position]) in self._idle:
                 self._held -= self._free.pop(position).nbytes
         self._idle, self._asked_at = set(map(id, self._free)), -1
+        for pool in self._pools.values():
+            pool.trim(everything)
 
     @staticmethod
     def _give_back(lender: "weakref.ref[Buffers]", block: Array, refusals: int) -> None:

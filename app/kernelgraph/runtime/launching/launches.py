@@ -10,13 +10,16 @@ import numpy as np
 import warp as wp
 
 from kernelgraph.compiler.graph.fusion import Var
+from kernelgraph.compiler.passes.cuda import single_values
 from kernelgraph.compiler.passes.lanes import LANES
 from kernelgraph.compiler.translation import Translation
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.model.limits import MOST_THREADS
+from kernelgraph.model.types import Type
 from kernelgraph.runtime.compiling.builds import Build, Target
+from kernelgraph.runtime.cuda.faults import Faults
 from kernelgraph.runtime.devices import Device
-from kernelgraph.runtime.failures import FOREIGN, explained, memory_errors_explained
+from kernelgraph.runtime.failures import FOREIGN, explained, memory_errors_explained, wait_for
 from kernelgraph.runtime.launching.accumulators import Accumulators, count_chunks
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.launching.threads import together
@@ -65,7 +68,18 @@ class RecordedLaunch:
                 self._counter.ctypes.data,
                 self._accumulators.stride if self._accumulators else 0,
             ]
+        # On CUDA a single value may be given as an array of one. These are the positions of the arguments for that.
+        singles = single_values(translation.fusion) if translation.kernel_key.cuda else []
+        self._addresses = {position: len(given) + len(extras) + k for k, position in enumerate(singles)}
+        for position in singles:
+            if (kind := given[position].type).rank:
+                given[position] = Value(Type(kind.name), np.zeros(kind.element.shape, kind.element.dtype))
+                self._bound[position] = -1
+        if translation.is_padded:
+            dim = -(-self.size // target.block_dim), target.block_dim
         try:
+            if translation.kernel_key.cuda:
+                extras += [*[0] * len(singles), buffers.faults.address(self.device)]
             self._recorded = (wp.launch_tiled if target.is_tiled else wp.launch)(
                 self.module.compute,
                 dim=1 if translation.has_rows else dim,
@@ -74,7 +88,8 @@ class RecordedLaunch:
                 block_dim=target.block_dim,
                 record_cmd=True,
             )
-            self._faults = _Faults(build, target)
+            on_gpu = target.device and target.device.is_cuda
+            self._faults = _GpuFaults(buffers.faults, self.device) if on_gpu else _CpuFaults(build, target)
         except (ValueError, *FOREIGN) as error:
             raise self._failure(error) from None
         self._arrays = {  # on the CPU, another array of the same shape is only another address
@@ -110,6 +125,11 @@ class RecordedLaunch:
             raise self._failure(error) from None
         return fault
 
+    def enqueue(self, arguments: Sequence[Value], stream: Any) -> None:
+        """Launch on a GPU's stream, which may be capturing. The caller sees to faults."""
+        self._bind(arguments)
+        self._recorded.launch(stream)
+
     def _failure(self, error: Exception) -> Error:
         return explained(NodeError(f"the launch failed: {describe(error)}"), self.device)
 
@@ -120,6 +140,8 @@ class RecordedLaunch:
                 self._bound[position] = -1  # in case this fails, or is interrupted
                 if position in self._arrays:
                     self._arrays[position].data = value.address
+                elif position in self._addresses and value.type.rank:
+                    self._recorded.set_param_at_index(self._addresses[position], value.argument(self.device).ptr)
                 else:
                     self._recorded.set_param_at_index(position, self._argument(value))
                 self._bound[position] = value.serial
@@ -178,34 +200,44 @@ def _split(
     return -(-dim[0] // rows), rows
 
 
-class _Faults:
+class _CpuFaults:
     """A module's fault record."""
 
     def __init__(self, build: Build, target: Target) -> None:
-        self.device: Device = target.device
-        self._site: ctypes.c_int64 | None = None  # on the CPU, the record's first field
+        self._site: ctypes.c_int64 | None = None  # the record's first field
         self._fetch = None
         if build.module.report:
-            self._copy = wp.empty(4, dtype=wp.int64, device=self.device)
+            self._copy = wp.empty(4, dtype=wp.int64, device=target.device)
             # With another block_dim, Warp would load a second copy of the module, with a record of its own.
             self._fetch = wp.launch(
                 build.module.report,
                 1,
                 [self._copy.ptr],
-                device=self.device,
+                device=target.device,
                 block_dim=target.block_dim,
                 record_cmd=True,
             )
-        self._is_cpu = bool(target.device and target.device.is_cpu)
 
     def take(self) -> list[int] | None:
-        """Waits for the launch, so that its time and any CUDA error belong to its node, and clears the record."""
-        if self._is_cpu and (not self._fetch or (self._site is not None and not self._site.value)):
-            return None
-        if not self._fetch:
-            wp.synchronize_device(self.device)
+        """Also clears the record."""
+        if not self._fetch or (self._site is not None and not self._site.value):
             return None
         self._fetch.launch()
         *fault, address = self._copy.numpy().tolist()
-        self._site = ctypes.c_int64.from_address(address) if self._is_cpu else None
+        self._site = ctypes.c_int64.from_address(address)
         return fault if fault[0] else None
+
+
+class _GpuFaults:
+    def __init__(self, faults: Faults, device: Device) -> None:
+        self.faults, self.device, self._has_run = faults, device, False
+
+    def take(self) -> list[int] | None:
+        """Even if faults are deferred, a launch is waited for the first time, so that a crash belongs to its node."""
+        self.faults.expect(self.device)
+        if not self.faults.is_deferred:
+            return self.faults.take(self.device)
+        if not self._has_run:
+            wait_for(self.device)
+            self._has_run = True
+        return None

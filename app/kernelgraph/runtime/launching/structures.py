@@ -1,6 +1,7 @@
 """Warp's meshes, hash grids and volumes, built from bundles and kept until their source changes."""
 
 import functools
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,9 @@ from kernelgraph.compiler.graph.ir import Slot
 from kernelgraph.model.errors import InputError, NodeError, describe
 from kernelgraph.model.ports import parse_port
 from kernelgraph.model.types import BUNDLE, FLOAT, GEOMETRY
-from kernelgraph.model.values import Bundle, stray_index
+from kernelgraph.model.values import Array, Bundle, stray_index
+from kernelgraph.runtime.cuda.faults import Faults
+from kernelgraph.runtime.cuda.geometry import Volumes, expect_finite
 from kernelgraph.runtime.devices import Device, available
 from kernelgraph.runtime.launching.orientation import Shells
 from kernelgraph.runtime.options import Stats
@@ -21,12 +24,13 @@ from kernelgraph.runtime.value import Value
 
 _ATTRIBUTES = {
     "mesh": {"points": "vec3[]", "triangles": "vec3i[]", "velocities": {"type": "vec3[]", "optional": True}},
-    "hashgrid": {"points": "vec3[]", "cell_size": "float"},
+    "hashgrid": {"points": "vec3[]", "cell_size": "float", "dimensions": {"type": "vec3i", "optional": True}},
     "volume": {"values": "any[,,]", "origin": "vec3", "voxel_size": "float", "background": "float"},
     "nanovdb": {"nanovdb": "uint8[]"},  # a volume too: the bytes of its file
 }
 _PORTS = {kind: parse_port({"type": "bundle", "attributes": listed}) for kind, listed in _ATTRIBUTES.items()}
 _MOST_CELLS = 128  # along an axis of a hash grid. Beyond them it wraps around, which costs time but misses nothing.
+_MOST_CELLS_IN_ALL = 2**28  # which take 2 GiB
 _FAR = 1e18
 
 
@@ -35,11 +39,12 @@ class _Held:
     key: str
     structure: Any
     parts: dict[str, Value]
+    is_checked: bool = True  # by the host, rather than by `cuda.geometry`
 
 
 class Structures:
-    def __init__(self, stats: Stats) -> None:
-        self.stats = stats
+    def __init__(self, stats: Stats, faults: Faults | None = None) -> None:
+        self.stats, self.faults = stats, faults
         self._held: dict[Slot, _Held] = {}
 
     def keep_only(self, nodes: Collection[str]) -> None:
@@ -80,21 +85,25 @@ class Structures:
         key = "".join(part.key for part in parts.values())  # so that a change of colours builds nothing
         is_signed, slot = slot.signed, slot._replace(signed=False)  # kernels that ask and that do not share a mesh
         old = self._held.pop(slot, None)
-        if not old or old.key != key:
+        later = self.faults if old and device.is_cuda and self.faults and self.faults.is_deferred else None
+        if not old or old.key != key or not (old.is_checked or later):
             try:
-                old = _Held(key, self._build(kind, slot, parts, old, device), parts)
+                if "points" in parts:
+                    _check_finite(kind, parts["points"], later, device)
+                old = _Held(key, self._build(kind, slot, parts, old, device), parts, is_checked=not later)
             except InputError:
                 raise
             except Exception as error:  # a damaged NanoVDB file can raise almost anything
                 raise NodeError(f"the {slot.kind} could not be built: {describe(error)}") from None
         self._held[slot] = old
         if kind == "mesh" and is_signed:
-            old.structure.orient()
+            if later and old.structure.expect_orientation(later):
+                old.is_checked = False
+            else:
+                old.structure.orient()
         return int(old.structure.id)
 
     def _build(self, kind: str, slot: Slot, parts: dict[str, Value], old: _Held | None, device: Device) -> Any:
-        if "points" in parts and not np.isfinite(parts["points"].array).all():
-            raise InputError(f"some points of the {kind} are NaN or infinite; mend the node that gives them")
         if kind == "mesh" and old and _same_topology(parts, old.parts):
             self.stats.refitted += 1
             old.structure.refit(parts, device)
@@ -107,6 +116,13 @@ class Structures:
         if kind == "nanovdb":
             return wp.Volume.load_from_nvdb(parts["nanovdb"].array.tobytes(), device)
         return _volume(parts, device)
+
+
+def _check_finite(kind: str, points: Value, later: Faults | None, device: Device) -> None:
+    if later:
+        expect_finite(points.argument(device), later)
+    elif not np.isfinite(points.array).all():
+        raise InputError(f"some points of the {kind} are NaN or infinite; mend the node that gives them")
 
 
 @functools.cache
@@ -160,11 +176,33 @@ class _Mesh:
         inward = self._shells.inward(self.points.numpy(), allow_holes=self.winding)
         if must_turn or not np.array_equal(inward, self.inward):
             self.history = self.history | {"turned": self.points.numpy().copy()}
-            triangles = self._shells.triangles
-            outward = np.where(inward[:, None], triangles[:, [1, 0, 2]], triangles).ravel()
+            outward = self._outward(inward).ravel()
             self.meshes[1:] = [self._build(wp.array(outward, dtype=wp.int32, device=self.points.device))]
             self.indices.grad[:2].assign(np.array([self.meshes[1].id], np.uint64).view(np.int32))
+            vars(self).pop("_volumes", None)
         self.is_oriented, self.inward = True, inward
+
+    def expect_orientation(self, faults: Faults) -> bool:
+        """Have the GPU check that `orient` would change nothing. False if that is not needed, or only the host can."""
+        if self.is_oriented or "_shells" not in vars(self) or not self._volumes:
+            return False
+        self._volumes.expect_positive(faults)
+        self.is_oriented = True
+        return True
+
+    @functools.cached_property
+    def _volumes(self) -> Volumes | None:
+        """None if the orientation also depends on holes, or on which shell is inside which."""
+        shells = self._shells
+        is_turned = (self.inward ^ shells.is_contrary)[shells.shell > 0]
+        if (self.winding and not shells.shell.all()) or np.unique(is_turned).size > 1:
+            return None
+        volumes = Volumes(self.points, self._outward(self.inward), shells.shell)
+        return volumes if volumes.are_positive() else None
+
+    def _outward(self, inward: Array) -> Array:
+        triangles = self._shells.triangles
+        return np.where(inward[:, None], triangles[:, [1, 0, 2]], triangles)
 
     @functools.cached_property
     def _shells(self) -> Shells:
@@ -179,9 +217,16 @@ def _hash_grid(parts: dict[str, Value], grid: Any, device: Device) -> Any:
     points, cell_size = parts["points"], float(parts["cell_size"].array)
     if not 0 < cell_size < np.inf:
         raise InputError(f"the cell size of a hash grid must be above 0, not {cell_size}")
-    # Every build clears all the cells, so there are no more of them than the points span.
-    spans = [np.ptp(axis.astype(float)) / cell_size if axis.size else 0 for axis in points.array.T]
-    cells = tuple(min(1 << int(span + 3).bit_length(), _MOST_CELLS) for span in spans)
+    given = parts["dimensions"].array.tolist()
+    if min(given) < 0 or math.prod(count or _MOST_CELLS for count in given) > _MOST_CELLS_IN_ALL:
+        raise InputError(f"a hash grid's dimensions must be 0 or more, for at most 2**28 cells in all, not {given}")
+    # Every build clears all the cells, so there are no more of them than the points span. A GPU clears the most
+    # sooner than the points could be downloaded.
+    own = [_MOST_CELLS] * 3
+    if device.is_cpu:
+        spans = [np.ptp(axis.astype(float)) / cell_size if axis.size else 0 for axis in points.array.T]
+        own = [min(1 << int(span + 3).bit_length(), _MOST_CELLS) for span in spans]
+    cells = tuple(count or otherwise for count, otherwise in zip(given, own, strict=True))
     if not grid or grid.cells != cells:
         grid = wp.HashGrid(*cells, device=device)
         grid.cells = cells
