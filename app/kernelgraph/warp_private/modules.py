@@ -105,7 +105,9 @@ def header_sources() -> list[Path]:
 
 def _options(module: Any, block_dim: int) -> dict[str, Any]:
     module.get_module_hash(block_dim)  # which resolves them
-    return dict(module.resolved_options[block_dim])
+    options = dict(module.resolved_options[block_dim])
+    # Without this, each compile instantiates the header's templates again. The binary is the same.
+    return options | {"cpu_compiler_flags": f"-fpch-instantiate-templates {options['cpu_compiler_flags']}"}
 
 
 def _architecture(device: Any) -> int | None:
