@@ -1,6 +1,7 @@
 """The worker process: requests come on standard input, and answers leave on standard output."""
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -63,12 +64,15 @@ def main() -> None:
     scratch = TaggingScratch(folder, send) if "--console" in sys.argv else Scratch(folder)
     disk.folder_watchers.append(scratch.note_drafts)
     threading.Thread(target=listen, daemon=True).start()
+    gc.disable()  # what is imported stays, so no collection need walk through it, now or later
     from kernelgraph.worker.server import Server  # slow, so the parent is being listened to first
 
     with contextlib.suppress(InputError):  # a bad setting is reported with the first large array
         limits.cap_this_process()
     server = Server(send, scratch)
     server.answer(server.start)
+    gc.freeze()
+    gc.enable()
     while True:
         server.answer(lambda request: server.handle(pickle.loads(request)), requests.get())
 
