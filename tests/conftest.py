@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -15,6 +16,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, as would our children
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin for 0.1 s in every process that imports NumPy
+gc.set_threshold(20_000)  # at Python's 700, collecting the compiler's syntax trees takes a tenth of the time
 if not system.has_display():
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
@@ -33,6 +36,10 @@ def pytest_collection_modifyitems(items):
         rank[item] = next(k for k, start in enumerate([*LONGEST_FIRST, ""]) if group.startswith(start))
     if "PYTEST_XDIST_WORKER" in os.environ:
         items.sort(key=rank.get)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the tests, and all that they import
 
 
 @pytest.fixture(autouse=True)

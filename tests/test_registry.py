@@ -1,4 +1,4 @@
-"""Every node of the library, in each of its types, against an oracle."""
+"""Every node of the library against an oracle. With KERNELGRAPH_TEST_SEEDS set, in each of its types."""
 
 import importlib
 import pkgutil
@@ -8,6 +8,8 @@ import pytest
 import oracles
 from kernelgraph.model.library import installed
 from kernelgraph.model.specs import CORE
+from kernelgraph.model.types import ELEMENTS
+from sampling import is_sampled
 
 for module in pkgutil.iter_modules(oracles.__path__):
     importlib.import_module(f"oracles.{module.name}")
@@ -17,10 +19,17 @@ LIBRARY = {id: spec for id, spec in (CORE | installed()).items() if spec.runs_as
 ONE_OF_EACH_KIND = ("float", "double", "int", "bool", "vec3", "vec2i", "mat22")
 
 
+def kind(name):
+    return ELEMENTS[name].dtype.kind, bool(ELEMENTS[name].shape)
+
+
 def elements(spec):
+    """The first of each kind (floats, integers, vectors of floats and so on), and a sample of the others."""
     if not any(port.variable for port in (*spec.inputs.values(), *spec.outputs.values())):
         return [None]
-    return [name for name in spec.dtypes if spec.runs_as != "composite" or name in ONE_OF_EACH_KIND]
+    names = [name for name in spec.dtypes if spec.runs_as != "composite" or name in ONE_OF_EACH_KIND]
+    firsts = {kind(name): name for name in reversed(names)}.values()
+    return [name for name in names if name in firsts or is_sampled(f"{spec.type} {name}", one_in=5)]
 
 
 @pytest.mark.parametrize(("id", "element"), [(id, name) for id, spec in LIBRARY.items() for name in elements(spec)])

@@ -26,7 +26,7 @@ from shell import wait_for
 from support import DOUBLE, code, drift, drifted, graph_of, kernel, output, per_frame
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
-KILLS = int(os.environ.get("KERNELGRAPH_TEST_KILLS", "24"))  # each costs a worker's start
+KILLS = int(os.environ.get("KERNELGRAPH_TEST_KILLS", "8"))  # each costs a worker's start
 # It starts a process, begins to write a file, and then holds the interpreter's lock for ever.
 UNRULY = """
 import os, time
@@ -120,7 +120,7 @@ class Killer:
         assert not (self.session.failure or self.session.has_errors)
 
 
-def test_workers_killed_at_random_moments(open_window, temporary, tmp_path, monkeypatch):
+def test_workers_killed_at_random_moments(open_window, spare_worker, temporary, tmp_path, monkeypatch):
     monkeypatch.setattr(messages, "WarmUp", object)  # which is only for speed, and here would cost more than it saves
     graph = fitting.tick(drift({"frames": 4}), "gain", "value", True)
     graph = fitting.set_settings(graph, loss="result", optimizer="sgd", lr=1e-4)
@@ -160,7 +160,7 @@ def test_a_worker_that_cannot_start_or_is_killed_as_it_starts(open_window, qtbot
     assert user.shown() == [7]
 
 
-def test_a_killed_worker_takes_its_nodes_processes_and_drafts_with_it(open_window, temporary, tmp_path):
+def test_a_killed_worker_takes_its_nodes_processes_and_drafts_with_it(open_window, spare_worker, temporary, tmp_path):
     (out := tmp_path / "out").mkdir()
     user = open_window()
     user.document.open(unruly(out / "file"), trusted=True)

@@ -10,9 +10,10 @@ from PySide6.QtCore import QPoint
 import kernelgraph as kg
 from kernelgraph.model.editing import attributes, edits, inside
 from kernelgraph.model.wiring import Wiring
+from sampling import LONG_RUN
 from support import graph_of, kernel, output, typed
 
-STEPS = 500
+STEPS = 500 if LONG_RUN else 200
 SCALE = kernel(
     "i = wp.tid()\noutputs.y[i] = inputs.gain * inputs.x[i]",
     inputs={"x": {"type": "float[]", "optional": True}, "gain": "float"},

@@ -72,7 +72,7 @@ def test_changed_files_are_noticed(open_window, tmp_path):
     assert user.code.editor.isReadOnly() and "3.0" in user.code.editor.code()
 
 
-def test_mending_an_endless_loop_needs_no_stop(open_window, monkeypatch):
+def test_mending_an_endless_loop_needs_no_stop(open_window, spare_worker, monkeypatch):
     user = open_window(graph_of(k=kernel(DOUBLE, values={"x": [1]})))
     monkeypatch.setattr(watchdog, "_STUCK_SECONDS", 1)
     user.document.edit("Hang", lambda graph: edits.set_keys(graph, "k", code=code(ENDLESS)))
@@ -95,7 +95,7 @@ def test_graph_code_is_edited_and_marked_in_its_own_tab(open_window):
     assert user.viewer.shown.data == 7 and user.code.editor.error_line is None
 
 
-def test_docks_remember_their_place_and_closing_ends_the_workers(open_window):
+def test_docks_remember_their_place_and_closing_ends_the_workers(open_window, spare_worker):
     first = open_window()
     first.window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, first.window.docks["Inspector"])
     workers = [p for p in psutil.Process().children() if "kernelgraph.worker" in p.cmdline()]
