@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from kernelgraph.compiler.graph.plan import Plan
 from kernelgraph.model.errors import InputError, suggest
@@ -15,6 +14,7 @@ from kernelgraph.worker.previews.kinds import CURVES, PICTURED, SCENES
 from kernelgraph.worker.previews.nan_sources import outputs_of
 from kernelgraph.worker.previews.subject import Subject
 from kernelgraph.worker.protocol.renders import USD, Render, Rendering
+from kernelgraph.worker.protocol.views import View
 
 _PROGRESS_SECONDS = 0.1
 
@@ -30,7 +30,7 @@ class FrameSource:
         self._aim([node for node, _ in candidates.values()])
         evaluator.frame = 0 if self._simulates else request.written_frames[0]
         self._evaluate("starting")
-        self.name = min(candidates, key=lambda name: self._unsuitability(self._subject(*candidates[name])))
+        self.name = min(candidates, key=lambda name: _unsuitability(_subject(evaluator, *candidates[name]), request))
         self.node, self._port = candidates[self.name]
         self._aim([self.node])
         kind = request.view.kind or best_kind(self.subject)
@@ -41,7 +41,7 @@ class FrameSource:
     @property
     def subject(self) -> Subject:
         """The output on the current frame. Its memory may be reused for the next."""
-        return self._subject(self.node, self._port)
+        return _subject(self.evaluator, self.node, self._port)
 
     def play(self, doing: str) -> Iterator[int]:
         """Evaluate each frame that is to be written, and yield its number."""
@@ -61,8 +61,7 @@ class FrameSource:
     def _aim(self, paths: list[str]) -> None:
         steps = self.evaluator.plan.steps
         self._nodes = _needed(self.evaluator.plan, paths)
-        outputs = [steps[path] for path in paths if steps[path].spec.kind is Kind.OUTPUT]
-        self._keep = {*paths, *(source for step in outputs for source, _ in step.links.values())}  # for its siblings
+        self._keep = _with_sources(self.evaluator.plan, paths)
         self._simulates = any(steps[path].spec.kind is Kind.FEEDBACK for path in self._nodes)
 
     def _evaluate(self, doing: str) -> int:
@@ -76,19 +75,50 @@ class FrameSource:
             self.history.record(frame, subject.fields[""])
         return frame
 
-    def _subject(self, node: str, port: str | None) -> Subject:
-        values = outputs_of(self.evaluator, node)
-        if not values or (port and port not in values):
-            raise InputError(f"it has no value to render on frame {self.evaluator.frame}", node=node)
-        port = port_of(values, replace(self.request.view, port=port))
-        return Subject(values[port], siblings_of(self.evaluator, node))
 
-    def _unsuitability(self, subject: Subject) -> int:
-        """A rank for choosing the output: images and geometry come before curves. An empty one is likely particles."""
-        kind = best_kind(subject)
-        if is_empty(subject) or kind in SCENES:
-            return 0
-        return 4 if not kind else 2 + (kind == "history") if kind in CURVES else int(self.request.suffix in USD)
+class Still:
+    """An output on the frame that the evaluator is on. It stands in for a `FrameSource`, and plays only that frame."""
+
+    history = None
+
+    def __init__(self, evaluator: Evaluator, request: Render) -> None:
+        self.request, plan = request, evaluator.plan
+        subjects, candidates = {}, _candidates(plan, request.view.node, None)
+        if candidates.keys() <= plan.wiring.results.keys():  # which the last step has left in the cache
+            evaluator.outputs()
+            subjects = {name: _subject(evaluator, *socket) for name, socket in candidates.items()}
+            name = min(subjects, key=lambda name: _unsuitability(subjects[name], request))
+            candidates = {name: candidates[name]}
+        ((name, (self.node, port)),) = candidates.items()
+        subject = subjects.get(name)
+        if not subject or (subject.geometry and not subject.value.type.is_bundle):  # points take siblings' colours
+            evaluator.evaluate(_needed(plan, [self.node]), strict=True, keep=_with_sources(plan, [self.node]))
+            subject = _subject(evaluator, self.node, port)
+        self.subject = subject
+
+    def play(self, doing: str) -> Iterator[int]:
+        return iter(self.request.frames)
+
+
+def _subject(evaluator: Evaluator, node: str, port: str | None) -> Subject:
+    values = outputs_of(evaluator, node)
+    if not values or (port and port not in values):
+        raise InputError(f"it has no value to render on frame {evaluator.frame}", node=node)
+    return Subject(values[port_of(values, View(node, port))], siblings_of(evaluator, node))
+
+
+def _unsuitability(subject: Subject, request: Render) -> int:
+    """A rank for choosing the output: images and geometry come before curves. An empty one is likely particles."""
+    kind = best_kind(subject)
+    if is_empty(subject) or kind in SCENES:
+        return 0
+    return 4 if not kind else 2 + (kind == "history") if kind in CURVES else int(request.suffix in USD)
+
+
+def _with_sources(plan: Plan, paths: list[str]) -> set[str]:
+    """The nodes whose values a picture needs. An Output node's source has its siblings."""
+    outputs = [plan.steps[path] for path in paths if plan.steps[path].spec.kind is Kind.OUTPUT]
+    return {*paths, *(source for step in outputs for source, _ in step.links.values())}
 
 
 def best_kind(subject: Subject) -> str | None:
