@@ -204,15 +204,15 @@ def _element_shape(
     allowed: list[str], operands: Mapping[str, Type | Loose], ports: Mapping[str, PortSpec]
 ) -> tuple[int, ...]:
     shapes = list(dict.fromkeys(ELEMENTS[name].shape for name in allowed))
-    wishes = []
+    preferred = []
     for name, form in sorted(operands.items(), key=lambda item: isinstance(item[1], Loose)):
         if isinstance(form, Type):
-            wishes.append(form.element.shape)
+            preferred.append(form.element.shape)
         elif not ports[name].any_rank:
-            wishes.append(form.shape[ports[name].type.rank :])
+            preferred.append(form.shape[ports[name].type.rank :])
         elif () not in shapes:
-            wishes += [shape for shape in shapes if form.shape[-len(shape) :] == shape]
-    return next((shape for shape in wishes if shape and shape in shapes), () if () in shapes else shapes[0])
+            preferred += [shape for shape in shapes if form.shape[-len(shape) :] == shape]
+    return next((shape for shape in preferred if shape and shape in shapes), () if () in shapes else shapes[0])
 
 
 def _leading(operands: Iterable[Type | Loose]) -> list[Type | Loose]:

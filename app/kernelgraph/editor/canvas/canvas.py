@@ -111,19 +111,19 @@ class Canvas(View):
         self.delete()
 
     def copy(self) -> None:
-        self._catch_up()
+        self._flush()
         self.additions.copy()
 
     def paste(self) -> None:
         self.additions.paste(self._pointer())
 
     def duplicate(self) -> None:
-        self._catch_up()
+        self._flush()
         self.additions.duplicate()
 
     def arrange(self) -> None:
         """Lays out the selected nodes or, if fewer than two are selected, all of them."""
-        self._catch_up()
+        self._flush()
         document = self.document
         names = document.selection if document.selection[1:] else document.graph.nodes
         self._is_framed |= len(names) == len(document.graph.nodes)
@@ -235,12 +235,12 @@ class Canvas(View):
 
     def _pointer(self) -> QPointF:
         """Returns where new nodes go, at the mouse or else in the middle, and stops automatic framing."""
-        self._catch_up()
+        self._flush()
         self._is_framed = False
         inside = self.rect().contains(self.mapFromGlobal(QCursor.pos())) or self.underMouse()
         return QPointF(self.mapToScene(self._previous_pos if inside else self.rect().center()))
 
-    def _catch_up(self) -> None:
+    def _flush(self) -> None:
         """Applies typed text and updates the items, before an edit that uses their positions."""
         self.document.flush()
         self._update()

@@ -32,7 +32,7 @@ class Checks(QListWidget):
         self._add("Comparing each node with finite differences…", "dim")
         self.is_waiting, graph, history = True, self.document.root, self.document.history
 
-        def hear(answer: object) -> None:
+        def receive(answer: object) -> None:
             self.is_waiting = False
             self.clear()
             if history is not self.document.history:  # another graph is open now
@@ -47,7 +47,7 @@ class Checks(QListWidget):
                 self._add(answer.in_file, "error_text")
             self.changed.emit()
 
-        self.session.ask(messages.CheckGradients(self.session.job, graph.setting("frames")), hear)
+        self.session.ask(messages.CheckGradients(self.session.job, graph.setting("frames")), receive)
         self.changed.emit()
 
     def _add(self, text: str, color: str, node: str = "") -> None:

@@ -32,7 +32,7 @@ class FitPanel(QScrollArea):
         self.document, self.session = document, session
         self.trial, self.checks = Trial(document, session), Checks(session)
         self.values, self.curve = Values(self.trial), LossCurve()
-        self._is_in_sight = False
+        self._is_shown = False
         self._drawn: tuple[int, float | None] = 0, None  # how many steps the curve has, and its last loss
         self._build()
         self.bar = Bar("news")  # for above the canvas, while this panel is out of sight
@@ -91,7 +91,7 @@ class FitPanel(QScrollArea):
     def event(self, event: QEvent) -> bool:
         # A dock that is behind another is not hidden, so only the dock can tell whether it is in sight.
         if event.type() == QEvent.Type.ParentChange and isinstance(dock := self.parent(), QDockWidget):
-            dock.visibilityChanged.connect(self._set_in_sight)
+            dock.visibilityChanged.connect(self._set_shown)
         return super().event(event)
 
     def _saved(self, key: str) -> Any:
@@ -110,12 +110,12 @@ class FitPanel(QScrollArea):
     def _set(self, key: str, value: Any) -> None:
         edit(self.document, "Set Fit Option", lambda graph: _checked(graph, key, value))
 
-    def _set_in_sight(self, is_in_sight: bool) -> None:
-        self._is_in_sight = is_in_sight
+    def _set_shown(self, is_shown: bool) -> None:
+        self._is_shown = is_shown
         self._show_graph()
 
     def _show_graph(self) -> None:
-        if self._is_in_sight:
+        if self._is_shown:
             refresh_children(self)
             self.own_options.setVisible(self._saved("optimizer") == "sgd")
             self.values.populate()
@@ -123,7 +123,7 @@ class FitPanel(QScrollArea):
 
     def _show_progress(self) -> None:
         trial = self.trial
-        if self._is_in_sight:
+        if self._is_shown:
             self.values.show_values()
             if self._drawn != (drawn := (len(trial.losses), trial.loss)):
                 self._drawn = drawn
@@ -133,8 +133,8 @@ class FitPanel(QScrollArea):
     def _show_state(self) -> None:
         trial, has_values = self.trial, bool(self.session.trial)
         self.setWindowTitle("Fit ●" if has_values else "Fit")
-        self.bar.say(_UNKEPT if has_values and not self._is_in_sight else "")
-        if not self._is_in_sight:
+        self.bar.say(_UNKEPT if has_values and not self._is_shown else "")
+        if not self._is_shown:
             return
         obstacle = "" if trial.is_running else trial.obstacle
         if trial.is_running and self.start.text() != "Pause":

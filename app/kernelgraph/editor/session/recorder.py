@@ -39,7 +39,7 @@ class Recorder:
         if recorded and take is self.take:
             take.update(recorded)
             self.changes += 1
-            self.is_unsaved = self.is_unsaved or recorded.last_press >= 0 or (is_playing and self._is_steered())
+            self.is_unsaved = self.is_unsaved or recorded.last_press >= 0 or (is_playing and self._reads_only_motion())
 
     def applied_to(self, graph: Graph) -> Graph:
         """Returns the graph with the take recorded over its recordings."""
@@ -81,7 +81,7 @@ class Recorder:
         self.changes = 0  # to the take
         self.is_unsaved = False
 
-    def _is_steered(self) -> bool:
+    def _reads_only_motion(self) -> bool:
         """Whether the graph reads the mouse but none of its buttons, so that moving it is all that the user can do."""
         ports = set(_used_outputs(self.document.root_wiring))
         return bool(ports) and ports.isdisjoint(BUTTONS)

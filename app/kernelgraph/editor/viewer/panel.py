@@ -50,7 +50,7 @@ class Viewer(QWidget):
             bar.adjusted.connect(self._adjust)
         for display in self._displays:
             display.changed.connect(self._ask)
-            display.hovered.connect(self._say)
+            display.hovered.connect(self._set_remark)
         self.image.probed.connect(self._ask)
         self.pin.toggled.connect(self._follow)
         self.gradient.clicked.connect(lambda: self._adjust({"gradient": self.gradient.isChecked()}))
@@ -180,7 +180,7 @@ class Viewer(QWidget):
         self.session.look_at(self, view)
         self.session.look_at((self, READOUT), readout)
         if not readout and self.display is self.image:
-            self._say("")
+            self._set_remark("")
 
     def _refresh(self) -> None:
         name = self.document.root.name_of(self.node)
@@ -198,7 +198,7 @@ class Viewer(QWidget):
         spec = self.document.spec(name)
         self.ports.offer(tuple(spec.outputs) if spec else (), preview.port if preview else None)
         if readout := self.session.preview((self, READOUT)):
-            self._say(readout.text)
+            self._set_remark(readout.text)
         if copied := self.session.preview((self, _COPY)):
             self.session.look_at((self, _COPY), None)
             QApplication.clipboard().setText(copied.text)
@@ -246,7 +246,7 @@ class Viewer(QWidget):
             self.setFocusProxy(current)
             if had_focus:
                 current.setFocus()
-        self._say(self._remark)
+        self._set_remark(self._remark)
         self._ask()
 
     def _show_bars(self) -> None:
@@ -260,7 +260,7 @@ class Viewer(QWidget):
         if plane and plane.depths:
             self.slices.display(plane, options.get("axis", 0), options.get("slices", ()))
 
-    def _say(self, remark: str) -> None:
+    def _set_remark(self, remark: str) -> None:
         self._remark = remark
         hint = _POINTER_HINT if self.session.has_pointer and isinstance(self.display, Navigable) else ""
         parts = (self.shown.summary, self.shown.text, hint) if self.shown else ()

@@ -18,7 +18,7 @@ from kernelgraph.worker.protocol.views import Preview
 
 _COMPASS = 18  # the length of its arms
 # How many times larger the geometry may get before it is framed again, and how much another node's may differ.
-_GROWTH, _LIKENESS, _LIKENESS_IF_STEERED = 3, 1.3, 4
+_GROWTH, _LIKENESS, _LIKENESS_IF_MOVED = 3, 1.3, 4
 
 
 class SceneView(Navigable):
@@ -33,7 +33,7 @@ class SceneView(Navigable):
         self.forget()
 
     def forget(self) -> None:
-        self.camera, self._is_steered, self._image = Camera(), False, QImage()
+        self.camera, self._was_moved, self._image = Camera(), False, QImage()
         self._scene: Scene | None = None
         self._bounds = self._framed = Bounds((0, 0, 0), (0, 0, 0), 0, False)
 
@@ -45,12 +45,12 @@ class SceneView(Navigable):
         assert preview.bounds
         self._scene, self._bounds = preview.scene, preview.bounds
         if self._bounds.is_flat != self._framed.is_flat:
-            self.camera, self._is_steered = Camera.facing(self._bounds), False
+            self.camera, self._was_moved = Camera.facing(self._bounds), False
         larger, smaller = _reach(self._bounds, self._framed), _reach(self._framed, self._bounds)
         if is_new:
-            is_lost = max(larger, smaller) > (_LIKENESS_IF_STEERED if self._is_steered else _LIKENESS)
+            is_lost = max(larger, smaller) > (_LIKENESS_IF_MOVED if self._was_moved else _LIKENESS)
         else:
-            is_lost = larger > _GROWTH and not self._is_steered
+            is_lost = larger > _GROWTH and not self._was_moved
         if is_lost:
             self._frame(self._bounds)
         elif preview.scene:
@@ -78,11 +78,11 @@ class SceneView(Navigable):
 
     def drag(self, by: QPointF, pans: bool) -> None:
         move = self.camera.panned if pans or self._bounds.is_flat else self.camera.orbited
-        self._steer(move(by.x() / self.height(), -by.y() / self.height()))
+        self._move_camera(move(by.x() / self.height(), -by.y() / self.height()))
 
     def zoom(self, factor: float, at: QPointF) -> None:
         x, y = self._in_picture(at) if self._bounds.is_flat else (0, 0)
-        self._steer(self.camera.panned(-x, -y).zoomed(factor).panned(x, y))
+        self._move_camera(self.camera.panned(-x, -y).zoomed(factor).panned(x, y))
 
     def pointing(self, at: QPointF) -> tuple[tuple[float, float], Ray]:
         way = self.camera.point_at(*self._in_picture(at)) - self.camera.eye
@@ -90,7 +90,7 @@ class SceneView(Navigable):
         return (at.x() / self.width(), at.y() / self.height()), ray
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        if self._is_steered:
+        if self._was_moved:
             self._draw()
         else:
             self._frame(self._framed)
@@ -113,12 +113,12 @@ class SceneView(Navigable):
         return (at.x() - self.width() / 2) / self.height(), 0.5 - at.y() / self.height()
 
     def _frame(self, bounds: Bounds) -> None:
-        self._framed, self._is_steered = bounds, False
+        self._framed, self._was_moved = bounds, False
         self.camera = self.camera.framing(bounds, max(self.width(), 1) / max(self.height(), 1))
         self._draw()
 
-    def _steer(self, camera: Camera) -> None:
-        self.camera, self._is_steered = camera, True
+    def _move_camera(self, camera: Camera) -> None:
+        self.camera, self._was_moved = camera, True
         self._draw()
 
     def _draw(self) -> None:

@@ -37,7 +37,7 @@ def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
     members = {name: node for name, node in graph.nodes.items() if name in names and not node.kind.is_interface}
     if all(node.kind.is_annotation for node in members.values()):
         raise InputError("there is nothing to group; select some nodes other than inputs, outputs and notes")
-    _check_no_detour(wiring, members)
+    _check_convex(wiring, members)
     boxes = arranging.boxes(wiring)
     places = {name: (boxes[name].x, boxes[name].y) for name in members}
     inner = edits.move_nodes(replace(graph, data={"nodes": members}, identities={}), places)
@@ -127,7 +127,7 @@ def _middle(nodes: Collection[Table]) -> list[int]:
     return [round(fmean(node["position"][axis] for node in nodes)) if nodes else 0 for axis in (0, 1)]
 
 
-def _check_no_detour(wiring: Wiring, members: Collection[str]) -> None:
+def _check_convex(wiring: Wiring, members: Collection[str]) -> None:
     """A group runs as one node, so nothing outside it can stand between two of its nodes."""
     sources = (source for name in members for source in wiring.sources(name, delayed=True) if source not in members)
     feeding = wiring.upstream(sources, delayed=False).difference(members)

@@ -29,7 +29,7 @@ def layered(sizes: Mapping[str, Box], edges: Sequence[Edge]) -> dict[str, Box]:
     depth = {name: number for number, column in enumerate(columns) for name in column}
     tops: dict[str, float] = {}
 
-    def wish(name: str) -> tuple[float, float, float]:
+    def target(name: str) -> tuple[float, float, float]:
         """The level of the sockets that a box is wired to, its top if its wires were level, and their weight."""
         total = level = top = 0.0
         for _, other, own, theirs, weight in ties[name]:
@@ -41,11 +41,11 @@ def layered(sizes: Mapping[str, Box], edges: Sequence[Edge]) -> dict[str, Box]:
 
     for sweep in range(_SWEEPS):
         for column in columns if sweep % 2 else reversed(columns):
-            wishes = {name: wish(name) for name in column}
+            targets = {name: target(name) for name in column}
             if sweep < _SWEEPS - 1:  # the last only straightens
-                column.sort(key=wishes.__getitem__)
+                column.sort(key=targets.__getitem__)
             tops.update(
-                zip(column, _stacked([(*wishes[name][1:], sizes[name].height) for name in column]), strict=True)
+                zip(column, _stacked([(*targets[name][1:], sizes[name].height) for name in column]), strict=True)
             )
 
     boxes: dict[str, Box] = {}
@@ -82,10 +82,10 @@ def _columns(names: list[str], edges: Sequence[Edge]) -> list[list[str]]:
     return [columns[number] for number in sorted(columns)]
 
 
-def _stacked(wishes: list[tuple[float, float, float]]) -> list[float]:
+def _stacked(targets: list[tuple[float, float, float]]) -> list[float]:
     """Tops in this order, from each box's wanted top, weight and height. Boxes that would overlap move as one run."""
     offsets, runs = [0.0], list[tuple[float, float, int]]()  # a run is its shift, its weight and its length
-    for top, weight, height in wishes:
+    for top, weight, height in targets:
         shift, length = top - offsets[-1] if weight else runs[-1][0] if runs else 0, 1
         while runs and runs[-1][0] > shift:
             above, heft, count = runs.pop()

@@ -21,7 +21,7 @@ from kernelgraph.model.values import Array
 FORMAT = 1
 SIGNATURE = rb"PK\x03\x04.{26}checkpoint\.json"
 _MANIFEST = "checkpoint.json"
-_SEAL = 64  # bytes
+_CHECKSUM_LENGTH = 64  # bytes
 
 
 class Contents(NamedTuple):
@@ -33,12 +33,12 @@ def write(path: Path, contents: Contents) -> None:
     """The same contents give the same bytes."""
     with drafting(path) as draft, draft.open("x+b") as file:
         with zipfile.ZipFile(file, "w") as archive:
-            archive.comment = bytes(_SEAL)
+            archive.comment = bytes(_CHECKSUM_LENGTH)
             archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps({"format": FORMAT} | contents.manifest))
             for number, array in enumerate(contents.arrays):
                 with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
-        file.write(_seal(file))
+        file.write(_checksum(file))
 
 
 def read(path: Path) -> Contents:
@@ -46,7 +46,7 @@ def read(path: Path) -> Contents:
     with reading(path), path.open("rb") as file:
         if not re.match(SIGNATURE, file.read(64), re.DOTALL):
             raise InputError("this is not a checkpoint, or it is damaged; choose another name, or delete the file")
-        if _seal(file) != file.read():
+        if _checksum(file) != file.read():
             raise InputError("the checkpoint is damaged: its checksum does not match; copy it again, or delete it")
         with zipfile.ZipFile(file) as archive:
             check_memory(sum(member.file_size for member in archive.infolist()), "the checkpoint")
@@ -72,9 +72,9 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"the checkpoint is damaged ({describe(error)}); delete it", file=str(path)) from None
 
 
-def _seal(file: IO[bytes]) -> bytes:
+def _checksum(file: IO[bytes]) -> bytes:
     """Leaves the file at the place for it."""
-    checksum, left = hashlib.sha256(), file.seek(0, os.SEEK_END) - _SEAL
+    checksum, left = hashlib.sha256(), file.seek(0, os.SEEK_END) - _CHECKSUM_LENGTH
     file.seek(0)
     while left > 0 and (chunk := file.read(min(left, 2**20))):
         checksum.update(chunk)
