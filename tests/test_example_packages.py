@@ -12,17 +12,12 @@ import kernelgraph as kg
 from kernelgraph.model import examples
 from packages import build
 
-HOST_NODES = {"metaballs": "runs on the host", "ocean": "runs on the host"}  # Marching Cubes and Inverse FFT
-USUAL = ["beads", "cloth", "slits", "twist", *HOST_NODES]
+USUAL = ["beads", "cloth", "slits", "twist", "ocean"]
 
 
 @pytest.mark.parametrize("name", examples.paths() if os.environ.get("KERNELGRAPH_TEST_EXAMPLES") else USUAL)
 def test_it_builds_and_gives_the_bits_of_its_graph(name, tmp_path):
     graph = kg.load(examples.paths()[name])
-    if name in HOST_NODES:
-        with pytest.raises(kg.Error, match=HOST_NODES[name]):
-            build(tmp_path / "a.kgpack", graph)
-        return
     package, runner = kg.load_package(build(tmp_path / "a.kgpack", graph)), kg.Runner(graph, device="cpu")
     for _ in range(3):
         assert_equal(package.step(), runner.step())

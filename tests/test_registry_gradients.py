@@ -17,7 +17,7 @@ WITHOUT = {
     "spatial.sample_volume": {"volume"},
     "spatial.signed_distance": {"geometry"},
     "geometry.particles_from_mesh": {"geometry", "spacing", "jitter"},
-    "sim.cloth": {"geometry", "collider", "bending"},
+    "sim.cloth": {"collider"},
     "sim.particles": {"collider"},
 }
 FORMULA = "a ** b * sin(a) + (min(a, b) / sqrt(b) if a > 0.5 else clamp(a * b, 0, 1) % 0.3)"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import trimesh
 from numpy.testing import assert_allclose, assert_equal
+from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
 import kernelgraph as kg
@@ -99,6 +100,46 @@ def test_cloth_drapes_over_a_ball_and_reaches_the_floor():
     assert np.linalg.norm(draped["points"], axis=1).min() > 0.51
     assert_allclose([draped["points"][:, 1].min(), draped["points"][:, 1].max()], [-0.28, 0.52], atol=0.01)
     assert_allclose(stretch(draped, rest), 1, atol=0.05)
+
+
+def test_springs_and_tethers_are_those_of_the_mesh():
+    mesh = trimesh.creation.torus(1, 0.4, 40, 5)
+    mesh.vertices += np.random.default_rng(1).uniform(-0.02, 0.02, mesh.vertices.shape)
+    geometry, count = as_geometry(mesh), len(mesh.vertices)
+    points = geometry["points"] = np.vstack([geometry["points"], np.float32([[9, 9, 9]])])  # one that no pin reaches
+    runner = runner_for(
+        {"type": "sim.cloth"}, {"geometry": geometry, "pinned": [3, -101], "bending": 0.25}, optimize=False
+    )
+    runner.run()
+    springs = runner._evaluator.results["k.tethers"].values["springs"].host
+
+    stiffness = np.zeros((count + 1, count + 1))
+    for pairs, value in ((mesh.face_adjacency_unshared, 0.25), (mesh.edges, 1)):
+        stiffness[tuple(pairs.T)] = stiffness[tuple(pairs.T[::-1])] = value
+    (own, other), totals = stiffness.nonzero(), stiffness.sum(axis=1)
+    assert_equal(springs["other"], other)
+    assert_equal(springs["first"], np.searchsorted(own, np.arange(count + 2)))
+    assert_allclose(springs["weight"], stiffness[own, other] / np.maximum(totals[own], totals[other]), 1e-6)
+    lengths = (stiffness > 0) * np.linalg.norm(points[:, None] - points, axis=2)
+    reach, _, pin = dijkstra(lengths, indices=[3, 100], min_only=True, return_predecessors=True)
+    assert_equal(springs["pin"], [*pin[:count], -1])
+    assert_allclose(springs["reach"][:count], reach[:count], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "pinned", "expected"),
+    [
+        ({}, [999], "pinned must list the numbers of points"),
+        ({}, [0.5], "pinned must list the numbers of points"),
+        ({}, [True, False], "a bool for each point"),
+        ({"triangles": [[0, 1, 999]]}, [], "a point that the mesh lacks"),
+        ({"triangles": [[0, 1, -1]]}, [], "a negative point"),
+        ({"points": BALL["points"] * np.nan}, [], "NaN"),
+    ],
+)
+def test_cloth_refuses_bad_meshes_and_pins(change, pinned, expected):
+    with pytest.raises(kg.Error, match=expected):
+        simulate("sim.cloth", 1, geometry=BALL | change, pinned=pinned)
 
 
 def test_pins_follow_the_input_and_any_mesh_is_stable():

@@ -158,7 +158,7 @@ def take(case):
     same(case.run(x=x, indices=indices), x.array[indices.array])
     if case.size > 1:
         same(case.run(x=x, indices=-2, axis=-1), x.array[:, :, -2])
-    refused(case, "index -8 is outside axis 0", x=x, indices=[0, -8])
+    refused(case, "index -8 on axis 0 is outside", x=x, indices=[0, -8])
     refused(case, "4 axes is the most", x=x, indices=[[[0]]])
     refused(case, "GiB", x=case.sample(1, 10**6), indices=np.zeros(10**7, np.int32))
 

@@ -55,13 +55,6 @@ def listed_sizes(shape: Array) -> tuple[int, ...]:
     return tuple(shape.ravel().tolist())
 
 
-def summed_to(gradient: Array | float, shape: tuple[int, ...]) -> Array:
-    """The gradient of something of this shape that was broadcast."""
-    padded = (1,) * (np.ndim(gradient) - len(shape)) + shape
-    repeated = tuple(axis for axis, size in enumerate(padded) if size == 1)
-    return np.reshape(np.sum(gradient, repeated, np.float64), shape)
-
-
 def check_room(shape: Iterable[int], bytes_each: int, port: str) -> None:
     """For a result that can be far larger than the inputs. `bytes_each` allows for what it is made from."""
     check_memory(math.prod(shape) * bytes_each, f"input '{port}': a result of shape {shape}")

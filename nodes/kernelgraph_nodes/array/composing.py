@@ -1,5 +1,6 @@
-"""Pieces of kernel code for the composite nodes, and the sum that several of them end with."""
+"""Pieces of kernel code for the composite nodes, and the sums that several of them need."""
 
+import math
 import textwrap
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -25,6 +26,20 @@ def at(name: str, indices: Iterable[str]) -> str:
     return f"inputs.{name}" + (f"[{listed}]" if (listed := ", ".join(indices)) else "")
 
 
+def repeated_at(name: str, value: Value, threads: Threads) -> str:
+    """A thread's T of an input that broadcasts to the threads, and in which one number may fill a whole vector."""
+    last = list(threads.items())[len(threads) - len(value.shape) :]
+    element = at(
+        name, (index if size == wanted else "0" for size, (index, wanted) in zip(value.shape, last, strict=True))
+    )
+    return element if value.type.element.shape else f"T({element})"
+
+
+def filled(kernels: Composer, value: Value, shape: tuple[int, ...]) -> Value:
+    threads = threads_of(shape)
+    return kernels.map(repeated_at("value", value, threads), threads, value=value)
+
+
 def components(element: str, code: str) -> list[str]:
     """The code once for each component, whose subscript takes the place of each @."""
     return [code.replace("@", str(list(index)) if index else "") for index in np.ndindex(ELEMENTS[element].shape)]
@@ -41,6 +56,20 @@ def in_two_parts(x: wp.float64) -> wp.vec2d:
     return wp.vec2d(coarse, x - coarse)
 
 
+def _wide(element: str) -> tuple[str, str]:
+    """The type in which such elements are added up, and `term` in that type."""
+    stored = ELEMENTS[element]
+    wide = str(element_named(np.dtype(np.float64 if stored.dtype.kind == "f" else np.int64), stored.shape))
+    return wide, each(wide, f"wp.{ELEMENTS[wide].dtype}(term@)")
+
+
+def _must_fit(element: str) -> str:
+    """Refuses a `total` that would wrap."""
+    fits = " and ".join(components(element, "wp.int64(int(total@)) == total@"))
+    check = f"""assert {fits}, "input 'x': its sum is too large for an int; cast it to double first\""""
+    return check if ELEMENTS[element].dtype == np.int32 else ""
+
+
 def total(
     kernels: Composer,
     body: str,
@@ -54,20 +83,46 @@ def total(
 ) -> Value:
     """The sum along some axes, in 64 bits, of each thread's `term`, which the body sets."""
     stored, kept = ELEMENTS[element], without(threads, axes)
-    wide = str(element_named(np.dtype(np.float64 if stored.dtype.kind == "f" else np.int64), stored.shape))
-    place, term, whole = ", ".join(kept) or "0", each(wide, f"wp.{ELEMENTS[wide].dtype}(term@)"), "total@"
+    (wide, term), place, whole = _wide(element), ", ".join(kept) or "0", "total@"
     if element == "double":
         wide, term, whole, uses = "vec2d", "in_two_parts(term)", "(total[0] + total[1])", (*uses, in_two_parts)
     body = f"{textwrap.dedent(body)}\nwp.atomic_add(outputs.sums, {place}, {term})"
     sums = kernels.launch(body, threads, {"sums": Output(wide, tuple(kept.values()))}, uses, **inputs)
 
-    lines = [f"total = inputs.sums[{place}]"]
-    if stored.dtype == np.int32:
-        fits = " and ".join(components(element, "wp.int64(int(total@)) == total@"))
-        lines += [f"""assert {fits}, "input 'x': its sum is too large for an int; cast it to double first\""""]
+    lines = [f"total = inputs.sums[{place}]", _must_fit(element)]
     lines += [each(element, f"wp.{stored.dtype}({whole}{' / inputs.divisor' * (divisor is not None)})")]
     numbers = {} if divisor is None else {"divisor": float(divisor)}
     return kernels.map("\n".join(lines), kept, (), element, **sums, **numbers)
+
+
+def running_totals(kernels: Composer, x: Value, axis: int, element: str, inclusive: Value | int) -> Value:
+    """Added up in 64 bits. Each thread takes a block of the axis, and starts from the sums of the earlier blocks."""
+    threads, (wide, term) = threads_of(x.shape), _wide(element)
+    index, size = list(threads)[axis], max(256, math.isqrt(x.shape[axis]))
+    blocks, along = -(-x.shape[axis] // size), ["n" if name == index else name for name in threads]
+    body = f"""
+        total = wp.{ELEMENTS[wide].warp}(wp.{ELEMENTS[wide].dtype}(0))
+        for n in range({index} * inputs.size, ({index} + 1) * inputs.size):
+            term = {at("x", along)}
+            total += {term}
+        total
+    """
+    sums = kernels.map(body, threads | {index: max(blocks - 1, 0)}, (), wide, x=x, size=size)
+    body = f"""
+        before = wp.{ELEMENTS[wide].warp}(wp.{ELEMENTS[wide].dtype}(0))
+        for n in range({index}):
+            before += {at("sums", along)}
+        first = {index} * inputs.size
+        for n in range(first, first + wp.min(inputs.size, inputs.x.shape[{axis}] - first)):
+            term = {at("x", along)}
+            after = before + {term}
+            total = wp.where(inputs.inclusive, after, before)
+            {_must_fit(element)}
+            outputs.result[{", ".join(along)}] = {each(element, f"wp.{ELEMENTS[element].dtype}(total@)")}
+            before = after
+    """
+    threads, outputs = threads | {index: blocks}, {"result": Output(element, x.shape)}
+    return kernels.launch(body, threads, outputs, x=x, sums=sums, size=size, inclusive=inclusive)["result"]
 
 
 def ordered(bits: Any, most: Any) -> Any:

@@ -6,14 +6,23 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 import warp as wp
 
-from kernelgraph import Port, T, node
+from kernelgraph import Port, T
 from kernelgraph.model.declare import composite
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.values import Array, finite_range
-from kernelgraph.runtime.composites import Composer
+from kernelgraph.model.values import Array
+from kernelgraph.runtime.composites import Composer, Output
 from kernelgraph.runtime.value import Value
-from kernelgraph_nodes.array.axes import Axis, Element, Gradients, Values, checked_axes, checked_axis, shape_of
-from kernelgraph_nodes.array.composing import at, extreme, threads_of, total
+from kernelgraph_nodes.array.axes import (
+    Axis,
+    Element,
+    Gradients,
+    Values,
+    checked_axes,
+    checked_axis,
+    reshaped,
+    shape_of,
+)
+from kernelgraph_nodes.array.composing import at, extreme, running_totals, threads_of, total
 
 FLOATS = ["float", "double", "vec2", "vec3", "vec4", "vec2d", "vec3d", "vec4d", "quat", "mat22", "mat33", "mat44"]
 NUMBERS = [*FLOATS, "int", "int64", "vec2i", "vec3i", "vec4i"]
@@ -67,33 +76,16 @@ def max_(kernels: Composer, /, x: Values, axes: Axes) -> T:
     return extreme(kernels, "max", x, _occupied(axes.array, x.shape))
 
 
-def _running_total(x: Array, axis: int, inclusive: bool) -> Array:
-    """In 64 bits: a sum of millions of floats in 32 can be wrong in its second digit."""
-    totals = x.cumsum(axis, np.float64 if x.dtype.kind == "f" else np.int64)
-    if not inclusive:
-        totals = np.roll(totals, 1, axis)
-        totals.swapaxes(0, axis)[:1] = 0
-    return totals
-
-
-def _scan_back(gradient: Array, _: Array, element: Element, /, x: Array, axis: int, inclusive: bool) -> Gradients:
-    axis = checked_axis(axis, shape_of(x, element))
-    return {"x": np.flip(_running_total(np.flip(gradient, axis), axis, inclusive), axis)}
-
-
-@node("array.scan", host=True, dtypes=NUMBERS, synonyms=["cumsum", "prefix sum", "accumulate"], backward=_scan_back)
+@composite("array.scan", dtypes=NUMBERS, synonyms=["cumsum", "prefix sum", "accumulate"])
 def scan(
-    element: Element,
+    kernels: Composer,
     /,
     x: Values,
     axis: Axis = 0,
     inclusive: Annotated[bool, Port("Count each element in its own total. If off, the first total is 0.")] = True,
 ) -> T:
     """The running total (cumulative sum) along an axis, added up in 64 bits."""
-    totals = _running_total(x, checked_axis(axis, shape_of(x, element)), inclusive)
-    if x.dtype.kind == "i" and (totals.astype(x.dtype) != totals).any():
-        raise InputError("input 'x': its sum is too large for an int; cast it to double first")
-    return totals
+    return running_totals(kernels, x, checked_axis(int(axis), x.shape), kernels.element, inclusive)
 
 
 class Histogram(NamedTuple):
@@ -101,8 +93,40 @@ class Histogram(NamedTuple):
     edges: Annotated[wp.array[T], Port("Where the bins meet, from low to high: one more than there are bins.")]
 
 
-@node("array.histogram", host=True, dtypes=["float", "double"], synonyms=["distribution", "bins"])
+# Edges are doubles, so that a nearly flat field of floats still has room for its bins.
+_RANGE = """
+    if inputs.low == inputs.high and wp.isfinite(inputs.x[i]):
+        wp.atomic_min(outputs.least, 0, inputs.x[i])
+        wp.atomic_max(outputs.most, 0, inputs.x[i])
+"""
+_EDGES = """
+    first, last, bins = inputs.low, inputs.high, outputs.exact.shape[0] - 1
+    if first == last:
+        has_values = inputs.least[0] <= inputs.most[0]
+        first = wp.float64(wp.where(has_values, inputs.least[0], T(0.0)))
+        last = wp.float64(wp.where(has_values, inputs.most[0], T(0.0)))
+        if first == last:
+            first, last = first - wp.float64(0.5), last + wp.float64(0.5)
+    step = (last - first) / wp.float64(bins)
+    edge = wp.where(i == bins, last, wp.float64(i) * step + first)
+    has_room = wp.isfinite(step) and wp.float64(i - 1) * step + first < edge
+    assert i == 0 or has_room, "there is no room for this many bins; put 'high' above 'low', or ask for fewer"
+    outputs.exact[i] = edge
+    outputs.edges[i] = T(edge)
+"""
+_COUNTS = """
+    value, edges, bins = wp.float64(inputs.x[i]), inputs.edges, outputs.counts.shape[0]
+    if edges[0] <= value and value <= edges[bins]:
+        k = wp.min(int((value - edges[0]) / (edges[bins] - edges[0]) * wp.float64(bins)), bins - 1)
+        k += int(value >= edges[k + 1] and k + 1 < bins) - int(value < edges[k])  # rounding may miss by one
+        wp.atomic_add(outputs.counts, k, 1)
+"""
+
+
+@composite("array.histogram", dtypes=["float", "double"], synonyms=["distribution", "bins"], backward=False)
 def histogram(
+    kernels: Composer,
+    /,
     x: Values,
     bins: Annotated[int, Port("How many bins.", min=1, max=2**24, soft_max=256)] = 32,
     low: Annotated[float, Port("Where the first bin starts.", type="double")] = 0.0,
@@ -111,9 +135,11 @@ def histogram(
     ] = 0.0,
 ) -> Histogram:
     """Count values in bins of equal width. The last includes its upper edge; NaN and values outside are left out."""
-    # Limits in 64 bits make NumPy's edges so too, and then a nearly flat field of floats still has room for its bins.
-    first, last = (low, high) if low != high else np.array(finite_range(x))
-    try:
-        return Histogram(*np.histogram(x, bins, (first, last)))
-    except ValueError:
-        raise InputError(f"there is no room for {bins} bins from {first} to {last}; put 'high' above 'low'") from None
+    element, bins, threads = kernels.element, int(bins), {"i": math.prod(x.shape)}
+    x = reshaped(x, element, (threads["i"],))
+    outputs = {"least": Output(element, (), math.inf), "most": Output(element, (), -math.inf)}
+    extremes = kernels.launch(_RANGE, threads, outputs, x=x, low=low, high=high)
+    outputs = {"exact": Output("double", (bins + 1,)), "edges": Output(element, (bins + 1,))}
+    exact, edges = kernels.launch(_EDGES, {"i": bins + 1}, outputs, low=low, high=high, **extremes).values()
+    counts = kernels.launch(_COUNTS, threads, {"counts": Output("int", (bins,))}, x=x, edges=exact)["counts"]
+    return Histogram(counts, edges)

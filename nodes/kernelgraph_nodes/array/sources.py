@@ -1,53 +1,51 @@
-"""Arrays made from a few numbers: constant, evenly spaced or random."""
+"""Arrays made from a few numbers: constant or evenly spaced."""
 
+import math
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 import warp as wp
 
 from kernelgraph import Port, Scalar, T, node
+from kernelgraph.model.declare import composite
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.values import Array
-from kernelgraph_nodes.array.axes import Element, Gradients, check_room, listed_sizes, summed_to
+from kernelgraph.model.types import ELEMENTS
+from kernelgraph.runtime.composites import Composer
+from kernelgraph.runtime.value import Value
+from kernelgraph_nodes.array.axes import check_room, listed_sizes, outline
+from kernelgraph_nodes.array.composing import filled
 
 REALS = ["float", "double", "vec2", "vec3", "vec4", "color3", "color4"]
 
 Shape: TypeAlias = Annotated[Any, Port("A length, or a list of up to four sizes.", type="int[...]", min=0)]
 Kind: TypeAlias = Annotated[type[T], Port("The type of the elements.")]
-Seed: TypeAlias = Annotated[int, Port("The same seed gives the same numbers on every device.", min=0, soft_max=100)]
 Centers: TypeAlias = Annotated[
     bool, Port("Put each point at the centre of its cell. If off, the first and last lie on the corners.")
 ]
 
 
-def _layout(shape: Array, element: Element, bytes_each: int, **settings: Array) -> tuple[int, ...]:
-    """The result's shape with its components, to which each of the settings must broadcast."""
-    sizes = listed_sizes(shape)
-    check_room(sizes, bytes_each * element.itemsize // element.base.itemsize, "shape")
+def result_shape(shape: Value, element: str, bytes_each: int, **settings: Value) -> tuple[int, ...]:
+    """Each of the settings must broadcast to it. `bytes_each` is for one component."""
+    sizes, components = listed_sizes(shape.array), ELEMENTS[element].shape
+    check_room(sizes, bytes_each * math.prod(components), "shape")
     for port, setting in settings.items():
         try:
-            np.broadcast_to(setting, sizes + element.shape)
+            np.broadcast_to(outline(setting.shape), sizes)
         except ValueError:
             raise InputError(
-                f"input '{port}': numbers of shape {setting.shape} do not broadcast to {sizes + element.shape}; "
+                f"input '{port}': numbers of shape {setting.layout} do not broadcast to {sizes + components}; "
                 "give one value, or choose the type that they have"
             ) from None
-    return sizes + element.shape
+    return sizes
 
 
-def _fill_back(gradient: Array, result: Array, element: Element, /, value: Array, **_: Any) -> Gradients:
-    return {"value": summed_to(gradient, value.shape)}
-
-
-@node(
+@composite(
     "array.fill",
-    host=True,
     dtypes=[*REALS, "int", "vec2i", "vec3i", "quat", "mat33", "mat44", "transform"],
     synonyms=["zeros", "ones", "full", "constant", "solid"],
-    backward=_fill_back,
 )
 def fill(
-    element: Element,
+    kernels: Composer,
     /,
     shape: Shape = (256, 256),
     value: Annotated[T, Port("One element, or an array to repeat. One number fills a whole vector.")] = 0,
@@ -55,61 +53,7 @@ def fill(
     type: Kind,
 ) -> T:
     """An array with the same value everywhere."""
-    return np.full(_layout(shape, element, element.base.itemsize, value=value), value)
-
-
-# These use RandomState because NumPy keeps its stream the same in every release, which it does not for Generator.
-
-
-def _random_back(
-    gradient: Array, result: Array, element: Element, /, low: Array, high: Array, seed: int, **_: Any
-) -> Gradients:
-    share = np.random.RandomState(seed).uniform(size=result.shape)
-    return {"low": summed_to(gradient * (1 - share), low.shape), "high": summed_to(gradient * share, high.shape)}
-
-
-@node("array.random", host=True, dtypes=[*REALS, "int"], synonyms=["uniform", "white noise"], backward=_random_back)
-def random(
-    element: Element,
-    /,
-    shape: Shape = (256, 256),
-    low: Annotated[T, Port("The lowest value, or the low corner of a box.")] = 0,
-    high: Annotated[T, Port("Values stay below this, unless it equals low.")] = 1,
-    seed: Seed = 0,
-    *,
-    type: Kind,
-) -> T:
-    """Random values, spread evenly from low up to high."""
-    layout, stream = _layout(shape, element, 16, low=low, high=high), np.random.RandomState(seed)
-    if not np.all(np.isfinite(low) & np.isfinite(high) & (low <= high)):
-        raise InputError("inputs 'low' and 'high' must be finite, and low must not be above high")
-    if element.kind == "i":
-        return stream.randint(low, np.maximum(high, low.astype(np.int64) + 1), layout, np.int32)
-    # Rounding to 32 bits could reach `high` itself.
-    return np.minimum(stream.uniform(low, high, layout), np.nextafter(high, low), dtype=element.base)
-
-
-def _normal_back(
-    gradient: Array, result: Array, element: Element, /, mean: Array, deviation: Array, seed: int, **_: Any
-) -> Gradients:
-    drawn = np.random.RandomState(seed).normal(size=result.shape)
-    return {"mean": summed_to(gradient, mean.shape), "deviation": summed_to(gradient * drawn, deviation.shape)}
-
-
-@node("array.random_normal", host=True, dtypes=REALS, synonyms=["gaussian", "randn"], backward=_normal_back)
-def random_normal(
-    element: Element,
-    /,
-    shape: Shape = (256, 256),
-    mean: Annotated[T, Port("The centre of the distribution.")] = 0,
-    deviation: Annotated[T, Port("Its standard deviation.", min=0, soft_max=10)] = 1,
-    seed: Seed = 0,
-    *,
-    type: Kind,
-) -> T:
-    """Random values with a normal (Gaussian) distribution."""
-    layout = _layout(shape, element, 16, mean=mean, deviation=deviation)
-    return np.random.RandomState(seed).normal(mean, deviation, layout)
+    return filled(kernels, value, result_shape(shape, kernels.element, value.dtype.itemsize, value=value))
 
 
 @node("array.linspace", dtypes=REALS, dim=["count"], synonyms=["range", "arange", "sequence"])

@@ -10,14 +10,12 @@ from kernelgraph import Port, T, node
 from kernelgraph.model.declare import composite, view
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.limits import check_memory
-from kernelgraph.model.types import ANY, ELEMENTS, Type
+from kernelgraph.model.types import ANY, Type
 from kernelgraph.model.values import Array
-from kernelgraph.runtime.composites import Composer
+from kernelgraph.runtime.composites import Composer, Output
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.array.axes import (
     Axis,
-    Element,
-    Gradients,
     Values,
     check_room,
     checked_axes,
@@ -25,10 +23,8 @@ from kernelgraph_nodes.array.axes import (
     listed_sizes,
     outline,
     reshaped,
-    shape_of,
-    summed_to,
 )
-from kernelgraph_nodes.array.composing import at, threads_of
+from kernelgraph_nodes.array.composing import at, filled, running_totals, threads_of, without
 
 
 class Sizes(NamedTuple):
@@ -101,31 +97,35 @@ def slice_(
     return kernels.map(at("x", indices), threads, x=x, first=taken.start, step=taken.step)
 
 
-def _concatenate_back(gradient: Array, result: Array, element: Element, /, a: Array, b: Array, axis: int) -> Gradients:
-    axis = checked_axis(axis, shape_of(result, element))
-    first, second = np.split(gradient, [a.shape[axis] if a.ndim > element.ndim else 1], axis)
-    return {"a": summed_to(first, a.shape), "b": summed_to(second, b.shape)}
-
-
-@node("array.concatenate", host=True, synonyms=["append", "join", "stack"], backward=_concatenate_back)
+@composite("array.concatenate", synonyms=["append", "join", "stack"])
 def concatenate(
-    element: Element,
+    kernels: Composer,
     /,
     a: Annotated[T, Port("The first array, or a single value.")],
     b: Annotated[T, Port("What follows it.")],
     axis: Axis = 0,
 ) -> T:
     """Join two arrays along an axis. A single value counts as an array of one."""
-    a, b = (x if x.ndim > element.ndim else np.broadcast_to(x, (1, *element.shape)) for x in (a, b))
-    axis = checked_axis(axis, shape_of(a, element))
-    check_memory(a.nbytes + b.nbytes, "the result")
-    try:
-        return np.concatenate([a, b], axis)
-    except ValueError:
+    a, b = (x if x.shape else filled(kernels, x, (1,)) for x in (a, b))
+    axis, threads = checked_axis(int(axis), a.shape), threads_of(a.shape)
+    check_memory(a.bytes_per_copy + b.bytes_per_copy, "the result")
+    if len(a.shape) != len(b.shape) or without(threads, [axis]) != without(threads_of(b.shape), [axis]):
         raise InputError(
-            f"input 'a' has shape {shape_of(a, element)} and 'b' has {shape_of(b, element)}; "
+            f"input 'a' has shape {a.shape} and 'b' has {b.shape}; "
             f"they must have one rank, and differ only along axis {axis}"
-        ) from None
+        )
+    index, length = list(threads)[axis], f"inputs.a.shape[{axis}]"
+    threads[index] += b.shape[axis]
+    later = (f"{name} - {length}" if name == index else name for name in threads)
+    body = f"""
+        if {index} < {length}:
+            outputs.result[{", ".join(threads)}] = {at("a", threads)}
+        else:
+            outputs.result[{", ".join(threads)}] = {at("b", later)}
+    """
+    return kernels.launch(body, threads, {"result": Output(kernels.element, tuple(threads.values()))}, a=a, b=b)[
+        "result"
+    ]
 
 
 @node(
@@ -141,83 +141,50 @@ def gather(
     return x[indices]
 
 
-def _take_back(gradient: Array, _: Array, element: Element, /, x: Array, indices: Array, axis: int) -> Gradients:
-    sums = np.zeros_like(x)
-    places: Any = (*[slice(None)] * checked_axis(axis, shape_of(x, element)), indices)
-    np.add.at(sums, places, gradient)
-    return {"x": sums}
-
-
-@node("array.take", host=True, synonyms=["index", "pick"], backward=_take_back)
+@composite("array.take", synonyms=["index", "pick"])
 def take(
-    element: Element,
+    kernels: Composer,
     /,
     x: Values,
     indices: Annotated[Any, Port("Of any rank. Negative ones count from the end.", type="int[...]")] = 0,
     axis: Axis = 0,
 ) -> T:
     """Whole rows, columns or layers by index. A single index drops the axis, as for one column of a table."""
-    sizes = shape_of(x, element)
-    axis = checked_axis(axis, sizes)
-    taken = sizes[:axis] + indices.shape + sizes[axis + 1 :]
-    if (outside := indices[(indices < -sizes[axis]) | (indices >= sizes[axis])]).size:
-        raise InputError(f"input 'indices': index {outside[0]} is outside axis {axis} of shape {sizes}")
+    axis = checked_axis(int(axis), x.shape)
+    taken = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     if len(taken) > 4:
         raise InputError(f"input 'indices': the result would have shape {taken}, but 4 axes is the most; flatten them")
-    check_room(taken, element.itemsize, "indices")
-    return np.take(x, indices, axis)
+    check_room(taken + x.type.element.shape, x.dtype.itemsize, "indices")
+    names, after = list(threads := threads_of(taken)), axis + len(indices.shape)
+    source = [*names[:axis], at("indices", names[axis:after]), *names[after:]]
+    return kernels.map(at("x", source), threads, x=x, indices=indices)
 
 
-def _filter_back(gradient: Array, result: Array, element: Element, /, x: Array, mask: Array) -> Gradients:
-    spread = np.zeros_like(x)
-    spread[mask] = gradient
-    return {"x": spread}
-
-
-@node(
-    "array.filter", host=True, title="Filter", synonyms=["mask", "delete", "blast", "compress"], backward=_filter_back
-)
+@composite("array.filter", title="Filter", synonyms=["mask", "delete", "blast", "compress"])
 def filter_(
-    element: Element,
+    kernels: Composer,
     /,
     x: Values,
-    mask: Annotated[Array, Port("In the shape of x, or of its first axes to choose whole rows.", type="bool[...]")],
+    mask: Annotated[Any, Port("In the shape of x, or of its first axes to choose whole rows.", type="bool[...]")],
 ) -> T:
     """The elements where a mask is true, in their order, as x[mask]."""
-    sizes = shape_of(x, element)
-    if not mask.ndim or mask.shape != sizes[: mask.ndim]:
+    if not mask.shape or mask.shape != x.shape[: len(mask.shape)]:
         raise InputError(
-            f"input 'x' has shape {sizes} and 'mask' has {mask.shape}; give a mask for each element, or for each row"
+            f"input 'x' has shape {x.shape} and 'mask' has {mask.shape}; give a mask for each element, or for each row"
         )
-    return x[mask]
-
-
-class Sorted(NamedTuple):
-    result: T
-    order: Annotated[Array, Port("The index that each value had, for array.gather or array.take.", type="int[...]")]
-
-
-def _sort_back(
-    gradient: tuple[Array, None], result: tuple[Array, Array], /, x: Array, axis: int, **_: Any
-) -> Gradients:
-    unsorted = np.empty_like(x)
-    np.put_along_axis(unsorted, result[1], gradient[0], axis)
-    return {"x": unsorted}
-
-
-@node(
-    "array.sort",
-    host=True,
-    dtypes=[name for name, element in ELEMENTS.items() if not element.shape],
-    synonyms=["order", "argsort"],
-    backward=_sort_back,
-)
-def sort(x: Values, axis: Axis = -1, descending: Annotated[bool, Port("Put the largest first.")] = False) -> Sorted:
-    """Sort numbers along an axis. Equal ones keep their order, and NaN counts as the largest."""
-    axis = checked_axis(axis, x.shape)
-    check_room(x.shape, 16 + x.itemsize, "x")
-    if descending:  # reversed before as well as after, so that equal values keep their order
-        order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
-    else:
-        order = np.argsort(x, axis, stable=True)
-    return Sorted(np.take_along_axis(x, order, axis), order)
+    rows, rest = math.prod(mask.shape), x.shape[len(mask.shape) :]
+    x, mask = reshaped(x, kernels.element, (rows, *rest)), reshaped(mask, "bool", (rows,))
+    kept = running_totals(kernels, mask, 0, "int", 1)
+    body = """
+        count = int(0)
+        if inputs.kept.shape[0] > 0:
+            count = inputs.kept[-1]
+        count
+    """
+    outputs = {"result": Output(kernels.element, (kernels.map(body, {}, (), "int", kept=kept).as_length(), *rest))}
+    threads = threads_of(x.shape)
+    body = f"""
+        if inputs.mask[i]:
+            outputs.result[{", ".join(["inputs.kept[i] - 1", *list(threads)[1:]])}] = {at("x", threads)}
+    """
+    return kernels.launch(body, threads, outputs, x=x, mask=mask, kept=kept)["result"]

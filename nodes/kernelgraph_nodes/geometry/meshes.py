@@ -75,11 +75,6 @@ def area_vectors(points: Array, triangles: Array) -> Array:
     return np.cross(b - a, c - a)
 
 
-def point_normals(points: Array, triangles: Array) -> Array:
-    corners, areas = triangles.ravel().astype(np.intp), area_vectors(points, triangles)
-    return unit(np.stack([np.bincount(corners, axis.repeat(3), len(points)) for axis in areas.T], axis=1))
-
-
 # Each of these takes the gradient of a function's result to that of its first argument.
 
 

@@ -3,29 +3,20 @@
 import math
 from typing import Annotated, Any
 
-import numpy as np
-
 from kernelgraph import Port, T
 from kernelgraph.model.declare import view
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.parameter import check_value, start
 from kernelgraph.model.specs import PARAMETER
-from kernelgraph.model.types import ANY, ELEMENTS, Type
-from kernelgraph.model.values import Array
+from kernelgraph.model.types import ELEMENTS, Type, element_named
 from kernelgraph.runtime.composites import Composer
 from kernelgraph.runtime.value import Value
-from kernelgraph_nodes.array.axes import Element, Gradients, listed_sizes, reshaped
-from kernelgraph_nodes.array.sources import REALS, Kind, Seed
+from kernelgraph_nodes.array.axes import listed_sizes, reshaped
+from kernelgraph_nodes.array.draws import Seed
+from kernelgraph_nodes.array.sources import REALS, Kind
 
 
-def _start_back(
-    gradient: Array, result: Array, element: Element, /, shape: Array, init: str, seed: int, **_: Any
-) -> Gradients:
-    """A `value` is handed on, and so keeps its gradient."""
-    return {"scale": np.vdot(gradient, start(listed_sizes(shape), element.shape, init, seed))}
-
-
-@view(PARAMETER, dtypes=REALS, synonyms=["weights", "bias", "trainable"], backward=_start_back)
+@view(PARAMETER, dtypes=REALS, synonyms=["weights", "bias", "trainable"])
 def parameter(
     kernels: Composer,
     /,
@@ -55,6 +46,9 @@ def parameter(
     if value.type.is_bundle or isinstance(value.form, str):
         raise InputError("input 'value' takes numbers; clear it")
     if not math.prod(value.layout):
-        value = Value(ANY, np.asarray(scale.array * start(sizes, components, init, int(seed))))
+        numbers = Value(Type("double", 1), start(sizes, components, init, int(seed)).ravel())
+        scalar, threads = element_named(ELEMENTS[kernels.element].dtype), {"i": numbers.shape[0]}
+        scaled = kernels.map("Scalar(inputs.scale * inputs.start[i])", threads, (), scalar, scale=scale, start=numbers)
+        return reshaped(scaled, kernels.element, sizes)
     check_value(value.layout, sizes + components)
     return reshaped(value.cast(Type(kernels.element, len(sizes))), kernels.element, sizes)

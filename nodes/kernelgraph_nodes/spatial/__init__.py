@@ -1,5 +1,5 @@
 """Spatial structures."""
 
-from kernelgraph_nodes.spatial import structures
+from kernelgraph_nodes.spatial import marching_cubes, structures
 
-__all__ = ["structures"]
+__all__ = ["marching_cubes", "structures"]
