@@ -8,6 +8,7 @@ from typing import Protocol
 from kernelgraph.compiler.importing import filename
 from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.mistakes import Code, Mistake
+from kernelgraph.compiler.reading.arguments import Arguments
 from kernelgraph.compiler.reading.syntax import PREFIX
 from kernelgraph.model.errors import NodeError, describe
 from kernelgraph.warp_private import errors
@@ -61,7 +62,9 @@ def _find_mistake(error: BaseException, program: Generated, line: int) -> Mistak
     trees = program.kernel_key.sources.parse().values()
     function = next((list(ast.walk(top)) for tree in trees for top in tree.body if on_line(top)), [])
     statements = [node for node in function if isinstance(node, ast.stmt) and on_line(node)]
-    ranks = {attribute.port: attribute.rank for attribute in program.kernel_key.attributes}
+    key = program.kernel_key
+    ports = {attribute.port: attribute.rank for attribute in key.attributes}
+    ranks = {path: ports[port] for path, port in Arguments(key.sources, ports, key.bundles).ports.items()}
     return Mistake(function, line, errors.culprit(error, statements[-1]), ranks) if statements else None
 
 

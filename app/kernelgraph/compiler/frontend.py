@@ -13,8 +13,9 @@ from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.normalising.desugaring import desugar
 from kernelgraph.compiler.passes import lowering
+from kernelgraph.compiler.reading.arguments import Arguments
 from kernelgraph.compiler.reading.sources import NODE_MODULE
-from kernelgraph.compiler.reading.syntax import Span, line_origins, render, statements
+from kernelgraph.compiler.reading.syntax import Span, line_origins, render
 from kernelgraph.compiler.reading.types import Callee, Sighting, Types, WarpType
 from kernelgraph.warp_private import codegen, types
 
@@ -33,14 +34,11 @@ def find_types(kernel_key: KernelKey) -> Types:
     """Raises for code that Warp refuses."""
     trees = kernel_key.sources.parse()
     names = desugar(trees, kernel_key.sources)
-    lowering.pass_directly(
-        trees[NODE_MODULE], names.compute(kernel_key.sources), names, kernel_key.attributes, kernel_key.bundles
-    )
-    trees[NODE_MODULE].body[:0] = statements("import warp as wp")
+    given = Arguments(kernel_key.sources, (attribute.port for attribute in kernel_key.attributes), kernel_key.bundles)
+    lowering.pass_directly(trees[NODE_MODULE], names.compute(kernel_key.sources), names, kernel_key.attributes, given)
     texts, spans = {}, {}
     for module, tree in trees.items():
-        tree.body[:0] = statements(lowering.IMPORT)
-        tree.body.sort(key=lambda node: getattr(node, "module", None) != "__future__")  # Python wants those first
+        lowering.add_imports(module, tree)
         texts[module], spans[module] = render(tree)
 
     importer = importing.Importer(f"kg_types_{next(_RUNS)}", texts, kernel_key.folder)

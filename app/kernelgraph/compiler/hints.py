@@ -8,13 +8,14 @@ from kernelgraph.compiler.diagnostics import columns
 from kernelgraph.compiler.frontend import find_types
 from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.normalising.desugaring import desugar
-from kernelgraph.compiler.reading.callees import changed_arguments, is_draw, is_reference, is_unknown
+from kernelgraph.compiler.reading.callees import changed_arguments, is_draw, is_unknown
 from kernelgraph.compiler.reading.definitions import Loop, run_time_parts
 from kernelgraph.compiler.reading.flow import walk
 from kernelgraph.compiler.reading.names import Function, Names
 from kernelgraph.compiler.reading.signs import Signs
 from kernelgraph.compiler.reading.syntax import root_of, span, subscripts
 from kernelgraph.model.errors import Error
+from kernelgraph.model.signature.builtins import is_reference
 
 _VALUES = {"vector", "matrix", "quaternion", "transformation", "struct"}  # which Python would share, and Warp copies
 _UNLIKE_PYTHON = {

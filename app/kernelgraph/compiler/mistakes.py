@@ -21,7 +21,7 @@ class Mistake:
     function: list[ast.AST]  # every node of the user's function
     line: int
     code: Code  # what Warp was reading when it gave up. `tell` may narrow this down.
-    ranks: dict[str, int]  # of the attributes, such as "inputs.x"
+    ranks: dict[str, int]  # of the ports, as the code names them: "x" or "inputs.x"
 
     def tell(self, message: str) -> str:
         """Warp's own message, if it is not about a known mistake."""
@@ -65,7 +65,8 @@ class Mistake:
         subscripts = {node.value: node for node in ast.walk(self.code) if isinstance(node, ast.Subscript)}
         owners = {node.value for node in ast.walk(self.code) if isinstance(node, ast.Attribute)}
         for node in ast.walk(self.code):
-            if not isinstance(node, ast.Attribute) or node in owners or (name := ast.unparse(node)) not in self.ranks:
+            is_name = isinstance(node, ast.Attribute | ast.Name)
+            if not is_name or node in owners or (name := ast.unparse(node)) not in self.ranks:
                 continue
             used, rank, count = subscripts.get(node), self.ranks[name], 0
             while used and (not count or count < rank):  # m[i][j] is m[i, j]
@@ -157,7 +158,10 @@ class Mistake:
         if port := next((port for port in self.ranks if port.endswith(f"s.{name}")), None):
             return f"'{name}' is not defined; write {port}"
         known = [node.id for node in self.function if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-        advice = _nearest(name, set(known) - {name}) or f"; give it a value first, or write inputs.{name} for an input"
+        is_plain = not any(path.startswith(("inputs.", "outputs.")) for path in self.ranks)
+        other = "add it as a parameter" if is_plain and self.ranks else f"write inputs.{name} for an input"
+        advice = _nearest(name, {*known, *self.ranks} - {name} if is_plain else set(known) - {name})
+        advice = advice or f"; give it a value first, or {other}"
         return f"'{name}' is not defined{advice}"
 
 

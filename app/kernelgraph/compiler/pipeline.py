@@ -1,9 +1,7 @@
 """One kernel's code, and the passes that it goes through, in their order."""
 
 import ast
-import pkgutil
 
-from kernelgraph.compiler import device
 from kernelgraph.compiler.frontend import find_types
 from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.normalising.calls import refuse_calls
@@ -15,14 +13,10 @@ from kernelgraph.compiler.normalising.shapes import count_axes_from_the_end
 from kernelgraph.compiler.normalising.variables import normalise_variables
 from kernelgraph.compiler.passes import builtins, checks, derivatives, lowering, maths, ranges, stages, vectors
 from kernelgraph.compiler.reading.analysis import Analysis, analyse
+from kernelgraph.compiler.reading.arguments import Arguments
 from kernelgraph.compiler.reading.facts import gather_facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE
-from kernelgraph.compiler.reading.syntax import PREFIX, line_origins, render, span, statements
-
-# What a pass may mention without importing it: `_kg_rows` is `device.rows`, and so on.
-_MODULES = {f"{PREFIX}wp": "warp"} | {
-    PREFIX + module.name: f"{device.__name__}.{module.name}" for module in pkgutil.iter_modules(device.__path__)
-}
+from kernelgraph.compiler.reading.syntax import line_origins, render, span
 
 
 class Unit:
@@ -33,6 +27,7 @@ class Unit:
         self.decorator = ""  # of the kernel, once it is lowered
         self.outcome = vectors.Outcome([])
         self._ranks = {attribute.port: attribute.rank for attribute in kernel_key.attributes}
+        self.arguments = Arguments(kernel_key.sources, self._ranks, kernel_key.bundles)
         self.names = desugar(self.trees, kernel_key.sources)
         self.compute = self.names.compute(kernel_key.sources)
         self.analysis = self._analysed()
@@ -41,7 +36,7 @@ class Unit:
         self.facts = gather_facts(self.analysis, self.compute, self._ranks, kernel_key.rank, kernel_key.sources)
 
     def _analysed(self) -> Analysis:
-        return analyse(self.compute, self.names, self._ranks, self.kernel_key.bundles, self.kernel_key.sources)
+        return analyse(self.compute, self.names, self._ranks, self.arguments, self.kernel_key.sources)
 
     def _normalise(self) -> None:
         context = Context(self.names, self.analysis, self.types, self.kernel_key.sources)
@@ -62,7 +57,7 @@ class Unit:
             checks.insert_checks(names, self.analysis, self.types, sites)
         elif has_rows:
             checks.insert_checks(names, self.analysis, self.types, [], attributes_only=True)
-        lowering.pass_directly(trees[NODE_MODULE], self.compute, names, kernel_key.attributes, kernel_key.bundles)
+        lowering.pass_directly(trees[NODE_MODULE], self.compute, names, kernel_key.attributes, self.arguments)
         self.decorator = ast.unparse(self.compute.tree.decorator_list[-1])
         if is_driven:
             stage = stages.make_callable(self.compute, names, kernel_key.rank)
@@ -81,10 +76,7 @@ class Unit:
         """Each module's source, and its map back to the user's lines. `prefix` goes before the modules' names."""
         modules, origins = {}, {}
         for name, tree in self.trees.items():
-            mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-            imports = [f"import {module} as {alias}" for alias, module in _MODULES.items() if alias in mentioned]
-            tree.body[:0] = statements("\n".join(imports + ["import warp as wp"] * (name == NODE_MODULE)))
-            tree.body.sort(key=lambda node: getattr(node, "module", None) != "__future__")  # Python wants those first
+            lowering.add_imports(name, tree)
             modules[prefix + name], spans = render(tree)
             origins[prefix + name] = line_origins(spans)
         return modules, origins

@@ -14,6 +14,7 @@ from kernelgraph.model.library import installed
 from kernelgraph.model.limits import LARGEST_FILE, MOST_NODES, TOO_LONG
 from kernelgraph.model.node import Kind, Node, as_nodes, walk
 from kernelgraph.model.ports import Table
+from kernelgraph.model.signature.ports import kernel_spec
 from kernelgraph.model.specs import Library, NodeSpec, spec_of, with_group_ports
 from kernelgraph.model.storage import schema
 from kernelgraph.model.storage.disk import Stamp, normalised, read_text, refuse_stream, replacing, stamp
@@ -154,6 +155,9 @@ class Graph:
 
     def spec(self, name: str, library: Library) -> NodeSpec:
         node = self.nodes[name]
+        if node.kind is Kind.KERNEL:
+            file = None if node.code_file is None else self.locate(node.code_file)
+            return kernel_spec(node, self.setting("code"), self.folder, file)
         spec = spec_of(node, library)
         if node.kind is not Kind.GROUP or node.is_embedded_group:
             return spec

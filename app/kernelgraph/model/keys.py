@@ -38,7 +38,7 @@ _LIMITS = (*RANGES, "choices")
 _COMPUTING = ("type", "position", "values", "links", "fit", "bypass")
 _GROUP = (*_COMPUTING, "repeat", "until", "recording")
 _NODES = {
-    "kernel": (*_COMPUTING, *_CODE, "dim", "block_dim", "iterations", "iteration_input", "carry", "device"),
+    "kernel": (*_COMPUTING, *_CODE, "kernel", "dim", "block_dim", "iterations", "iteration_input", "carry", "device"),
     "python": (*_COMPUTING, *_CODE),
     "input": (*_COMPUTING[:-1], "data", "doc", *_LIMITS, "optional", "sample", "shape"),
     "output": (*_COMPUTING[:-1], "name", "doc"),

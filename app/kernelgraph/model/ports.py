@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernelgraph.model.errors import InputError, prefixed
+from kernelgraph.model.errors import Error, InputError, prefixed
 from kernelgraph.model.types import ANY, BUNDLE, INT, Type, parse_type
 from kernelgraph.model.values import Data, coerce, empty, neutral, to_array
 
@@ -93,6 +93,17 @@ class PortSpec:
             return value
         low, high = -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
         return np.asarray(np.clip(value.astype(float), low, high), value.dtype)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """How a plain Warp kernel takes its node's ports."""
+
+    kernel: str = ""  # the function's name
+    code: str = ""  # the node's text, with blank lines in place of the statements that the kernel does not need
+    # Each parameter in order, or each member of a struct, with its port: ("x", "outputs.x"), ("a.b", "inputs.a.b").
+    arguments: tuple[tuple[str, str], ...] = ()
+    error: Error | None = None  # why the rest could not be read
 
 
 def check_name(name: str, what: str) -> None:

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 from kernelgraph.model import formula
 from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.node import Kind, Node, as_node
-from kernelgraph.model.ports import PortSpec, Table, parse_port
+from kernelgraph.model.ports import PortSpec, Signature, Table, parse_port
+from kernelgraph.model.storage.disk import Stamp
 from kernelgraph.model.types import ANY, BOOL, ELEMENTS, FLOAT, INT, Type
 
 
@@ -20,6 +21,8 @@ class NodeSpec:
     inputs: dict[str, PortSpec] = field(default_factory=dict)
     outputs: dict[str, PortSpec] = field(default_factory=dict)
     problem: str | None = None  # why the node cannot run. It is still shown, edited and saved.
+    signature: Signature | None = None  # of a Kernel node whose ports are its kernel's parameters
+    files: dict[Path, Stamp] = field(default_factory=dict)  # those that a Kernel node's ports depend on
     # The rest is for library nodes, each of which runs as a kernel, as several, as none, on the host or as a group.
     runs_as: str = ""  # "kernel", "composite", "view", "host" or "group"
     function: Callable[..., Any] | None = None

@@ -1,5 +1,7 @@
 """Port types: their names, their NumPy form, and which may be linked to which."""
 
+import functools
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -13,28 +15,71 @@ from kernelgraph.model.errors import InputError, suggest
 class Element:
     """How one element is stored."""
 
-    warp: str  # Warp's name for it
+    warp: str  # Warp's name for it, or ours where Warp has none
     dtype: np.dtype[Any]
     shape: tuple[int, ...] = ()
 
+    @property
+    def is_named(self) -> bool:
+        """By Warp."""
+        return not self.shape or self.warp in ELEMENTS
+
+    def source(self, wp: str = "wp") -> str:
+        """Warp's type for it, in code that imports Warp as `wp`."""
+        if self.is_named:
+            return f"{wp}.{self.warp}"
+        maker, size = ("matrix", self.shape) if self.shape[1:] else ("vector", self.shape[0])
+        return f"{wp}.types.{maker}({size}, {wp}.{self.dtype})"
+
+
+_FLOATS = {"": "float32", "h": "float16", "d": "float64"}
+_INTEGERS = {"b": "int8", "s": "int16", "i": "int32", "l": "int64"}
+_INTEGERS |= {f"u{suffix}": f"u{name}" for suffix, name in _INTEGERS.items()}
+_SUFFIXES = _FLOATS | _INTEGERS
+_COMPOSITE = re.compile(rf"(?:vec(\d{{1,4}})|mat(\d)(\d)|mat(\d{{1,4}})x(\d{{1,4}}))({'|'.join(_SUFFIXES)}|f)")
+_MOST_COMPONENTS = 4096
+
+
+class _Elements(dict[str, Element]):
+    """It lists those that Warp has names for, and also gives a vector or a matrix of any other size."""
+
+    def __missing__(self, name: str) -> Element:
+        if not (element := _composite(name)):
+            raise KeyError(name)
+        return element
+
+
+def composite_named(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str | None:
+    """The name of a vector or a matrix, such as `vec9`, `mat32d` or `mat10x12`."""
+    suffix = next((suffix for suffix, name in _SUFFIXES.items() if name == dtype.name), None)
+    if suffix is None or len(shape) not in (1, 2) or min(shape) < 1 or math.prod(shape) > _MOST_COMPONENTS:
+        return None
+    return f"{'mat' if shape[1:] else 'vec'}{('x' if max(shape) > 9 else '').join(map(str, shape))}{suffix}"
+
+
+@functools.lru_cache(maxsize=1024)
+def _composite(name: str) -> Element | None:
+    if not (match := _COMPOSITE.fullmatch(name)):
+        return None
+    *sizes, suffix = match.groups()
+    dtype, shape = np.dtype(_SUFFIXES.get(suffix, "float32")), tuple(int(size) for size in sizes if size)
+    return Element(spelling, dtype, shape) if (spelling := composite_named(dtype, shape)) else None
+
 
 def _elements() -> dict[str, Element]:
-    floats = {"": "float32", "h": "float16", "d": "float64"}
-    integers = {"b": "int8", "s": "int16", "i": "int32", "l": "int64"}
-    integers |= {f"u{suffix}": f"u{name}" for suffix, name in integers.items()}
     everyday = {"float32": "float", "float64": "double", "int32": "int"}
-    scalars = ["bool", *floats.values(), *integers.values()]
+    scalars = ["bool", *_SUFFIXES.values()]
     table = {everyday.get(name, name): Element(name, np.dtype(name)) for name in scalars}
     vectors = {f"vec{n}": (n,) for n in (2, 3, 4)}
     others = {"quat": (4,), "transform": (7,), "spatial_vector": (6,), "spatial_matrix": (6, 6)}
     others |= {f"mat{n}{n}": (n, n) for n in (2, 3, 4)}
-    for shapes, suffixes in ((vectors, floats | integers), (others, floats)):
+    for shapes, suffixes in ((vectors, _SUFFIXES), (others, _FLOATS)):
         for suffix, dtype in suffixes.items():
             table |= {name + suffix: Element(name + suffix, np.dtype(dtype), shape) for name, shape in shapes.items()}
     return table | {"color3": table["vec3"], "color4": table["vec4"]}
 
 
-ELEMENTS = _elements()
+ELEMENTS = _Elements(_elements())
 ALIASES = {
     **{element.warp: name for name, element in ELEMENTS.items() if not element.shape},
     **{f"{name}f": name for name, element in ELEMENTS.items() if element.shape and element.dtype == np.float32},
@@ -47,7 +92,7 @@ ALIASES = {
     **{"texCoord2f": "vec2", "uchar": "uint8", "uint": "uint32", "half": "float16", "timecode": "double"},
 }
 TEXT = ("string", "path")
-STRUCTURES = ("mesh", "hashgrid", "volume")  # bundles too, but a kernel gets the id of what Warp builds from them
+STRUCTURES = ("mesh", "hashgrid", "volume", "bvh", "texture")  # bundles, but a kernel gets what Warp builds from them
 BUNDLES = ("bundle", *STRUCTURES)
 _BY_LAYOUT = {(element.dtype, element.shape): name for name, element in reversed(ELEMENTS.items())}
 
@@ -68,7 +113,7 @@ class Type:
 
     @property
     def is_numeric(self) -> bool:
-        return self.name in ELEMENTS
+        return self.name in ELEMENTS or bool(_composite(self.name))
 
     @property
     def is_text(self) -> bool:
@@ -107,7 +152,9 @@ def parse_type(text: object) -> Type:
     if not match:
         raise InputError(f'{text!r} is not a type; write one such as "float", "vec3[]" or "color4[,]" (ranks 1 to 4)')
     name, rank = ALIASES.get(match[1], match[1]), len(match[2]) - 1 if match[2] else 0
-    if name not in (*ELEMENTS, *TEXT, *BUNDLES, "any"):
+    if composite := _composite(name):
+        name = composite.warp
+    elif name not in (*ELEMENTS, *TEXT, *BUNDLES, "any"):
         raise InputError(f"unknown type '{name}'{suggest(name, [*ELEMENTS, *TEXT, *BUNDLES])}")
     if name in (*TEXT, *BUNDLES) and rank:
         raise InputError(f"there are no arrays of '{name}'; remove the brackets")

@@ -56,7 +56,7 @@ class Wiring:
         files that those found to have too many nodes.
         """
         self.graph, self.library, self.entering, self.around = graph, library, entering, around
-        self.files: dict[Path, Stamp] = {}  # of the groups, at any depth
+        self.files: dict[Path, Stamp] = {}  # of the groups and the kernels' code, at any depth
         self.inner: dict[str, Wiring] = {}  # of each group that can be opened
         self.passes: dict[str, dict[str, str]] = {}  # of each bypassed node, from its outputs to its inputs
         self.specs: dict[str, NodeSpec] = {}
@@ -73,6 +73,7 @@ class Wiring:
         graph, library = self.graph, self.library
         self.files |= {file: stamp(file) for name in names if (file := graph.group_file(name, library))}
         self.specs |= {name: graph.spec(name, library) for name in names}
+        self.files |= {file: version for name in names for file, version in self.specs[name].files.items()}
         self.problems |= {name: problem for name in names if (problem := self.specs[name].problem)}
         for name in names:
             if bad := keys.of_node(name, graph.nodes[name], self.specs[name], library):
@@ -237,7 +238,7 @@ class Wiring:
         if keys.of_node(name, new, spec, self.library) != self._bad_keys.get(name, []):
             return False
         if keeps_ports:
-            return True
+            return "code" not in edited or self.graph.spec(name, self.library).signature == spec.signature
         if name in self.problems or name in self.passes:
             return False
         linked = {port: self.output_type(source) for port, source in self.links[name].items()}

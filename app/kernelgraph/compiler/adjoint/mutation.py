@@ -7,10 +7,9 @@ import itertools
 from kernelgraph.compiler.adjoint import calls
 from kernelgraph.compiler.adjoint.survey import Survey, refusal, root
 from kernelgraph.compiler.pipeline import Unit
-from kernelgraph.compiler.reading.analysis import subscripts
 from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.symbols import Index, View
-from kernelgraph.compiler.reading.syntax import PREFIX, cloned, expression, statements
+from kernelgraph.compiler.reading.syntax import PREFIX, cloned, expression, statements, subscripts
 
 DEVICE = f"{PREFIX}adjoint"
 THREAD = f"{PREFIX}thread"  # with an axis after it: the variable that stands for that part of `wp.tid()`
@@ -40,12 +39,14 @@ def keep_in_variables(unit: Unit, ports: dict[str, int], is_alone: bool) -> set[
     """An adjoint skips every store, so an output that is read back is given a variable that shadows it. Gives those."""
     compute, ranks = unit.compute.tree, {attribute.port: attribute.rank for attribute in unit.kernel_key.attributes}
     for number, (port, line) in enumerate(sorted(ports.items())):
-        array = unit.compute.parameters[1].arg + port.removeprefix("outputs")
+        parameter, dot, member = unit.arguments.paths[port].partition(".")
+        array = unit.compute.parameters[unit.arguments.parameters.index(parameter)].arg + dot + member
         accesses, rank = [access for access in unit.analysis.accesses if access.view.port == port], ranks[port]
         is_first = is_alone and all(access.view == View(port, 0, (Index(0, 0, 0),) * rank) for access in accesses)
         indices = ["0" if is_first else f"{THREAD}{axis}" for axis in range(rank)]
         shadow = _Shadow(array, f"{PREFIX}own{number}", f"{array}[{', '.join(indices)}]", rank)
         shadow.visit(compute)
+        unit.analysis.views |= {part: {View(port, rank)} for part in shadow.stores}
         is_direct = not shadow.is_used_otherwise and all(access.line in shadow.lines for access in accesses)
         if not (is_direct and (is_first or port in unit.facts.own)):
             advice = "keep the value in a variable and store it once, or use two nodes"
@@ -61,6 +62,7 @@ class _Shadow(ast.NodeTransformer):
         self.array, self.variable, self.element, self.rank = array, variable, element, rank
         self.lines: set[int] = set()
         self.is_used_otherwise = False
+        self.stores: list[ast.expr] = []  # those that it adds, which the analysis has not seen
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         if ast.unparse(node.value) != self.array or len(subscripts(node.slice)) != self.rank:
@@ -80,7 +82,9 @@ class _Shadow(ast.NodeTransformer):
         self.generic_visit(node)
         target = node.targets[0] if isinstance(node, ast.Assign) else node.target
         is_changed = self.variable in map(root, getattr(target, "elts", [target]))
-        return [node, *statements(f"{self.element} = {self.variable}" * is_changed, node.lineno)]
+        stores = statements(f"{self.element} = {self.variable}" * is_changed, node.lineno)
+        self.stores += [store.targets[0] for store in stores if isinstance(store, ast.Assign)]
+        return [node, *stores]
 
     visit_AugAssign = visit_Assign
 
@@ -191,9 +195,8 @@ class Rewriter(ast.NodeTransformer):
 
     def _is_stored(self, target: ast.expr) -> bool:
         """Whether it is in an array."""
-        is_output = self.function is self.unit.compute and root(target) == self.function.parameters[1].arg
         is_indexed = isinstance(target, ast.Attribute | ast.Subscript)
-        return is_indexed and (is_output or any(self.unit.analysis.views.get(part) for part in _chain(target)))
+        return is_indexed and any(self.unit.analysis.views.get(part) for part in _chain(target))
 
     def _is_active(self, node: ast.expr) -> bool:
         return self.survey.is_active(node, self.function)

@@ -9,9 +9,9 @@ from kernelgraph.compiler.pipeline import Unit
 from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.model.errors import NodeError
+from kernelgraph.model.signature.builtins import OPERATORS
 
 NO_GRADIENT = "no gradient: "
-_OPERATORS = ("add", "sub", "mul", "div", "neg", "pos", "pow", "mod")  # Warp finds such functions by their names
 _DESCRIPTIONS = ("shape", "ndim", "dtype")
 _LOCAL_ARRAYS = ("zeros", "empty", "array")
 
@@ -29,7 +29,7 @@ class Survey:
         self.active: dict[Function, set[str]] = defaultdict(set)  # of each function whose adjoint Warp derives
         self.active[unit.compute] = set()
         for function in self.names.functions:
-            if function.tree.name in _OPERATORS and function.tree.name not in self.custom:
+            if function.tree.name in OPERATORS and function.tree.name not in self.custom:
                 self.active[function] = {parameter.arg for parameter in function.parameters}
         before = None
         while before != (before := {function: set(names) for function, names in self.active.items()}):
@@ -39,8 +39,12 @@ class Survey:
             self._check(function)
 
     def is_active(self, node: ast.AST, function: Function) -> bool:
-        if function is self.unit.compute and (port := self._port(node)):
-            return any(f"{other}.".startswith(f"{port}.") or port.startswith(f"{other}.") for other in self.wanted)
+        if function is self.unit.compute and (path := self._path(node)):
+            wanted = (other for other, port in self.unit.arguments.ports.items() if port in self.wanted)
+            if any(f"{other}.".startswith(f"{path}.") or path.startswith(f"{other}.") for other in wanted):
+                return True
+            # A plain kernel may also have given its parameter a value of its own.
+            return self.unit.arguments.is_plain and path.partition(".")[0] in self.active[function]
         match node:
             case ast.Name(name):
                 return name in self.active[function]
@@ -56,14 +60,13 @@ class Survey:
                 return any(self.is_active(argument, function) for argument in (*arguments, *keywords))
         return any(self.is_active(child, function) for child in ast.iter_child_nodes(node))
 
-    def _port(self, node: ast.AST) -> str:
-        """`inputs.x`, whatever the kernel calls its first parameter. It may be a whole struct, or a component."""
+    def _path(self, node: ast.AST) -> str:
+        """As `Arguments` has it, whatever the kernel calls its parameters. It may be a whole struct, or a component."""
         if isinstance(node, ast.Attribute):
-            return (
-                f"{owner}.{node.attr}" if node.attr not in _DESCRIPTIONS and (owner := self._port(node.value)) else ""
-            )
-        sides = zip(self.unit.compute.parameters, ("inputs", "outputs"), strict=True)
-        return next((side for own, side in sides if isinstance(node, ast.Name) and node.id == own.arg), "")
+            owner = self._path(node.value)
+            return f"{owner}.{node.attr}" if owner and node.attr not in _DESCRIPTIONS else ""
+        pairs = zip(self.unit.compute.parameters, self.unit.arguments.parameters, strict=True)
+        return next((path for own, path in pairs if isinstance(node, ast.Name) and node.id == own.arg), "")
 
     def _spread(self, function: Function) -> None:
         for node in ast.walk(function.tree):
@@ -71,11 +74,10 @@ class Survey:
                 case ast.Assign([target], value) | ast.AugAssign(target, _, value) | ast.AnnAssign(target, _, value):
                     if value and self.is_active(value, function):
                         self.active[function] |= {root(part) for part in getattr(target, "elts", [target])}
-                case ast.Call(callee, arguments, keywords):
+                case ast.Call(callee):
                     for helper in self.names.definitions.get(self.names.resolve(callee, function), ()):
                         if helper.tree.name not in self.custom:
-                            given = dict(zip((own.arg for own in helper.parameters), arguments, strict=False))
-                            given |= {str(keyword.arg): keyword.value for keyword in keywords}
+                            given = helper.arguments_of(node)
                             self.active[helper] |= {name for name in given if self.is_active(given[name], function)}
 
     def _check(self, function: Function) -> None:

@@ -16,10 +16,9 @@ from kernelgraph.compiler.reading.analysis import UNROLLED
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
 from kernelgraph.compiler.translation import Translation
-from kernelgraph.model.types import ELEMENTS
+from kernelgraph.model.types import parse_type
 
 OPTIONS = {"enable_backward": True, "max_unroll": UNROLLED}
-_ELEMENTS = {element.warp: element for element in ELEMENTS.values()}
 
 
 @dataclass(frozen=True)
@@ -96,13 +95,15 @@ def _drive(unit: Unit, wanted: frozenset[str]) -> list[ast.stmt]:
         lines += [f"{threads[axis]} = row % dim[{axis}]", f"row = row // dim[{axis}]"]
     for a in (attribute for attribute in attributes if attribute.rank):
         lines.append(f"{a.variable} = {DEVICE}.described({a.variable}, {a.rank - 1}, {a.port in wanted})")
+    types: list[str] = []
     for attribute in (attribute for attribute in attributes if not attribute.rank and attribute.port in wanted):
-        name, element = attribute.variable, _ELEMENTS[attribute.element]
+        name, element = attribute.variable, parse_type(attribute.element).element
         declarations[name] = f"wide{name}: {PREFIX}wp.array(dtype={PREFIX}wp.float64)"
         parts = [f"{PREFIX}wp.{element.dtype}(wide{name}[{k}])" for k in range(math.prod(element.shape))]
-        lines.append(f"{name} = {attribute.dtype}({', '.join(parts)})" if element.shape else f"{name} = {parts[0]}")
+        types += [f"type{name} = {attribute.dtype}"]  # Warp calls only what has a name
+        lines.append(f"{name} = type{name}({', '.join(parts)})" if element.shape else f"{name} = {parts[0]}")
     lines += [f"for k in range({PREFIX}wp.min(length, dim[{last}] - first)):"]
     lines += [f"    {compute.name}({', '.join([*threads[:last], 'first + k', *declarations])})"]
     parameters = ", ".join([*declarations.values(), f"dim: {PREFIX}wp.vec4i", "length: int", "pieces: int"])
     body = "".join(f"    {line}\n" for line in lines)
-    return statements(f"@{PREFIX}wp.kernel\ndef compute({parameters}):\n{body}", compute.lineno)
+    return statements("\n".join([*types, f"@{PREFIX}wp.kernel", f"def compute({parameters}):", body]), compute.lineno)

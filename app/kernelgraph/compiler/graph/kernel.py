@@ -1,5 +1,6 @@
 """One version of a Kernel node, validated and ready for launching."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -49,13 +50,21 @@ class Kernel:
 
 
 def read_kernel(
-    node: Table, inputs: dict[str, PortSpec], declared: dict[str, PortSpec], bundles: tuple[str, ...], sources: Sources
+    node: Table,
+    inputs: dict[str, PortSpec],
+    declared: dict[str, PortSpec],
+    bundles: tuple[str, ...],
+    sources: Sources,
+    unlinked: tuple[str, ...],
 ) -> Kernel:
-    """Every port has its element type here. `declared` holds the outputs."""
-    written = node.get("dim", next((name for name, port in inputs.items() if port.type.rank), None))
+    """Every port has its element type here. `declared` holds the outputs, of which the `unlinked` may lack inputs."""
+    arrays = sorted((name for name, port in inputs.items() if port.type.rank), key=lambda name: name in unlinked)
+    written = node.get("dim", next(iter(arrays), None))
     if written is None:
         raise InputError("it has no launch shape; add an array input, or set dim, as in dim = [256, 256]")
     dim = parse_shape(written, inputs, "dim")
+    if written in unlinked:
+        dim = _array_shape(written, declared[written], inputs, None)
     block_dim = parse_size(node["block_dim"], inputs, "block_dim") if "block_dim" in node else None
     if block_dim and len(dim) > 3:
         raise InputError("with block_dim, the launch shape can have at most 3 sizes")
@@ -67,18 +76,24 @@ def read_kernel(
     if counter in node.get("links", {}):
         raise InputError(f"iteration_input: '{counter}' receives the iteration's number; remove its link")
 
-    outputs = {name: _read_output(name, port, inputs, dim) for name, port in declared.items()}
+    outputs = {}
+    for name, port in declared.items():
+        if sources.arguments is None:
+            shape = _output_shape(name, port, inputs, dim)
+        else:
+            shape = _array_shape(name, port, inputs, dim) if name in unlinked else parse_shape(name, inputs, "shape")
+        outputs[name] = Output(port.type, shape, _fill(name, port))
     iterations = parse_size(node.get("iterations", 1), inputs, "iterations")
     if isinstance(written, str):
         check_thread_indices(sources, written, len(dim), "dim" in node, bool(block_dim))
-    default_dim = None if "dim" in node or block_dim else written
+    default_dim = None if "dim" in node or block_dim or written in unlinked else written
     carry = read_carry(node, inputs, declared, bundles)
     return Kernel(
         sources, inputs, outputs, bundles, dim, block_dim, iterations, counter, carry, default_dim, repeats(node)
     )
 
 
-def _read_output(name: str, port: PortSpec, inputs: dict[str, PortSpec], dim: Shape) -> Output:
+def _output_shape(name: str, port: PortSpec, inputs: dict[str, PortSpec], dim: Shape) -> Shape:
     written = port.shape
     if written is None and name in inputs and inputs[name].type.rank == port.type.rank:
         shape = parse_shape(name, inputs, "shape")
@@ -90,12 +105,34 @@ def _read_output(name: str, port: PortSpec, inputs: dict[str, PortSpec], dim: Sh
             f"{'the launch shape' if shape is dim else 'its shape'} has rank {len(shape)}; "
             f"make it {Type(port.type.name, len(shape))}, or give it another shape"
         )
+    return shape
+
+
+def _array_shape(name: str, port: PortSpec, inputs: dict[str, PortSpec], dim: Shape | None) -> Shape:
+    """Of an array that a plain kernel only writes: its input's or, if that has nothing, its own or the launch's."""
+    otherwise = dim if dim and len(dim) == port.type.rank else None
+    if port.shape not in (None, "kernel"):
+        otherwise = _output_shape(name, port, inputs, ())
+
+    def size(axis: int, values: Mapping[str, Measurable]) -> int:
+        if any(shape := values[name].shape):
+            return shape[axis]
+        if not otherwise:
+            example = f"outputs = {{ {name} = {{ shape = {[64] * port.type.rank} }} }}"
+            advice = f"give it a shape, as in {example}" if dim else f"set dim, as in dim = {[64] * port.type.rank}"
+            raise InputError(f"nothing says how large '{name}' is; link an array to it, or {advice}")
+        return otherwise[axis](values)
+
+    return tuple(functools.partial(size, axis) for axis in range(port.type.rank))
+
+
+def _fill(name: str, port: PortSpec) -> Array | None:
     if port.fill is None:
-        return Output(port.type, shape, None)
+        return None
     fill = (
         np.full(port.type.element.shape, port.fill)
         if is_number(port.fill) or isinstance(port.fill, float)
         else port.fill
     )
     with prefixed(f"fill of output '{name}'"):
-        return Output(port.type, shape, to_array(fill, Type(port.type.name)))
+        return to_array(fill, Type(port.type.name))

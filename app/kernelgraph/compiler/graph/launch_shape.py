@@ -33,13 +33,13 @@ def check_thread_indices(sources: Sources, array: str, rank: int, is_named: bool
 
 @functools.lru_cache(maxsize=1024)
 def _thread_indices(sources: Sources) -> list[tuple[int, int]]:
-    """The line of each call of `wp.tid()` in `compute`, and how many indices it takes."""
+    """The line of each call of `wp.tid()` in the kernel, and how many indices it takes."""
     try:
         names = Names(sources.parse())
     except (NodeError, RecursionError):
         return []  # reported when the kernel is compiled
     found: dict[ast.expr, tuple[int, int]] = {}
-    for compute in names.definitions[f"{NODE_MODULE}.compute"][-1:]:
+    for compute in names.definitions[f"{NODE_MODULE}.{sources.kernel}"][-1:]:
         for node in ast.walk(compute.tree):  # which reaches an assignment before its value
             match node:
                 case ast.Assign([ast.Tuple(targets) | ast.List(targets)], ast.Call(callee) as call):

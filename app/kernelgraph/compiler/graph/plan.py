@@ -157,6 +157,8 @@ class Plan:
                 exact=path in self.exact,
             )
             try:
+                if spec.signature and spec.signature.error:
+                    raise spec.signature.error.at()
                 if problem := wiring.problems.get(name):
                     raise InputError(problem)
                 step = self._completed(step, wiring)
@@ -191,7 +193,12 @@ class Plan:
             varies = step.varies or any(other.varies for other in steps.values())
             return replace(step, group=Group(steps, needed, outputs, loop), varies=varies)
         if spec.kind is Kind.KERNEL:
-            sources = self._sources(step.graph, node, normalised(step.graph.setting("code")))
+            shared = normalised(step.graph.setting("code"))
+            if signature := spec.signature:
+                sources = gather(signature.code, shared, step.graph.folder, self._read)
+                sources = replace(sources, kernel=signature.kernel, arguments=signature.arguments)
+            else:
+                sources = replace(self._sources(step.graph, node, shared), kernel=node.get("kernel", "compute"))
             return replace(step, template=Template(node, spec, sources))
         return replace(step, script=self._sources(step.graph, node, "")) if spec.kind is Kind.PYTHON else step
 

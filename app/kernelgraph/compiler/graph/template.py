@@ -46,7 +46,8 @@ class Template:
         default = (*arrays[:1], "default") if is_checked or not arrays else arrays[0]
         launch = {"dim": default, "iterations": 1} | node | {"carry": carry_of(node)}
         written = [launch.get(key) for key in LAUNCH_KEYS]
-        self.definition = digest(sources, ports_in_brief, written, order)  # all but the inputs' values
+        self.unlinked = _unlinked(node, spec, *sides.values())
+        self.definition = digest(sources, ports_in_brief, written, order, self.unlinked)  # all but the inputs' values
         self.words = sources.members | set(re.findall(r"\.(\w+)", str((written, ports_in_brief))))
         self.asks_for_winding = any("winding_number" in word for word in self.words)
         self._kernels: dict[tuple[tuple[str, Type], ...], Kernel] = {}
@@ -63,7 +64,9 @@ class Template:
                 for name in sorted(ports)
                 if ports[name].type == BUNDLE
             )
-            self._kernels[key] = read_kernel(self.node, inputs, self._outputs(types), bundles, self.sources)
+            self._kernels[key] = read_kernel(
+                self.node, inputs, self._outputs(types), bundles, self.sources, self.unlinked
+            )
         return self._kernels[key]
 
     def version(self, types: Mapping[str, Type]) -> str:
@@ -78,12 +81,25 @@ class Template:
                 outputs |= {key: PortSpec(t) for key, t in types.items() if key.startswith(f"{name}.") and t.rank}
             elif port.type.name == "any":
                 lead = name if name in types else generics.lead(self.spec, name)
+                if name in self.unlinked and types[name].name == "float":  # as an input that has nothing is
+                    given = (
+                        key for key, p in self._inputs.items() if p.type.name == "any" and key not in self.unlinked
+                    )
+                    lead = max(given, key=lambda key: bool(types[key].rank), default=name)
                 if not lead or lead not in types:
                     raise InputError(f"output '{name}' is {port.type}, but no input is; give it an element type")
                 outputs[name] = replace(port, type=Type(types[lead].name, port.type.rank))
             else:
                 outputs[name] = port
         return outputs
+
+
+def _unlinked(
+    node: Table, spec: NodeSpec, inputs: Mapping[str, PortSpec], outputs: Mapping[str, PortSpec]
+) -> tuple[str, ...]:
+    """The arrays that a plain kernel only writes, and that have no link. An empty one stands for none."""
+    optional = (name for name in outputs if spec.signature and inputs[name].optional and inputs[name].type.rank)
+    return tuple(name for name in optional if name not in node.get("links", {}))
 
 
 def _flattened(ports: Mapping[str, PortSpec]) -> dict[str, PortSpec]:

@@ -8,12 +8,15 @@ from kernelgraph.compiler.passes.builtins import assign_results
 from kernelgraph.compiler.reading.definitions import Loop
 from kernelgraph.compiler.reading.flow import mentioned
 from kernelgraph.compiler.reading.names import Function, Names
-from kernelgraph.compiler.reading.sources import Sources
+from kernelgraph.compiler.reading.sources import NODE_MODULE, Sources
 from kernelgraph.compiler.reading.syntax import PREFIX, replace_statements, root_of, statements
+from kernelgraph.model.signature.top_level import free_variables
 
 
 def desugar(trees: dict[str, ast.Module], sources: Sources) -> Names:
     """Changes the trees in place, and gives their names as they then are."""
+    if sources.kernel != "compute":
+        _free_the_name_compute(trees[NODE_MODULE])
     assign_results(names := Names(trees))
     for function in names.functions:
         replace_statements(function.tree, functools.partial(_refuse_misread, sources))
@@ -21,6 +24,15 @@ def desugar(trees: dict[str, ast.Module], sources: Sources) -> Names:
         replace_statements(function.tree, functools.partial(_one_at_a_time, function))
         function.forget_bindings()
     return names
+
+
+def _free_the_name_compute(tree: ast.Module) -> None:
+    """The kernel will be given it, so a helper that has it needs another."""
+    helpers = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == "compute"]
+    for helper in helpers:
+        helper.name = "compute_"
+    for use in free_variables(tree, set()) if helpers else ():
+        use.id = "compute_" if use.id == "compute" else use.id
 
 
 def _refuse_misread(sources: Sources, statement: ast.stmt) -> None:

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Iterator
 
 from kernelgraph.compiler.normalising.context import WARP, Context
-from kernelgraph.compiler.reading.callees import changed_arguments, is_reference, is_unknown
+from kernelgraph.compiler.reading.callees import changed_arguments, is_unknown
 from kernelgraph.compiler.reading.calls import Calls
 from kernelgraph.compiler.reading.definitions import Definitions, run_time_parts
 from kernelgraph.compiler.reading.flow import walk
@@ -25,6 +25,7 @@ from kernelgraph.compiler.reading.syntax import (
     statements,
     subscripts,
 )
+from kernelgraph.model.signature.builtins import is_reference
 
 _Place = ast.Subscript | ast.Attribute
 

@@ -1,15 +1,26 @@
-"""The pass that makes attributes direct arguments."""
+"""The pass that gives a kernel one parameter for each port, in place of its own and of the members of its structs."""
 
 import ast
+import pkgutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kernelgraph.compiler import device
+from kernelgraph.compiler.reading.arguments import Arguments
+from kernelgraph.compiler.reading.callees import changed_arguments, changes_arguments
 from kernelgraph.compiler.reading.names import Function, Names
+from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX, statements
-from kernelgraph.model.types import Type
+from kernelgraph.model.signature.builtins import is_builtin
+from kernelgraph.model.types import Type, parse_type
 from kernelgraph.model.values import Array
 
 IMPORT = f"import warp as {PREFIX}wp"
 _STRUCTS = {"inputs": "Inputs", "outputs": "Outputs"}
+# What a pass may mention without importing it: `_kg_rows` is `device.rows`, and so on.
+_MODULES = {f"{PREFIX}wp": "warp"} | {
+    PREFIX + module.name: f"{device.__name__}.{module.name}" for module in pkgutil.iter_modules(device.__path__)
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -27,7 +38,7 @@ class Attribute:
             return cls(side, name, element, kind.rank)
         numbers = ", ".join(f"float('{n}')" if isinstance(n, float) else str(n) for n in static.ravel().tolist())
         plain = element in ("bool", "int32", "float32")
-        return cls(side, name, element, 0, numbers if plain else f"{PREFIX}wp.{element}({numbers})")
+        return cls(side, name, element, 0, numbers if plain else f"{kind.element.source(f'{PREFIX}wp')}({numbers})")
 
     @property
     def port(self) -> str:
@@ -39,7 +50,7 @@ class Attribute:
 
     @property
     def dtype(self) -> str:
-        return "bool" if self.element == "bool" else f"{PREFIX}wp.{self.element}"
+        return "bool" if self.element == "bool" else parse_type(self.element).element.source(f"{PREFIX}wp")
 
     @property
     def annotation(self) -> str:
@@ -47,43 +58,84 @@ class Attribute:
 
 
 def pass_directly(
-    tree: ast.Module, compute: Function, names: Names, attributes: tuple[Attribute, ...], bundles: tuple[str, ...]
+    tree: ast.Module, compute: Function, names: Names, attributes: tuple[Attribute, ...], given: Arguments
 ) -> None:
-    """Replace `inputs.x` by a variable: an argument of the kernel, an alias in a helper, or a constant if static.
+    """Replace `x` or `inputs.x` by a variable: an argument of the kernel, or a constant if it is static.
 
     Struct members cannot be vectorised or given to tile operations. A struct remains only if the code uses it whole.
     """
-    for function in names.functions:
-        if function is compute:
-            sides = {parameter.arg: side for parameter, side in zip(function.parameters, _STRUCTS, strict=True)}
+    by_port = {attribute.port: attribute for attribute in attributes}
+    changed = list(_changed(compute, names)) if given.is_plain else []
+    prologue = []
+    for parameter, path in zip(compute.parameters, given.parameters, strict=True):
+        name, members = parameter.arg, {part: by_port[port] for part, port in given.within(path).items()}
+        variables = _Variables(name, members)
+        # Later passes take an argument to keep its value, so one that the code changes is copied.
+        copies = [name + part for part, member in members.items() if not member.rank]
+        if name in changed or any(f"{place}.".startswith(f"{copy}.") for place in changed for copy in copies):
+            variables.used_whole = True
         else:
-            annotated = ((p.arg, ast.unparse(p.annotation)) for p in function.parameters if p.annotation)
-            sides = {name: side for name, text in annotated for side, struct in _STRUCTS.items() if text == struct}
-        prologue = []
-        for name, side in sides.items():
-            members = [attribute for attribute in attributes if attribute.side == side]
-            variables = _Variables(name, members)
-            variables.visit(function.tree)
-            if function is not compute:
-                prologue += [f"{m.variable} = {name}.{m.name}" for m in sorted(variables.used) if not m.constant]
-            elif variables.used_whole:
-                prologue += [f"{name} = {_STRUCTS[side]}()", *(f"{name}.{m.name} = {m.variable}" for m in members)]
-        function.tree.body[:0] = statements("\n".join(prologue), function.tree.lineno)
-
+            variables.visit(ast.Module(compute.tree.body, []))
+        if variables.used_whole:
+            struct = ast.unparse(parameter.annotation or parameter).strip("'") if given.is_plain else _STRUCTS[path]
+            prologue += [f"{name} = {struct}()"] * (path in given.structs)
+            prologue += [f"{name}{part} = {member.variable}" for part, member in members.items()]
+    compute.tree.body[:0] = statements("\n".join(prologue), compute.tree.lineno)
     compute.tree.args = arguments([f"{a.variable}: {a.annotation}" for a in attributes if not a.constant], compute)
-    for decorator in compute.tree.decorator_list:
-        if isinstance(decorator, ast.Call):  # the kernel must stay in the module that holds its fault record
-            decorator.keywords = [keyword for keyword in decorator.keywords if keyword.arg != "module"]
+    _keep_in_module(tree, compute)
+    if not given.is_plain:
+        _supply_structs(tree, compute, names, by_port, given)
+    constants = [f"{a.variable} = {PREFIX}wp.constant({a.constant})" for a in attributes if a.constant]
+    tree.body[:0] = statements("\n".join(constants))
 
-    preamble = [f"{a.variable} = {PREFIX}wp.constant({a.constant})" for a in attributes if a.constant]
+
+def add_imports(name: str, tree: ast.Module) -> None:
+    """Those that the passes' code needs in a module, and `wp`, which a node's own code is given."""
     mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    imports = [f"import {module} as {alias}" for alias, module in _MODULES.items() if alias in mentioned]
+    tree.body[:0] = statements("\n".join(imports + ["import warp as wp"] * (name == NODE_MODULE)))
+    tree.body.sort(key=lambda node: getattr(node, "module", None) != "__future__")  # Python wants those first
+
+
+def _changed(function: Function, names: Names) -> Iterator[str]:
+    """The places that it may set, with a dot for an index: `v.` for `v[0]`."""
+    for node in ast.walk(function.tree):
+        places = [node] if isinstance(getattr(node, "ctx", None), ast.Store) else []
+        if isinstance(node, ast.Call) and is_builtin(names.resolve(node.func, function)):
+            places += changed_arguments(node, function, names)
+        elif isinstance(node, ast.Call) and changes_arguments(node, function, names):
+            places += [*node.args, *(keyword.value for keyword in node.keywords)]
+        yield from (ast.unparse(place).replace("[", ".") for place in places)
+
+
+def _keep_in_module(tree: ast.Module, compute: Function) -> None:
+    """The kernel must be `compute` in the module that holds its fault record, which therefore takes its options."""
+    compute.tree.name = "compute"
+    for decorator in (each for each in compute.tree.decorator_list if isinstance(each, ast.Call)):
+        for options in (keyword.value for keyword in decorator.keywords if keyword.arg == "module_options"):
+            tree.body += statements(f"{PREFIX}wp.set_module_options(OPTIONS or {{}})", options.lineno, OPTIONS=options)
+        decorator.keywords = [k for k in decorator.keywords if k.arg not in ("module", "module_options", "name")]
+
+
+def _supply_structs(
+    tree: ast.Module, compute: Function, names: Names, attributes: dict[str, Attribute], given: Arguments
+) -> None:
+    """Defines `Inputs` and `Outputs` if the code still names them. A helper that takes one gets aliases."""
+    for function in (function for function in names.functions if function is not compute):
+        hints = {p.arg: ast.unparse(p.annotation) for p in function.parameters if p.annotation}
+        for name, side in ((name, side) for name in hints for side in _STRUCTS if hints[name] == _STRUCTS[side]):
+            variables = _Variables(name, {part: attributes[port] for part, port in given.within(side).items()})
+            variables.visit(function.tree)
+            aliases = [f"{m.variable} = {name}.{m.name}" for m in sorted(variables.used) if not m.constant]
+            function.tree.body[:0] = statements("\n".join(aliases), function.tree.lineno)
+    mentioned, classes = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}, []
     for side, struct in _STRUCTS.items():
         if struct in mentioned:
-            types = {a.port: a.annotation for a in attributes}
-            for path in (*(bundle for bundle in bundles if bundle.startswith(side)), side):
+            types = {port: attribute.annotation for port, attribute in attributes.items()}
+            for path in (*sorted(bundle for bundle in given.structs if bundle.startswith(f"{side}.")), side):
                 types[path] = struct if path == side else PREFIX + path.replace(".", "_")
-                preamble += _struct(path, types)
-    tree.body[:0] = statements("\n".join(preamble))
+                classes += _struct(path, types)
+    tree.body[:0] = statements("\n".join(classes))
 
 
 def _struct(path: str, types: dict[str, str]) -> list[str]:
@@ -101,19 +153,19 @@ def arguments(declarations: list[str], function: Function) -> ast.arguments:
 
 
 class _Variables(ast.NodeTransformer):
-    def __init__(self, struct: str, members: list[Attribute]) -> None:
-        self.struct = struct
-        self.members = {member.name: member for member in members}
+    """`members` are by what follows the parameter's name, as `Arguments.within` has them."""
+
+    def __init__(self, parameter: str, members: dict[str, Attribute]) -> None:
+        self.parameter = parameter
+        self.members = {parameter + part: member for part, member in members.items()}
         self.used: set[Attribute] = set()
         self.used_whole = False
 
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        self.used_whole |= node.id == self.struct
-        return node
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        struct, _, name = ast.unparse(node).partition(".")
-        if struct == self.struct and name in self.members:
-            self.used.add(member := self.members[name])
+    def visit_Attribute(self, node: ast.Attribute | ast.Name) -> ast.AST:
+        if member := self.members.get(text := node.id if isinstance(node, ast.Name) else ast.unparse(node)):
+            self.used.add(member)
             return ast.copy_location(ast.Name(member.variable, node.ctx), node)
+        self.used_whole |= text == self.parameter
         return self.generic_visit(node)
+
+    visit_Name = visit_Attribute

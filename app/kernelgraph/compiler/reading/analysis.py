@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from kernelgraph.compiler.reading.callees import changed_arguments, changes_arguments, is_builtin, is_cast, is_reference
+from kernelgraph.compiler.reading.arguments import Arguments
+from kernelgraph.compiler.reading.callees import changed_arguments, changes_arguments, is_cast
 from kernelgraph.compiler.reading.names import STRUCT, Function, Names
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.compiler.reading.symbols import (
@@ -25,12 +26,12 @@ from kernelgraph.compiler.reading.symbols import (
     references_in,
     views_in,
 )
-from kernelgraph.compiler.reading.syntax import subscripts as subscripts
+from kernelgraph.compiler.reading.syntax import subscripts
 from kernelgraph.model.errors import suggest
+from kernelgraph.model.signature.builtins import WRITERS, is_builtin, is_reference
 
 UNROLLED = 16  # the longest loop that Warp unrolls
 _OPERATIONS = {ast.Add: "add", ast.Sub: "sub", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
-_WRITERS = ("warp.atomic_", "warp.tile_store", "warp.tile_atomic_", "warp.tile_scatter_")
 
 
 @dataclass(frozen=True)
@@ -52,19 +53,28 @@ class Analysis:
 
 
 def analyse(
-    compute: Function, names: Names, ranks: Mapping[str, int], bundles: tuple[str, ...], sources: Sources
+    compute: Function, names: Names, ranks: Mapping[str, int], arguments: Arguments, sources: Sources
 ) -> Analysis:
     """`ranks` holds every attribute. Raises for one that does not exist, and for a write to an input."""
-    interpreter = _Interpreter(names, ranks, bundles, sources)
-    interpreter.run(compute, tuple(frozenset([Attributes(side)]) for side in ("inputs", "outputs")))
+    interpreter = _Interpreter(names, ranks, arguments, sources)
+    given = [interpreter.at(path) for path in arguments.parameters]
+    for parameter, symbol in zip(compute.parameters, given, strict=True):
+        if isinstance(symbol, View) and not symbol.rank:
+            interpreter.single_values[compute, parameter.arg] = frozenset([symbol])
+    interpreter.run(compute, tuple(frozenset([symbol]) for symbol in given))
     return interpreter.result
 
 
 class _Interpreter:
-    def __init__(self, names: Names, ranks: Mapping[str, int], bundles: tuple[str, ...], sources: Sources) -> None:
-        self.names, self.ranks, self.bundles, self.sources = names, ranks, bundles, sources
+    def __init__(self, names: Names, ranks: Mapping[str, int], arguments: Arguments, sources: Sources) -> None:
+        self.names, self.ranks, self.arguments, self.sources = names, ranks, arguments, sources
         self.result = Analysis()
         self.returns: dict[tuple[Function, tuple[Symbols, ...]], Symbols] = {}
+        self.single_values: dict[tuple[Function, str], Symbols] = {}  # among the kernel's parameters
+
+    def at(self, path: str) -> View | Attributes:
+        port = self.arguments.ports.get(path)
+        return View(port, self.ranks[port]) if port else Attributes(path)
 
     def run(self, function: Function, arguments: tuple[Symbols, ...]) -> Symbols:
         if (function, arguments) not in self.returns:
@@ -141,6 +151,7 @@ class _Call:
 
     def assign(self, target: ast.expr, value: Symbols, verb: str = "writes", operation: str = "") -> None:
         if isinstance(target, ast.Name):
+            self.touch(self.interpreter.single_values.get((self.function, target.id), ()), "reads", target)
             self.bind(target.id, value)
             return
         if isinstance(target, ast.Tuple):  # of a call's results
@@ -173,7 +184,8 @@ class _Call:
             case ast.BinOp(left, op, right):
                 return arithmetic(index_in(self.evaluate(left)), op, index_in(self.evaluate(right)))
             case ast.Name(name) if name in self.function.bindings:
-                return self.remember(node, self.locals.get(name, NOTHING))
+                value = self.interpreter.single_values.get((self.function, name))
+                return value or self.remember(node, self.locals.get(name, NOTHING))
             case ast.Name() | ast.Attribute() if not (meaning := self.resolve(node)).startswith("?"):
                 if meaning in self.interpreter.names.definitions:  # passed as an argument, to be called elsewhere
                     self.call_helper(meaning, [], {})
@@ -199,12 +211,14 @@ class _Call:
 
     def member(self, owner: Symbol, name: str, node: ast.expr) -> Symbol | None:
         if isinstance(owner, Attributes):
-            port, ranks, bundles = f"{owner.path}.{name}", self.interpreter.ranks, self.interpreter.bundles
-            if port in (*ranks, *bundles):
-                return View(port, ranks[port]) if port in ranks else Attributes(port)
-            paths = (other.rpartition(".") for other in (*ranks, *bundles))
+            known = [*self.interpreter.arguments.ports, *sorted(self.interpreter.arguments.structs)]
+            if f"{owner.path}.{name}" in known:
+                return self.interpreter.at(f"{owner.path}.{name}")
+            paths = (other.rpartition(".") for other in known)
             hint = suggest(name, (member for path, _, member in paths if path == owner.path))
-            if owner.path not in bundles:
+            if self.interpreter.arguments.is_plain:
+                raise self.error(f"{owner.path} has no member '{name}'{hint}", node)
+            if "." not in owner.path:
                 raise self.error(f"the node has no {owner.path[:-1]} '{name}' (add it as an attribute){hint}", node)
             advice = (
                 "add it upstream, as a Set Attribute node does"
@@ -276,10 +290,10 @@ class _Call:
         elif callee.startswith("warp.volume_store"):
             raise self.error("a volume is an input, and inputs are read-only; write its values to an output", node)
         for argument in changed_arguments(node, self.function, self.interpreter.names):
-            for view in (view for view in views_in(self.locate(argument)) if view.port.startswith("inputs.")):
+            for view in filter(self.is_read_only, views_in(self.locate(argument))):
                 reason = f"{ast.unparse(node.func)} changes {ast.unparse(argument)}, but {view.port} is read-only"
                 raise self.error(f"{reason}; copy it to a variable first, or use an output", node)
-        if callee.startswith(_WRITERS):
+        if callee.startswith(WRITERS):
             written = positional.pop(0) if positional else named.pop("arr" if "arr" in named else "a", NOTHING)
             if callee.startswith("warp.atomic_"):
                 written = frozenset(self.indexed(written, node.args[1:]))
@@ -305,9 +319,15 @@ class _Call:
         if verb in ("writes", "updates") and any(isinstance(symbol, MeshPart) for symbol in symbols):
             raise self.error("a mesh is an input, and inputs are read-only; write its points to an output", node)
         for view in views_in(symbols):
-            if verb in ("writes", "updates") and view.port.startswith("inputs."):
+            if verb in ("writes", "updates") and self.is_read_only(view):
                 raise self.error(f"{view.port} is an input, and inputs are read-only; write to an output", node)
-            self.result.accesses.add(Access(view, verb, node.lineno, operation))
+            is_copy = verb != "hands on" and not self.interpreter.ranks[view.port]
+            self.result.accesses.add(Access(view, "reads" if is_copy else verb, node.lineno, operation))
+
+    def is_read_only(self, view: View) -> bool:
+        """Each thread of a plain kernel has its own copy of a single value, which it may change."""
+        is_copy = self.interpreter.arguments.is_plain and not self.interpreter.ranks[view.port]
+        return view.port.startswith("inputs.") and not is_copy
 
     def hand_on(self, symbols: Iterable[Symbol], node: ast.expr) -> None:
         """Arrays go where they cannot be followed: into a struct, a tuple or unknown code."""
@@ -315,9 +335,11 @@ class _Call:
             if isinstance(symbol, MeshPart):
                 advice = "pass the mesh's id on, and call wp.mesh_get where it is needed"
                 raise self.error(f"a mesh is read-only, and here its arrays might be written to; {advice}", node)
-            ranks = self.interpreter.ranks
-            prefix = f"{symbol.path}." if isinstance(symbol, Attributes) else None
-            views = [View(port, ranks[port]) for port in ranks if port.startswith(prefix)] if prefix else [symbol]
+            views = [symbol]
+            if isinstance(symbol, Attributes):
+                views = [
+                    self.interpreter.at(symbol.path + part) for part in self.interpreter.arguments.within(symbol.path)
+                ]
             self.touch(views, "hands on", node)
             self.hazard("puts an array where its uses cannot be followed", node)
 

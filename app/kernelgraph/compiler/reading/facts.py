@@ -48,12 +48,12 @@ def gather_facts(analysis: Analysis, compute: Function, ranks: dict[str, int], r
                 obstacles.append((clash.line, f"{clash.verb} {port} at an index that another thread may use"))
 
     solitary = [*obstacles, *([(analysis.loop, "has a loop")] if analysis.loop else [])]
-    has_arguments = any(isinstance(decorator, ast.Call) for decorator in compute.tree.decorator_list)
-    if has_arguments or sources.packages or "set_module_options" in sources.members:
+    options = {keyword.arg for each in compute.tree.decorator_list for keyword in getattr(each, "keywords", ())}
+    if options - {"enable_backward", "module", "name"} or sources.packages or "set_module_options" in sources.members:
         solitary.append((compute.tree.lineno, "has compiler options or packages of its own"))
 
     def first(reasons: list[tuple[int, str]]) -> str | None:
-        return f"{sources.error('', min(reasons)[0]).place} {min(reasons)[1]}" if reasons else None
+        return f"{sources.error('', min(reasons)[0]).place} {sources.as_written(min(reasons)[1])}" if reasons else None
 
     surely_stored = _Stores(analysis).by_the_end(compute.tree.body)
     return Facts(

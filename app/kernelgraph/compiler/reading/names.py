@@ -73,13 +73,13 @@ class Names:
     def compute(self, sources: Sources) -> Function:
         """The node's kernel."""
         tree = self._trees[NODE_MODULE]
-        found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == "compute"]
+        found = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == sources.kernel]
         if not found:
             raise NodeError(f"the code must define a kernel: @wp.kernel, then {_SIGNATURE}")
         compute = next((f for f in self.functions if f.tree is found[-1] and f.is_kernel), None)
         if not compute:
-            raise sources.error("put @wp.kernel on the line above compute", found[-1].lineno)
-        if len(compute.parameters) != 2:
+            raise sources.error(f"put @wp.kernel on the line above {sources.kernel}", found[-1].lineno)
+        if sources.arguments is None and len(compute.parameters) != 2:
             raise sources.error(f"write {_SIGNATURE}, and add any other argument as an attribute", found[-1].lineno)
         for node in ast.walk(compute.tree):
             if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None":

@@ -25,6 +25,8 @@ class Sources:
     modules: tuple[tuple[str, str], ...] = ()  # the name and text of each imported file beside the graph
     packages: tuple[str, ...] = ()  # the texts of packages there and of their imports, which Python loads as they are
     folder: Path | None = None
+    kernel: str = "compute"  # the function in `own` that is launched
+    arguments: tuple[tuple[str, str], ...] | None = None  # as in `Signature`. None if it takes Inputs and Outputs.
 
     def _texts(self) -> list[tuple[str | None, str]]:
         return [(None, self.own), (GRAPH_CODE, self.shared), *((f"{name}.py", text) for name, text in self.modules)]
@@ -40,11 +42,17 @@ class Sources:
 
     def error(self, message: str, line: int | None) -> NodeError:
         """An error at a line of the trees that `parse` gives."""
+        message = self.as_written(message)
         if not line:
             return NodeError(message)
         origin, text = self._texts()[line // _STRIDE]
         line %= _STRIDE
         return NodeError(message, line=line, origin=origin, source="".join(text.split("\n")[line - 1 : line]))
+
+    def as_written(self, message: str) -> str:
+        """A message with each port under the name that the code has for it."""
+        paths = {port: path for path, port in self.arguments or ()}
+        return re.sub(r"\b(in|out)puts(\.\w+)+", lambda port: paths.get(port[0], port[0]), message)
 
     def parse(self) -> dict[str, ast.Module]:
         """A fresh tree for each module. The graph's code comes first in the node's own module."""

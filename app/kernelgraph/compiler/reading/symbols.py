@@ -28,9 +28,9 @@ class View:
 
 @dataclass(frozen=True)
 class Attributes:
-    """The `inputs` or `outputs` struct as a whole, or a bundle in one."""
+    """A struct among the kernel's arguments, as a whole."""
 
-    path: str  # such as "inputs.geo"
+    path: str  # as `Arguments` has it, such as "inputs.geo"
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ _RULES_BY_TYPE: dict[str, dict[str, Rule]] = {
     "output": {"name": _TEXT},
     "kernel": {
         **dict.fromkeys(["inputs", "outputs"], _TABLE),
-        **dict.fromkeys(["code", "code_file", "iteration_input"], _TEXT),
+        **dict.fromkeys(["code", "code_file", "kernel", "iteration_input"], _TEXT),
         "device": _DEVICE,
     },
     "pointer": {"recording": _TEXT},

@@ -1,0 +1,219 @@
+"""A Kernel node's spec, with the ports that its kernel's parameters give it."""
+
+import ast
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kernelgraph.model.errors import Error, InputError, prefixed, suggest
+from kernelgraph.model.imports import LocalModules
+from kernelgraph.model.node import Node
+from kernelgraph.model.ports import PortSpec, Signature, Table, carry_of, parse_port, port_table
+from kernelgraph.model.signature.effects import Effects, effects_of
+from kernelgraph.model.signature.meanings import STRUCTS, Function, Module, Struct
+from kernelgraph.model.signature.top_level import is_kernel, kernels_in, needed_by, parse
+from kernelgraph.model.specs import CORE, NodeSpec, spec_of
+from kernelgraph.model.storage.disk import Stamp, normalised, read_text, stamp
+from kernelgraph.model.types import ANY, BUNDLE, STRUCTURES, Type, parse_type
+
+_ID = Type("uint64")
+_TAKES_INPUTS = re.compile(r"^def compute\(\s*\w+\s*(,|:\s*Inputs\b)", re.MULTILINE)
+
+
+def kernel_spec(node: Node, shared: str, folder: Path, file: Path | None) -> NodeSpec:
+    """`shared` is the graph's code, `folder` the graph's, and `file` the node's `code_file`."""
+    files = {file: stamp(file)} if file else {}
+    declared = replace(spec_of(node, {}), files=files)
+    try:
+        if ("code" in node) == bool(file):
+            return declared  # the plan says that it needs one of the two
+        try:
+            code = _text(file, files[file]) if file else normalised(node.code)
+        except InputError:
+            if node.outputs and not declared.problem and "kernel" not in node:
+                return declared  # its ports may not depend on the file
+            raise
+        if not (kernel := _plain_kernel(code, node.get("kernel"))):
+            return declared
+        code = needed_by(code, kernel, shared := _if_readable(normalised(shared)))
+        local = LocalModules([shared, code], folder)
+        files |= local.stamps
+        modules = {name: file for name in local.files if (file := folder / f"{name}.py") in local.files[name]}
+        texts = tuple((name, _text(file, files[file])) for name, file in modules.items())
+        return replace(_Ports(node, _function(shared, code, kernel, texts), code).spec(), files=files)
+    except RecursionError:
+        error: Error = InputError("an expression is nested too deeply; split it into several statements")
+    except Error as failure:
+        error = failure
+    # What is linked or set stays an input, so that a slip in the code loses nothing.
+    inputs = dict.fromkeys([*node.links, *node.input_values], PortSpec(ANY))
+    problem = ": ".join(filter(None, [error.place, error.message]))
+    return replace(CORE["kernel"], inputs=inputs, problem=problem, signature=Signature(error=error), files=files)
+
+
+@functools.lru_cache(maxsize=256)
+def _text(file: Path, version: Stamp) -> str:
+    if not version:
+        raise InputError(f"there is no file {file}; correct code_file")
+    try:
+        return normalised(read_text(file))
+    except InputError as error:
+        raise InputError(str(error)) from None
+
+
+def _if_readable(code: str) -> str:
+    """The compiler reports a slip in the graph's code, at its line."""
+    with contextlib.suppress(Error):
+        return code if parse(code) else ""
+    return ""
+
+
+def _plain_kernel(code: str, wanted: str | None) -> str | None:
+    """The name of the node's kernel. None if that takes `Inputs` and `Outputs`, or if there is none."""
+    if wanted in (None, "compute") and _TAKES_INPUTS.search(code) and "class Inputs" not in code:
+        return None
+    kernels, tree = kernels_in(code), parse(code)
+    name = wanted or ("compute" if "compute" in kernels else next(iter(kernels), None))
+    if name not in kernels:
+        for inner in (n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and is_kernel(n)):
+            if wanted in (None, inner.name):
+                raise InputError(
+                    f"'{inner.name}' is made only when the code runs; move it to the top level, or give the kernel "
+                    "itself to Builder.add",
+                    line=inner.lineno,
+                )
+        if wanted is None:
+            return None
+        raise InputError(f"kernel: the code has no @wp.kernel called '{wanted}'{suggest(wanted, kernels)}")
+    if not wanted and name != "compute" and len(kernels) > 1:
+        raise InputError(f'the code has several kernels ({", ".join(kernels)}); choose one, as in kernel = "{name}"')
+    own = {node.name for node in tree.body if isinstance(node, ast.ClassDef)}
+    hints = [each.annotation and ast.unparse(each.annotation) for each in kernels[name].args.args]
+    is_bare = name == "compute" and hints and not any(hints)
+    return None if is_bare or {"Inputs", "Outputs"}.intersection(hints) - own else name
+
+
+@functools.lru_cache(maxsize=256)
+def _function(shared: str, code: str, kernel: str, modules: tuple[tuple[str, str], ...]) -> Function:
+    function = Module([shared, code], dict(modules), {}).names[kernel]
+    if not isinstance(function, Function):
+        raise InputError(f"the code gives the name '{kernel}' to something else too; rename one")
+    return function
+
+
+@functools.lru_cache(maxsize=256)
+def _effects(function: Function, ranks: tuple[tuple[str, int], ...]) -> Effects:
+    return effects_of(function, dict(ranks))
+
+
+class _Ports:
+    """A path is a parameter's name, or that of a struct's member, such as `camera.position`."""
+
+    def __init__(self, node: Node, function: Function, code: str) -> None:
+        self.node, self.function, self.code = node, function, code
+        self.inputs: dict[str, PortSpec] = {}
+        self.outputs: dict[str, PortSpec] = {}
+        self.types = {path: self._type(path, kind) for path, kind in _paths(function.parameters)}
+        self.effects = _effects(function, tuple((path, kind.rank) for path, kind in self.types.items()))
+
+    def spec(self) -> NodeSpec:
+        arguments = tuple((path, self._add(path)) for path in self.types)
+        parameters = dict.fromkeys([*self.inputs, *map(_port_name, self.types)])
+        arrays = dict.fromkeys([*self.outputs, *(_port_name(path) for path, kind in self.types.items() if kind.rank)])
+        for side, what, known in (("input", "parameter", parameters), ("output", "array", arrays)):
+            for port, table in self.node.get(f"{side}s", {}).items():
+                for name in (port, *(f"{port}.{attribute}" for attribute in _attributes(table))):
+                    if name not in known:
+                        raise InputError(f"{side} '{name}': the kernel has no such {what}{suggest(name, known)}")
+        signature = Signature(self.function.tree.name, self.code, arguments)
+        return replace(CORE["kernel"], inputs=self.inputs, outputs=self.outputs, signature=signature)
+
+    def _type(self, path: str, written: Type | None) -> Type:
+        """That of its annotation, unless the node narrows it."""
+        name = _port_name(path)
+        declared = (_options(self.node.outputs, name) | self._given(path)).get("type")
+        if written and written.name == STRUCTS.name:
+            raise self._error(f"'{path}' is an array of structs, which no link carries; pass an array for each member")
+        if declared is None and written:
+            return written
+        if declared is None:
+            example = f'inputs = {{ {path} = "float[]" }}' if "." not in path else "its bundle's attributes"
+            reason = f"the type of '{path}' cannot be told without running the code"
+            raise self._error(f"{reason}; annotate it with one of Warp's, or give it in {example}")
+        with prefixed(f"input '{name}'"):
+            kind = parse_type(declared)
+        is_open = written in (None, ANY) or (written == Type("any", kind.rank))
+        if not (is_open or (written == _ID and kind.name in STRUCTURES) or (written and written.stored_like(kind))):
+            raise self._error(f"the kernel takes '{path}' as {written}, not {kind}; change one of the two")
+        return kind
+
+    def _add(self, path: str) -> str:
+        """Adds the ports for a path, and gives the one that the code is given."""
+        name, kind, effects = _port_name(path), self.types[path], self.effects
+        given, made = self._given(path), _options(self.node.outputs, name)
+        kind = Type(effects.structures.get(path, _ID.name)) if kind == _ID else kind
+        if kind.name in STRUCTURES:  # a bundle cannot hold one, so it is a port of its own
+            name = path.replace(".", "_")
+        is_written = path in effects.written
+        is_unread = is_written and (path not in effects.read or bool(made.keys() & {"shape", "fill"}))
+        is_optional = is_unread or ("." in name and path not in effects.used)
+        self._put("input", name, {"optional": is_optional} | given | {"type": str(kind)}, self._default(path))
+        if is_written or (kind.rank and (made or name in (*self.node.outputs, *carry_of(self.node).values()))):
+            self._put("output", name, made | {"type": str(kind)})
+        return f"{'outputs' if is_written else 'inputs'}.{name}"
+
+    def _given(self, path: str) -> Table:
+        """The options that the node gives its input."""
+        is_own_port = (name := path.replace(".", "_")) not in self.function.parameters
+        return _options(self.node.inputs, _port_name(path)) | (_options(self.node.inputs, name) if is_own_port else {})
+
+    def _put(self, side: str, name: str, table: Table, default: Any = None) -> None:
+        ports, declared = (self.inputs, self.node.inputs) if side == "input" else (self.outputs, self.node.outputs)
+        bundle, _, attribute = name.rpartition(".")
+        with prefixed(f"{side} '{name}'"):
+            if bundle and bundle not in ports:
+                ports[bundle] = parse_port(_options(declared, bundle) | {"type": str(BUNDLE), "attributes": {}})
+            home = ports[bundle].attributes if bundle else ports
+            if home is None or attribute in home:
+                raise InputError("two of the kernel's parameters or members would have this name; rename one")
+            home[attribute] = replace(parse_port(table), default=default)
+
+    def _default(self, path: str) -> Any:
+        arguments = self.function.tree.args
+        for parameter, default in zip(reversed(arguments.args), reversed(arguments.defaults), strict=False):
+            if parameter.arg == path and isinstance(value := self.function.module.meaning(default), int | float):
+                return value
+        return None
+
+    def _error(self, message: str) -> InputError:
+        return InputError(message, line=self.function.tree.lineno)
+
+
+def _paths(parameters: Mapping[str, Type | Struct | None]) -> Iterator[tuple[str, Type | None]]:
+    for name, kind in parameters.items():
+        if isinstance(kind, Struct):
+            yield from ((f"{name}.{path}", member) for path, member in _paths(kind.members))
+        else:
+            yield name, kind
+
+
+def _port_name(path: str) -> str:
+    """Bundles do not nest, so `body.pose.position` is the attribute `pose_position` of `body`."""
+    parameter, dot, member = path.partition(".")
+    return parameter + dot + member.replace(".", "_")
+
+
+def _options(side: Table, name: str) -> Table:
+    """What the node declares of a port, or of an attribute."""
+    port, _, attribute = name.partition(".")
+    declared = _attributes(side.get(port, {})).get(attribute, {}) if attribute else side.get(port, {})
+    return port_table(declared)
+
+
+def _attributes(declared: object) -> Table:
+    attributes = port_table(declared).get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
