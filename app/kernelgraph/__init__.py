@@ -10,8 +10,8 @@ from kernelgraph.model.graph import Graph, load, loads
 
 if TYPE_CHECKING:
     from kernelgraph.frontends.jit.function import jit
+    from kernelgraph.runner import Runner
     from kernelgraph.runtime.packaging.package import load_package
-    from kernelgraph.runtime.runner import Runner
 
 __all__ = [
     "Builder",
@@ -37,7 +37,7 @@ Builder._repr_svg_ = lambda builder: diagram.svg(builder.graph)  # type: ignore[
 def __getattr__(name: str) -> Any:
     # Warp is slow to import, and the editor and command line leave it to their worker.
     if name == "Runner":
-        from kernelgraph.runtime.runner import Runner
+        from kernelgraph.runner import Runner
 
         return Runner
     if name == "load_package":

@@ -11,7 +11,8 @@ from kernelgraph.model.layout.boxes import Box, bounds
 from kernelgraph.model.layout.faces import FOOTER, HEADER, MARGIN, ROW, Face, faces, wires
 from kernelgraph.model.layout.palette import COLORS, header_color, type_color
 from kernelgraph.model.library import installed
-from kernelgraph.model.specs import ANNOTATIONS, EXPRESSION
+from kernelgraph.model.node import Kind
+from kernelgraph.model.specs import EXPRESSION
 from kernelgraph.model.types import can_link
 from kernelgraph.model.wiring import Socket, Wiring
 
@@ -32,7 +33,7 @@ class _Diagram:
         self.root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg")
         self.lines: dict[str, list[str]] = {}  # of the notes and backdrops
         for name, box in self.boxes.items():
-            if wiring.specs[name].type in ANNOTATIONS:
+            if wiring.specs[name].kind.is_annotation:
                 paragraphs = annotations.text(wiring.graph.nodes[name]).splitlines()
                 room = int((box.width - MARGIN) / _LETTER)
                 self.lines[name] = lines = [line for text in paragraphs for line in textwrap.wrap(text, room) or [""]]
@@ -57,7 +58,7 @@ class _Diagram:
         return ElementTree.tostring(self.root, encoding="unicode")
 
     def _annotation(self, name: str) -> None:
-        box, is_note = self.boxes[name], self.wiring.specs[name].type == "note"
+        box, is_note = self.boxes[name], self.wiring.specs[name].kind is Kind.NOTE
         if is_note:
             self._rectangle(box, COLORS["note"], stroke=COLORS["note_line"])
         else:
@@ -101,8 +102,8 @@ class _Diagram:
         node, spec = self.wiring.graph.nodes[name], self.wiring.specs[name]
         if name in self.wiring.passes:
             return "bypassed"
-        if spec.type == "input":
-            return str(node.get("values", {}).get("value", spec.inputs["value"].type))
+        if spec.kind is Kind.INPUT:
+            return str(node.input_values.get("value", spec.inputs["value"].type))
         return " ".join(node["formula"].split()) if spec.type == EXPRESSION else spec.title
 
     def _socket(self, socket: Socket, side: str) -> tuple[float, float]:

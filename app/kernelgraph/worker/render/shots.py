@@ -17,13 +17,13 @@ from kernelgraph.worker.previews.subject import Subject
 from kernelgraph.worker.protocol.renders import CLEAR, LONGEST_SIDE, USUAL_SIZE
 from kernelgraph.worker.protocol.scenes import Bounds, Camera
 from kernelgraph.worker.protocol.views import BACKGROUND, Preview, View
-from kernelgraph.worker.render.frames import FrameSource, best_kind, is_empty
+from kernelgraph.worker.render.frames import FrameSource, Still, best_kind, is_empty
 
 Color = tuple[int, ...]
 
 
 class Shots:
-    def __init__(self, frame_source: FrameSource) -> None:
+    def __init__(self, frame_source: FrameSource | Still) -> None:
         self.frame_source, self.request = frame_source, frame_source.request
         self.remarks: dict[str, list[int]] = {}  # on what was left out, each with its first frame and its count
         self._background = _color(self.request.background)
