@@ -31,14 +31,13 @@ class Docks(dict[str, QDockWidget]):
         self._behind[title] = behind
         self._tall |= {title} if is_tall else set()
 
-    def open_beside(self, title: str, panel: QWidget, neighbour: str = "Viewer") -> QDockWidget:
-        """Opens a temporary dock beside another. Closing it deletes it."""
-        dock, beside = self._open(title, panel), self[neighbour]
+    def open_beside(self, title: str, panel: QWidget) -> None:
+        """Opens a temporary dock beside the viewer. Closing it deletes it."""
+        dock, beside = self._open(title, panel), self["Viewer"]
         if beside.isVisible() and not beside.isFloating() and not self.window.tabifiedDockWidgets(beside):
             half = beside.width() // 2
             self.window.splitDockWidget(beside, dock, Way.Horizontal)
             self.window.resizeDocks([beside, dock], [half, half], Way.Horizontal)
-        return dock
 
     def open_in_front(self, title: str, panel: QWidget, of: str) -> QDockWidget:
         dock = self._open(title, panel)
@@ -113,8 +112,7 @@ class Docks(dict[str, QDockWidget]):
         return dock
 
     def _dock(self, title: str, panel: QWidget) -> QDockWidget:
-        dock = QDockWidget(title, self.window)
-        dock.setObjectName(title)
+        dock = QDockWidget(title, self.window, objectName=title)
         dock.setWidget(panel)
         panel.windowTitleChanged.connect(dock.setWindowTitle)
         for signal in (dock.dockLocationChanged, dock.topLevelChanged, dock.visibilityChanged):

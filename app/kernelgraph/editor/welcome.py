@@ -51,9 +51,8 @@ class _Choices(QListWidget):
     """A list in which one click, or Enter, opens a row."""
 
     def __init__(self, open: Callable[[str], object]) -> None:
-        super().__init__()
+        super().__init__(horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setProperty("role", "choices")
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.viewport().setCursor(Qt.CursorShape.PointingHandCursor)
         self.itemClicked.connect(lambda item: open(item.data(_OPENS)))
 

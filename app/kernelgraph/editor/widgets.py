@@ -24,9 +24,9 @@ from kernelgraph.editor import theme
 _LONGEST_TEXT = 4000
 
 
-def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
+def label(text: str = "", role: str = "", wrap: bool = False, **properties: Any) -> QLabel:
     """Makes a plain-text label, since its text may come from an untrusted file. `role` picks its style."""
-    widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap, **properties)
     widget.setProperty("role", role)
     if wrap:  # a long word must not widen its dock
         widget.setSizePolicy(QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred))

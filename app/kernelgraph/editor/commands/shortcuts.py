@@ -36,8 +36,7 @@ def markdown(menus: Menus) -> str:
 
 class Sheet(QDialog):
     def __init__(self, window: QWidget, menus: Menus) -> None:
-        super().__init__(window)
-        self.setWindowTitle("Keyboard Shortcuts")
+        super().__init__(window, windowTitle="Keyboard Shortcuts")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         columns = [QWidget() for _ in range(_COLUMNS)]
         forms = [QFormLayout(column, horizontalSpacing=14, verticalSpacing=3) for column in columns]

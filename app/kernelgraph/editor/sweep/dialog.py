@@ -28,7 +28,7 @@ _MOST_CASES = 2500  # since every picture is kept in memory
 
 class SweepDialog(QDialog):
     def __init__(self, parent: QWidget, document: Document, session: Session) -> None:
-        super().__init__(parent)
+        super().__init__(parent, windowTitle="Sweep")
         self.document, self.session, self.coordinator = document, session, BackgroundJob(self)
         self._sockets: dict[str, Socket] = {}  # of the sheet's names, by identity, so that they outlast a rename
         self._failure = ""
@@ -40,7 +40,6 @@ class SweepDialog(QDialog):
         document.subscribe(self._follow, when=lambda change: not change.is_only("position"))
 
     def _build(self) -> None:
-        self.setWindowTitle("Sweep")
         self.rows, self.sheet = Rows(self.document), Sheet()
         self.more = push_button("&Add Input", self.rows.add, autoDefault=False)
         self.start = push_button("Start", self._toggle, minimumWidth=80)

@@ -104,10 +104,8 @@ def _suggestions(wiring: Wiring, group: str) -> Iterator[tuple[str, str]]:
         for port, declared in spec.inputs.items():
             kind = declared.type
             if port not in wiring.links[name] and not (kind.rank or kind.is_bundle or kind == PATH):
-                yield (
-                    path if spec.kind is Kind.INPUT else f"{path}.{port}",
-                    _around(node.input_values.get(port), declared),
-                )
+                address = path if spec.kind is Kind.INPUT else f"{path}.{port}"
+                yield address, _around(node.input_values.get(port), declared)
         if name in wiring.inner and node.is_embedded_group:
             yield from _suggestions(wiring.inner[name], path)
 

@@ -16,6 +16,7 @@ _MOST_NUMBERS = 3  # under a picture
 _ERROR_HEIGHT = 90
 _HINT = "Give each input its values, as 1, 2, 5 or as START:STOP:COUNT.\nStart shows a picture of each case here."
 Index = QModelIndex | QPersistentModelIndex
+Role, State = Qt.ItemDataRole, QStyle.StateFlag
 _TOP = QModelIndex()
 
 
@@ -38,22 +39,20 @@ class Cases(QAbstractTableModel):
     def flags(self, index: Index) -> Qt.ItemFlag:
         return Qt.ItemFlag.NoItemFlags if self.case(index) is None else super().flags(index)
 
-    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+    def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
         if (case := self.case(index)) is None:
             return None
         outcome = self.outcomes.get(case)
         results = [] if not outcome else _numbers(outcome) if outcome.ok else [outcome.status]
         text = "\n".join([*self.grid.labels(case), *results])
-        return {Qt.ItemDataRole.ToolTipRole: tooltip(text), Qt.ItemDataRole.AccessibleTextRole: text}.get(
-            Qt.ItemDataRole(role)
-        )
+        return tooltip(text) if role == Role.ToolTipRole else text if role == Role.AccessibleTextRole else None
 
 
 class Sheet(QTableView):
     chosen = Signal(int)
 
     def __init__(self) -> None:
-        super().__init__(showGrid=False, tabKeyNavigation=False, accessibleName="Cases")
+        super().__init__(showGrid=False, tabKeyNavigation=False, mouseTracking=True, accessibleName="Cases")
         self.cases: Cases | None = None
         self.output = ""  # the one that is pictured
         self.applied: int | None = None  # the case whose values the graph has
@@ -62,7 +61,6 @@ class Sheet(QTableView):
         self.setSelectionMode(QTableView.SelectionMode.NoSelection)
         self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         self.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
-        self.setMouseTracking(True)
         self.horizontalHeader().hide()
         self.verticalHeader().hide()
         self.horizontalHeader().setDefaultSectionSize(PICTURE_SIZE + 2 * _MARGIN)
@@ -120,9 +118,7 @@ class _Cell(QStyledItemDelegate):
         if not cases or (case := cases.case(index)) is None:
             return
         outcome, metrics = cases.outcomes.get(case), option.fontMetrics
-        is_under_mouse, has_focus = (
-            option.state & s for s in (QStyle.StateFlag.State_MouseOver, QStyle.StateFlag.State_HasFocus)
-        )
+        is_under_mouse, has_focus = option.state & State.State_MouseOver, option.state & State.State_HasFocus
         painter.save()
         painter.setPen(QPen(theme.color("accent"), 1) if has_focus else QPen(Qt.PenStyle.NoPen))
         painter.setBrush(theme.color("selection" if case == sheet.applied else "line" if is_under_mouse else "panel"))
@@ -146,11 +142,8 @@ class _Cell(QStyledItemDelegate):
             painter.drawText(frame.adjusted(4, 2, -4, -2), Qt.TextFlag.TextWordWrap, outcome.status)
         elif outcome and (png := outcome.pictures.get(self.sheet.output)):
             image = QImage.fromData(png)
-            painter.drawImage(
-                frame.x() + (frame.width() - image.width()) // 2,
-                frame.y() + (frame.height() - image.height()) // 2,
-                image,
-            )
+            spare = frame.size() - image.size()
+            painter.drawImage(frame.x() + spare.width() // 2, frame.y() + spare.height() // 2, image)
             if levels := image.text(LEVELS):
                 corner = Qt.AlignmentFlag.AlignBottom | Qt.AlignmentFlag.AlignRight
                 painter.fillRect(painter.boundingRect(frame, corner, f" {levels} "), theme.color("deep"))

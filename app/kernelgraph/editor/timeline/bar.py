@@ -25,9 +25,8 @@ class Timeline(QWidget):
         self.at_end = QComboBox(accessibleName="At the end", toolTip="What playing does at the end of the range")
         self.at_end.addItems([choice.value for choice in AtEnd])
         self.at_end.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.clock = label(role="dim")
+        self.clock = label(role="dim", alignment=Qt.AlignmentFlag.AlignCenter)
         self.clock.setFixedWidth(self.fontMetrics().horizontalAdvance("000.00 s   0000 fps"))
-        self.clock.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.diverged = QToolButton(text="Diverged", focusPolicy=Qt.FocusPolicy.TabFocus)
         self.diverged.setProperty("role", "diverged")
         reset, back, play, step, uncapped, self.clear = (
@@ -80,9 +79,8 @@ class Timeline(QWidget):
 
 
 def _number(name: str, tip: str) -> QSpinBox:
-    field = QSpinBox(accessibleName=name, toolTip=tip, keyboardTracking=False)
+    field = QSpinBox(accessibleName=name, toolTip=tip, keyboardTracking=False, alignment=Qt.AlignmentFlag.AlignCenter)
     field.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
-    field.setAlignment(Qt.AlignmentFlag.AlignCenter)
     field.setFixedWidth(field.fontMetrics().horizontalAdvance("00000000"))
     return field
 

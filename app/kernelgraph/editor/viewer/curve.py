@@ -32,9 +32,6 @@ class CurveView(Display):
         self.plot.getViewBox().sigRangeChangedManually.connect(self.changed)
         self.plot.scene().sigMouseMoved.connect(self._read_out)
 
-    def takes(self, preview: Preview) -> bool:
-        return preview.x is not None
-
     def display(self, preview: Preview, is_new: bool) -> None:
         if not self._shown or self._shown.headers != preview.headers:
             for curve in self.curves:

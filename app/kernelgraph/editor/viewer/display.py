@@ -20,11 +20,7 @@ class Display(QWidget):
     hovered = Signal(str)  # what is under the mouse
 
     def __init__(self) -> None:
-        super().__init__()
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-
-    def takes(self, preview: Preview) -> bool:
-        raise NotImplementedError
+        super().__init__(focusPolicy=Qt.FocusPolicy.StrongFocus)
 
     def display(self, preview: Preview, is_new: bool) -> None:
         """Shows a preview. `is_new` says that the last one was of another node, port or kind."""

@@ -26,9 +26,6 @@ class ImageView(Navigable):
         self._images: list[QImage] = []
         self._looking: tuple[float, QPointF] | None = None  # the zoom and what is in the middle, unless it is fitted
 
-    def takes(self, preview: Preview) -> bool:
-        return preview.plane is not None
-
     def display(self, preview: Preview, is_new: bool) -> None:
         """Shows an image. The zoom is kept if the shape is the same, so that two nodes can be compared."""
         assert preview.plane

@@ -21,13 +21,9 @@ class Menu(QComboBox):
     """A combo box that is hidden unless it has at least two items."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(
-            sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents, accessibleName=name, toolTip=name
-        )
-        self.setMinimumWidth(48)
-        self.setMaxVisibleItems(24)
+        super().__init__(accessibleName=name, toolTip=name, minimumWidth=48, maxVisibleItems=24, visible=False)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self._offered: tuple[str, ...] = ()
-        self.hide()
 
     def offer(self, items: tuple[str, ...], current: str | None) -> None:
         if items != self._offered:

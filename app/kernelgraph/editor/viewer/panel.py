@@ -63,9 +63,7 @@ class Viewer(QWidget):
         self._follow()
 
     def _build(self) -> None:
-        self.title = label(role="title")
-        self.title.setIndent(5)
-        self.title.setMinimumWidth(40)
+        self.title = label(role="title", indent=5, minimumWidth=40)
         self.ports, self.kinds, self.attributes = Menu("Output"), Menu("Show it as"), Menu("Attribute")
         self.show_levels = tool_button("levels", "Channels, colour map and levels")
         self.pin = tool_button("pin", "Keep viewing this node when another is selected")
@@ -76,9 +74,7 @@ class Viewer(QWidget):
         self.image, self.scene = ImageView(self.session), SceneView(self.session)
         self.curve, self.sheet = CurveView(), SheetView()
         self._displays: tuple[Display, ...] = self.image, self.scene, self.curve, self.sheet
-        self.blank = label(role="dim", wrap=True)
-        self.blank.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.blank.setMargin(20)
+        self.blank = label(role="dim", wrap=True, alignment=Qt.AlignmentFlag.AlignCenter, margin=20)
         self.stack = QStackedWidget()
         for view in (self.blank, *self._displays):
             self.stack.addWidget(view)
@@ -100,7 +96,9 @@ class Viewer(QWidget):
 
     @property
     def display(self) -> Display | None:
-        return next(display for display in self._displays if display.takes(self.shown)) if self.shown else None
+        if not (shown := self.shown):
+            return None
+        return self.image if shown.plane else self.scene if shown.bounds else self.sheet if shown.sheet else self.curve
 
     def view_selected(self) -> None:
         """Pin the selected node, whatever it holds. If it is pinned already, let it go."""
@@ -151,9 +149,8 @@ class Viewer(QWidget):
             has_arrays = any(kind.rank or kind.is_bundle or kind.name == "any" for kind in types)
             if has_arrays or spec.kind is Kind.OUTPUT or spec.writes or (types and not path):
                 path = document.path(document.node)
-        path = path or next(
-            (name for name in document.root_wiring.roots if not root.nodes[name].kind.is_annotation), None
-        )
+        roots = (name for name in document.root_wiring.roots if not root.nodes[name].kind.is_annotation)
+        path = path or next(roots, None)
         self.node = root.identity(path) if path else None
         self._ask()
         self._refresh()

@@ -37,9 +37,6 @@ class SceneView(Navigable):
         self._scene: Scene | None = None
         self._bounds = self._framed = Bounds((0, 0, 0), (0, 0, 0), 0, False)
 
-    def takes(self, preview: Preview) -> bool:
-        return preview.bounds is not None
-
     def display(self, preview: Preview, is_new: bool) -> None:
         """Shows a scene. The camera is kept for similar bounds, so that two nodes can be compared."""
         assert preview.bounds

@@ -33,20 +33,18 @@ class SheetView(Display):
         self._characters: Array = np.zeros(1, int)  # of the labels, and then of each column
         self._is_text = False
         self.setFont(theme.code_font())
-        self.down, self.across = QScrollBar(Qt.Orientation.Vertical), QScrollBar(Qt.Orientation.Horizontal)
-        layout = QGridLayout(self)
+        self.down, self.across = (
+            QScrollBar(Qt.Orientation.Vertical),
+            QScrollBar(Qt.Orientation.Horizontal, singleStep=20),
+        )
+        layout = QGridLayout(self, spacing=0)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
         layout.addWidget(self.down, 0, 1)
         layout.addWidget(self.across, 1, 0)
         layout.setColumnStretch(0, 1)
         layout.setRowStretch(0, 1)
-        self.across.setSingleStep(20)
         for bar in (self.down, self.across):
             bar.valueChanged.connect(self._moved)
-
-    def takes(self, preview: Preview) -> bool:
-        return preview.sheet is not None
 
     def display(self, preview: Preview, is_new: bool) -> None:
         """Shows rows. The scroll position is kept for the same columns, so that two nodes can be compared."""
