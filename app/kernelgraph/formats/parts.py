@@ -194,8 +194,7 @@ def unit_normals(part: Part, given: Array) -> Array:
 
 def from_bundle(bundle: Bundle) -> tuple[Part, list[str]]:
     """For a writer. Also the names, in quotes, of the attributes that belong to no point, triangle or corner."""
-    part, others = Part(bundle["points"]), []
-    part = replace(part, triangles=_indices(bundle, "triangles", 3), lines=_indices(bundle, "lines", 2))
+    part, others = Part(bundle["points"], _indices(bundle, "triangles", 3), _indices(bundle, "lines", 2)), []
     tables = {"points": part.at_points, "triangles": part.at_triangles, "corners": part.at_corners}
     for name, values in bundle.items():
         if name in ("points", "triangles", "lines") or not values.size:

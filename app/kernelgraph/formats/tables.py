@@ -22,9 +22,8 @@ from kernelgraph.model.values import Array, Bundle
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 _CHOOSE = "set 'decimal' to point or comma on a Read CSV node"
-_FORMULA = re.compile(
-    r"(?:^|(?<=[;\t\r\n]))(?=\s*[-=+@\uff0b\uff0d\uff1d\uff20])"
-)  # where a spreadsheet might see one start
+# Where a spreadsheet might see a formula start.
+_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=\s*[-=+@\uff0b\uff0d\uff1d\uff20])")
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|average|mean", re.IGNORECASE)
 
 

@@ -91,8 +91,7 @@ def _cgroups() -> Iterator[tuple[int, int]]:
             for folder in (own, *own.parents) if controller in _CGROUP_FILES else ():
                 *files, prefix = _CGROUP_FILES[controller]
                 with contextlib.suppress(OSError, ValueError, KeyError):  # hidden, or with no limit
-                    limit, used = (int((_CGROUPS / controller / folder / file).read_text()) for file in files)
-                    stats = dict(
-                        map(str.split, (_CGROUPS / controller / folder / "memory.stat").read_text().splitlines())
-                    )
+                    group = _CGROUPS / controller / folder
+                    limit, used = (int((group / file).read_text()) for file in files)
+                    stats = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
                     yield limit, limit - used + sum(int(stats[f"{prefix}{age}_file"]) for age in ("active", "inactive"))

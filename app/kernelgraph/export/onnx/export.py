@@ -152,12 +152,8 @@ class Export:
                 source, output = wiring.links[name][port]
                 if output not in values[source]:
                     raise InputError(f"'{source}' is bypassed, and has no input to pass on")
-                value = values[source][output]
-                return (
-                    value
-                    if generics.is_generic(spec, spec.inputs[port])
-                    else self._received(spec, value, spec.inputs[port])
-                )
+                value, declared = values[source][output], spec.inputs[port]
+                return value if generics.is_generic(spec, declared) else self._received(spec, value, declared)
 
         if name in wiring.passes or spec.kind is Kind.OUTPUT:
             return {output: given(port) for output, port in wiring.passes.get(name, {"value": "value"}).items()}

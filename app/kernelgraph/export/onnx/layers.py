@@ -31,9 +31,7 @@ def _given(bias: Tensor) -> list[Tensor]:
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return functools.reduce(
-        Tensor.__add__, _given(bias), input.apply("MatMul", weight.apply("Transpose"), rank=input.rank)
-    )
+    return sum(_given(bias), input.apply("MatMul", weight.apply("Transpose"), rank=input.rank))
 
 
 def _pair(tensor: Tensor, port: str) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelgraph.export.onnx.tensors import BOOL, DOUBLE, FLOAT, Tensor
+from kernelgraph.export.onnx.tensors import BOOL, DOUBLE, FLOAT, INT64, Tensor
 from kernelgraph.model import formula
 from kernelgraph.model.errors import InputError
 
@@ -204,7 +204,6 @@ def expression(text: str, inputs: Mapping[str, Tensor], zero: Tensor) -> Tensor:
 
     result = number(ast.parse(" ".join(text.split()), mode="eval").body)
     for name in inputs.keys() - formula.translate(text)[0]:  # one that is linked but unused still broadcasts
-        result = result.apply(
-            "Expand", inputs[name].apply("Shape", dtype=np.dtype(np.int64)), rank=max(result.rank, inputs[name].rank)
-        )
+        shape = inputs[name].apply("Shape", dtype=INT64)
+        result = result.apply("Expand", shape, rank=max(result.rank, inputs[name].rank))
     return result

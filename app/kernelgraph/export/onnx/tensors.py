@@ -56,15 +56,13 @@ class Tensor:
     def like(self, value: Any) -> "Tensor":
         return value if isinstance(value, Tensor) else self.writer.constant(value, self.dtype)
 
-    def apply(
-        self, kind: str, *others: Any, dtype: DType | None = None, rank: int | None = None, **keys: Any
-    ) -> "Tensor":
-        """By default the result has this tensor's type, and the rank that broadcasting gives."""
-        return self.apply_for(1, kind, *others, dtype=dtype, rank=rank, **keys)[0]
+    def apply(self, kind: str, *others: Any, **keys: Any) -> "Tensor":
+        return self.apply_for(1, kind, *others, **keys)[0]
 
     def apply_for(
         self, count: int, kind: str, *others: Any, dtype: DType | None = None, rank: int | None = None, **keys: Any
     ) -> "list[Tensor]":
+        """By default the results have this tensor's type, and the rank that broadcasting gives."""
         writer, inputs = self.writer, [self, *map(self.like, others)]
         rank = max(tensor.rank for tensor in inputs) if rank is None else rank
         schema = _schema(kind, writer.opset, self.dtype)

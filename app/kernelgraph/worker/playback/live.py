@@ -109,13 +109,8 @@ class Live:
             evaluator.retry()
         began = evaluator.frame
         target = began if request.frame is None else request.frame
-        if (
-            request.job
-            or request.retry
-            or request.write
-            or request.halted != timeline.halted
-            or changed(timeline.files)
-        ):
+        is_asked = request.job or request.retry or request.write
+        if is_asked or request.halted != timeline.halted or changed(timeline.files):
             if request.is_playing and evaluator.frame:
                 timeline.advance(request.pointer)  # first, so that a drag does not have each frame evaluated twice
             timeline.halted = request.halted

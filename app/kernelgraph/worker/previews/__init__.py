@@ -48,11 +48,8 @@ class Previewer:
         port = port_of(values, view)
         if view.gradient:
             if isinstance(gradient := self.gradients.get(evaluator, view.node, port), str):
-                return (
-                    None
-                    if gradient == shown
-                    else Preview(gradient, port, NO_GRADIENT, (), "", np.zeros(0), text=gradient)
-                )
+                refusal = Preview(gradient, port, NO_GRADIENT, (), "", np.zeros(0), text=gradient)
+                return None if gradient == shown else refusal
             values = {port: gradient}
         subject = Subject(values[port], {} if view.gradient else siblings_of(evaluator, view.node))
         view = replace(subject.settled(view), port=port)

@@ -101,18 +101,13 @@ class Renderer:
         for frame in frame_source.play("writing"):
             subject = frame_source.subject
             if geometry := subject.geometry:
-                points, others = (
-                    geometry.points,
-                    subject.value.attributes or siblings_of(self.evaluator, frame_source.node),
-                )
-                own = {
-                    name: field.array
-                    for name, field in geometry.fields.items()
-                    if subject.value.attributes or field.key != points.key  # an array is among its own siblings
-                }
+                points, attributes = geometry.points, subject.value.attributes
+                others = attributes or siblings_of(self.evaluator, frame_source.node)
+                # An array is among its own siblings.
+                own = {name: f.array for name, f in geometry.fields.items() if attributes or f.key != points.key}
                 # Not those of the geometry, which passes over any that are wrong or too many to draw.
                 indices = {name: others[name].array for name in ("triangles", "lines") if name in others}
-                rest = {name: value.array for name, value in subject.value.attributes.items()}
+                rest = {name: value.array for name, value in attributes.items()}
                 yield frame, rest | own | indices | {"points": points.array}
             elif is_empty(subject):
                 yield frame, {"points": np.zeros((0, 3))}
