@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from kernelgraph.model.array_likes import as_array
 from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.graph import load
-from kernelgraph.model.ports import PortSpec, parse_port
+from kernelgraph.model.ports import PortSpec, parse_generic_port
 from kernelgraph.model.specs import NodeSpec, with_group_ports
 from kernelgraph.model.types import ALIASES, BUNDLES, ELEMENTS, Type, parse_type
 from kernelgraph.model.values import plain
@@ -182,17 +182,9 @@ def _type_text(hint: Any) -> str | None:
 def _port(hint: Any, dtypes: tuple[str, ...], host: bool, broadcasts: bool) -> PortSpec:
     base = hint.__origin__ if typing.get_origin(hint) is Annotated else hint
     table = {key: value for key, value in asdict(_options(hint)).items() if value is not None}
-    if base == type[T]:
-        return replace(parse_port(table | {"type": "string", "choices": dtypes}), variable="type")
-    text = table.get("type") or _type_text(base)
+    text = "type" if base == type[T] else table.get("type") or _type_text(base)
     if not text:
         raise InputError(
             "annotate it as bool, int, float, str, Path, np.ndarray, T or a Warp type, or give Port(type=...)"
         )
-    element, bracket, axes = text.partition("[")
-    variable = element if element in ("T", "Scalar", "Complex") else ""
-    rank_is_open = axes == "...]"
-    port = parse_port(table | {"type": ("any" if variable else element) + ("" if rank_is_open else bracket + axes)})
-    is_number = not (port.type.rank or port.type.is_text or port.type.is_bundle)
-    any_rank = is_number and (rank_is_open or broadcasts or (host and bool(variable)))
-    return replace(port, variable=variable, any_rank=any_rank)
+    return parse_generic_port(table | {"type": text}, dtypes, host, broadcasts)

@@ -15,7 +15,7 @@ from kernelgraph.model.errors import suggest
 from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.optimizer import OPTIONS, OWN_OPTIONS
 from kernelgraph.model.ports import RANGES, Table
-from kernelgraph.model.specs import CORE, EXPRESSION, Library, NodeSpec
+from kernelgraph.model.specs import CORE, EXPRESSION, FUNCTION, Library, NodeSpec
 from kernelgraph.model.storage.schema import DEFAULTS
 
 Place: TypeAlias = tuple[str, ...]  # the keys that lead to a value, from the top of a file
@@ -37,6 +37,7 @@ _CODE = ("inputs", "outputs", "code", "code_file")
 _LIMITS = (*RANGES, "choices")
 _COMPUTING = ("type", "position", "values", "links", "fit", "bypass")
 _GROUP = (*_COMPUTING, "repeat", "until", "recording")
+_FUNCTION = (*_COMPUTING, "inputs", "outputs", "code", "dtypes", "dim", "passes")
 _NODES = {
     "kernel": (*_COMPUTING, *_CODE, "kernel", "dim", "block_dim", "iterations", "iteration_input", "carry", "device"),
     "python": (*_COMPUTING, *_CODE),
@@ -126,10 +127,10 @@ def of_node(name: str, node: Node, spec: NodeSpec, library: Library) -> list[Bad
     """Not those of the nodes inside it. Nothing is known of the keys of a type that is not installed."""
     place: Place = ("nodes", name)
     kind = node.type
-    if kind not in CORE and kind not in library:
+    if kind not in CORE and kind not in library and kind != FUNCTION:
         meant, place = _nearest(kind, (*CORE, *library)), (*place, "type")
         return [BadKey(place, f"unknown node type '{kind}'; did you mean '{meant}'?", place, meant)] if meant else []
-    known = _NODES.get(kind) or (_GROUP if spec.is_group else _COMPUTING)
+    known = _NODES.get(kind) or (_GROUP if spec.is_group else _FUNCTION if kind == FUNCTION else _COMPUTING)
     found: list[BadKey] = []
     if node.keys() - known:
         ports: dict[str, Place] = {port: (*place, _home_of(node, port, spec), port) for port in spec.inputs}

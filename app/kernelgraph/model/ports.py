@@ -3,7 +3,7 @@
 import keyword
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -163,6 +163,19 @@ def parse_port(declared: object) -> PortSpec:
     if kind == BUNDLE and "attributes" in table:
         options["attributes"] = _parse_attributes(table["attributes"])
     return PortSpec(kind, str(table.get("doc", "")), choices=tuple(choices), **options)
+
+
+def parse_generic_port(table: Table, dtypes: tuple[str, ...], host: bool, broadcasts: bool) -> PortSpec:
+    """A port of a node function. Its type may also be `T`, `Scalar` or T's menu, `type`, and have any rank: `[...]`."""
+    if table.get("type") == "type":
+        return replace(parse_port(table | {"type": "string", "choices": dtypes}), variable="type")
+    element, bracket, axes = str(table.get("type")).partition("[")
+    variable = element if element in ("T", "Scalar", "Complex") else ""
+    rank_is_open = axes == "...]"
+    port = parse_port(table | {"type": ("any" if variable else element) + ("" if rank_is_open else bracket + axes)})
+    is_number = not (port.type.rank or port.type.is_text or port.type.is_bundle)
+    any_rank = is_number and (rank_is_open or broadcasts or (host and bool(variable)))
+    return replace(port, variable=variable, any_rank=any_rank)
 
 
 def _parse_attributes(declared: object) -> dict[str, PortSpec]:

@@ -1,16 +1,18 @@
 """What a node takes and gives."""
 
+import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from kernelgraph.model import formula
-from kernelgraph.model.errors import InputError, suggest
+from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.node import Kind, Node, as_node
-from kernelgraph.model.ports import PortSpec, Signature, Table, parse_port
+from kernelgraph.model.ports import PortSpec, Signature, Table, parse_generic_port, parse_port, port_table
+from kernelgraph.model.signature.top_level import parse
 from kernelgraph.model.storage.disk import Stamp
-from kernelgraph.model.types import ANY, BOOL, ELEMENTS, FLOAT, INT, Type
+from kernelgraph.model.types import ANY, BOOL, ELEMENTS, FLOAT, INT, Type, parse_type
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class NodeSpec:
     # The rest is for library nodes, each of which runs as a kernel, as several, as none, on the host or as a group.
     runs_as: str = ""  # "kernel", "composite", "view", "host" or "group"
     function: Callable[..., Any] | None = None
-    body: str = ""  # Warp code, for a kernel that has no function
+    body: str = ""  # Warp code, for a kernel that has no Python function
     dtypes: tuple[str, ...] = ()  # the element types that T can be
     supplied: tuple[str, ...] = ()  # the function's positional-only parameters, which the engine fills
     dim: Any = None  # as on a Kernel node. None for a kernel that broadcasts.
@@ -73,6 +75,7 @@ class NodeSpec:
 Library: TypeAlias = Mapping[str, NodeSpec]
 
 EXPRESSION = "math.expression"
+FUNCTION = "function"  # not in CORE, since only `Builder.add` makes one
 PARAMETER = "learn.parameter"
 _PER_ELEMENT = PortSpec(ANY, default=0.0, variable="T", any_rank=True)
 CORE = {
@@ -187,6 +190,8 @@ def spec_of(table: Table, library: Library) -> NodeSpec:
         return with_group_ports(CORE[node.type], node.nodes)
     elif node.type == EXPRESSION:
         return _expression(node)
+    elif node.type == FUNCTION:
+        return _function(node)
     elif spec := CORE.get(node.type) or library.get(node.type):
         return spec
     else:
@@ -209,6 +214,30 @@ def with_group_ports(spec: NodeSpec, nodes: Mapping[str, Node]) -> NodeSpec:
         if node.kind is Kind.OUTPUT
     }
     return replace(spec, inputs=inputs, outputs=outputs)
+
+
+def _function(node: Node) -> NodeSpec:
+    """A `kg.node` function that the graph holds: the last statement of its code."""
+    spec = NodeSpec(FUNCTION, "Function", runs_as="kernel", body=node.code, backward=True)
+    try:
+        dtypes = tuple(parse_type(name).name for name in node.get("dtypes", ["float"]))
+        inputs, outputs = (
+            {
+                name: replace(parse_generic_port(table, dtypes, False, "dim" not in node), default=table.get("default"))
+                for name, table in zip(ports, map(port_table, ports.values()), strict=True)
+            }
+            for ports in (node.inputs, node.outputs)
+        )
+        match parse(node.code).body:
+            case [*_, ast.FunctionDef(name, arguments) as function] if outputs:
+                spec = replace(spec, title=name.replace("_", " ").title(), doc=ast.get_docstring(function) or "")
+            case _:
+                raise InputError("it needs outputs, and code that ends with a function")
+    except Error as error:
+        return replace(spec, problem=str(error))
+    supplied = tuple(parameter.arg for parameter in arguments.posonlyargs)
+    launch = {key: node.get(key) for key in ("dim", "passes")}
+    return replace(spec, inputs=inputs, outputs=outputs, dtypes=dtypes, supplied=supplied, **launch)
 
 
 def _expression(node: Node) -> NodeSpec:

@@ -17,6 +17,7 @@ from kernelgraph.model.errors import Error, InputError, describe
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import RANGES, PortSpec, Table
+from kernelgraph.model.specs import FUNCTION
 from kernelgraph.model.storage.dependencies import files_behind
 from kernelgraph.model.storage.disk import Stamp, stamp
 from kernelgraph.model.types import PATH
@@ -92,6 +93,8 @@ def _of_node(engine: Engine, step: Step) -> Table:
     sources = step.template.sources if step.template else step.script
     texts = [sources.own, sources.shared, *dict(sources.modules).values(), *sources.packages] if sources else []
     ports = [_ports(spec.inputs), _ports(spec.outputs)] if sources else []
+    if spec.type == FUNCTION:
+        texts, ports = [spec.body], [_ports(spec.inputs), _ports(spec.outputs)]
     is_from_group = spec.kind is Kind.INPUT and "." in step.node
     unlinked = [] if is_from_group else [port for port in spec.inputs if port not in step.links]
     return {

@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kernelgraph.compiler.graph.source_closure import split_source
+from kernelgraph.compiler.graph.source_closure import split_source, split_text
 from kernelgraph.compiler.graph.template import Template
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.model import formula
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Binding
 from kernelgraph.model.ports import PortSpec, Table
-from kernelgraph.model.specs import NodeSpec, spec_of
+from kernelgraph.model.specs import FUNCTION, NodeSpec, spec_of
 from kernelgraph.model.types import ELEMENTS, STRUCTURES, Type
 from kernelgraph.model.values import plain
 
@@ -96,8 +96,12 @@ def _code(
     menus: tuple[tuple[str, str], ...],
     rank: int,
 ) -> str:
-    helpers, body = split_source(spec.function) if spec.function else (formula.helpers(spec.body), spec.body)
-    name = spec.function.__name__ if spec.function else "formula"
+    if spec.function:
+        name, (helpers, body) = spec.function.__name__, split_source(spec.function)
+    elif spec.type == FUNCTION:
+        helpers, name, body = split_text(spec.body)
+    else:
+        helpers, name, body = formula.helpers(spec.body), "formula", spec.body
     name += "_" * (name in ("compute", "inputs", "outputs", *_INDICES, *dict(menus)))
     element = binding.scalar if binding.by_component else binding.element
     thread = ", ".join(_INDICES[:rank])
@@ -136,14 +140,14 @@ def _code(
 
 def preamble(element: str, menus: Mapping[str, str], code: str) -> str:
     """Defines those of T, Scalar and the menus that the code names."""
-    constants = {"T": f"wp.{ELEMENTS[element].warp}", "Scalar": f"wp.{ELEMENTS[element].dtype}"}
+    constants = {"T": ELEMENTS[element].source(), "Scalar": f"wp.{ELEMENTS[element].dtype}"}
     constants |= {port: json.dumps(text) for port, text in menus.items()}
     used = set(re.findall(r"\w+", code))
     return "".join(f"{constant} = {value}\n" for constant, value in constants.items() if constant in used)
 
 
 def _warp(element: str) -> str:
-    return element if element in ("bool", "int", "float") else f"wp.{ELEMENTS[element].warp}"
+    return element if element in ("bool", "int", "float") else ELEMENTS[element].source()
 
 
 def _annotation(port: PortSpec, kind: Type, by_component: bool) -> str:

@@ -14,7 +14,7 @@ from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import int_inputs
 from kernelgraph.model.sizes import LARGEST
-from kernelgraph.model.specs import Library, NodeSpec
+from kernelgraph.model.specs import FUNCTION, Library, NodeSpec
 from kernelgraph.model.storage.disk import Stamp, changed, normalised, read_text, stamp
 from kernelgraph.model.types import PATH
 from kernelgraph.model.values import Data
@@ -70,7 +70,7 @@ class Step:
             return digest(self.group.loop, [_in_brief(step, self.group) for step in self.group.computing])
         # Two Python nodes are never the same, since each may draw random numbers.
         script = self.script and (self.identity, self.script, self.spec.inputs, self.spec.outputs)
-        return digest(self.spec.type, self.spec.body, script, self.exact)
+        return digest(self.spec if self.spec.type == FUNCTION else self.spec.type, self.spec.body, script, self.exact)
 
     @functools.cached_property
     def needs(self) -> list[str]:

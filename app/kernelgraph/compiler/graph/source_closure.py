@@ -29,7 +29,7 @@ def split_source(function: Callable[..., Any]) -> tuple[str, str]:
         assert isinstance(tree, ast.FunctionDef)
         own = {*inspect.signature(function).parameters, named_tuple}  # the signature is written afresh
         _collect(function.__module__, _free_names(ast.Module(tree.body, [])) - own, found)
-    return _joined(found), _body(tree, source, result if named_tuple else None)
+    return _joined(found), body_of(source, result if named_tuple else None)
 
 
 def definitions(functions: Iterable[Callable[..., Any]]) -> str:
@@ -59,8 +59,17 @@ def _joined(found: Found) -> str:
     return "\n\n".join(found)
 
 
-def _body(tree: ast.FunctionDef, source: str, named_tuple: Any) -> str:
-    """A function's body. It keeps its comments and layout, unless it has to be rewritten."""
+def split_text(source: str) -> tuple[str, str, str]:
+    """All that comes before the last statement, which is a function, and that function's name and body."""
+    tree = ast.parse(source).body[-1]
+    assert isinstance(tree, ast.FunctionDef)
+    return "".join(source.splitlines(keepends=True)[: tree.lineno - 1]).rstrip() + "\n", tree.name, body_of(source)
+
+
+def body_of(source: str, named_tuple: Any = None) -> str:
+    """That of the last function. It keeps its comments and layout, unless it has to be rewritten."""
+    tree = ast.parse(source).body[-1]
+    assert isinstance(tree, ast.FunctionDef)
     lines, first = source.splitlines(keepends=True), tree.body[0]
     is_as_written = not lines[first.lineno - 1][: first.col_offset].strip()
     for node in ast.walk(tree):

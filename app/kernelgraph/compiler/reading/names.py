@@ -144,7 +144,7 @@ class Names:
             return UNKNOWN
         if meaning := self._meanings[module].get(name):
             owner, _, member = meaning.partition(".")
-            imported = member and owner in self._meanings and meaning != f"{module}.{name}"
+            imported = member and owner in self._meanings and owner != module
             return self._look_up(owner, member, (*visited, module)) if imported else meaning
         # Warp takes a name that nothing defines as one of its own, as it does `float` and `range`.
         starred = (self._look_up(other, name, (*visited, module)) for other in self._starred[module])

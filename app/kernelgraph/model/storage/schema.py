@@ -54,6 +54,12 @@ _RULES_BY_TYPE: dict[str, dict[str, Rule]] = {
     },
     "pointer": {"recording": _TEXT},
     "python": {**dict.fromkeys(["inputs", "outputs"], _TABLE), **dict.fromkeys(["code", "code_file"], _TEXT)},
+    "function": {
+        **dict.fromkeys(["inputs", "outputs"], _TABLE),
+        "code": _TEXT,
+        "dtypes": (lambda value: isinstance(value, list) and bool(value), 'a list such as ["float", "double"]'),
+        "dim": (lambda value: isinstance(value, str | list) and all(type(n) in (int, str) for n in value), "a shape"),
+    },
     "math.expression": {"formula": _TEXT},
     "group": {"nodes": _TABLE, "file": _TEXT, "until": _TEXT, "recording": _TEXT},
 }
