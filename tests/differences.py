@@ -3,7 +3,7 @@
 import numpy as np
 
 import kernelgraph as kg
-from kernelgraph.runtime.gradients.replaying import Replaying
+from kernelgraph.runtime.gradients.objective import Objective
 from support import graph_of, kernel, output
 
 
@@ -50,8 +50,8 @@ def estimate(runner, name, value, frames=1, step=1e-6):
 
 
 def after_other_values(runner, values, frames):
-    """The gradients as a fit finds them, by replaying an earlier pass where it can."""
-    objective = Replaying(runner._evaluator, "loss", values, frames)
+    """The gradients as a fit finds them, by running the programs of an earlier pass again."""
+    objective = Objective(runner._evaluator, ["loss"], values, frames)
     for scale in (0.9, 0.95, 1):
         for name, value in values.items():
             runner.set(name, value * scale if isinstance(value, np.ndarray) else np.multiply(value, scale).tolist())

@@ -1,11 +1,12 @@
 """Packages built in the test's own process, and altered."""
 
+import json
 import zipfile
 
+from kernelgraph.export.package.building import Builder
 from kernelgraph.model.storage import package_file
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
-from kernelgraph.runtime.packaging.building import Builder
 from support import ROOT
 
 FIXTURE = ROOT / "tests/fixtures/format1.kgpack"
@@ -27,8 +28,7 @@ def members_of(path):
 
 def altered(source, path, change):
     """With another manifest, and a checksum that is right."""
-    manifest, members = package_file.PackageFile(source).manifest, members_of(source)
-    del members["manifest.json"]
+    manifest = json.loads((members := members_of(source)).pop("manifest.json"))
     change(manifest)
     package_file.write(path, manifest, members)
     return path

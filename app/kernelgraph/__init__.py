@@ -9,9 +9,9 @@ from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, load, loads
 
 if TYPE_CHECKING:
+    from kernelgraph.export.package.package import load_package
     from kernelgraph.frontends.jit.function import jit
     from kernelgraph.runner import Runner
-    from kernelgraph.runtime.packaging.package import load_package
 
 __all__ = [
     "Builder",
@@ -41,7 +41,7 @@ def __getattr__(name: str) -> Any:
 
         return Runner
     if name == "load_package":
-        from kernelgraph.runtime.packaging.package import load_package
+        from kernelgraph.export.package.package import load_package
 
         return load_package
     if name == "jit":

@@ -14,7 +14,7 @@ def test_explain_says_what_is_fused_and_why_the_rest_is_not(tmp_path):
         b=node("outputs.y[i] = wp.sqrt(inputs.x[i])", "a.y"),
         blur=node("outputs.y[i] = inputs.x[i] + inputs.x[i - 1]", "b.y"),
         scatter=node("outputs.y[i // 2] = inputs.x[i]", "blur.y"),
-        order={"type": "array.sort", "links": {"x": "scatter.y"}},
+        order={"type": "array.argmax", "links": {"x": "scatter.y"}},
         broken=node("outputs.y[i] = inputs.x[i + 1]", "x.value"),
         out=output("order.result"),
         other=output("broken.y"),

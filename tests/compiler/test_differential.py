@@ -13,12 +13,12 @@ import pytest
 import kernelgraph as kg
 from generators import graphs
 from generators.writes import FAULTS, WRITES
+from kernelgraph.compiler.graph.passes import memory
 from kernelgraph.model import examples
 from kernelgraph.runtime.compiling.builds import Builds
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.options import Options
-from kernelgraph.runtime.replay import schedule
 from support import graph_of, kernel, random, typed
 
 LONG_RUN = os.environ.get("KERNELGRAPH_TEST_SEEDS")
@@ -51,7 +51,7 @@ def every_pass_makes_code_that_compiles(monkeypatch):
 @pytest.fixture(autouse=True)
 def modest_arrays_count_as_large(monkeypatch):
     """So that they are updated in place, and given back to the pool."""
-    monkeypatch.setattr(schedule, "_LARGE_BYTES", 2**11)
+    monkeypatch.setattr(memory, "LARGE", 2**11)
 
 
 @pytest.fixture(autouse=True)

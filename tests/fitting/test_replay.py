@@ -1,11 +1,10 @@
-"""A fit replays its last pass only where that gives what another pass would. `differences` checks many more kernels."""
+"""A fit runs the programs of its first step again, for as long as they hold. `differences` checks many more kernels."""
 
 import numpy as np
 import pytest
 
 import kernelgraph as kg
 from differences import with_loss
-from kernelgraph.runtime.gradients import journal
 from kernelgraph.runtime.gradients.objective import Objective
 from support import kernel, line_fit, typed
 
@@ -16,9 +15,9 @@ WEIGHTS = np.cos(np.arange(3))
 
 @pytest.fixture
 def passes(monkeypatch):
-    """Grows with each that is not a replay."""
-    taken, evaluate = [], Objective.evaluate
-    monkeypatch.setattr(Objective, "evaluate", lambda *args, **named: taken.append(1) or evaluate(*args, **named))
+    """Grows with each that traces the graph."""
+    taken, traced = [], Objective._traced
+    monkeypatch.setattr(Objective, "_traced", lambda self: taken.append(1) or traced(self))
     return taken
 
 
@@ -45,7 +44,7 @@ def test_steps_are_replays_with_the_same_results_and_counts(passes, monkeypatch)
 
     replayed = outcome()
     assert len(passes) == 1
-    monkeypatch.setattr(journal, "_MOST_BYTES", 0)
+    monkeypatch.setattr(Objective, "_still_fits", lambda *_: False)
     assert outcome() == replayed and len(passes) == 22
 
 
@@ -119,5 +118,5 @@ def test_a_failure_in_a_replay_is_put_into_words(last, words, passes):
     fit = descending(runner, lr=0.5)
     with pytest.raises(kg.Error, match=words):
         fit.run(100)
-    assert len(passes) == 2 < len(fit.losses)
+    assert len(passes) == 1 and len(fit.losses) > 2
     assert fit.loss == fit.losses[-1]

@@ -8,8 +8,9 @@ import pytest
 
 import kernelgraph as kg
 from differences import after_other_values, assert_agrees, weighted, with_loss
+from kernelgraph.runtime import executor
 from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.runtime.gradients import launches, objective
+from kernelgraph.runtime.gradients import objective, passes
 from kernelgraph.runtime.gradients.comparison import compare, give_stand_ins
 from kernelgraph.runtime.options import Options
 from shell import Shell
@@ -68,12 +69,9 @@ def test_gravity_over_20_frames(device):
 def test_heat_over_20_frames_with_and_without_checkpoints(monkeypatch):
     runner, values = heat(), {"start": np.random.default_rng(0).random((3, 4)), "k.rate": 0.01}
     whole = assert_agrees(runner, values, frames=20)
-    for module, name in (
-        (objective, "_SHORTEST_STRETCH"),
-        (launches, "_ALL_ITERATIONS"),
-        (launches, "_SHORTEST_RERUN"),
-    ):
-        monkeypatch.setattr(module, name, 0)
+    for module in (passes, executor):
+        monkeypatch.setattr(module, "_SHORTEST_STRETCH", 0)
+    runner.invalidate()
     before = runner.stats
     for name, gradient in runner.gradients("loss", ["start", "k.rate"], 20).items():
         np.testing.assert_allclose(gradient, whole[name], rtol=1e-12)
@@ -84,7 +82,7 @@ def test_heat_over_20_frames_with_and_without_checkpoints(monkeypatch):
 
 
 def test_memory_grows_as_the_root_of_the_frames(monkeypatch):
-    monkeypatch.setattr(objective, "_SHORTEST_STRETCH", 0)
+    monkeypatch.setattr(passes, "_SHORTEST_STRETCH", 0)
     state = feedback("start.value", "k.x")
     runner = with_loss("k.x", start=typed("double[]"), state=state, k=bend("state.value", values={"k": 0.4}))
     runner.set("start", np.ones(8000))  # too small for the pool, which would hide what is freed
@@ -106,7 +104,7 @@ def test_outputs_that_start_as_copies(iterations):
 
 @pytest.mark.parametrize("stretch", [0, 2**25])
 def test_groups_loops_and_what_every_frame_shares(monkeypatch, stretch):
-    monkeypatch.setattr(objective, "_SHORTEST_STRETCH", stretch)
+    monkeypatch.setattr(passes, "_SHORTEST_STRETCH", stretch)
     inner = {
         "x": typed("double[]"),
         "repeat": {"type": "loop"},
@@ -246,15 +244,17 @@ def test_a_simulation_under_way_is_left_alone():
 def test_the_gradient_of_an_output():
     nodes = {"x": typed("double[]", X.tolist()), "state": feedback("x.value", "k.x")}
     nodes |= {"k": bend("state.value", values={"k": 0.8}), "sum": weighted("k.x"), "loss": output("sum.loss")}
-    fit = objective.Objective(Evaluator(graph_of(**nodes), Options()), "loss", ["k.k"], 3)
+
+    def watching(*sockets, frame=None):
+        evaluator = Evaluator(graph_of(**nodes), Options())
+        return objective.Objective(evaluator, ["loss"], ["k.k"], 3, sockets).evaluate(frame=frame)
+
     expected = kg.Runner(graph_of(**nodes)).gradients("loss", ["x", "k.k"], 3)
-    found = fit.evaluate([("x", "value"), ("k", "x")])
+    found = watching(("x", "value"), ("k", "x"))
     np.testing.assert_allclose(found.watched["k", "x"].array, np.cos(np.arange(4)))
     np.testing.assert_allclose(found.watched["x", "value"].array, expected["x"])
     np.testing.assert_allclose(found.gradients["k.k"], expected["k.k"])
-    np.testing.assert_allclose(
-        fit.evaluate([("state", "value")], frame=0).watched["state", "value"].array, expected["x"]
-    )
+    np.testing.assert_allclose(watching(("state", "value"), frame=0).watched["state", "value"].array, expected["x"])
 
 
 def test_comparing_node_by_node(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 import warp as wp
 
 import kernelgraph as kg
-from kernelgraph.runtime.gradients import objective
+from kernelgraph.runtime.gradients import passes
 from support import graph_of, kernel, output, typed
 
 STEP = """
@@ -46,7 +46,7 @@ def test_several_outputs_against_finite_differences(runner, monkeypatch, frames,
         outputs = runner.run(frames)
         return sum((outputs[name] * seed).sum() for name, seed in SEEDS.items())
 
-    monkeypatch.setattr(objective, "_SHORTEST_STRETCH", stretch)
+    monkeypatch.setattr(passes, "_SHORTEST_STRETCH", stretch)
     seeds = {name: seed.copy() for name, seed in SEEDS.items()}
     found, h = runner.vjp(seeds, ["start", "a"], frames), 1e-6
     np.testing.assert_equal(seeds, SEEDS)

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import kernelgraph as kg
 from generators import graphs
+from kernelgraph.export.package import code
 from kernelgraph.model.storage.package_file import PackageFile
-from kernelgraph.runtime.packaging import code
 from packages import FIXTURE, altered, build, members_of
 from support import DOUBLE, drift, drifted, graph_of, kernel, output, random, typed
 
@@ -282,7 +282,7 @@ def test_inputs_are_validated_first(path):
 @pytest.mark.parametrize(
     ("nodes", "reason"),
     [
-        ({"n": {"type": "array.sort", "links": {"x": "k.y"}}}, "it runs on the host, and depends on input 'x'"),
+        ({"n": {"type": "array.argmax", "links": {"x": "k.y"}}}, "it runs on the host, and depends on input 'x'"),
         ({"n": {"type": "file.write_array", "links": {"array": "k.y"}, "values": {"path": "y.npy"}}}, "it writes"),
         ({"n": {"type": "file.read_array", "values": {"path": "{frame}.npy"}}}, "it reads another file on each frame"),
         (
@@ -340,7 +340,7 @@ def test_a_package_for_another_machine_is_refused(path, no_code_is_loaded, chang
 
 
 def test_unknown_contents_are_refused(path, no_code_is_loaded):
-    assert "in format 2, and this" in refusal(kg.load_package, altered(FIXTURE, path, lambda m: m.update(format=2)))
+    assert "in format 3, and this" in refusal(kg.load_package, altered(FIXTURE, path, lambda m: m.update(format=3)))
     assert "cannot use the package" in refusal(kg.load_package, altered(FIXTURE, path, lambda m: m.pop("target")))
     assert "no function 'other'" in refusal(kg.load_package, FIXTURE, "other")
     assert "cannot read the file" in refusal(kg.load_package, path.parent)

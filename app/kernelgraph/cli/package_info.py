@@ -19,11 +19,15 @@ def print_package(file: PackageFile) -> None:
         for name, function in manifest["functions"].items():
             print("\n" + printable(f"Function {name}: {function['title']}".removesuffix(": ")))
             checks = "checked" if function["checked"] else "unchecked"
-            print(printable(f"frames = {function['frames']}, {checks}, {sum(function['blocks']):,} bytes of buffers"))
+            print(printable(f"frames = {function['frames']}, {checks}"))
             inputs = [
-                [*row, _default(file, slot), f"fixed: {port['fixed']}" if port["fixed"] else str(port.get("doc", ""))]
+                [
+                    *row,
+                    _default(file, variable),
+                    f"fixed: {port['fixed']}" if port["fixed"] else str(port.get("doc", "")),
+                ]
                 for label, port in function["inputs"].items()
-                for row, slot in _arrays(function, label, port["slots"])
+                for row, variable in _arrays(function, label, port["variables"])
             ]
             print_table("Inputs", inputs)
             outputs = (row for item in function["outputs"].items() for row, _ in _arrays(function, *item))
@@ -32,10 +36,11 @@ def print_package(file: PackageFile) -> None:
 
 def _arrays(function: Table, name: str, form: int | dict[str, int]) -> Iterator[tuple[list[str], Table]]:
     for attribute, number in parts(form).items():
-        slot = function["slots"][number]
-        layout = "" if (dtype := np.dtype(slot["dtype"])).kind == "U" else f"{dtype} {tuple(slot['shape'])}"
-        yield [f"{name}.{attribute}" if attribute else name, str(slot["type"]), layout], slot
+        variable = function["variables"][number]
+        shape = str(tuple(size if isinstance(size, int) else "n" for size in variable["shape"])).replace("'", "")
+        layout = "" if (dtype := np.dtype(variable["dtype"])).kind == "U" else f"{dtype} {shape}"
+        yield [f"{name}.{attribute}" if attribute else name, str(variable["type"]), layout], variable
 
 
-def _default(file: PackageFile, slot: Table) -> str:
-    return f"= {summarise(file.array(slot), 0):.40}" if np.prod(slot["shape"]) <= 4 else ""
+def _default(file: PackageFile, variable: Table) -> str:
+    return f"= {summarise(file.array(variable), 0):.40}" if np.prod(variable["shape"]) <= 4 else ""

@@ -42,7 +42,7 @@ def parse_size(written: object, inputs: Mapping[str, PortSpec], what: str) -> Si
             result = compute(values)
         except ZeroDivisionError:
             raise InputError(f"{what}: {written} divides by zero") from None
-        if not 0 <= result <= LARGEST:
+        if isinstance(result, int) and not 0 <= result <= LARGEST:  # a traced size may be unknown
             raise InputError(f"{what}: {written} comes to {result}, but a size must be from 0 to {LARGEST}")
         return result
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from kernelgraph.compiler.graph.template import Template
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Binding
+from kernelgraph.model.sizes import LARGEST, Shape
 from kernelgraph.model.specs import spec_of
 from kernelgraph.model.types import Type
 from kernelgraph.runtime import typed
@@ -33,7 +35,7 @@ _ONE = {"only": 1}  # the threads of a single value
 class Output(NamedTuple):
     element: str
     shape: tuple[int, ...]  # () is an array of one
-    fill: int | None = None
+    fill: float | None = None
 
 
 class Composer:
@@ -48,8 +50,10 @@ class Composer:
         """`body` is that of a Kernel node's `compute`, after its call of `wp.tid`. It may name `T` and `Scalar`."""
         values = {name: _as_value(argument) for name, argument in inputs.items()}
         types = tuple((name, value.type) for name, value in values.items())
-        kernel = _kernel(self.element, body, tuple(threads.items()), tuple(outputs.items()), tuple(uses), types)
-        return self._launch(kernel, values)
+        forms = tuple((name, output._replace(shape=(1,) * len(output.shape))) for name, output in outputs.items())
+        kernel = _kernel(self.element, body, tuple(threads), forms, tuple(uses), types)
+        sized = {name: replace(kernel.outputs[name], shape=_sizes(output.shape)) for name, output in outputs.items()}
+        return self._launch(replace(kernel, dim=_sizes(tuple(threads.values())), outputs=sized), values)
 
     def map(
         self, body: str, threads: Threads, uses: Helpers = (), element: str | None = None, /, **inputs: Argument
@@ -101,6 +105,13 @@ def rehearse(step: Step, inputs: Mapping[str, Value], build: Callable[[Kernel, d
         compose(step, inputs, pretend)
 
 
+def _sizes(shape: tuple[int, ...]) -> Shape:
+    """Any of them may be a `Length`."""
+    if any(isinstance(size, int) and size > LARGEST for size in shape):
+        raise InputError(f"shape {shape} is too large, since a size must be from 0 to {LARGEST}")
+    return tuple(functools.partial(lambda size, _: size, size) for size in shape or (1,))
+
+
 def _as_value(argument: Argument) -> Value:
     if isinstance(argument, Value):
         return argument
@@ -112,12 +123,12 @@ def _as_value(argument: Argument) -> Value:
 def _kernel(
     element: str,
     body: str,
-    threads: tuple[tuple[str, int], ...],
+    threads: tuple[str, ...],
     outputs: tuple[tuple[str, Output], ...],
     uses: Helpers,
     types: tuple[tuple[str, Type], ...],
 ) -> Kernel:
-    sizes = dict(threads) or _ONE
+    sizes = dict.fromkeys(threads, 1) or _ONE
     lines = [f"{', '.join(sizes)} = wp.tid()", textwrap.dedent(body).strip(), ""]
     compute = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n" + textwrap.indent("\n".join(lines), "    ")
     parts = [definitions(uses), compute]

@@ -50,14 +50,14 @@ class Engine:
         """The identity and the output of the node that each input is linked to."""
         return {port: (self.plan.steps[node].identity, output) for port, (node, output) in step.links.items()}
 
-    def compute(self, step: Step, inputs: Mapping[str, Value], key: str, kernels: Kernels | None = None) -> Result:
+    def compute(self, step: Step, inputs: Mapping[str, Value], key: str) -> Result:
         """Runs a node. A failure is its result."""
         self.stats.evaluated += 1
         self.announce(step.node)
         device = self.devices.choose(step.device) if step.is_kernel else None
         try:
             if device:
-                result = (kernels or self.kernels).run(step, inputs, self.sources(step), device, key)
+                result = self.kernels.run(step, inputs, self.sources(step), device, key)
             else:
                 if self.command_files and not step.spec.writes:
                     self.command_files.read(host.files(inputs), f"node '{step.node}'")

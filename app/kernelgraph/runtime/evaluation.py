@@ -11,6 +11,7 @@ from kernelgraph.compiler.graph.plan import Group, Loop, Plan, Step
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import Error, InputError, NodeError, prefixed
 from kernelgraph.model.limits import MOST_REPEATS
+from kernelgraph.model.node import Kind
 from kernelgraph.model.pointer import PointerRecording, recording_of
 from kernelgraph.model.storage.disk import Stamp, changed
 from kernelgraph.model.types import BOOL, INT, PATH, can_link
@@ -29,6 +30,7 @@ class Evaluation:
         refuse_capture()
         self.engine, self.nodes, self.halted, self.strict = engine, nodes, halted, strict
         self.results: dict[str, Result] = {}
+        self.state = engine.state
         self.seconds: dict[str, float] = {}  # of those that were not cached, over all their repeats
         self.files: dict[Path, Stamp] = {}  # that nodes read
         self._destinations: dict[tuple[str, int], list[Path]] = {}  # of the writers, on their first repeat
@@ -40,7 +42,7 @@ class Evaluation:
         steps = [step for step in steps if step.node in self.nodes]
         self._evaluate_all(steps)
         for step in steps:
-            if step.spec.type == "feedback" and self.results[step.node].ok:
+            if step.spec.kind is Kind.FEEDBACK and self.results[step.node].ok:
                 self._record(step, self._close_loop, self.results[step.node])
 
     def _evaluate_all(self, steps: list[Step]) -> None:
@@ -70,12 +72,12 @@ class Evaluation:
         inputs = {port: self._input(step, port) for port in step.needs}
         if step.passes is not None:
             return Result({output: inputs[port] for output, port in step.passes.items()})
-        if step.spec.type in ("time", "loop"):
-            return Result(self._clock(*(self._repeat if step.spec.type == "loop" else (0, 1)), step))
-        if step.spec.type == "pointer":
+        if step.spec.kind.is_clock:
+            return Result(self._clock(*(self._repeat if step.spec.kind is Kind.LOOP else (0, 1)), step))
+        if step.spec.kind is Kind.POINTER:
             return Result(self._pointing(step))
-        if step.spec.type == "feedback":
-            state = self.engine.state.get(step.identity)
+        if step.spec.kind is Kind.FEEDBACK:
+            state = self.state.get(step.identity)
             fits = state and can_link(state.type, step.spec.outputs["value"].type)
             return Result({"value": state if state and fits else inputs["initial"]})
         if step.group:
@@ -172,7 +174,7 @@ class Evaluation:
         """Only a loop's last repeat stays in the cache, so the loop is cached as a whole too."""
         engine, inside = self.engine, [inner for inner in step.inside() if inner.node in self.nodes]
         reads_files = any(port.type == PATH for inner in inside for port in inner.spec.inputs.values())
-        pointers = [self._recording(inner).outputs(engine.frame) for inner in inside if inner.spec.type == "pointer"]
+        pointers = [self._recording(inner).outputs(engine.frame) for inner in inside if inner.spec.kind is Kind.POINTER]
         clock = (engine.frame, pointers) if step.varies or reads_files else None, engine.plan.graph.setting("fps")
         state = [value.key for inner in inside if (value := engine.state.get(inner.identity))]
         halted = [inner.identity for inner in inside if inner.node in self.halted]
@@ -199,11 +201,7 @@ class Evaluation:
         return result
 
     def _repeats(self, step: Step, group: Group, loop: Loop, inputs: dict[str, Value]) -> Result:
-        count = int(inputs[loop.repeat]) if isinstance(loop.repeat, str) else loop.repeat
-        if count is not None and count < 0:
-            with about(step, str(loop.repeat)):
-                raise InputError(f"a group cannot be repeated {count} times; make it 0 or more")
-        most, cache = MOST_REPEATS if count is None else count, self.engine.cache
+        (most, endless), cache = repeats_of(step, loop, inputs), self.engine.cache
         outputs = {name: inputs[name] for name in group.outputs if name in inputs}
         began, seconds, done = cache.tick(), 0.0, 0
         while done < most:
@@ -213,14 +211,27 @@ class Evaluation:
             if not result.ok:
                 return result
             outputs, seconds, done = result.values, seconds + (result.seconds or 0), done + 1
-            if loop.until and _is_true(outputs[loop.until], loop.until):
+            if loop.until and is_true(outputs[loop.until], loop.until):
                 break
         else:
-            if count is None:
-                raise NodeError(f"'{loop.until}' is still false after {most:,} repeats; loosen it, or set repeat")
-        return Result(
-            outputs, seconds=seconds, note=f"{done} repeat{'s' * (done != 1)}", keys=tuple(cache.used_since(began))
-        )
+            if endless:
+                raise NodeError(endless)
+        return Result(outputs, seconds=seconds, note=repeats_note(done), keys=tuple(cache.used_since(began)))
+
+
+def repeats_of(step: Step, loop: Loop, inputs: Mapping[str, Value]) -> tuple[int, str]:
+    """The most repeats of a group, and the error for reaching that many, if it is one."""
+    count = int(inputs[loop.repeat]) if isinstance(loop.repeat, str) else loop.repeat
+    if count is None:
+        return MOST_REPEATS, f"'{loop.until}' is still false after {MOST_REPEATS:,} repeats; loosen it, or set repeat"
+    if count < 0:
+        with about(step, str(loop.repeat)):
+            raise InputError(f"a group cannot be repeated {count} times; make it 0 or more")
+    return count, ""
+
+
+def repeats_note(count: int) -> str:
+    return f"{count} repeat{'s' * (count != 1)}"
 
 
 def saved_recording(plan: Plan, pointer: Step) -> PointerRecording:
@@ -233,6 +244,6 @@ def _keys(inputs: Mapping[str, Value]) -> list[tuple[str, str, str]]:
     return sorted((port, value.key, str(value.type)) for port, value in inputs.items())
 
 
-def _is_true(value: Value, name: str) -> bool:
+def is_true(value: Value, name: str) -> bool:
     with prefixed(f"until: output '{name}'"):
         return bool(value.converted(BOOL).array)

@@ -12,6 +12,7 @@ from kernelgraph.compiler.graph.plan import Plan, Step
 from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.library import installed
+from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.storage.disk import Stamp
 from kernelgraph.model.values import Array, Bundle
@@ -22,7 +23,7 @@ from kernelgraph.runtime.evaluation import Evaluation, saved_recording
 from kernelgraph.runtime.file_checks import Writers
 from kernelgraph.runtime.launching.structures import Structures
 from kernelgraph.runtime.options import Options
-from kernelgraph.runtime.replay.frames import FrameEvaluation, FramePlan
+from kernelgraph.runtime.regions import FrameEvaluation, FramePlan
 
 
 class Evaluator(Engine):
@@ -34,6 +35,7 @@ class Evaluator(Engine):
         self.seconds: dict[str, float] = {}  # of the nodes that it computed
         self.files: dict[Path, Stamp] = {}  # that it depended on
         self.writers = Writers()
+        self.invalidations = 0
         self._frames: list[FramePlan] = []  # the latest two, since playback alternates between them
         self._sound: tuple[Plan, Collection[str]] | None = None  # known to have no faults
 
@@ -96,7 +98,7 @@ class Evaluator(Engine):
         """Go on to the next frame, unless a feedback's `next` failed: a simulation waits rather than skips."""
         state = dict(self.state)
         for name, result in self.results.items():
-            if (step := self.plan.steps[name]).spec.type == "feedback":
+            if (step := self.plan.steps[name]).spec.kind is Kind.FEEDBACK:
                 if "next" in result.values:
                     state[step.identity] = result.values["next"]
                 elif "value" in result.values or step.identity in self.state:
@@ -115,6 +117,7 @@ class Evaluator(Engine):
     def invalidate(self) -> None:
         self.cache.clear()
         self.results = {}
+        self.invalidations += 1
         for region in (region for frames in self._frames for region in frames.regions()):
             region.forget()
         self.kernels.structures.keep_only(())
@@ -205,9 +208,9 @@ class Evaluator(Engine):
             try:
                 if step.error:
                     raise step.error
-                if step.spec.type == "pointer":
+                if step.spec.kind is Kind.POINTER:
                     saved_recording(self.plan, step)
-                if step.spec.type == "input" and ("." in step.node or not (unset_inputs or step.bad_values)):
+                if step.spec.kind is Kind.INPUT and ("." in step.node or not (unset_inputs or step.bad_values)):
                     continue  # its group, or a later --set, gives it a value
                 for port in step.needs:
                     if port not in step.links:

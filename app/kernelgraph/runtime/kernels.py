@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelgraph.compiler.graph.expansion import Layout, broadcast, expand
+from kernelgraph.compiler.graph.ir import Slot
 from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.graph.template import ID, Template
@@ -23,7 +24,7 @@ from kernelgraph.runtime.composites import compose, rehearse
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.inputs import about
 from kernelgraph.runtime.launching.launcher import Launcher, target_for
-from kernelgraph.runtime.launching.structures import Slot, Structures
+from kernelgraph.runtime.launching.structures import Structures
 from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.runtime.value import Value
 

@@ -18,6 +18,7 @@ from kernelgraph.runtime.failures import memory_errors_explained
 from kernelgraph.runtime.gradients.objective import Gradients, Objective
 from kernelgraph.runtime.gradients.seeds import Loss, Seeds
 from kernelgraph.runtime.options import Options, Stats, check_count
+from kernelgraph.runtime.progress import counted
 from kernelgraph.runtime.read_ahead import declare_computed_reads
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Runner:
         self._evaluator.plan.wiring.check_keys()
         self._checkpointer = Checkpointer(self._evaluator)
         self._frame_is_done = False
+        self._objective: Objective | None = None
 
     @property
     def stats(self) -> Stats:
@@ -69,7 +71,7 @@ class Runner:
         self._evaluator.writers.begin(self._evaluator, frames, use := FileUse())
         declare_computed_reads(self._evaluator, use, frames)
         self._frame_is_done = False
-        for _ in range(frames - 1):
+        for _ in counted(frames - 1, "frame"):
             self._next_frame(is_last=False)
         return self.step(copy)
 
@@ -138,15 +140,17 @@ class Runner:
             self._evaluator.advance()
             self._frame_is_done = False
         self._evaluator.invalidate()
+        self._objective = None
 
     def _differentiate(self, loss: Loss | Seeds, wrt: Iterable[str], frames: int | None) -> Gradients:
         evaluator = self._evaluator
         evaluator.update(evaluator.plan.graph)
         frames = evaluator.plan.graph.setting("frames") if frames is None else frames
-        objective = Objective(evaluator, loss, wrt, frames)
+        objective = Objective(evaluator, loss.names, wrt, frames, role=loss.role)
+        if not (self._objective and self._objective.request == objective.request):
+            self._objective = objective  # which keeps its programs for the next call
         evaluator.retry()
-        with evaluator.excursion():
-            return objective.evaluate()
+        return self._objective.evaluate(loss)
 
     def _copied(self, data: Any) -> Any:
         if isinstance(data, dict):

@@ -5,12 +5,13 @@ import hashlib
 import itertools
 import math
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import warp as wp
 
+from kernelgraph.compiler.warp_types import warp_type
 from kernelgraph.model.digests import digest, fingerprint
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Form, Loose, own_type
@@ -102,10 +103,6 @@ class Value:
         return getattr(self._host, "shape", self.shape)
 
     @property
-    def bytes_per_copy(self) -> int:
-        return math.prod(self.layout) * self.dtype.itemsize
-
-    @property
     def form(self) -> Form:
         if isinstance(self._host, str):
             return self._host
@@ -133,7 +130,7 @@ class Value:
     def argument(self, device: Device) -> Any:
         """As a kernel on `device` takes it."""
         element = self.type.element
-        dtype = getattr(wp, element.warp)
+        dtype = warp_type(element)
         if not self.type.rank:
             return dtype(*self.array.ravel().tolist()) if element.shape else self.array.item()
         if device.alias not in self._arrays or not math.prod(self.shape):
@@ -188,7 +185,7 @@ class Value:
         kind = Type(str(element_named(self.dtype)), len(layout)) if type == ANY else type
         if not (held and _is_layout_of(kind, self.dtype, layout)):
             return Value(type, np.ascontiguousarray(self.array).reshape(layout), key)
-        dtype = getattr(wp, kind.element.warp)
+        dtype = warp_type(kind.element)
         array = wp.array(ptr=held[0].ptr, dtype=dtype, shape=layout[: kind.rank], device=held[0].device)
         array.owner = held[0]  # keeps the memory alive
         view = Value(kind, array, key)
@@ -209,13 +206,9 @@ class Value:
         """Its memory on a device, for other contents. Nothing else may hold this value."""
         return Value(type, self.argument(device) if device.is_cuda else self.host, unique_key())
 
-    def copied(self) -> "Value":
-        """The same numbers in other memory."""
-        return Value(self.type, self.array.copy(), unique_key(), () if self._is_written else None)
-
-    def renumber(self) -> None:
-        """For one that nothing else holds, and whose numbers have been changed."""
-        self.serial = next(_serials)
+    def converted_to(self) -> Iterable["Value"]:
+        """The casts of it that have been made."""
+        return self._conversions.values()
 
     def loosened(self, written: bool = False) -> "Value":
         """The same numbers with no element type, so that they take the type of the input that they reach.
@@ -243,6 +236,29 @@ def _attribute(name: str, item: Value | Array, key: str | None, written: Any) ->
     usual = GEOMETRY.get(name)
     fits = usual and item.ndim and (item.dtype, item.shape[1:]) == (usual.element.dtype, usual.element.shape)
     return Value(usual, np.ascontiguousarray(item), key) if usual and fits else Value(ANY, item, key, written)
+
+
+def leaves(value: Value) -> Iterator[Value]:
+    """A bundle's attributes, or any other value itself."""
+    yield from value.attributes.values() if value.type.is_bundle else [value]
+
+
+def mapped(change: Callable[[Value], Value], value: Value) -> Value:
+    """The value changed or, if it is a bundle, each attribute."""
+    if value.type.is_bundle:
+        return Value(value.type, {name: change(item) for name, item in value.attributes.items()})
+    return change(value)
+
+
+def signature(value: Value) -> object:
+    """All that a trace knows of a value whose numbers it has not read."""
+    if value.type.is_bundle:
+        return value.type, [(name, signature(item)) for name, item in value.attributes.items()]
+    return value.type, value.shape, value.form
+
+
+def is_float(value: Value) -> bool:
+    return hasattr(value, "dtype") and value.dtype.kind == "f"
 
 
 def content_hash(value: Value) -> str:

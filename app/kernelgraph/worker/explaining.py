@@ -1,16 +1,17 @@
-"""What the compiler makes of a graph, in words and as code. It traces the frame plan, and compiles nothing."""
+"""What the compiler makes of a graph, in words and as code. It traces the programs of a run, and compiles nothing."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
 
-from kernelgraph.compiler.graph.fusion import Call, Merged
+from kernelgraph.compiler.graph.ir import Launch, Loop, Op
 from kernelgraph.compiler.graph.plan import Step
+from kernelgraph.compiler.graph.printer import listing
 from kernelgraph.compiler.graph.regions import in_regions
+from kernelgraph.compiler.kernel_keys import Fusion
 from kernelgraph.compiler.translation import Translation, translate
 from kernelgraph.model.errors import Error
 from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.runtime.replay.frames import CutError, FramePlan, Region
-from kernelgraph.runtime.replay.schedule import arranged
+from kernelgraph.runtime.regions import CutError, FramePlan, Region
 from kernelgraph.worker.protocol.explanations import Explanation
 
 
@@ -60,12 +61,11 @@ class _Explainer:
             yield Explanation((step.node,), ("Runs on the host, in Python, so nothing is fused across it.",))
 
     def region(self, region: Region) -> Iterator[Explanation]:
-        results, arrangement = self.evaluator.results, None
+        results, fuser, program = self.evaluator.results, region.fuser(), None
         with contextlib.suppress(Error):
             if all(node in results and results[node].ok for node in region.nodes & self.frames.nodes):
-                tracing, _, wanted = region.trace(self.evaluator, region.arriving(results) or [])
-                arrangement = arranged(tracing.trace, wanted, region.steps[0].varies)
-        if not arrangement:
+                program = fuser.run(region.trace(self.evaluator, region.arriving(results) or []).program)
+        if not program:
             failed = [step for step in region.steps if not (step.node in results and results[step.node].ok)]
             sound = [step for step in region.steps if failed and step not in failed]
             yield from self.part(Region(sound, self.frames.demand)) if sound else ()
@@ -75,30 +75,37 @@ class _Explainer:
         for name, step in self.evaluator.plan.steps.items():
             if step.spec.runs_as == "view" and name in region.nodes and name in self.frames.nodes:
                 yield from self.step(step)
-        for work in arrangement.order:
-            nodes = [stage.node for stage in work.stages] if isinstance(work, Merged) else [work.node]
-            kernel_key = work.fusion if isinstance(work, Merged) else work.kernel_key
-            if kernel_key and (not self.node or self.node in nodes):
-                translation = translate(kernel_key)
-                lines = [f"Runs on {results[nodes[-1]].note}.", *_described(work, translation)]
-                lines += [f"'{node}' is not fused with {why}." for node in nodes for why in arrangement.refusals[node]]
-                yield Explanation(tuple(nodes), tuple(lines), _code(translation))
+        for op, loops in _launches(program.ops):
+            nodes = tuple(call.node for call in op.calls)
+            if isinstance(op.code, Fusion) and self.node in (None, *nodes):
+                translation = translate(op.code)
+                lines = [f"Runs on {results[op.node].note}.", *_described(op, translation), *loops]
+                lines += [f"'{node}' is not fused with {why}." for node in nodes for why in fuser.refusals[node]]
+                yield Explanation(nodes, tuple(lines), _code(translation))
+        if not self.node and any(_launches(program.ops)):
+            yield Explanation(("The program of those launches",), tuple(listing(program)))
 
 
-def _described(work: Call | Merged, translation: Translation) -> Iterator[str]:
-    if isinstance(work, Call):
-        yield "It launches on its own, as a kernel does that has iterations, tiles or an array in unknown code."
-    else:
-        stages, fusion = work.stages, work.fusion
-        fused = f"{len(stages)} kernels are fused into one launch" if len(stages) > 1 else "One launch"
-        yield f"{fused} of {' × '.join(f'{size:,}' for size in stages[0].dim)} threads."
-        names = {d: f"{s.node}.{port.removeprefix('outputs.')}" for s in stages for port, d in s.outputs.items()}
-        sets = {
-            "Never stored": [stages[k].outputs[port] for k, port in fusion.cells if port in stages[k].outputs],
-            "Written over an input that is no longer needed": list(work.reuses),
-            "Cleared or copied first, since the code may not write every element": list(work.starts),
-        }
-        yield from (f"{title}: {', '.join(names[d] for d in data)}." for title, data in sets.items() if data)
+def _launches(ops: Iterable[Op], loops: tuple[str, ...] = ()) -> Iterator[tuple[Launch, tuple[str, ...]]]:
+    """Each with a line on every loop around it."""
+    for op in ops:
+        if isinstance(op, Loop):
+            times = f"{'up to ' * bool(op.until)}{op.stop - op.start:,} times"
+            yield from _launches(op.ops, (f"It is in the loop of '{op.node}', which repeats {times}.", *loops))
+        elif isinstance(op, Launch):
+            yield op, loops
+
+
+def _described(op: Launch, translation: Translation) -> Iterator[str]:
+    fused = f"{len(op.calls)} kernels are fused into one launch" if len(op.calls) > 1 else "One launch"
+    yield f"{fused} of {' × '.join(f'{size:,}' if isinstance(size, int) else 'n' for size in op.dim)} threads."
+    names = {var: f"{c.node}.{port.removeprefix('outputs.')}" for c in op.calls for port, var in c.targets.items()}
+    sets = {
+        "Never stored": [var for var in names if var not in op.targets],
+        "Written over an input that is no longer needed": list(dict(op.reuses)),
+        "Cleared or copied first, since the code may not write every element": list(dict(op.starts)),
+    }
+    yield from (f"{title}: {', '.join(names[var] for var in found)}." for title, found in sets.items() if found)
     if translation.has_rows and (reductions := [port for facts in translation.facts for port in facts.reductions]):
         yield f"Each chunk of the launch has its own accumulators for {', '.join(reductions)}."
     yield from translation.remarks

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import warp as wp
 
+from kernelgraph.export.package.building import Builder
+from kernelgraph.export.package.package import Package
 from kernelgraph.model.ports import Table
 from kernelgraph.model.storage.package_file import PackageFile
 from kernelgraph.model.types import parse_type
 from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.runtime.packaging.building import Builder
-from kernelgraph.runtime.packaging.package import Package
 from kernelgraph.worker import destinations, settings
 from kernelgraph.worker.protocol import messages
 from kernelgraph.worker.protocol.destinations import Destinations

@@ -5,7 +5,7 @@ An op defines the variables in its `target` or `targets`, and reads all the othe
 
 import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
@@ -44,10 +44,13 @@ class Var:
 
 
 class NeedsDataError(Exception):
-    """What a node launches depends on the numbers in `var`, which tracing does not have."""
+    """What a node launches depends on the numbers in these variables, which tracing does not have."""
 
-    def __init__(self, var: Var) -> None:
-        self.var = var
+    node = ""
+
+    def __init__(self, *variables: Var) -> None:
+        self.variables = variables
+        self.blocks: list[list[Op]] = []  # that were open, and so define the variables
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,9 @@ class Length:
     """A size that is the number in `var`. It can be handed on as a size, but not computed with."""
 
     var: Var
+
+    def __repr__(self) -> str:
+        return "n"
 
     def _unknown(self, *_: object) -> NoReturn:
         raise NeedsDataError(self.var)
@@ -208,7 +214,7 @@ class Host(Op):
 
 @dataclass(frozen=True, eq=False)
 class Tap(Op):
-    """Hands the source on. The target's gradient also goes to `probe`, where a viewer can read it."""
+    """Hands the source on. If `probe` is wanted, a backward pass keeps the target's gradient for a viewer."""
 
     target: Var
     source: Var
@@ -245,6 +251,7 @@ class Launch(Op):
     device: str
     block_dim: int | None
     reuses: tuple[tuple[Var, Var], ...] = ()  # targets, each with the input whose memory and contents it takes
+    copied: tuple[int, ...] = ()  # the positions of inputs that unknown code might write to, and so gets copies of
     calls: tuple[Call, ...] = field(default=(), repr=False)
     checks: tuple[Table, ...] = ()  # in a package, the node, line and message of each fault
 
@@ -275,8 +282,10 @@ class Loop(Op):
 
     @functools.cached_property
     def body(self) -> Program:
-        ends = (self.targets, self.until, self.residuals, *(carry.following for carry in self.carried))
-        return Program.of(self.ops, variables(ends))
+        return Program.of(self.ops, variables(self._ends()))
+
+    def _ends(self) -> object:
+        return self.targets, self.until, self.residuals, *(carry.following for carry in self.carried)
 
     @functools.cached_property
     def outputs(self) -> tuple[Var, ...]:
@@ -297,7 +306,10 @@ class Frames(Loop):
     all the later frames.
     """
 
-    results: Mapping[str, Tree] = field(default_factory=dict)  # the graph's outputs, which are among the targets
+    results: dict[str, Tree] = field(default_factory=dict)  # the graph's outputs
+
+    def _ends(self) -> object:
+        return super()._ends(), self.results
 
 
 @dataclass(frozen=True, eq=False)

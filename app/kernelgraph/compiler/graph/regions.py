@@ -3,32 +3,36 @@
 from collections.abc import Collection, Iterable
 
 from kernelgraph.compiler.graph.plan import Step
-from kernelgraph.model.specs import ANNOTATIONS
-
-_IDLE = ("input", "output", *ANNOTATIONS)
+from kernelgraph.model.node import Kind
 
 
 def in_regions(steps: Iterable[Step], nodes: Collection[str], only_varying: bool) -> list[Step | list[Step]]:
     """The steps of one graph or group in an order that has as few regions as can be.
 
-    What is the same on every frame is never in a region with what is not.
+    What is the same on every frame comes first, and is never in a region with what is not.
     """
-    levels: dict[str, int] = {}  # how many host steps come before each
-    batches: dict[tuple[int, int], list[Step]] = {}
+    levels: dict[tuple[str, bool], int] = {}  # how many host steps come before each, of those that vary as it does
+    batches: dict[tuple[bool, int, bool], list[Step]] = {}
     for step in steps:
         is_inside = _is_of_kernels(step, nodes) and (step.varies or not only_varying)
         sources = (step.links[port][0] for port in step.needs if port in step.links)
-        level = max((levels.get(source, 0) for source in sources), default=0)
-        levels[step.node] = level + (not is_inside)
-        batches.setdefault((level, step.varies if is_inside else 2), []).append(step)
+        level = max((levels.get((source, step.varies), 0) for source in sources), default=0)
+        levels[step.node, step.varies] = level + (not is_inside)
+        batches.setdefault((step.varies, level, not is_inside), []).append(step)
     order: list[Step | list[Step]] = []
-    for (_, kind), batch in sorted(batches.items()):
-        order += batch if kind == 2 else [batch]
+    for (_, _, is_outside), batch in sorted(batches.items()):
+        order += batch if is_outside else [batch]
     return order
 
 
-def _is_of_kernels(step: Step, nodes: Collection[str]) -> bool:
+def _is_of_kernels(step: Step, nodes: Collection[str], in_loop: bool = False) -> bool:
     if step.group:
         inside = (inner for inner in step.group.steps.values() if inner.node in nodes)
-        return not step.group.loop and all(s.spec.type in _IDLE or _is_of_kernels(s, nodes) for s in inside)
-    return step.is_kernel or bool(step.passes and step.spec.type not in (*_IDLE, "feedback"))
+        return all(_is_idle(s) or _is_of_kernels(s, nodes, in_loop or bool(step.group.loop)) for s in inside)
+    if in_loop and step.spec.kind.is_clock:
+        return True
+    return step.is_kernel or bool(step.passes and not _is_idle(step) and step.spec.kind is not Kind.FEEDBACK)
+
+
+def _is_idle(step: Step) -> bool:
+    return step.spec.kind.is_interface or step.spec.kind.is_annotation

@@ -15,9 +15,10 @@ from kernelgraph.model.errors import Error, InputError, describe, suggest
 from kernelgraph.model.limits import check_memory
 from kernelgraph.model.ports import Table
 from kernelgraph.model.storage.disk import replacing
+from kernelgraph.model.storage.package_migration import migrated
 from kernelgraph.model.values import Array
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".kgpack"
 _MANIFEST = "manifest.json"
 _SEAL = 64  # bytes
@@ -57,9 +58,13 @@ class PackageFile:
             self._archive = zipfile.ZipFile(io.BytesIO(data))
             with self._archive.open(_MANIFEST) as member:
                 self.manifest: Table = json.loads(member.read(_LARGEST_MANIFEST))
-            if (version := self.manifest["format"]) != FORMAT:
+            if (version := self.manifest["format"]) == 1:
+                self.manifest["functions"] = {
+                    name: migrated(table) for name, table in self.manifest["functions"].items()
+                }
+            elif version != FORMAT:
                 raise InputError(
-                    f"the package is in format {version!r:.20}, and this release reads {FORMAT}; upgrade Kernelgraph"
+                    f"the package is in format {version!r:.20}, and this release reads 1 and 2; upgrade Kernelgraph"
                 )
 
     @contextlib.contextmanager
@@ -79,9 +84,9 @@ class PackageFile:
         check_memory(self._archive.getinfo(name).file_size, "the package's data")
         return self._archive.read(name)
 
-    def array(self, slot: Table) -> Array:
-        """The stored contents of a slot, read-only."""
-        return np.frombuffer(self.member(slot["data"]), slot["dtype"]).reshape(slot["shape"])
+    def array(self, variable: Table) -> Array:
+        """The stored contents of a variable, read-only."""
+        return np.frombuffer(self.member(variable["data"]), variable["dtype"]).reshape(variable["shape"])
 
     def function(self, name: str | None) -> Any:
         """With no name, the only one."""
@@ -94,7 +99,7 @@ class PackageFile:
 
 
 def parts(form: int | dict[str, int]) -> dict[str, int]:
-    """The slots of an input or an output: a bundle's by attribute, and anything else's one under no name."""
+    """The variables of an input or an output: a bundle's by attribute, and anything else's one under no name."""
     return form if isinstance(form, dict) else {"": form}
 
 

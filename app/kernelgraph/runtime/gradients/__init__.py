@@ -1,1 +1,1 @@
-"""Gradients of a whole graph: a record of what ran forwards, gone through backwards."""
+"""Gradients of a whole graph: its programs, differentiated in reverse mode."""

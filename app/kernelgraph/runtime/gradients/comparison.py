@@ -8,19 +8,22 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
+from kernelgraph.compiler.graph.ir import Program
 from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model.errors import Error, NodeError
 from kernelgraph.model.generics import Loose
 from kernelgraph.model.gradcheck import GradCheck
+from kernelgraph.model.node import Kind
 from kernelgraph.model.values import Array
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.evaluation import Evaluation
 from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.runtime.gradients.recording import compute
-from kernelgraph.runtime.gradients.tape import Tape, Tracked, gradient_of, is_float
-from kernelgraph.runtime.replay.symbols import leaves
-from kernelgraph.runtime.value import Value, unique_key
+from kernelgraph.runtime.gradients.backward import Backward
+from kernelgraph.runtime.gradients.differentiable import Differentiable
+from kernelgraph.runtime.tracing.symbols import INPUTS, Trace
+from kernelgraph.runtime.tracing.tracer import Tracer
+from kernelgraph.runtime.value import Value, is_float, leaves, unique_key
 
 _STEPS = (1e-2, 1e-3, 1e-4, 1e-6)  # as parts of an input's size
 _TOLERANCES = {2: 1e-1, 4: 1e-2, 8: 1e-4}  # by the bytes in a number
@@ -32,7 +35,7 @@ def give_stand_ins(evaluator: Evaluator) -> None:
     random = np.random.default_rng(0)
     for name, step in evaluator.plan.outermost.items():
         port = step.spec.inputs.get("value")
-        is_unset = step.spec.type == "input" and not step.bad_values and any(evaluator.faults([step]))
+        is_unset = step.spec.kind is Kind.INPUT and not step.bad_values and any(evaluator.faults([step]))
         if is_unset and port and port.type.is_numeric and port.type.element.dtype.kind == "f":
             numbers = random.uniform(0.1, 0.9, (_STAND_IN_LENGTH,) * port.type.rank + port.type.element.shape)
             evaluator.set(name, np.clip(numbers, port.min, port.max))
@@ -106,13 +109,17 @@ class _Node:
         return GradCheck(self.step.node, text, failure)
 
     def _gradients(self, values: Mapping[str, Value]) -> dict[str, Array]:
-        tape = Tape(self.evaluator.announce)
-        tracked = {name: tape.track(value) for name, value in values.items()}
-        for name, value in _floats(_values(compute(self.evaluator, tape, self.step, self._with(tracked)))).items():
-            if isinstance(value, Tracked) and name in self.weights:
-                value.gradient.add(self.weights[name].flatten())
-        tape.unwind(tape.entries)
-        return {name: gradient_of(value).astype(float) for name, value in tracked.items()}
+        trace, backward = Trace(self.evaluator, is_eager=True), Backward(self.evaluator)
+        symbols = {name: trace.variables(value, INPUTS) for name, value in values.items()}
+        outputs = _floats(_values(Tracer(trace, (), ()).call(self.step, self._with(symbols))))
+        seeds = [(trace.var(value), self.weights[name]) for name, value in outputs.items() if name in self.weights]
+        program = Program.of(trace.blocks[INPUTS].ops, (var for var, _ in seeds))
+        given, wanted = [trace.known[var] for var in program.inputs], frozenset(program.inputs)
+        _, record = Differentiable(program).run(self.evaluator, given, wanted, trace.known)
+        for var, weights in seeds:
+            backward.seed(var, weights, record.active)
+        record.pull_back(backward)
+        return {name: backward.result(trace.var(symbol)).array.astype(float) for name, symbol in symbols.items()}
 
     def _finding(self, name: str, value: Value, gradient: Array) -> str:
         """Along one direction, in which every number moves the way that its gradient says is uphill."""

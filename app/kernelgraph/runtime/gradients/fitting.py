@@ -14,10 +14,11 @@ from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.failures import refuse_capture
+from kernelgraph.runtime.gradients.objective import Objective
 from kernelgraph.runtime.gradients.optimizers import Descent
 from kernelgraph.runtime.gradients.parameters import Parameter
-from kernelgraph.runtime.gradients.replaying import Replaying
 from kernelgraph.runtime.options import check_count
+from kernelgraph.runtime.progress import counted
 
 
 class Fit:
@@ -41,7 +42,7 @@ class Fit:
         self._measured: float | None = None  # the loss, once the gradients are those of the values as they are now
         self._changes = 0  # the runner's count of what it has been given, as last seen
         self._give()  # which a Parameter needs before it has a gradient
-        self._objective = Replaying(evaluator, str(loss), [unknown.address for unknown in self._descents], frames)
+        self._objective = Objective(evaluator, [str(loss)], [unknown.address for unknown in self._descents], frames)
         self.losses: list[float] = []
         self.reset()
 
@@ -77,7 +78,7 @@ class Fit:
     def run(self, steps: int) -> float:
         """Take so many steps, and give the loss that they end with."""
         check_count("steps", steps, LARGEST)
-        for _ in range(steps):
+        for _ in counted(steps, "step", lambda: f"loss {self.losses[-1]:.6g}"):
             self.step()
         return self.loss
 
@@ -87,7 +88,6 @@ class Fit:
             descent.old[...] = self._start[unknown.name]
         self._go_back()
         self.losses = []
-        self._objective.forget()
         self._measure()
 
     def _take_over(self, other: "Fit") -> None:
@@ -118,7 +118,6 @@ class Fit:
 
     def _adopt(self) -> None:
         """The runner has been given something: other data, or a value to go on from."""
-        self._objective.forget()
         for unknown, descent in self._descents.items():
             if (array := unknown.read()).shape != descent.new.shape:
                 raise InputError(f"'{unknown.name}' has another shape now; begin another fit")

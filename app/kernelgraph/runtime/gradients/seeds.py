@@ -9,9 +9,8 @@ import numpy as np
 from kernelgraph.model.errors import InputError, prefixed, suggest
 from kernelgraph.model.types import ANY
 from kernelgraph.model.values import Array, Data, coerce
-from kernelgraph.runtime.gradients.tape import is_float, untrack
 from kernelgraph.runtime.inputs import on_host
-from kernelgraph.runtime.value import Value
+from kernelgraph.runtime.value import Value, is_float
 
 
 class Loss:
@@ -24,9 +23,9 @@ class Loss:
             raise InputError('name the loss and the values, as in gradients("loss", wrt=["slope", "error.offset"])')
         self.names = [name]
 
-    def paired(self, name: str, value: Value | None) -> list[tuple[Value, Array]]:
+    def seed(self, name: str, value: Value | None) -> Data:
         if value and is_float(value) and math.prod(value.layout) == 1:
-            return [(value, np.ones(1, value.dtype))]
+            return np.ones(1, value.dtype)
         got = f"is {value.type}" + f" of shape {value.shape}" * bool(value.shape) if value else "has no value"
         advice = "reduce it, as a Mean or a loss node does"
         raise InputError(f"the loss must be one floating-point number, but '{name}' {got}; {advice}")
@@ -46,30 +45,33 @@ class Seeds:
             with prefixed(f"the seed of '{name}'"):
                 self._seeds[name] = coerce(on_host(seed), ANY)
 
-    def paired(self, name: str, value: Value | None) -> list[tuple[Value, Array]]:
-        """Each array of the output that has a seed, with that seed, flat and in its precision."""
+    def seed(self, name: str, value: Value | None) -> Data:
+        """Flat, and in the output's precision. That of a bundle is a dict of such."""
         seed = self._seeds[name]
         with prefixed(f"the seed of '{name}'"):
             if not value:
                 raise InputError("the output has no value")
             if not value.type.is_bundle:
-                return [(value, _fitted(seed, value))]
+                return _fitted(seed, value)
             if not (isinstance(seed, dict) and seed):
                 raise InputError("the output is a bundle; give a dict with a seed for one attribute or more")
-            pairs = []
+            parts = {}
             for key, part in seed.items():
                 if key not in value.attributes:
                     raise InputError(f"the output has no attribute '{key}'{suggest(key, value.attributes)}")
                 with prefixed(f"attribute '{key}'"):
-                    pairs.append((value.attributes[key], _fitted(part, value.attributes[key])))
-            return pairs
+                    parts[key] = _fitted(part, value.attributes[key])
+            return parts
 
 
-def weighted_sum(pairs: list[tuple[Value, Array]]) -> float:
-    """The number whose gradient the seeds give. An element whose seed is 0 does not count, even if it is infinite."""
+def weighted_sum(value: Value, seed: Data) -> float:
+    """The number whose gradient the seed gives. An element whose seed is 0 does not count, even if it is infinite."""
+    if isinstance(seed, dict):
+        return sum(weighted_sum(value.attributes[name], part) for name, part in seed.items())
+    if value.array.size == 1:
+        return float(value.array.item() * weight) if (weight := np.asarray(seed).item()) else 0.0
     with np.errstate(all="ignore"):
-        products = (np.multiply(untrack(value).array.ravel(), seed, dtype=float)[seed != 0] for value, seed in pairs)
-        return float(sum(product.sum() for product in products))
+        return float(np.multiply(value.array.ravel(), seed, dtype=float)[seed != 0].sum())
 
 
 def _fitted(seed: Data, value: Value) -> Array:

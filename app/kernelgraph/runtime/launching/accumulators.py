@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kernelgraph.compiler.graph.fusion import Var
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.value import Value
@@ -22,7 +21,7 @@ _MOST_CHUNKS = 1024
 _LINE = 128  # bytes. Threads that write to one cache line slow each other down (false sharing).
 
 
-def count_chunks(dim: tuple[int, ...], outputs: Sequence[Value | Var], has_loop: bool) -> int:
+def count_chunks(dim: tuple[int, ...], outputs: Sequence[Value], has_loop: bool) -> int:
     """How many chunks a reduction is split into, keeping the merge cheap beside the launch.
 
     That decides how sums round, so it must not depend on the number of threads.

@@ -3,12 +3,11 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from kernelgraph.compiler.graph.fusion import Var
 from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.compiler.graph.launch_shape import check_default_dim
 from kernelgraph.compiler.reading.facts import Facts
@@ -34,16 +33,6 @@ class OutputSpec(NamedTuple):
     start: Value | None  # an array to copy, or an element to fill with. None if every element gets written.
 
 
-class Iteration(NamedTuple):
-    """One that is about to be launched."""
-
-    number: int
-    inputs: dict[str, Value]
-    dim: tuple[int, ...]
-    outputs: dict[str, OutputSpec | Value]
-    translation: Translation
-
-
 class Launcher:
     def __init__(self, options: Options, stats: Stats) -> None:
         self.stats, self.optimize = stats, options.optimize
@@ -52,44 +41,30 @@ class Launcher:
         self.buffers = Buffers(stats)
         self.threads = options.threads or cores()
 
-    def run(
-        self,
-        kernel: Kernel,
-        inputs: Mapping[str, Value],
-        device: Device,
-        key: str,
-        numbers: range | None = None,
-        observe: Callable[[Iteration], None] | None = None,
-        launches: dict[object, RecordedLaunch] | None = None,
-    ) -> Result:
-        """The last three serve gradients: only some iterations, a look at each, and somewhere to keep the launch."""
-        values = dict(inputs)
-        count = kernel.iterations(values)
-        seconds, launches, numbers = 0.0, {} if launches is None else launches, numbers or range(max(count, 1))
-        number = numbers.start
-        while number < numbers.stop:
+    def run(self, kernel: Kernel, inputs: Mapping[str, Value], device: Device, key: str) -> Result:
+        values, launches = dict(inputs), dict[object, RecordedLaunch]()
+        count, number, seconds = kernel.iterations(values), 0, 0.0
+        while number < max(count, 1):
             values |= counter(kernel, number)
             target = target_for(kernel, values, device)
-            if number == numbers.start or kernel.iteration_input:
+            if not number or kernel.iteration_input:
                 build = (self.drafts or self.builds).get(self.builds.kernel_key(kernel, values, target), target)
                 translation, facts = build.translation, build.translation.facts[0]
             began = time.perf_counter()
             dim = tuple(size(values) for size in kernel.dim)
-            blanks = outputs_of(kernel, facts, values, dim if count and self.optimize else None)
-            if observe:
-                observe(Iteration(number, dict(values), dim, blanks, translation))
-            outputs = {name: self.made(blank, device, f"{key}.{name}") for name, blank in blanks.items()}
-            starts = {name: b.start for name, b in blanks.items() if isinstance(b, OutputSpec) and b.start}
+            specs = outputs_of(kernel, facts, values, dim if count and self.optimize else None)
+            outputs = {name: self.made(spec, device, f"{key}.{name}") for name, spec in specs.items()}
+            starts = {name: s.start for name, s in specs.items() if isinstance(s, OutputSpec) and s.start}
             number += 1
             if count and math.prod(dim):
                 ports = by_port(values, outputs)
                 launch = self._launch(kernel, build, target, dim, ports, starts, launches)
                 # From the second iteration on, the arrays that it read are its own, and may be written again.
-                if number > numbers.start + 1 and not (observe or starts or kernel.iteration_input or facts.escaped):
-                    number += self._alternate(launch, translation, ports, kernel.carry, numbers.stop - number)
+                if number > 1 and not (starts or kernel.iteration_input or facts.escaped):
+                    number += self._alternate(launch, translation, ports, kernel.carry, count - number)
                     outputs = {name: ports[f"outputs.{name}"] for name in outputs}
                 del ports
-            del blanks, starts
+            del specs, starts
             values |= carried(kernel, outputs)
             seconds += time.perf_counter() - began
         if self.drafts:
@@ -97,9 +72,7 @@ class Launcher:
         note = self.note(translation, device, dim, in_order(translation, by_port(values, outputs)))
         return Result(outputs, seconds=seconds, note=note)
 
-    def note(
-        self, translation: Translation, device: Device, dim: tuple[int, ...], arguments: Sequence[Value | Var]
-    ) -> str:
+    def note(self, translation: Translation, device: Device, dim: tuple[int, ...], arguments: Sequence[Value]) -> str:
         if device.is_cuda:
             return str(device)
         if reason := obstacle(translation, dim, arguments) if translation.has_rows else translation.facts[0].obstacle:
@@ -162,12 +135,12 @@ class Launcher:
             self.stats.launches += 1
         return count
 
-    def made(self, blank: OutputSpec | Value, device: Device, key: str) -> Value:
-        if isinstance(blank, Value):
-            return blank
-        array = self.buffers.allocate(blank.type, blank.shape, device, key)
-        if blank.start:
-            start(array, blank.start, device)
+    def made(self, spec: OutputSpec | Value, device: Device, key: str) -> Value:
+        if isinstance(spec, Value):
+            return spec
+        array = self.buffers.allocate(spec.type, spec.shape, device, key)
+        if spec.start:
+            start(array, spec.start, device)
         return array
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from kernelgraph.compiler.graph.fusion import Var
 from kernelgraph.compiler.passes.cuda import single_values
 from kernelgraph.compiler.passes.lanes import LANES
 from kernelgraph.compiler.translation import Translation
@@ -166,7 +165,7 @@ class RecordedLaunch:
         return argument
 
 
-def obstacle(translation: Translation, dim: tuple[int, ...], arguments: Sequence[Value | Var]) -> str | None:
+def obstacle(translation: Translation, dim: tuple[int, ...], arguments: Sequence[Value]) -> str | None:
     """Why a launch on the CPU has one core, however many there are."""
     accumulated = [arguments[position] for position in _reductions(translation)]
     if accumulated and count_chunks(dim, accumulated, any(facts.has_loop for facts in translation.facts)) == 1:

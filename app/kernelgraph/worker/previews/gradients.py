@@ -29,9 +29,8 @@ def _gradient(evaluator: Evaluator, node: str, port: str) -> Value | str:
         return "choose a loss in the Fit panel"
     frame = evaluator.frame
     try:
-        with evaluator.excursion():
-            objective = Objective(evaluator, loss, [], max(evaluator.plan.graph.setting("frames"), frame + 1))
-            watched = objective.evaluate([(node, port)], frame=frame).watched
+        frames = max(evaluator.plan.graph.setting("frames"), frame + 1)
+        watched = Objective(evaluator, [loss], [], frames, [(node, port)]).evaluate(frame=frame).watched
     except Error as error:
         return error.in_file
     return watched.get((node, port), "only floating-point values have one")

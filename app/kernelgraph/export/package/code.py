@@ -21,7 +21,7 @@ from kernelgraph.runtime.compiling.modules import module_for
 from kernelgraph.runtime.devices import start_warp
 from kernelgraph.warp_private import modules
 
-# The arguments that `RecordedLaunch` adds for a loop over rows. Packages hold code that takes these, in format 1.
+# The arguments that `RecordedLaunch` adds for a loop over rows. Packages hold code that takes these.
 _ROW_ARGUMENTS = {
     "dim": "vec4i",
     "chunks": "int",

@@ -1,0 +1,69 @@
+"""Reverse-mode differentiation of a program."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelgraph.compiler.graph.ir import Adjoint, Build, Call, Host, Loop, Op, Program, Var
+from kernelgraph.model.types import ANY
+
+# A hash grid only chooses among points, so there is no gradient to lose in one.
+_READ_BY_QUERIES = {"mesh": ("points", "velocities"), "hashgrid": ()}
+
+
+class Differentiated(NamedTuple):
+    forward: Program  # whose outputs include the residuals
+    backward: Program  # whose inputs are the residuals
+    active: set[Var]  # the variables that have a gradient
+
+
+def differentiate(program: Program, wanted: Iterable[Var]) -> Differentiated:
+    """`wanted` are the inputs whose gradients are asked for."""
+    _mark(program.ops, active := set(wanted))
+    ops, backward = _reversed(program.ops, active)
+    outputs = tuple(dict.fromkeys((*program.outputs, *backward.inputs)))
+    return Differentiated(Program(program.inputs, ops, outputs), backward, active)
+
+
+def _mark(ops: Iterable[Op], active: set[Var]) -> None:
+    """Activity analysis: adds what is computed from an active variable."""
+    for op in ops:
+        if isinstance(op, Loop):
+            count = -1
+            while count < (count := len(active)):
+                active.update(carry.variable for carry in op.carried if {carry.initial, carry.following} & active)
+                _mark(op.ops, active)
+        elif not active.isdisjoint(_differentiable(op)):
+            active.update(var for var in op.outputs if var.dtype.kind == "f" or isinstance(op, Build))
+
+
+def _differentiable(op: Op) -> Iterator[Var]:
+    """The inputs that its outputs can have a derivative for."""
+    if isinstance(op, Call):
+        used = op.facts.touched | {attribute.port for attribute in op.kernel_key.attributes if attribute.constant}
+        yield from (var for port, var in op.arguments.items() if port in used)
+        yield from op.starts.values()
+    elif isinstance(op, Build):
+        yield from (op.parts[name] for name in _READ_BY_QUERIES.get(op.slot.kind, op.parts) if name in op.parts)
+    else:
+        yield from op.inputs
+
+
+def _reversed(ops: Iterable[Op], active: set[Var]) -> tuple[tuple[Op, ...], Program]:
+    """The ops, with a history for each loop that needs one, and their adjoints."""
+    forward, backward = [], []
+    for op in ops:
+        if isinstance(op, Build) or active.isdisjoint(op.outputs):  # a kernel refuses an active structure
+            pass
+        elif isinstance(op, Loop):
+            inner, body = _reversed(op.ops, active)
+            op = replace(op, ops=inner, history=(history := Var(ANY, np.dtype(object), ())), residuals=body.inputs)
+            ends = (var for carry in op.carried for var in carry)
+            backward.append(Adjoint(op.node, op, frozenset(active.intersection(ends)), (history,), body))
+        else:
+            residuals = op.inputs if isinstance(op, Call) else op.inputs + op.outputs if isinstance(op, Host) else ()
+            backward.append(Adjoint(op.node, op, frozenset(active.intersection(_differentiable(op))), residuals))
+        forward.append(op)
+    return tuple(forward), Program.of(reversed(backward), ())

@@ -1,0 +1,225 @@
+"""Running a lowered program, again and again. A run repeats only the ops that a changed input reaches."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kernelgraph.compiler.graph.ir import Constant, Launch, Length, Loop, Op, Program, Var
+from kernelgraph.compiler.graph.passes import memory
+from kernelgraph.model.errors import Error, NodeError
+from kernelgraph.model.types import INT
+from kernelgraph.runtime.compiling.builds import Build
+from kernelgraph.runtime.evaluation import repeats_note
+from kernelgraph.runtime.history import History
+from kernelgraph.runtime.launching.steps import LaunchStep, Report
+from kernelgraph.runtime.operations import Context, Variables, perform, value_for
+from kernelgraph.runtime.value import Value
+
+Step: TypeAlias = Callable[[Variables, Any], None]  # an op, made ready to run in a context
+Agenda: TypeAlias = list[tuple[str, Step, list[Var]]]  # a node to announce, its step, and what is dead after that
+
+_EVERYTHING = -1  # has changed
+_KEPT_BYTES = 2**25  # of the arrays between launches. The rest go back to the pool after their last use.
+_SHORTEST_STRETCH = 2**22  # bytes of a loop's history
+
+
+@dataclass(eq=False)
+class _Task:
+    op: Op
+    step: Step
+    suspect: str  # the node to name if it crashes
+    reach: int  # a bit for each input that it depends on
+
+
+class Executor:
+    """It never writes to an array that it has been given or has given out."""
+
+    def __init__(
+        self, program: Program, builds: Mapping[Launch, Build], loop: Loop | None = None, report: Report | None = None
+    ) -> None:
+        """`loop` is the op whose body the program is."""
+        self.program, self.builds, self.report = program, builds, report or Report({}, {})
+        self.values: Variables = {
+            op.target: value_for(op.target, op.data) for op in program.ops if isinstance(op, Constant)
+        }
+        self.held = {*program.inputs, *program.outputs, *self.values}  # their values outlast their last uses
+        self._lasting = set(self.values)  # those that outlast `forget` too
+        self._keys: list[str] | None = None  # of the inputs, as last run
+        self._agendas: dict[int, Agenda] = {}
+        private = {var for var in memory.private(program.ops, program.outputs) if _has_fixed_size(var)}
+        self.swapped = [c for c in (memory.recyclable(loop) if loop else ()) if _is_small(c.variable)]
+        self.reusable = private | {carry.following for carry in self.swapped}
+
+        self._tasks: list[_Task] = []
+        reach, room = {var: 1 << bit for bit, var in enumerate(program.inputs)}, _KEPT_BYTES
+        for op in (op for op in program.ops if not isinstance(op, Constant)):
+            task = _Task(op, prepare(op, self), _suspect(op), 0)
+            for var in op.inputs:
+                task.reach |= reach.get(var, 0)
+            for var in op.outputs:
+                reach[var] = task.reach
+                if _is_small(var) and var.nbytes < room:
+                    self.held.add(var)
+                    self._lasting |= {var} & private
+                    room -= var.nbytes
+            self._tasks.append(task)
+        last = {node: t.step for t in self._tasks if isinstance(t.step, LaunchStep) for node in t.step.nodes}
+        for node, step in last.items():
+            step.finishes += not loop or node != loop.node  # a kernel's iterations count once
+
+    def run(self, context: Context, given: Sequence[Value]) -> list[Value]:
+        keys, before, self._keys = [value.key for value in given], self._keys, None  # until it has succeeded
+        changed = _EVERYTHING if before is None else sum(1 << k for k, key in enumerate(keys) if key != before[k])
+        self.values.update(zip(self.program.inputs, given, strict=True))
+        self.execute(context, changed)
+        context.announce(None)
+        self._keys = keys
+        return [self.values[var] for var in self.program.outputs]
+
+    def execute(self, context: Context, changed: int = _EVERYTHING) -> None:
+        """With the inputs in `values` already. `changed` has a bit for each that is not what it was."""
+        values, announce = self.values, context.announce
+        for node, step, dead in self._agendas.get(changed) or self._agenda(changed):
+            announce(node)
+            try:
+                step(values, context)
+            except Error as error:
+                raise error.at(error.node or node) from None
+            for var in dead:
+                del values[var]
+
+    def forget(self) -> None:
+        """Lets go of all but the constants and the small arrays between launches. The next run does everything."""
+        self._keys = None
+        for var in self.values.keys() - self._lasting:
+            del self.values[var]
+
+    def _agenda(self, changed: int) -> Agenda:
+        """An array that had to be computed again only because it was not kept, is kept from now on."""
+        steps: list[tuple[_Task, set[Var]]] = []
+        needed: set[Var] = set()
+        boundary: set[Var] = set()  # the inputs of the ops that the change reaches
+        newly_held: set[Var] = set()
+        for task in reversed(self._tasks):
+            is_reached = changed == _EVERYTHING or task.reach & changed
+            if is_reached or needed.intersection(task.op.outputs) - self.held:
+                newly_held |= set() if is_reached else boundary.intersection(task.op.outputs) - self.held
+                steps.append((task, {*task.op.inputs, *task.op.outputs} - needed))
+                needed.update(task.op.inputs)
+                boundary.update(task.op.inputs if is_reached else ())
+        self.held |= newly_held
+        agenda = [(task.suspect, task.step, list(last - self.held)) for task, last in reversed(steps)]
+        if newly_held or len(self._agendas) > 64:
+            self._agendas.clear()
+        else:
+            self._agendas[changed] = agenda
+        return agenda
+
+
+@functools.singledispatch
+def prepare(op: Op, executor: Executor) -> Step:
+    """No step may hold the executor, or its arrays would have to wait for the garbage collector."""
+    return functools.partial(perform.dispatch(type(op)), op)
+
+
+@prepare.register
+def _launch(op: Launch, executor: Executor) -> Step:
+    return LaunchStep(op, executor.builds[op], executor.reusable, executor.held, executor.report)
+
+
+class Repeats(NamedTuple):
+    """The value of a loop's `history`. A record is the values of its `residuals`."""
+
+    history: History[list[Value], list[Value]]
+    repeat: Callable[[Context, int, list[Value]], tuple[list[Value], list[Value]]]
+
+
+def recorded_bytes(residuals: Iterable[Var], values: Variables) -> int:
+    return sum(values[var].history.nbytes if isinstance(values[var], Repeats) else var.nbytes for var in residuals)
+
+
+@prepare.register(Loop)
+class _LoopStep:
+    def __init__(self, op: Loop, executor: Executor) -> None:
+        self.op, self.body = op, Executor(op.body, executor.builds, op, executor.report)
+        self.captured = [var for var in op.body.inputs if var in op.inputs]
+        self.variables = [carry.variable for carry in op.carried]
+        self.recorded = [var for var in op.residuals if var not in self.captured]
+        self.has_index = op.index in op.body.inputs
+        self.is_kernel = any(isinstance(inner, Launch) and inner.node == op.node for inner in op.ops)
+        # A small array's two buffers swap places. A large one goes back to the pool, or is updated in place.
+        in_place = {old for inner in op.ops if isinstance(inner, Launch) for _, old in inner.reuses}
+        self.donated = in_place.intersection(self.variables)
+
+    def __call__(self, values: Variables, context: Context) -> None:
+        op, body, inner = self.op, self.body, self.body.values
+        captured, state = {var: values[var] for var in self.captured}, [values[carry.initial] for carry in op.carried]
+        history = History[list[Value], list[Value]](op.stop - op.start, _SHORTEST_STRETCH) if op.history else None
+        for var in op.outputs:
+            values.pop(var, None)  # so that its memory may serve again
+        inner.update(captured)
+        try:
+            for index in range(op.start, op.stop):
+                for variable, _, following in body.swapped:  # the first repeat's input is not the loop's to write to
+                    inner.pop(following, None)
+                    if index > op.start + 1:
+                        inner[following] = inner[variable]
+                if index == op.start + 1:
+                    body.held -= self.donated
+                if history:
+                    history.begin(index, state, lambda _: sum(var.nbytes for var in self.variables))
+                state = self._repeat(context, index, state)
+                if history:
+                    history.add([inner[var] for var in op.residuals], recorded_bytes(self.recorded, inner))
+                if op.until and inner[op.until].array:
+                    body.report.notes[op.node] = repeats_note(index + 1)
+                    break
+            else:
+                if op.endless:
+                    raise NodeError(op.endless)
+            values |= {var: inner[var] for var in op.targets}
+        finally:
+            body.held |= self.donated
+            body.forget()
+        context.kernels.launcher.stats.evaluated += self.is_kernel
+        if op.history and history:
+            values[op.history] = Repeats(history, functools.partial(self._again, captured))
+
+    def _repeat(self, context: Context, index: int, state: list[Value]) -> list[Value]:
+        inner = self.body.values
+        inner.update(zip(self.variables, state, strict=True))
+        if self.has_index:
+            inner[self.op.index] = Value(INT, np.asarray(index, np.int32), f"index {index}")
+        self.body.execute(context)
+        return [inner[carry.following] for carry in self.op.carried]
+
+    def _again(
+        self, captured: Variables, context: Context, index: int, state: list[Value]
+    ) -> tuple[list[Value], list[Value]]:
+        self.body.values.update(captured)
+        try:
+            state = self._repeat(context, index, state)
+            return [self.body.values[var] for var in self.op.residuals], state
+        finally:
+            self.body.forget()
+
+
+def _has_fixed_size(var: Var) -> bool:
+    return not any(isinstance(size, Length) for size in var.layout)
+
+
+def _is_small(var: Var) -> bool:
+    return _has_fixed_size(var) and var.nbytes < memory.LARGE
+
+
+def _suspect(op: Op) -> str:
+    """Of fused kernels, the first that reads an array anywhere but at its own element."""
+    for call in op.calls if isinstance(op, Launch) else ():
+        if any(
+            var.shape and (port not in call.facts.own or var.shape != call.dim) for port, var in call.arguments.items()
+        ):
+            return call.node
+    return op.node

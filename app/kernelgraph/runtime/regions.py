@@ -1,0 +1,216 @@
+"""Playback: an evaluation that keeps only some nodes' values, and so can run each region of kernels as a program."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelgraph.compiler.graph.ir import NeedsDataError, Program, Tree, variables
+from kernelgraph.compiler.graph.passes.dead_code import remove_dead_code
+from kernelgraph.compiler.graph.passes.fuse import Fuser
+from kernelgraph.compiler.graph.plan import Step
+from kernelgraph.compiler.graph.regions import in_regions
+from kernelgraph.model.errors import Error
+from kernelgraph.model.types import INT
+from kernelgraph.model.wiring import Socket
+from kernelgraph.runtime.cache import Result
+from kernelgraph.runtime.engine import Engine
+from kernelgraph.runtime.evaluation import Evaluation
+from kernelgraph.runtime.executor import Executor
+from kernelgraph.runtime.failures import FOREIGN, DeviceLostError
+from kernelgraph.runtime.lowering import lower
+from kernelgraph.runtime.operations import GuardError, realised
+from kernelgraph.runtime.tracing.loops import RefusedError
+from kernelgraph.runtime.tracing.symbols import INPUTS, Trace, symbols_in
+from kernelgraph.runtime.tracing.tracer import Tracer
+from kernelgraph.runtime.value import Value, leaves, signature
+
+_MOST_PEELED = 2  # repeats of a loop. One that settles later is left to the interpreter.
+
+
+class Demand(NamedTuple):
+    """All that a region knows of its plan. Were they to hold each other, their arrays would await the collector."""
+
+    nodes: set[str]
+    keep: set[str]
+    users: dict[Socket, set[str]]
+
+
+class FramePlan:
+    """The regions of a plan, for as long as the same nodes are wanted."""
+
+    def __init__(self, engine: Engine, nodes: Collection[str], keep: Collection[str]) -> None:
+        self.plan, self.nodes, self.keep = engine.plan, set(nodes), set(keep)
+        self.only_varying = engine.cache.budget > 0  # the editor has the rest in its cache already
+        self.demand = Demand(self.nodes, self.keep, {})
+        for step in (step for step in self.plan.steps.values() if step.node in nodes):
+            for socket in step.links.values():
+                self.demand.users.setdefault(socket, set()).add(step.node)
+        self._orders: dict[str, list[Step | Region]] = {}
+
+    def order(self, steps: list[Step]) -> "list[Step | Region]":
+        """Of the steps of one graph or group. A region that has to be cut is replaced in the list."""
+        if (first := steps[0].node if steps else "") not in self._orders:
+            parts = in_regions(steps, self.nodes, self.only_varying)
+            self._orders[first] = [Region(part, self.demand) if isinstance(part, list) else part for part in parts]
+        return self._orders[first]
+
+    def regions(self) -> "Iterator[Region]":
+        return (part for order in self._orders.values() for part in order if isinstance(part, Region))
+
+
+class FrameEvaluation(Evaluation):
+    def __init__(self, engine: Engine, frames: FramePlan, halted: Mapping[str, str], strict: bool) -> None:
+        super().__init__(engine, frames.nodes, halted, strict)
+        self.frames = frames
+
+    def _evaluate_all(self, steps: list[Step]) -> None:
+        order, position = self.frames.order(steps), 0
+        while position < len(order):
+            part = order[position]
+            try:
+                if isinstance(part, Step) or not part.nodes.isdisjoint(self.halted):
+                    super()._evaluate_all([part] if isinstance(part, Step) else part.steps)
+                elif not self._replay(part):
+                    super()._evaluate_all(part.steps)
+                position += 1
+            except CutError as cut:
+                order[position : position + 1] = cut.parts
+
+    def _replay(self, region: "Region") -> bool:
+        """False after any failure. Evaluated one by one, the nodes then show whose it is."""
+        try:
+            results = region.run(self.engine, self.results, self.seconds)
+        except (Error, *FOREIGN) as error:
+            region.forget()
+            if isinstance(error, DeviceLostError) and error.node:  # the first node would now fail, whichever it is
+                raise error.at(file=self.engine.plan.graph.label) from None
+            return False
+        self.results |= results or {}
+        return results is not None
+
+    def _kept(self, step: Step) -> object:
+        is_framed = step.varies or not self.frames.only_varying
+        return is_framed and ["only", *(inner.node for inner in step.inside() if inner.node in self.frames.keep)]
+
+
+class CutError(Exception):
+    """A region has turned out to be several."""
+
+    def __init__(self, parts: "list[Step | Region]") -> None:
+        self.parts = parts
+
+
+class Traced(NamedTuple):
+    program: Program  # whose inputs are the frame, the numbers that arrive on links, and those of unlinked inputs
+    unlinked: list[tuple[Step, str]]
+    results: dict[str, Result]  # with no values
+    exports: dict[str, dict[str, Tree]]  # the values that leave the region, by node and port
+
+
+class Region:
+    def __init__(self, steps: list[Step], demand: Demand) -> None:
+        self.steps, self.demand = steps, demand
+        self.nodes = {inner.node for step in steps for inner in (step, *step.inside())}
+        links = (step.links[port] for step in steps for port in step.needs if port in step.links)
+        self.incoming = list(dict.fromkeys(socket for socket in links if socket[0] not in self.nodes))
+        self._executor: Executor | None = None
+
+    def forget(self) -> None:
+        if self._executor:
+            self._executor.forget()
+
+    def fuser(self) -> Fuser:
+        return Fuser(in_place=self.steps[0].varies)
+
+    def run(self, engine: Engine, results: Mapping[str, Result], seconds: dict[str, float]) -> dict[str, Result] | None:
+        """None if a node upstream has no value."""
+        if (incoming := self.arriving(results)) is None:
+            return None
+        try:
+            if not (self._executor and self._still_fits(engine, incoming)):
+                raise GuardError
+            return self._execute(self._executor, engine, incoming, seconds)
+        except GuardError:
+            self._executor = None  # its memory can serve the next
+        return self._execute(self._compiled(engine, incoming), engine, incoming, seconds)
+
+    def arriving(self, results: Mapping[str, Result]) -> list[Value] | None:
+        values = [results[node].values.get(port) if results[node].ok else None for node, port in self.incoming]
+        return [value for value in values if value] if all(values) else None
+
+    def trace(self, engine: Engine, incoming: list[Value]) -> Traced:
+        tracer = Tracer(trace := Trace(engine), self.demand.nodes, None, False, _MOST_PEELED)
+        given = [trace.variables(value, INPUTS, is_sample=True) for value in (_frame(engine), *incoming)]
+        tracer.frame = given[0]
+        for (node, port), symbols in zip(self.incoming, given[1:], strict=True):
+            tracer.results.setdefault(node, Result()).values[port] = symbols
+        try:
+            for count, step in enumerate(self.steps):
+                try:
+                    tracer.run([step])
+                except (NeedsDataError, RefusedError):
+                    head, tail = Region(self.steps[:count], self.demand) if count else step, self.steps[count or 1 :]
+                    raise CutError([head, *([Region(tail, self.demand)] if tail else [])]) from None
+            results = {node: result for node, result in tracer.results.items() if node in self.nodes}
+            exports: dict[str, dict[str, Tree]] = {}
+            for node, port in ((node, port) for node, result in results.items() for port in result.values):
+                if node in self.demand.keep or self.demand.users.get((node, port), self.nodes) - self.nodes:
+                    exports.setdefault(node, {})[port] = trace.tree(results[node].values[port])
+            program = remove_dead_code(trace.blocks[INPUTS].ops, variables(exports))
+        finally:
+            trace.blocks.clear()  # its symbols hold it in turn, and their samples would await the collector
+        inputs = tuple(symbol.var for symbol in symbols_in([*given, *tracer.inputs.values()]))
+        return Traced(
+            replace(program, inputs=inputs),
+            [(engine.plan.steps[node], port) for node, port in tracer.inputs],
+            {node: replace(result, values={}, seconds=None) for node, result in results.items()},
+            exports,
+        )
+
+    def _compiled(self, engine: Engine, incoming: list[Value]) -> Executor:
+        self._traced = traced = self.trace(engine, incoming)
+        program, builds = lower(traced.program, engine, self.fuser())
+        self._take_unlinked(engine)
+        self._signatures = list(map(signature, incoming)), list(map(signature, self._unlinked))
+        self._executor = Executor(program, builds)
+        return self._executor
+
+    def _take_unlinked(self, engine: Engine) -> None:
+        self._unlinked = [engine.inputs.unlinked(*socket) for socket in self._traced.unlinked]
+        self._numbers, self._changes = _numbers(self._unlinked), engine.inputs.changes
+
+    def _still_fits(self, engine: Engine, incoming: list[Value]) -> bool:
+        """Whether the values have the forms that were traced. The program's guards see to their numbers."""
+        if engine.inputs.changes != self._changes:
+            before = self._unlinked
+            self._take_unlinked(engine)
+            compared = zip(self._unlinked, before, self._signatures[1], strict=True)
+            if any(now is not old and signature(now) != form for now, old, form in compared):
+                return False
+        return list(map(signature, incoming)) == self._signatures[0]
+
+    def _execute(
+        self, executor: Executor, engine: Engine, incoming: list[Value], seconds: dict[str, float]
+    ) -> dict[str, Result]:
+        outputs = executor.run(engine, [_frame(engine), *_numbers(incoming), *self._numbers])
+        values, results = dict(zip(executor.program.outputs, outputs, strict=True)), self._traced.results
+        while executor.report.seconds:
+            node, spent = executor.report.seconds.popitem()
+            seconds[node] = seconds.get(node, 0.0) + spent
+        while executor.report.notes:
+            node, note = executor.report.notes.popitem()
+            results[node] = replace(results[node], note=note)
+        return results | {
+            node: replace(results[node], values={port: realised(tree, values) for port, tree in ports.items()})
+            for node, ports in self._traced.exports.items()
+        }
+
+
+def _frame(engine: Engine) -> Value:
+    return Value(INT, np.asarray(engine.frame, np.int32), f"index {engine.frame}")
+
+
+def _numbers(values: list[Value]) -> list[Value]:
+    return [leaf for value in values for leaf in leaves(value) if hasattr(leaf, "dtype")]

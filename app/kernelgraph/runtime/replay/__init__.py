@@ -1,1 +1,0 @@
-"""The frame plan: regions that are traced once and replayed."""

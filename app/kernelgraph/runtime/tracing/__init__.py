@@ -1,0 +1,1 @@
+"""Evaluating a graph on symbols, which gives its program."""

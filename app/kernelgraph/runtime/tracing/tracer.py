@@ -1,0 +1,231 @@
+"""The interpreter, run on symbols. It adds ops to a trace, and launches nothing."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelgraph.compiler.graph import ir
+from kernelgraph.compiler.graph.plan import Group, Loop, Step
+from kernelgraph.model.errors import InputError
+from kernelgraph.model.node import Kind
+from kernelgraph.model.types import BUNDLE, INT
+from kernelgraph.model.wiring import Socket
+from kernelgraph.runtime import host
+from kernelgraph.runtime.cache import Result
+from kernelgraph.runtime.evaluation import Evaluation, repeats_note, repeats_of
+from kernelgraph.runtime.inputs import in_type_of
+from kernelgraph.runtime.operations import var_like
+from kernelgraph.runtime.tracing.kernels import TracedKernels
+from kernelgraph.runtime.tracing.loops import ZERO, RefusedError, Repetition, Values
+from kernelgraph.runtime.tracing.symbols import CONSTANT, FRAME, INPUTS, Symbol, Trace, symbols_in
+from kernelgraph.runtime.value import Value, is_float, leaves, mapped, unique_key
+
+
+class Frame(NamedTuple):
+    """One that has been traced. Its state is by the feedback nodes' identities."""
+
+    ops: list[ir.Op]
+    number: ir.Var
+    state: Values
+    following: Values
+
+
+class Tracer(Evaluation):
+    """Any failure is raised."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        nodes: Collection[str],
+        sockets: Collection[Socket] | None,
+        folds: bool = True,
+        most_peeled: float = math.inf,
+        watched: Collection[Socket] = (),
+    ) -> None:
+        """The unlinked `sockets` are the program's inputs: with None, all of them. The others are constants.
+
+        If it `folds`, the interpreter runs the kernels that depend only on constants. `watched` outputs get a `Tap`.
+        """
+        super().__init__(trace.engine, nodes, {}, strict=True)
+        self.trace, self.sockets, self.folds, self.watched = trace, sockets, folds, watched
+        self.frame, self.state = ZERO, {}
+        self.inputs: dict[Socket, Value] = {}  # the symbols of those that have been used
+        self.initial: Values = {}  # the state for frame 0, of the feedback nodes whose `initial` does not vary
+        self.taps: dict[Socket, Value] = {}  # the watched outputs, as the nodes after them get them
+        self.probes: dict[ir.Var, int] = {}  # with their depths
+        self._kernels = TracedKernels(trace, most_peeled)
+        self._index: Value | None = None  # in the nearest loop
+
+    def run_frame(self, state: Mapping[str, Value], number: int = 0) -> Frame:
+        """Traces the whole graph for any frame whose state has the forms of this one's."""
+        trace, steps = self.trace, self.engine.plan.steps
+        trace.runnable = FRAME if trace.is_eager else CONSTANT
+        with trace.block() as ops:
+            self.frame = trace.variables(Value(INT, np.asarray(number, np.int32)), FRAME)
+            self.state, self.results = {key: trace.variables(value, FRAME) for key, value in state.items()}, {}
+            self.run(self.engine.plan.outermost.values())
+        feedback = (node for node in self.results if steps[node].spec.kind is Kind.FEEDBACK)
+        following = self.state | {steps[node].identity: self.results[node].values["next"] for node in feedback}
+        return Frame(ops, trace.var(self.frame), self.state, following)
+
+    def input(self, step: Step, port: str) -> Value:
+        if (socket := (step.node, port)) not in self.inputs:
+            self.inputs[socket] = self.trace.variables(super()._unlinked(step, port), INPUTS, self.sockets is None)
+        return self.inputs[socket]
+
+    def call(self, step: Step, inputs: Values) -> Result:
+        """One node that computes something."""
+        trace, engine = self.trace, self.engine
+        trace.node, trace.about = step.node, ""
+        if step.is_kernel and not (trace.is_eager and callable(step.spec.backward)):
+            return self._kernels.run(step, inputs, engine.sources(step), engine.devices.choose(step.device), "")
+        frame = self.frame if host.is_sequence(inputs) else ZERO
+        if isinstance(frame, Symbol) and not trace.is_eager:
+            raise RefusedError("it reads another file on each frame; make that an input of the graph")
+        real = trace.computed(inputs)
+        if trace.depth(frame, *inputs.values()) == CONSTANT:
+            return super()._compute(step, real)
+        return self._host(step, inputs, host.on_frame(real, engine.frame), frame)
+
+    def _host(self, step: Step, inputs: Values, real: Values, frame: Value) -> Result:
+        """Runs the node, to learn the forms of its results."""
+        trace, made, texts = self.trace, dict[ir.Var, Value](), list[ir.Var]()
+        self.files |= self.engine.stamps(real)
+        if (result := self.engine.compute(step, real, unique_key())).error:
+            return result
+        given = [pair for port in inputs for pair in zip(leaves(inputs[port]), leaves(real[port]), strict=True)]
+
+        def traced(leaf: Value) -> Value:
+            for symbol, value in given:  # what it hands back stays the same variable, and so keeps its gradient
+                if leaf is value or leaf in value.converted_to():
+                    return symbol.cast(leaf.type)
+            made[var := var_like(leaf)] = leaf
+            texts.extend([var] * isinstance(leaf.form, str))
+            return Symbol(trace, var)
+
+        values = {port: mapped(traced, value) for port, value in result.values.items()}
+        arguments, results = ({port: trace.tree(value) for port, value in side.items()} for side in (inputs, values))
+        trace.add(ir.Host(step.node, tuple(made), arguments, results, frame.var if isinstance(frame, Symbol) else None))
+        trace.pending.pop()
+        trace.known |= made
+        for var in texts:  # text is always a constant
+            trace.add(ir.Guard(step.node, var, made[var].array))
+        known = {var: made[var] for var in texts}
+        return Result({port: mapped(lambda leaf: known.get(trace.var(leaf), leaf), v) for port, v in values.items()})
+
+    def _evaluate(self, step: Step) -> Result:
+        trace, trace.node = self.trace, step.node
+        try:
+            result = super()._evaluate(step)
+        except ir.NeedsDataError as error:
+            if not error.node:
+                error.node, error.blocks = step.node, [block.ops for block in trace.blocks]
+            raise
+        if step.spec.kind is Kind.FEEDBACK and result.ok:
+            result = Result({"value": self._state(step, result.values["value"])})
+        for port in (port for node, port in self.watched if node == step.node and port in result.values):
+            result = replace(result, values=result.values | {port: self._tap(step, port, result.values[port])})
+        return result
+
+    def _state(self, step: Step, value: Value) -> Value:
+        """Where it can be, a feedback's first value is state like any other, so that one trace serves every frame."""
+        is_first = isinstance(self.frame, Symbol) and step.identity not in self.state
+        if not is_first or self._index or self.trace.depth(value) > INPUTS:
+            return value
+        self.initial[step.identity], self.state[step.identity] = value, self.trace.variables(value, FRAME)
+        return self.state[step.identity]
+
+    def _tap(self, step: Step, port: str, value: Value) -> Value:
+        trace, depth = self.trace, FRAME if step.varies and isinstance(self.frame, Symbol) else INPUTS
+
+        def tap(leaf: Value) -> Value:
+            if not is_float(leaf):
+                return leaf
+            self.probes[probe := trace.var(trace.variables(ZERO, depth))] = depth
+            trace.add(op := ir.Tap(step.node, var_like(leaf), trace.var(leaf), probe))
+            return Symbol(trace, op.target)
+
+        socket, deepest = (step.node, port), max(depth, trace.depth(value))
+        self.taps[socket] = trace.memoized((socket, value.key), deepest, lambda: mapped(tap, value))
+        return self.taps[socket]
+
+    def _to_write(self, step: Step, inputs: Values) -> Result:
+        if not self.trace.is_eager:
+            raise RefusedError("it writes files; bypass it, and use an output node")
+        return Result(inputs)
+
+    def _input(self, step: Step, port: str) -> Value:
+        self.trace.node, link = step.node, step.links.get(port)
+        self.trace.about = f"input '{port}'" + (f", from {'.'.join(link)}" if link else "")
+        return super()._input(step, port)
+
+    def _unlinked(self, step: Step, port: str) -> Value:
+        is_input = self.sockets is None or (step.node, port) in self.sockets
+        return self.input(step, port) if is_input else super()._unlinked(step, port)
+
+    def _clock(self, index: int, count: int, step: Step) -> Values:
+        readings, trace = super()._clock(index, count, step), self.trace
+        number = self._index if self._index and step.spec.kind is Kind.LOOP else ZERO
+        if symbols_in([self.frame, number]):
+            fps, time = self.engine.plan.graph.setting("fps"), var_like(readings["time"])
+            trace.add(ir.Clock(step.node, time, trace.var(self.frame), trace.var(number), count, fps))
+            changing = {"time": Symbol(trace, time), "frame": self.frame, "index": number}
+            readings = {name: changing.get(name, value) for name, value in readings.items()}
+        return readings
+
+    def _pointing(self, step: Step) -> Values:
+        if not (isinstance(self.frame, Symbol) and (recording := self._recording(step))):
+            return super()._pointing(step)
+        targets = {name: ir.Var.of(port.type) for name, port in step.spec.outputs.items()}
+        self.trace.add(ir.Pointer(step.node, targets, self.frame.var, recording.text))
+        return {name: Symbol(self.trace, var) for name, var in targets.items()}
+
+    def _compute(self, step: Step, inputs: Values) -> Result:
+        varying = [*inputs.values(), *[self.frame] * host.is_sequence(inputs)]
+        if self.folds and not symbols_in(varying):
+            return self._folded(step, inputs, lambda interpreter: interpreter._compute(step, inputs))
+        key = step.node, Value(BUNDLE, inputs).key
+        return self.trace.memoized(key, self.trace.depth(*varying), lambda: self.call(step, inputs))
+
+    def _folded(self, step: Step, inputs: Values, evaluate: Callable[[Evaluation], Result]) -> Result:
+        """Every frame must get the same result, though the cache may lose it and Python code may give another."""
+
+        def fold() -> tuple[Result, dict[str, Result]]:
+            interpreter = Evaluation(self.engine, self.nodes, {}, strict=True)
+            result = evaluate(interpreter)
+            self.files |= interpreter.files
+            return result, interpreter.results
+
+        result, inner = fold() if self._index else self.trace.memoized((step.node, Value(BUNDLE, inputs).key), 0, fold)
+        self.results |= inner
+        return result
+
+    def _loop(self, step: Step, group: Group, loop: Loop, inputs: Values) -> Result:
+        def has_any(sockets: Collection[Socket]) -> bool:
+            return any(node.startswith(f"{step.node}.") for node, _ in sockets)
+
+        is_open = has_any(self.watched) or has_any(self.sockets or ()) or (step.varies and symbols_in([self.frame]))
+        if self.folds and not (is_open or symbols_in(inputs.values())):
+            return self._folded(step, inputs, lambda interpreter: interpreter._loop(step, group, loop, inputs))
+        (count, endless), carried = repeats_of(step, loop, inputs), [name for name in group.outputs if name in inputs]
+
+        def repeat(changing: Values, index: Value) -> tuple[Values, Values]:
+            self._repeat, self._index = (0 if isinstance(index, Symbol) else int(index), count), index
+            outputs = self._enter(step, group, inputs | changing).values
+            self.trace.node, self.trace.about = step.node, ""
+            try:
+                return outputs, {name: in_type_of(step, name, outputs[name]) for name in carried}
+            except InputError:  # a fault only if there is another repeat, which then reports it
+                return outputs, {name: outputs[name] for name in carried}
+
+        around, values, self.trace.node = (self._repeat, self._index), {n: inputs[n] for n in carried}, step.node
+        try:
+            if count:  # a viewer shows the gradient of the last repeat alone, so those that it watches are unrolled
+                repetition = Repetition(repeat, count, loop.until, endless)
+                values = repetition.traced(self.trace, values, self._kernels.most_peeled, not has_any(self.watched))
+        finally:
+            self._repeat, self._index = around
+        return Result(values, note=repeats_note(count))

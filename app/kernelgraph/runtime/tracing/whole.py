@@ -1,0 +1,106 @@
+"""A whole graph as one program, for a package or a script."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from kernelgraph.compiler.graph.ir import Frames, NeedsDataError, Op, Program, Tree, variables
+from kernelgraph.compiler.graph.passes.dead_code import remove_dead_code
+from kernelgraph.model.node import Kind
+from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.sizes import LARGEST
+from kernelgraph.model.wiring import Socket
+from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.tracing.loops import RefusedError, Values, carries, signatures
+from kernelgraph.runtime.tracing.symbols import INPUTS, Trace, symbols_in
+from kernelgraph.runtime.tracing.tracer import Tracer
+from kernelgraph.runtime.value import Value
+
+_MOST_PHASES = 8  # frames on which the state may still change its shape
+_MOST_PEELED = 256
+
+
+class GraphInput(NamedTuple):
+    port: PortSpec
+    sample: Value
+    tree: Tree | None  # None if it is fixed at its sample
+    fixed: str | None  # the reason for that
+
+
+class TracedGraph(NamedTuple):
+    program: Program  # the ops that depend only on the inputs, and then `Frames`
+    inputs: dict[str, GraphInput]
+
+
+def trace_graph(evaluator: Evaluator, names: Collection[str], fold_kernels: bool = True) -> TracedGraph:
+    """`names` are to be inputs besides the graph's input nodes, and are spelled as `--set` spells them.
+
+    What depends on no input, time or feedback is computed now: without `fold_kernels`, only where tracing needs it.
+    """
+    plan = evaluator.plan
+    for error in evaluator.faults(step for name, step in plan.steps.items() if name in plan.needed):
+        raise error
+    own = [step for step in plan.outermost.values() if step.spec.kind is Kind.INPUT and not step.links]
+    sockets = {(step.node, "value"): step.node for step in own if not any(evaluator.faults([step]))}
+    sockets = sockets | {socket: name for name in names if (socket := plan.wiring.address(name)) not in sockets}
+    samples = {(node, port): evaluator.inputs.unlinked(plan.steps[node], port) for node, port in sockets}
+    fixed = {at: "text is used only while the graph is compiled" for at in sockets if isinstance(samples[at].form, str)}
+    while True:
+        trace = Trace(evaluator)
+        tracer = Tracer(trace, plan.needed, sockets.keys() - fixed.keys(), fold_kernels, _MOST_PEELED)
+        trees = {at: trace.tree(tracer.input(plan.steps[at[0]], at[1])) for at in sockets if at not in fixed}
+        try:
+            frames = _frames(tracer)
+            break
+        except NeedsDataError as error:
+            fixed |= _to_fix(error, tracer, sockets, samples)
+    program = remove_dead_code([*trace.blocks[INPUTS].ops, *frames], variables(trees))
+    inputs = {
+        name: GraphInput(evaluator.port(name), samples[s], trees.get(s), fixed.get(s)) for s, name in sockets.items()
+    }
+    return TracedGraph(Program(program.inputs, program.ops, ()), inputs)
+
+
+def _frames(tracer: Tracer) -> list[Op]:
+    """Frames are peeled off until the state keeps its forms, so that the next would be the same."""
+    trace, plan, loops = tracer.trace, tracer.engine.plan, list[Op]()
+    state: Values = {}
+    for number in range(_MOST_PHASES + 1):
+        frame = tracer.run_frame(state)
+        before, after = signatures(frame.state), signatures(frame.following)
+        carried = carries(
+            trace, frame.state, tracer.initial | state, frame.following if before == after else frame.state
+        )
+        values = {name: tracer.results[node].values.get(port) for name, (node, port) in plan.wiring.results.items()}
+        results = {name: trace.tree(value) for name, value in values.items() if value}
+        targets = (frame.number, *(carry.variable for carry in carried), *(v for op in frame.ops for v in op.outputs))
+        stop = LARGEST if before == after else number + 1
+        loops.append(Frames("", targets, tuple(frame.ops), frame.number, carried, number, stop, results=results))
+        if before == after:
+            return loops
+        state = frame.following
+    node = next(node for node, step in plan.steps.items() if before.get(step.identity) != after.get(step.identity))
+    raise RefusedError("the shape of its state keeps changing", node=node, file=plan.graph.label)
+
+
+def _to_fix(
+    error: NeedsDataError, tracer: Tracer, names: Mapping[Socket, str], samples: Mapping[Socket, Value]
+) -> dict[Socket, str]:
+    """Single values can be fixed at their samples. A program whose arrays were would be of no use."""
+    plan, step = tracer.engine.plan, tracer.engine.plan.steps[error.node]
+    owners = {symbol.var: socket for socket, value in tracer.inputs.items() for symbol in symbols_in([value])}
+    causes = remove_dead_code((op for ops in error.blocks for op in ops), error.variables, effects=()).inputs
+    sockets = [owners[var] for var in causes if var in owners]
+    arrays = sorted(names[socket] for socket in sockets if not _is_single(samples[socket]))
+    is_host = not (step.is_kernel or step.group)
+    if causes and len(sockets) == len(causes) and not arrays:
+        why = f"node '{step.node}' runs on the host" if is_host else f"it decides a size in node '{step.node}'"
+        return dict.fromkeys(sockets, why)
+    cause = f"input '{arrays[0]}'" if arrays and len(sockets) == len(causes) else "time, feedback or a loop"
+    reason = f"a size, a count or a static input depends on {cause}, and those must be known beforehand"
+    if is_host:
+        reason = f"it runs on the host, and depends on {cause}; do that outside the graph, or in a kernel"
+    raise RefusedError(reason, node=step.node, file=plan.graph.label) from None
+
+
+def _is_single(value: Value) -> bool:
+    return not (value.type.is_bundle or value.type.rank) and (value.type.is_numeric or value.array.size <= 4)
