@@ -10,7 +10,7 @@ from kernelgraph.compiler.reading.names import STRUCT, Function, Names
 _FLAT = re.compile(
     r"u?int\d*|bool|vec\du?[bsil]|floor|ceil|round|rint|trunc|sign|step|nonzero|floordiv|is(nan|inf|finite)|arg(min|max)"
     r"|len|type|static|tid|range|reversed|lower_bound|rand_init|rand[iu]|poisson|sample_cdf|intersect_tri_tri|printf?"
-    r"|hash_grid_\w+|volume_lookup\w*|volume_sample_i"
+    r"|hash_grid_\w+|bvh_\w+|volume_lookup\w*|volume_sample_i"
     r"|mesh_(get_\w+|eval_face_normal|query_(aabb\w*|sphere|ray_(anyhit|count)\w*))"
 )
 # Each of these is held to finite differences by a test. Any other is refused where a gradient would pass through it.
