@@ -10,7 +10,7 @@ from kernelgraph.compiler.reading.arguments import Arguments
 from kernelgraph.compiler.reading.callees import changed_arguments, changes_arguments
 from kernelgraph.compiler.reading.names import Function, Names
 from kernelgraph.compiler.reading.sources import NODE_MODULE
-from kernelgraph.compiler.reading.syntax import PREFIX, statements
+from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
 from kernelgraph.model.signature.builtins import is_builtin
 from kernelgraph.model.types import Type, parse_type
 from kernelgraph.model.values import Array
@@ -30,9 +30,12 @@ class Attribute:
     element: str  # Warp's name for it
     rank: int
     constant: str | None = None  # the source of a static input's value
+    texture: str = ""  # of a texture's id, the function in `device.textures` that gives the texture
 
     @classmethod
     def of(cls, side: str, name: str, kind: Type, static: Array | None = None) -> "Attribute":
+        if kind.name.startswith("texture"):
+            return cls(side, name, "uint64", 0, texture=kind.name)
         element = kind.element.warp
         if static is None:
             return cls(side, name, element, kind.rank)
@@ -47,6 +50,11 @@ class Attribute:
     @property
     def variable(self) -> str:
         return f"{PREFIX}{self.side}_{self.name.replace('.', PREFIX)}"
+
+    @property
+    def expression(self) -> str:
+        """What the user's code gets."""
+        return f"{PREFIX}textures.{self.texture}({self.variable})" if self.texture else self.variable
 
     @property
     def dtype(self) -> str:
@@ -79,7 +87,9 @@ def pass_directly(
         if variables.used_whole:
             struct = ast.unparse(parameter.annotation or parameter).strip("'") if given.is_plain else _STRUCTS[path]
             prologue += [f"{name} = {struct}()"] * (path in given.structs)
-            prologue += [f"{name}{part} = {member.variable}" for part, member in members.items()]
+            prologue += [
+                f"{name}{part} = {m.expression if given.is_plain else m.variable}" for part, m in members.items()
+            ]
     compute.tree.body[:0] = statements("\n".join(prologue), compute.tree.lineno)
     compute.tree.args = arguments([f"{a.variable}: {a.annotation}" for a in attributes if not a.constant], compute)
     _keep_in_module(tree, compute)
@@ -164,6 +174,8 @@ class _Variables(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute | ast.Name) -> ast.AST:
         if member := self.members.get(text := node.id if isinstance(node, ast.Name) else ast.unparse(node)):
             self.used.add(member)
+            if member.texture:
+                return ast.copy_location(expression(member.expression, node.lineno), node)
             return ast.copy_location(ast.Name(member.variable, node.ctx), node)
         self.used_whole |= text == self.parameter
         return self.generic_visit(node)
