@@ -58,7 +58,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "collide"])
+@pytest.mark.parametrize("name", CASES)
 def test_it_gives_what_a_launch_gives(name):
     dim, values, written = CASES[name]
     tiles = {"block_dim": 4} if name == "row_sums" else {}
@@ -114,7 +114,7 @@ def test_an_id_is_a_structure():
 def test_gradients_of_arrays_that_are_updated_in_place():
     x, v = random(4, 3), 2 * random(4, 3)
     runner = runner_for(node("integrate"), {"x": x, "v": v, "gravity": [0, -1, 0], "dt": 0.25})
-    found = runner.vjp({"k.x": np.ones((4, 3)), "k.v": np.zeros((4, 3))}, ["k.x", "k.v", "k.dt", "k.gravity"])
+    found = runner.vjp({"k.x": np.ones((4, 3))}, ["k.x", "k.v", "k.dt", "k.gravity"])
     np.testing.assert_allclose(found["k.x"], 1)
     np.testing.assert_allclose(found["k.v"], 0.125)
     np.testing.assert_allclose(found["k.gravity"], 4 * 0.25**2)
