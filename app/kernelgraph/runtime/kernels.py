@@ -23,6 +23,7 @@ from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.composites import compose, rehearse
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.inputs import about
+from kernelgraph.runtime.launching.builders import texture_type
 from kernelgraph.runtime.launching.launcher import Launcher, target_for
 from kernelgraph.runtime.launching.structures import Structures
 from kernelgraph.runtime.options import Options, Stats
@@ -151,6 +152,7 @@ def _version(step: Step, inputs: Mapping[str, Value]) -> _Version:
             else:
                 arguments[name] = typed.definite(inputs[name], port.type)
     types = {name: value.type for name, value in arguments.items()}
+    types |= {name: texture_type(inputs[name]) for name, p in template.spec.inputs.items() if p.type.name == "texture"}
     label = _label(binding) if binding else template.version(types)
     return _Version(template, template.kernel(types), arguments, label, binding)
 

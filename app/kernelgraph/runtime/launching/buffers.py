@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from kernelgraph.compiler.warp_types import warp_type
 from kernelgraph.model import limits
 from kernelgraph.model.errors import NodeError
 from kernelgraph.model.sizes import LARGEST
@@ -44,7 +45,7 @@ class Buffers:
             if device.is_cuda and size:
                 if device.alias not in self._pools:
                     self._pools[device.alias] = DevicePool(device)
-                return Value(type, self._pools[device.alias].take(shape, getattr(wp, element.warp), size), key)
+                return Value(type, self._pools[device.alias].take(shape, warp_type(element), size), key)
             return Value(type, self.empty(shape + element.shape, element.dtype), key or unique_key())
         except (MemoryError, ValueError, RuntimeError, NodeError):
             raise _too_large(type, shape, size, device) from None

@@ -17,6 +17,7 @@ from kernelgraph.model.values import Array, Bundle, stray_index
 from kernelgraph.runtime.cuda.faults import Faults
 from kernelgraph.runtime.cuda.geometry import Volumes, expect_finite
 from kernelgraph.runtime.devices import Device, available
+from kernelgraph.runtime.launching import builders
 from kernelgraph.runtime.launching.orientation import Shells
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.typed import declared_attributes
@@ -27,6 +28,8 @@ _ATTRIBUTES = {
     "hashgrid": {"points": "vec3[]", "cell_size": "float", "dimensions": {"type": "vec3i", "optional": True}},
     "volume": {"values": "any[,,]", "origin": "vec3", "voxel_size": "float", "background": "float"},
     "nanovdb": {"nanovdb": "uint8[]"},  # a volume too: the bytes of its file
+    "bvh": builders.BVH,
+    "texture": builders.TEXTURE,
 }
 _PORTS = {kind: parse_port({"type": "bundle", "attributes": listed}) for kind, listed in _ATTRIBUTES.items()}
 _MOST_CELLS = 128  # along an axis of a hash grid. Beyond them it wraps around, which costs time but misses nothing.
@@ -88,8 +91,8 @@ class Structures:
         later = self.faults if old and device.is_cuda and self.faults and self.faults.is_deferred else None
         if not old or old.key != key or not (old.is_checked or later):
             try:
-                if "points" in parts:
-                    _check_finite(kind, parts["points"], later, device)
+                for name in parts.keys() & {"points", "lowers", "uppers"}:
+                    _check_finite(kind, parts[name], later, device)
                 old = _Held(key, self._build(kind, slot, parts, old, device), parts, is_checked=not later)
             except InputError:
                 raise
@@ -113,6 +116,10 @@ class Structures:
             return _Mesh(parts, slot.winding, device)
         if kind == "hashgrid":
             return _hash_grid(parts, old and old.structure, device)
+        if kind == "bvh":
+            return builders.bvh(parts, old and old.structure, device)
+        if kind == "texture":
+            return builders.texture(parts, old.structure if old else None, device)
         if kind == "nanovdb":
             return wp.Volume.load_from_nvdb(parts["nanovdb"].array.tobytes(), device)
         return _volume(parts, device)
