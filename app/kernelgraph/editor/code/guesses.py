@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kernelgraph.editor.code.reference import Signature, signatures
 from kernelgraph.model.types import ALIASES, ELEMENTS, Type
 
-_STRUCTURES = {"mesh_": "mesh", "hash_grid_": "hashgrid", "volume_": "volume"}
+_STRUCTURES = {"mesh_": "mesh", "hash_grid_": "hashgrid", "volume_": "volume", "bvh_": "bvh", "texture_": "texture"}
 _GENERIC = {"Vector": "vec3", "Quaternion": "quat", "Matrix": "mat33", "Transformation": "transform"}
 
 
