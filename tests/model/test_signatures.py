@@ -166,9 +166,10 @@ def test_the_node_adds_options_and_narrows_types():
         (source("x: wp.array[Pair]", before=HELPERS), {}, "'x' is an array of structs"),
         (source("x: float", "x = = 1"), {}, "line 4: invalid syntax"),
         (source("x: float", "x = " + "1 + " * 2000 + "1"), {}, "nested too deeply|cannot read"),
+        ("", {}, "the code has no kernel"),
         ("def make():\n" + textwrap.indent(source("x: float"), "    "), {}, "'k' is made only when the code runs"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_problems(code, keys, message):
     found = spec(code, values={"x": 1.0}, **keys)

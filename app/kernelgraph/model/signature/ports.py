@@ -32,18 +32,20 @@ def kernel_spec(node: Node, shared: str, folder: Path, file: Path | None) -> Nod
         if ("code" in node) == bool(file):
             return declared  # the plan says that it needs one of the two
         try:
-            code = _text(file, files[file]) if file else normalised(node.code)
+            code = code_in(file, files[file]) if file else normalised(node.code)
         except InputError:
             if node.outputs and not declared.problem and "kernel" not in node:
                 return declared  # its ports may not depend on the file
             raise
-        if not (kernel := _plain_kernel(code, node.get("kernel"))):
+        if not (kernel := plain_kernel(code, node.get("kernel"))):
+            if not (_TAKES_INPUTS.search(code) or kernels_in(code) or (node.outputs and not declared.problem)):
+                raise InputError("the code has no kernel; write a function with @wp.kernel on the line above it")
             return declared
         code = needed_by(code, kernel, shared := _if_readable(normalised(shared)))
         local = LocalModules([shared, code], folder)
         files |= local.stamps
         modules = {name: file for name in local.files if (file := folder / f"{name}.py") in local.files[name]}
-        texts = tuple((name, _text(file, files[file])) for name, file in modules.items())
+        texts = tuple((name, code_in(file, files[file])) for name, file in modules.items())
         return replace(_Ports(node, _function(shared, code, kernel, texts), code).spec(), files=files)
     except RecursionError:
         error: Error = InputError("an expression is nested too deeply; split it into several statements")
@@ -56,7 +58,7 @@ def kernel_spec(node: Node, shared: str, folder: Path, file: Path | None) -> Nod
 
 
 @functools.lru_cache(maxsize=256)
-def _text(file: Path, version: Stamp) -> str:
+def code_in(file: Path, version: Stamp) -> str:
     if not version:
         raise InputError(f"there is no file {file}; correct code_file")
     try:
@@ -72,7 +74,7 @@ def _if_readable(code: str) -> str:
     return ""
 
 
-def _plain_kernel(code: str, wanted: str | None) -> str | None:
+def plain_kernel(code: str, wanted: str | None) -> str | None:
     """The name of the node's kernel. None if that takes `Inputs` and `Outputs`, or if there is none."""
     if wanted in (None, "compute") and _TAKES_INPUTS.search(code) and "class Inputs" not in code:
         return None
@@ -137,18 +139,20 @@ class _Ports:
         name = _port_name(path)
         declared = (_options(self.node.outputs, name) | self._given(path)).get("type")
         if written and written.name == STRUCTS.name:
-            raise self._error(f"'{path}' is an array of structs, which no link carries; pass an array for each member")
+            raise self._error(
+                path, f"'{path}' is an array of structs, which no link carries; pass an array for each member"
+            )
         if declared is None and written:
             return written
         if declared is None:
             example = f'inputs = {{ {path} = "float[]" }}' if "." not in path else "its bundle's attributes"
             reason = f"the type of '{path}' cannot be told without running the code"
-            raise self._error(f"{reason}; annotate it with one of Warp's, or give it in {example}")
+            raise self._error(path, f"{reason}; annotate it with one of Warp's, or give it in {example}")
         with prefixed(f"input '{name}'"):
             kind = parse_type(declared)
         is_open = written in (None, ANY) or (written == Type("any", kind.rank))
         if not (is_open or (written == _ID and kind.name in STRUCTURES) or (written and written.stored_like(kind))):
-            raise self._error(f"the kernel takes '{path}' as {written}, not {kind}; change one of the two")
+            raise self._error(path, f"the kernel takes '{path}' as {written}, not {kind}; change one of the two")
         return kind
 
     def _add(self, path: str) -> str:
@@ -189,8 +193,9 @@ class _Ports:
                 return value
         return None
 
-    def _error(self, message: str) -> InputError:
-        return InputError(message, line=self.function.tree.lineno)
+    def _error(self, path: str, message: str) -> InputError:
+        parameters = (node for node in ast.walk(self.function.tree.args) if isinstance(node, ast.arg))
+        return InputError(message, line=next(node.lineno for node in parameters if node.arg == path.partition(".")[0]))
 
 
 def _paths(parameters: Mapping[str, Type | Struct | None]) -> Iterator[tuple[str, Type | None]]:
