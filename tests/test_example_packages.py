@@ -12,7 +12,7 @@ import kernelgraph as kg
 from kernelgraph.model import examples
 from packages import build
 
-USUAL = ["beads", "cloth", "slits", "twist", "ocean"]
+USUAL = ["beads", "cloth", "slits", "twist", "metaballs", "ocean"]
 
 
 @pytest.mark.parametrize("name", examples.paths() if os.environ.get("KERNELGRAPH_TEST_EXAMPLES") else USUAL)

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from support import run
+import kernelgraph as kg
+from packages import build
+from support import graph_of, output, run, typed
 
 RANDOM = np.random.default_rng(8)
 
@@ -70,3 +72,32 @@ def test_fourier_transforms_of_any_length(shape):
     x = RANDOM.normal(size=shape)
     assert_allclose(result("fft", x=x) @ [1, 1j], np.fft.fftn(x), atol=1e-11)
     assert_allclose(result("ifft", x=np.stack([x, 2 * x], -1)) @ [1, 1j], np.fft.ifftn(x + 2j * x), atol=1e-13)
+
+
+def test_a_package_has_them_all(tmp_path):
+    def node(id, values=None, /, **links):
+        return {"type": id, "values": values, "links": links}
+
+    graph = graph_of(
+        x=typed("float[]"),
+        seed=typed("int", 0),
+        noise=node("array.random", {"shape": 300}, seed="seed.value"),
+        both=node("array.concatenate", a="x.value", b="noise.result"),
+        sort=node("array.sort", x="both.result"),
+        taken=node("array.take", x="both.result", indices="sort.order"),
+        totals=node("array.scan", x="taken.result"),
+        bins=node("array.histogram", x="totals.result"),
+        mask=node("math.greater", {"b": 1.0}, a="totals.result"),
+        kept=node("array.filter", x="totals.result", mask="mask.result"),
+        counts=output("bins.counts"),
+        result=output("kept.result"),
+    )
+    package = kg.load_package(build(tmp_path / "a.kgpack", graph, {"x": np.zeros(5, np.float32)}))
+    for seed in (1, 2):
+        package.set("x", x := RANDOM.normal(size=5).astype(np.float32))
+        package.set("seed", seed)
+        noise = np.random.RandomState(seed).uniform(size=300).astype(np.float32)
+        totals = np.sort(np.concatenate([x, noise])).cumsum(dtype=float).astype(np.float32)
+        found = package.run()
+        assert_allclose(found["result"], totals[totals > 1], 1e-6)
+        assert_array_equal(found["counts"], np.histogram(totals, 32)[0])

@@ -46,6 +46,18 @@ def test_a_mesh_survives_the_trip_through_a_volume():
     assert_allclose([again.volume, *again.center_mass], [torus.volume, 1, 2, 3], rtol=0.02)
 
 
+def test_the_gradient_of_a_surface_is_that_of_its_points_along_their_edges():
+    graph = graph_of(
+        field=typed("float[,,]", (2.0 * np.indices((4, 3, 3))[0]).tolist()),
+        k={"type": "spatial.marching_cubes", "links": {"volume": "field.value"}, "values": {"level": 2.5}},
+    )
+    runner = kg.Runner(graph)
+    runner.set("k.closed", False)
+    slopes = runner.vjp({"k.geometry": {"points": np.ones((9, 3))}}, ["field", "k.level"])
+    assert_allclose(slopes["k.level"], 9 / 2)
+    assert_allclose(slopes["field"], np.multiply.outer([0, -0.375, -0.125, 0], np.ones((3, 3))))
+
+
 def test_a_nanovdb_volume_gives_the_mesh_of_its_field(tmp_path):
     field = np.linalg.norm(np.indices((12, 20, 15)) - 5.3, axis=0).astype(np.float32) - 4
     wp.init()

@@ -61,6 +61,24 @@ def test_only_the_results_are_downloaded(optimize, monkeypatch):
     assert 0 < len(arrays) <= len(both) and set(arrays) <= {len(array) for array in both.values()}
 
 
+def test_a_fit_of_a_network_downloads_no_layer():
+    graph = graph_of(
+        x=typed("float[,]", random(500, 4).tolist()),
+        weight=node("learn.parameter", {"shape": [3, 4]}),
+        mix=node("learn.parameter", {"shape": [3, 2], "seed": 1}),
+        layer=node("learn.linear", input="x.value", weight="weight.result"),
+        mixed=node("array.matmul", a="layer.result", b="mix.result"),
+        miss=node("learn.mse_loss", {"target": 1.0}, input="mixed.result"),
+        loss=output("miss.result"),
+    )
+    with gpus(1) as (gpu,):
+        fits = [kg.Runner(graph, device).fit("loss", ["weight", "mix"]) for device in ("cpu", gpu.alias)]
+        for _ in range(4):
+            gpu.counts.clear()
+            assert_allclose(*(fit.step() for fit in fits), 1e-5)
+        assert gpu.counts["downloaded bytes"] < 500
+
+
 def test_a_package_has_them_all(tmp_path):
     package, runner = kg.load_package(build(tmp_path / "a.kgpack", chain(), {"cube": CUBE})), kg.Runner(chain(), "cpu")
     for cube in (CUBE, CUBE | {"points": random(8, 3)}):

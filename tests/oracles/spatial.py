@@ -30,6 +30,43 @@ def hash_grid(case):
     assert_equal(found, cKDTree(x).query_ball_point(x, 2, return_length=True))
 
 
+OVERLAPS = kernel(
+    """
+    i = wp.tid()
+    query, j = wp.bvh_query_aabb(inputs.boxes, inputs.x[i], inputs.x[i] + wp.vec3(1.0)), int(0)
+    while wp.bvh_query_next(query, j):
+        outputs.y[i] += 1 << j
+    """,
+    inputs={"x": "vec3[]", "boxes": "bvh"},
+    outputs={"y": "int[]"},
+)
+
+
+@oracle("spatial.bvh")
+def bvh(case):
+    lowers, x = case.sample(element="vec3").array, case.sample(30, element="vec3").array
+    found = run(OVERLAPS, {"x": x, "boxes": case.run(lowers=lowers, uppers=lowers + 2)}, device=case.device)["y"]
+    overlaps = ((x[:, None] <= lowers + 2) & (lowers <= x[:, None] + 1)).all(axis=2)
+    assert_equal(found, overlaps @ 2 ** np.arange(case.size))
+
+
+@oracle("spatial.texture")
+def texture(case):
+    values, uv = case.sample(case.size, 5), case.sample(20, element="vec2").array
+    element = case.element.replace("vec3", "vec4")
+    dtype = element.replace("vec", "wp.vec")
+    body = f"i = wp.tid()\noutputs.y[i] = wp.texture_sample(inputs.image, inputs.x[i], dtype={dtype})"
+    node = kernel(body, inputs={"x": "vec2[]", "image": "texture"}, outputs={"y": f"{element}[]"})
+    found = run(node, {"x": uv, "image": case.run(values=values, address="wrap")}, device=case.device)["y"]
+    if not case.size:
+        assert not found.any()
+        return
+    channels = [*np.moveaxis(np.atleast_3d(values.array), 2, 0), *[np.ones((case.size, 5))] * (case.element == "vec3")]
+    places = (uv[:, ::-1] * [case.size, 5] - 0.5).T
+    expected = np.squeeze([map_coordinates(channel, places, order=1, mode="grid-wrap") for channel in channels]).T
+    assert_allclose(found, expected, atol=1e-4 if case.device == "cpu" else 0.03)  # a GPU's weights have 8 bits
+
+
 def check_samples(case, field, sample):
     """`sample` reads a volume of `field` at `ORIGIN`, with voxels of 0.25 and a background of 5."""
     at = case.random.uniform(-2, case.size + 1, (40, 3))
@@ -87,6 +124,10 @@ def marching_cubes(case):
     # Noise meets every case of the table, and whole numbers meet the level itself.
     for field in (case.random.normal(size=(14, 15, 16)), case.random.integers(-1, 2, (9, 8, 7))):
         assert as_trimesh(case.run(volume=field)).is_volume
+    # Left open, a slope gives a plane that ends at the edges of the volume.
+    plane = as_trimesh(case.run(volume=np.indices((4, 5, 6))[0], level=1.25, closed=False))
+    assert_allclose([plane.area, *plane.bounds.ravel()], [20, 1.25, 0, 0, 1.25, 4, 5])
+    assert_allclose(plane.face_normals, [[1, 0, 0]] * 40)
     centre = np.array([1.2, 1.4, 1.7])
     distance = np.linalg.norm(np.moveaxis(np.indices((25, 30, 35)), 0, -1) * 0.1 - centre, axis=-1)
     ball = case.run(volume={"values": distance, "origin": ORIGIN, "voxel_size": 0.1, "background": 0}, level=0.95)

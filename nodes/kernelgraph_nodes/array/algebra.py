@@ -5,12 +5,14 @@ from typing import Annotated, TypeAlias
 import warp as wp
 
 from kernelgraph import Port, T, node
+from kernelgraph.model.cpu_backward import CpuBackward
 from kernelgraph.model.values import Array
 from kernelgraph_nodes.array.axes import Gradients
 
 Matrix: TypeAlias = Annotated[wp.array2d[T], Port("A 2-D array, as [row, column].")]
 
 
+@CpuBackward
 def _matmul_back(gradient: Array, _: Array, /, a: Array, b: Array) -> Gradients:
     """NumPy's matrix products are many times quicker than the kernel run backwards."""
     return {"a": gradient @ b.T, "b": a.T @ gradient}

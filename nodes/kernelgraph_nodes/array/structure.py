@@ -9,7 +9,6 @@ import warp as wp
 from kernelgraph import Port, T, node
 from kernelgraph.model.declare import composite, view
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.limits import check_memory
 from kernelgraph.model.types import ANY, Type
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.composites import Composer, Output
@@ -108,7 +107,6 @@ def concatenate(
     """Join two arrays along an axis. A single value counts as an array of one."""
     a, b = (x if x.shape else filled(kernels, x, (1,)) for x in (a, b))
     axis, threads = checked_axis(int(axis), a.shape), threads_of(a.shape)
-    check_memory(a.bytes_per_copy + b.bytes_per_copy, "the result")
     if len(a.shape) != len(b.shape) or without(threads, [axis]) != without(threads_of(b.shape), [axis]):
         raise InputError(
             f"input 'a' has shape {a.shape} and 'b' has {b.shape}; "

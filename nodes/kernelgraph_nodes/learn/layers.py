@@ -6,6 +6,7 @@ import numpy as np
 import warp as wp
 
 from kernelgraph import Port, T
+from kernelgraph.model.cpu_backward import CpuBackward
 from kernelgraph.model.declare import composite
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array
@@ -39,6 +40,7 @@ def _start(bias: Value, channel: str, count: int) -> str:
     return f"T(inputs.bias[{channel}])" if bias.shape[0] else "T(0.0)"
 
 
+@CpuBackward
 def _linear_back(gradient: Array, _: Array, element: Element, /, input: Array, weight: Array, bias: Array) -> Gradients:
     """NumPy's matrix products are many times quicker than the kernel run backwards."""
     samples = list(range(input.ndim - 1))

@@ -9,6 +9,7 @@ import numpy as np
 
 from kernelgraph.compiler.graph import ir
 from kernelgraph.compiler.graph.plan import Group, Loop, Step
+from kernelgraph.model.cpu_backward import CpuBackward
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.node import Kind
 from kernelgraph.model.types import BUNDLE, INT
@@ -80,7 +81,7 @@ class Tracer(Evaluation):
         """One node that computes something."""
         trace, engine = self.trace, self.engine
         trace.node, trace.about = step.node, ""
-        if step.is_kernel and not (trace.is_eager and callable(step.spec.backward)):
+        if step.is_kernel and not (trace.is_eager and self._has_rule(step)):
             return self._kernels.run(step, inputs, engine.sources(step), engine.devices.choose(step.device), "")
         frame = self.frame if host.is_sequence(inputs) else ZERO
         if isinstance(frame, Symbol) and not trace.is_eager:
@@ -89,6 +90,12 @@ class Tracer(Evaluation):
         if trace.depth(frame, *inputs.values()) == CONSTANT:
             return super()._compute(step, real)
         return self._host(step, inputs, host.on_frame(real, engine.frame), frame)
+
+    def _has_rule(self, step: Step) -> bool:
+        """Whether its gradient comes from a NumPy function."""
+        if isinstance(step.spec.backward, CpuBackward):
+            return bool(self.engine.devices.choose(step.device).is_cpu)
+        return callable(step.spec.backward)
 
     def _host(self, step: Step, inputs: Values, real: Values, frame: Value) -> Result:
         """Runs the node, to learn the forms of its results."""

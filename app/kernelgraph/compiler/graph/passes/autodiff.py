@@ -9,8 +9,8 @@ import numpy as np
 from kernelgraph.compiler.graph.ir import Adjoint, Build, Call, Host, Loop, Op, Program, Var
 from kernelgraph.model.types import ANY
 
-# A hash grid only chooses among points, so there is no gradient to lose in one.
-_READ_BY_QUERIES = {"mesh": ("points", "velocities"), "hashgrid": ()}
+# A hash grid or a BVH only chooses among points or boxes, so there is no gradient to lose in one.
+_READ_BY_QUERIES = {"mesh": ("points", "velocities"), "hashgrid": (), "bvh": ()}
 
 
 class Differentiated(NamedTuple):
