@@ -1,10 +1,11 @@
 """Kernelgraph: graphs of NVIDIA Warp kernels. The names in `__all__` are the whole public API."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from kernelgraph.export import diagram
+from kernelgraph.frontends.builder import Builder
 from kernelgraph.model.declare import Port, Scalar, T, group, node
-from kernelgraph.model.editing.builder import Builder
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, load, loads
 
@@ -33,19 +34,15 @@ __all__ = [
 Graph._repr_svg_ = diagram.svg  # type: ignore[attr-defined]
 Builder._repr_svg_ = lambda builder: diagram.svg(builder.graph)  # type: ignore[attr-defined]
 
+# Warp is slow to import, and the editor and command line leave it to their worker.
+_ON_FIRST_USE = {
+    "Runner": "runner",
+    "jit": "frontends.jit.function",
+    "load_package": "export.package.package",
+}
+
 
 def __getattr__(name: str) -> Any:
-    # Warp is slow to import, and the editor and command line leave it to their worker.
-    if name == "Runner":
-        from kernelgraph.runner import Runner
-
-        return Runner
-    if name == "load_package":
-        from kernelgraph.export.package.package import load_package
-
-        return load_package
-    if name == "jit":
-        from kernelgraph.frontends.jit.function import jit
-
-        return jit
-    raise AttributeError(f"module 'kernelgraph' has no attribute {name!r}")
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'kernelgraph' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"kernelgraph.{_ON_FIRST_USE[name]}"), name)

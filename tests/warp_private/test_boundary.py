@@ -23,7 +23,7 @@ UNDOCUMENTED = {
     "set_param_at_index_from_ctype",
     "user_modules",
 }
-STANDARD = {"_asdict", "_exit", "_fields", "_getframe", "_replace"}  # of named tuples, os and sys
+STANDARD = {"_asdict", "_exit", "_fields", "_getframe", "_replace", "_repr_svg_"}  # Python's and IPython's
 
 
 def test_only_warp_private_uses_private_attributes_of_warp():
