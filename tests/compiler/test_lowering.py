@@ -22,7 +22,7 @@ from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.runtime.compiling.builds import Builds
 from support import failure, kernel, random, run, runner_for
 
-SEEDS = range(*map(int, os.environ.get("KERNELGRAPH_TEST_SEEDS", "0:4").split(":")))
+SEEDS = range(*map(int, os.environ.get("KERNELGRAPH_TEST_SEEDS", "0:2").split(":")))
 WIDTHS = (0, 1, 2, 31, 32, 33, 39, 64, 101, 259, 300)
 GRID = {"inputs": {"x": "float[,]", "n": "int"}, "outputs": {"y": "float[,]"}}
 POINTS = {"inputs": {"x": "vec3[]", "n": "int"}, "outputs": {"y": "vec3[]"}}

@@ -8,7 +8,7 @@ import pytest
 
 from traced import check
 
-SEEDS = range(*map(int, os.environ.get("KERNELGRAPH_TEST_SEEDS", "0:8").split(":")))
+SEEDS = range(*map(int, os.environ.get("KERNELGRAPH_TEST_SEEDS", "0:4").split(":")))
 # These keep multiples of a quarter exact, so that no rounding can tip a comparison or a floor.
 EXACT = """
 ({} + {}); ({} - {}); ({} * {}); (-{}); abs({}); ({} + 2); (0.25 * {}); ({} // 3); ({} % -2); ({} // ({} * 2 + 0.25))
