@@ -1,24 +1,28 @@
 """A fitting step beside a hand-written wp.Tape loop, and memory over many frames. See docs/performance.md.
 
-    python tests/benchmarks/fitting.py [line] [heat] [nbody] [memory]
+    python tests/benchmarks/fitting.py [line] [heat] [nbody] [network] [memory]
 
 The exit status is 1 if a target is missed.
 """
 
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import warp as wp
 import warp.optim
+from PIL import Image
 from speed import peak_memory
 
 import kernelgraph as kg
+from kernelgraph.model import examples
 from kernelgraph.model.editing import edits
 from kernelgraph.model.graph import blank
 
 GRAPHS = Path(__file__).parent / "graphs"
+FOLDER = tempfile.TemporaryDirectory()
 ROUNDS = 7
 RATE = 1e-9
 HEAD = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n    "
@@ -64,17 +68,42 @@ def lengths(x: wp.array[wp.vec3], loss: wp.array[float]):
     wp.atomic_add(loss, 0, wp.length(x[wp.tid()]) * 1.0e-6)
 
 
-def by_hand(start, forward):
+@wp.kernel
+def hidden_layer(x: wp.array2d[float], weights: wp.array[float], bias: wp.array[float], hidden: wp.array2d[float]):
+    i, o = wp.tid()
+    total = float(bias[o])
+    for c in range(x.shape[1]):
+        total += x[i, c] * weights[o * x.shape[1] + c]
+    hidden[i, o] = wp.max(total, 0.0)
+
+
+@wp.kernel
+def last_layer(hidden: wp.array2d[float], weights: wp.array[float], colors: wp.array2d[float]):
+    i, o = wp.tid()
+    total = float(0.5)
+    for c in range(hidden.shape[1]):
+        total += hidden[i, c] * weights[o * hidden.shape[1] + c]
+    colors[i, o] = total
+
+
+@wp.kernel
+def mean_square(x: wp.array2d[float], target: wp.array2d[float], loss: wp.array[float]):
+    i, o = wp.tid()
+    miss = x[i, o] - target[i, o]
+    wp.atomic_add(loss, 0, miss * miss / float(x.shape[0] * x.shape[1]))
+
+
+def by_hand(forward, *starts):
     """Every buffer is made beforehand. `forward` launches the kernels."""
-    p, loss = wp.array(start, dtype=float, requires_grad=True), wp.zeros(1, requires_grad=True)
-    optimizer = warp.optim.SGD([p], lr=RATE)
+    values = [wp.array(np.ravel(start), dtype=float, requires_grad=True) for start in starts]
+    loss, optimizer = wp.zeros(1, requires_grad=True), warp.optim.SGD(values, lr=RATE)
 
     def step():
         loss.zero_()
         with wp.Tape() as tape:
-            forward(p, loss)
+            forward(*values, loss)
         tape.backward(loss)
-        optimizer.step([p.grad])
+        optimizer.step([value.grad for value in values])
         tape.zero()
         return float(loss.numpy()[0])
 
@@ -103,7 +132,7 @@ def line(count):
     inputs = {"x": "float[]", "y": "float[]", "slope": "float", "offset": "float"}
     runner = runner_with_loss(blank(), body, inputs, {}, {"error.x": x, "error.y": 2 * x + 1})
     data = [wp.array(x), wp.array(2 * x + 1)]
-    peer = by_hand([0, 0], lambda p, loss: wp.launch(misfit, count, [*data, p, loss]))
+    peer = by_hand(lambda p, loss: wp.launch(misfit, count, [*data, p, loss]), [0, 0])
     return runner.fit("loss", ["error.slope", "error.offset"], optimizer="sgd", lr=RATE).step, peer
 
 
@@ -123,7 +152,7 @@ def heat(side):
         wp.launch(squares, start.shape, [fields[-1], loss])
 
     fit = heat_runner(start).fit("loss", ["spread.rate"], frames=20, optimizer="sgd", lr=RATE)
-    return fit.step, by_hand([0.2], forward)
+    return fit.step, by_hand(forward, [0.2])
 
 
 def nbody(count):
@@ -137,7 +166,26 @@ def nbody(count):
         wp.launch(gravity, count, [given, p, pulls])
         wp.launch(lengths, count, [pulls, loss])
 
-    return runner.fit("loss", ["attract.softening"], optimizer="sgd", lr=RATE).step, by_hand([0.01], forward)
+    return runner.fit("loss", ["attract.softening"], optimizer="sgd", lr=RATE).step, by_hand(forward, [0.01])
+
+
+def network(pixels):
+    """The example of that name, on a square of its picture."""
+    path, side = examples.paths()["network"], round(pixels**0.5)
+    graph = edits.add_node(kg.load(path), "waves", {"type": "output", "links": {"value": "encode.waves"}})
+    runner = kg.Runner(edits.add_node(graph, "rgb", {"type": "output", "links": {"value": "photo.rgb"}}), "cpu")
+    Image.open(path.with_suffix(".png")).resize((side, side)).save(photo := Path(FOLDER.name) / f"{side}.png")
+    runner.set("photo.path", photo)
+    waves, target = (wp.array(runner.run()[name].reshape(pixels, -1)) for name in ("waves", "rgb"))
+    hidden, colors = (wp.zeros((pixels, count), requires_grad=True) for count in (40, 3))
+
+    def forward(weights1, bias1, weights2, loss):
+        wp.launch(hidden_layer, hidden.shape, [waves, weights1, bias1, hidden])
+        wp.launch(last_layer, colors.shape, [hidden, weights2, colors])
+        wp.launch(mean_square, colors.shape, [colors, target, loss])
+
+    fit = runner.fit("loss", ["weights1", "bias1", "weights2"], optimizer="sgd", lr=RATE)
+    return fit.step, by_hand(forward, *fit.values.values())
 
 
 def speed(case, size):
@@ -176,8 +224,8 @@ def main(arguments):
         return True
     wp.set_device("cpu")
     print("| Case | Size | Kernelgraph, ms | wp.Tape, ms | Speed-up |\n|---|---|---|---|---|")
-    sizes = {line: (1000, 100_000, 1_000_000), heat: (32, 256), nbody: (100, 2000)}
-    chosen = arguments or ["line", "heat", "nbody", "memory"]
+    sizes = {line: (1000, 100_000, 1_000_000), heat: (32, 256), nbody: (100, 2000), network: (64, 4096)}
+    chosen = arguments or ["line", "heat", "nbody", "network", "memory"]
     met = [speed(case, size) for case in sizes if case.__name__ in chosen for size in sizes[case]]
     return all([*met, "memory" not in chosen or memory()])
 

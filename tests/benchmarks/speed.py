@@ -207,6 +207,21 @@ class Report:
         ratio = row["Steady frame"].best / row["wp.launch"].best
         self.target("A steady frame of tiny nodes, time over a loop of wp.launch", ratio, most=1)
 
+    def repeats(self):
+        if not self.chosen(["repeats"]):
+            return
+        inner, values = stencils(2, "x.value", x=typed("float[]")), {"x": random(16)}
+        nodes = inner.nodes | {"result": inner.nodes["result"] | {"name": "x"}}
+        group = {"type": "group", "nodes": nodes, "repeat": TINY_NODES // 2, "links": {"x": "x.value"}}
+        graph = graph_of(x=typed("float[]"), g=group, result=output("g.x"))
+        loop = Entrant(*with_warp.script(stencils(TINY_NODES, "x.value", x=typed("float[]")), values))
+        entrants = {"wp.launch": loop, "After invalidate": ours(graph, values)}
+        title = f"A group of 2 tiny nodes, repeated {TINY_NODES // 2} times"
+        (row,) = table("Overhead", [title], lambda _: race(entrants, 10 * self.options.rounds))
+        self.compare("repeats", "Checked", entrants["After invalidate"].read(), loop.read())
+        ratio = row["After invalidate"].best / row["wp.launch"].best
+        self.target("A repeated group of tiny nodes, time over a loop of wp.launch", ratio, most=1)
+
     def memory(self):
         if not self.chosen(["memory"]):
             return
@@ -272,7 +287,7 @@ def table(title, cases, measure):
 
 
 def main():
-    cases = [*SIX, *STYLES, *GALLERY, "tiny", "memory"]
+    cases = [*SIX, *STYLES, *GALLERY, "tiny", "repeats", "memory"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"by default all: {', '.join(cases)}")
     parser.add_argument("--rounds", type=int, default=15)
@@ -283,7 +298,7 @@ def main():
     start_warp()
     print(f"{cores()} cores, {platform.machine()}. Best time in ms of {options.rounds} rounds (and the median).")
     report = Report(options)
-    for part in (report.six, report.styles, report.gallery, report.tiny, report.memory):
+    for part in (report.six, report.styles, report.gallery, report.tiny, report.repeats, report.memory):
         part()
     if report.targets:
         print_row("Target", "Measured", "Wanted", "", is_heading=True)

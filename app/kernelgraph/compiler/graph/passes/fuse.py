@@ -129,20 +129,20 @@ def _launch(calls: list[Call], ends_here: Callable[[Var], bool], large: float, i
         elif not is_cell:
             may_alias = in_place and _owns(call, port) and not _solitary(call)
             spare = (
-                name
-                for name, old in call.arguments.items()
-                if old not in made and old not in reuses.values() and list(data.values()).count(old) == 1
+                (j, name)
+                for (j, name), old in data.items()
+                if j <= k and old not in made and old not in reuses.values() and list(data.values()).count(old) == 1
                 if start in (None, old) and old.type.stored_like(var.type) and old.shape == var.shape
-                if name not in call.facts.touched or (may_alias and _owns(call, name))
+                if name not in calls[j].facts.touched or (may_alias and _owns(calls[j], name))
                 if ends_here(old) and old.nbytes >= large
             )
             if source := next(spare, None):
-                reuses[var] = call.arguments[source]
+                reuses[var] = data[source]
+                if source[1] in calls[source[0]].facts.touched:  # each thread copies its element before it is written
+                    cells[source] = None
+                    copies.insert(0, (source, (k, port)))  # before an output starts as a copy of that cell
             elif start:
                 starts[var] = start
-            if source in call.facts.touched:  # each thread takes a copy of its element before it can write to it
-                cells[k, source] = None
-                copies.insert(0, ((k, source), (k, port)))  # before an output starts as a copy of that cell
     last = calls[-1]
     for place, element in cells.items():
         data[place] = element or Var.of(Type(data[place].type.name))
