@@ -37,6 +37,9 @@ class Evaluation:
         self._entering: dict[str, Value] = {}  # for the input nodes of groups
         self._repeat = 0, 1  # the index and the count in the nearest loop
 
+    def run_frame(self, steps: Collection[Step]) -> None:
+        self.run(steps)
+
     def run(self, steps: Iterable[Step]) -> None:
         """Evaluates those that are wanted of one graph's or one group's steps."""
         steps = [step for step in steps if step.node in self.nodes]

@@ -151,13 +151,17 @@ class Evaluator(Engine):
                 raise error
             self._sound = self.plan, nodes
         with self.cache.sweeping(self.frame):
-            evaluation.run(self.plan.outermost.values())
+            evaluation.run_frame(self.plan.outermost.values())
         self.files = self.plan.files | evaluation.files
         self.kernels.launcher.buffers.trim()
 
-    def outputs(self) -> dict[str, Array | Bundle]:
-        """The graph's results on this frame, read-only. Evaluates only what they need, and raises any failure."""
+    def evaluate_outputs(self) -> None:
+        """Evaluates only what the graph's results need, and raises any failure. They stay on their devices."""
         self.evaluate(self.plan.needed, strict=True, keep=[node for node, _ in self.plan.wiring.results.values()])
+
+    def outputs(self) -> dict[str, Array | Bundle]:
+        """The graph's results on this frame, read-only."""
+        self.evaluate_outputs()
         return self.last_outputs()
 
     def last_outputs(self) -> dict[str, Array | Bundle]:

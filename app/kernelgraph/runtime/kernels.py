@@ -45,7 +45,7 @@ class Kernels:
     def __init__(self, options: Options, stats: Stats) -> None:
         self.launcher = Launcher(options, stats)
         self.builds = self.launcher.builds
-        self.structures = Structures(stats)
+        self.structures = Structures(stats, self.launcher.buffers.faults)
         self.versions: dict[str, dict[str, None]] = defaultdict(dict)  # the labels in order, by steps' definitions
 
     def run(

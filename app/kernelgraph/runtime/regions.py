@@ -9,12 +9,15 @@ import numpy as np
 from kernelgraph.compiler.graph.ir import NeedsDataError, Program, Tree, variables
 from kernelgraph.compiler.graph.passes.dead_code import remove_dead_code
 from kernelgraph.compiler.graph.passes.fuse import Fuser
-from kernelgraph.compiler.graph.plan import Step
+from kernelgraph.compiler.graph.plan import Group, Loop, Step
 from kernelgraph.compiler.graph.regions import in_regions
 from kernelgraph.model.errors import Error
 from kernelgraph.model.types import INT
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.cache import Result
+from kernelgraph.runtime.cuda.faults import LateFaultError
+from kernelgraph.runtime.cuda.replay import Replay
+from kernelgraph.runtime.devices import is_cuda
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.evaluation import Evaluation
 from kernelgraph.runtime.executor import Executor
@@ -63,9 +66,38 @@ class FramePlan:
 class FrameEvaluation(Evaluation):
     def __init__(self, engine: Engine, frames: FramePlan, halted: Mapping[str, str], strict: bool) -> None:
         super().__init__(engine, frames.nodes, halted, strict)
-        self.frames = frames
+        self.frames, self._faults, self._uses_regions = frames, engine.kernels.launcher.buffers.faults, True
+
+    def run_frame(self, steps: Collection[Step]) -> None:
+        """A GPU's faults are looked for once, at the end. After one, the interpreter finds whose it is."""
+        try:
+            self.run(steps)
+            return self._faults.settle()
+        except DeviceLostError as error:
+            raise error.at(file=self.engine.plan.graph.label) from None
+        except BaseException as error:
+            if not isinstance(error, LateFaultError) and self._faults.is_clear():
+                raise
+            for region in self.frames.regions():
+                region.forget()
+            if not isinstance(error, Exception):
+                raise
+        self.results.clear()
+        self._uses_regions = False
+        self.run(steps)
+
+    def _compute(self, step: Step, inputs: dict[str, Value]) -> Result:
+        self._faults.settle()
+        return super()._compute(step, inputs)
+
+    def _repeats(self, step: Step, group: Group, loop: Loop, inputs: dict[str, Value]) -> Result:
+        result = super()._repeats(step, group, loop, inputs)
+        self._faults.settle()  # before it is cached
+        return result
 
     def _evaluate_all(self, steps: list[Step]) -> None:
+        if not self._uses_regions:
+            return super()._evaluate_all(steps)
         order, position = self.frames.order(steps), 0
         while position < len(order):
             part = order[position]
@@ -115,7 +147,7 @@ class Region:
         self.nodes = {inner.node for step in steps for inner in (step, *step.inside())}
         links = (step.links[port] for step in steps for port in step.needs if port in step.links)
         self.incoming = list(dict.fromkeys(socket for socket in links if socket[0] not in self.nodes))
-        self._executor: Executor | None = None
+        self._executor: Executor | Replay | None = None
 
     def forget(self) -> None:
         if self._executor:
@@ -169,12 +201,12 @@ class Region:
             exports,
         )
 
-    def _compiled(self, engine: Engine, incoming: list[Value]) -> Executor:
+    def _compiled(self, engine: Engine, incoming: list[Value]) -> Executor | Replay:
         self._traced = traced = self.trace(engine, incoming)
         program, builds = lower(traced.program, engine, self.fuser())
         self._take_unlinked(engine)
         self._signatures = list(map(signature, incoming)), list(map(signature, self._unlinked))
-        self._executor = Executor(program, builds)
+        self._executor = (Replay if any(is_cuda(op.device) for op in builds) else Executor)(program, builds)
         return self._executor
 
     def _take_unlinked(self, engine: Engine) -> None:
@@ -192,7 +224,7 @@ class Region:
         return list(map(signature, incoming)) == self._signatures[0]
 
     def _execute(
-        self, executor: Executor, engine: Engine, incoming: list[Value], seconds: dict[str, float]
+        self, executor: Executor | Replay, engine: Engine, incoming: list[Value], seconds: dict[str, float]
     ) -> dict[str, Result]:
         outputs = executor.run(engine, [_frame(engine), *_numbers(incoming), *self._numbers])
         values, results = dict(zip(executor.program.outputs, outputs, strict=True)), self._traced.results

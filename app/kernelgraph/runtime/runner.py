@@ -167,7 +167,8 @@ class Runner:
             evaluator.retry()
         self._frame_is_done = False
         evaluator.update(evaluator.plan.graph)
-        outputs = evaluator.outputs()
+        evaluator.evaluate_outputs()
+        outputs = evaluator.last_outputs() if is_last else {}
         evaluator.write(only_sequences=not is_last)
         self._checkpointer.note_files()
         self._frame_is_done = True

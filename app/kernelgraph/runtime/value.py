@@ -19,7 +19,7 @@ from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import ANY, GEOMETRY, Type, can_link, element_named, rounds_to
 from kernelgraph.model.values import Array, Data, coerce
 from kernelgraph.runtime.devices import Device
-from kernelgraph.runtime.failures import FOREIGN, explained
+from kernelgraph.runtime.failures import FOREIGN, capturing, explained
 
 _SMALL = 1024  # bytes. Smaller values are keyed by their content, so that setting one to what it was runs nothing.
 _PLAIN = (list, tuple, int, float)
@@ -80,10 +80,16 @@ class Value:
                 return {name: value.array for name, value in self.attributes.items()}
             array = next(iter(self._arrays.values()))
             try:
-                self._host = array.numpy()
+                with capturing:
+                    self._host = array.numpy()
             except FOREIGN as error:
                 raise explained(error, array.device) from None
         return self._host
+
+    @property
+    def on_gpu(self) -> Any:
+        """Its Warp array if it has not been downloaded, and otherwise None."""
+        return next(iter(self._arrays.values()), None) if self._host is None else None
 
     @property
     def array(self) -> Array:

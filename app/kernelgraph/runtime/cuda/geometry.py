@@ -1,6 +1,6 @@
-"""The checks that a grid or a mesh needs when its points move, made on the GPU.
+"""The check that a moving mesh has not turned inside out, made on the GPU.
 
-One that fails only sets the fault record. The frame is then evaluated again, and the host makes the check itself.
+If it fails it only sets the fault record. The frame is then evaluated again, and the host makes the check itself.
 """
 
 from typing import Any
@@ -12,13 +12,6 @@ from kernelgraph.model.values import Array
 from kernelgraph.runtime.cuda import kernels
 from kernelgraph.runtime.cuda.faults import Faults
 from kernelgraph.runtime.failures import capturing
-
-
-def expect_finite(points: Any, faults: Faults) -> None:
-    if points.size:
-        kernels.recorded(
-            kernels.flag_infinite, points.size, [points, faults.expect(points.device)], points.device
-        ).launch()
 
 
 class Volumes:

@@ -1,14 +1,16 @@
 """The runtime's own small kernels for a GPU. They are in one module, so that they cost one compile."""
 
-# mypy: disable-error-code="untyped-decorator"
+# mypy: disable-error-code="empty-body, untyped-decorator"
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import warp as wp
 
 from kernelgraph.runtime.compiling import modules
 from kernelgraph.runtime.compiling.builds import DEFAULT_BLOCK_DIM
+from kernelgraph.runtime.cuda.faults import Faults
 from kernelgraph.runtime.devices import Device
 
 wp.set_module_options({"enable_backward": False})
@@ -39,10 +41,37 @@ def repeat(target: wp.uint64, source: wp.uint64, period: int, width: int) -> Non
     _assign(target, i, source, i % period, width)
 
 
+@wp.func_native(
+    """
+    if (width == 2) return wp::isfinite(((wp::float16*)numbers)[i]);
+    return width == 4 ? wp::isfinite(((float*)numbers)[i]) : wp::isfinite(((double*)numbers)[i]);
+    """
+)
+def _is_finite(numbers: wp.uint64, i: int, width: int) -> bool: ...
+
+
 @wp.kernel
-def flag_infinite(points: wp.array[wp.vec3], record: wp.uint64) -> None:
-    if not wp.isfinite(points[wp.tid()]):
+def _flag_infinite(numbers: wp.uint64, width: int, record: wp.uint64) -> None:
+    if not _is_finite(numbers, wp.tid(), width):
         _flag(record)
+
+
+def expect_finite(array: Any, faults: Faults) -> None:
+    """Have the fault record set if any number of a contiguous array of floats is NaN or infinite."""
+    if count := array.size * wp.types.type_size(array.dtype):
+        width = wp.types.type_size_in_bytes(array.dtype) // wp.types.type_size(array.dtype)
+        recorded(_flag_infinite, count, [array.ptr, width, faults.expect(array.device)], array.device).launch()
+
+
+def are_finite(arrays: Iterable[Any], faults: Faults) -> bool:
+    """Of NumPy arrays, and of Warp arrays on a GPU, which are not downloaded."""
+    is_finite = True
+    for array in arrays:
+        if isinstance(array, np.ndarray):
+            is_finite = is_finite and bool(np.isfinite(array).all())
+        else:
+            expect_finite(array, faults)
+    return faults.is_clear() and is_finite
 
 
 @wp.kernel

@@ -19,7 +19,7 @@ from kernelgraph.model.errors import NodeError, describe
 from kernelgraph.runtime.compiling.builds import DEFAULT_BLOCK_DIM
 from kernelgraph.runtime.compiling.modules import Module, module_for
 from kernelgraph.runtime.devices import Device
-from kernelgraph.runtime.failures import explained
+from kernelgraph.runtime.failures import explained, wait_for
 from kernelgraph.runtime.gradients.backward import Backward, no_gradient, size
 from kernelgraph.runtime.launching.launcher import OutputSpec
 from kernelgraph.runtime.operations import StructureId, Variables
@@ -137,6 +137,7 @@ class _Launch:
     ) -> None:
         """Any single value that is not among the `singles` has a gradient, and goes as an array of doubles."""
         self.module, self.device, self._is_cpu = module, device, device.is_cpu
+        self._must_wait = device.is_cuda  # the first time, so that a crash belongs to its node
         self._wide = {
             k: np.zeros(size(var)) for k, var in enumerate(variables) if not var.type.rank and k not in singles
         }
@@ -167,8 +168,9 @@ class _Launch:
         try:
             self._bind(arguments)
             self._recorded.launch()
-            if not self._is_cpu:
-                wp.synchronize_device(self.device)
+            if self._must_wait:
+                wait_for(self.device)
+                self._must_wait = False
         except (RuntimeError, ValueError) as error:
             raise _failure(error, self.device) from None
 

@@ -10,8 +10,8 @@ import warp as wp
 
 from kernelgraph.compiler.adjoint.survey import NO_GRADIENT
 from kernelgraph.compiler.graph.ir import Var
-from kernelgraph.compiler.warp_types import warp_type
 from kernelgraph.model.errors import NodeError
+from kernelgraph.model.types import Type, element_named
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.engine import Engine
@@ -95,12 +95,9 @@ class Backward:
         if not (gradient := self.gradients.pop(var, None)):
             return Value(var.type, np.zeros(var.layout, var.dtype), unique_key())
         (dtype, alias), *others = gradient.parts
-        if alias == "cpu" or others or dtype != var.dtype or not (var.type.is_numeric and var.shape and all(var.shape)):
+        if alias == "cpu" or others or dtype != var.dtype or not var.nbytes:
             return Value(var.type, gradient.total(var.dtype).reshape(var.layout), unique_key())
-        flat = gradient.parts[dtype, alias]
-        array = wp.array(ptr=flat.ptr, dtype=warp_type(var.type.element), shape=var.shape, device=flat.device)
-        array.owner = flat  # keeps the memory alive
-        return Value(var.type, array)
+        return Value(Type(str(element_named(dtype)), 1), gradient.parts[dtype, alias]).viewed(var.type, var.layout)
 
 
 def size(var: Var) -> int:

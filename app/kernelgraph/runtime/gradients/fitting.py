@@ -12,10 +12,11 @@ from kernelgraph.model.errors import Error, InputError, NodeError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.values import Array
+from kernelgraph.runtime.cuda.kernels import are_finite
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.failures import refuse_capture
 from kernelgraph.runtime.gradients.objective import Objective
-from kernelgraph.runtime.gradients.optimizers import Descent
+from kernelgraph.runtime.gradients.optimizers import Descent, GpuDescent
 from kernelgraph.runtime.gradients.parameters import Parameter
 from kernelgraph.runtime.options import check_count
 from kernelgraph.runtime.progress import counted
@@ -29,6 +30,7 @@ class Fit:
     ) -> None:
         wiring, graph = evaluator.plan.wiring, evaluator.plan.graph
         self._evaluator, frames = evaluator, graph.setting("frames") if frames is None else frames
+        self._buffers = evaluator.kernels.launcher.buffers
         check_count("frames", frames, LARGEST)
         how = optimizer.choose(fitting.settings(graph), options)
         if not (loss := loss or fitting.settings(graph).get("loss")):
@@ -49,7 +51,7 @@ class Fit:
     @property
     def values(self) -> dict[str, Array]:
         """Copies of the fitted values, by name."""
-        return {unknown.name: descent.new.copy() for unknown, descent in self._descents.items()}
+        return {unknown.name: descent.read(descent.new) for unknown, descent in self._descents.items()}
 
     @property
     def loss(self) -> float:
@@ -68,10 +70,10 @@ class Fit:
         for descent in self._descents.values():
             descent.step()
         self.losses.append(loss)
-        for unknown, descent in self._descents.items():
-            if not np.isfinite(descent.new).all():
-                self._go_back()
-                raise self._stopped(f"'{unknown.name}' overflowed", "lower the learning rate")
+        if not are_finite((descent.new for descent in self._descents.values()), self._buffers.faults):
+            name = next(name for name, array in self.values.items() if not np.isfinite(array).all())
+            self._go_back()
+            raise self._stopped(f"'{name}' overflowed", "lower the learning rate")
         self._give()
         return loss
 
@@ -85,7 +87,7 @@ class Fit:
     def reset(self) -> None:
         """Go back to the values that it began with, and forget the steps."""
         for unknown, descent in self._descents.items():
-            descent.old[...] = self._start[unknown.name]
+            descent.write(descent.old, self._start[unknown.name])
         self._go_back()
         self.losses = []
         self._measure()
@@ -111,29 +113,30 @@ class Fit:
                 self._go_back()
                 raise
             for unknown, descent in self._descents.items():
-                descent.old[...] = descent.new
-                descent.gradient[...] = np.reshape(found.gradients[unknown.address], descent.new.shape)
+                gradient = found.values[unknown.address]
+                if gradient.on_gpu is not None and type(descent) is Descent and unknown.takes(descent.dtype):
+                    self._descents[unknown] = GpuDescent(descent, gradient.on_gpu.device, self._buffers)
+                self._descents[unknown].accept(gradient)
             self._measured, self._changes = loss, self._evaluator.inputs.changes
         return self._measured
 
     def _adopt(self) -> None:
         """The runner has been given something: other data, or a value to go on from."""
         for unknown, descent in self._descents.items():
-            if (array := unknown.read()).shape != descent.new.shape:
+            if (array := unknown.read()).shape != descent.shape:
                 raise InputError(f"'{unknown.name}' has another shape now; begin another fit")
-            if not np.array_equal(array, descent.new):
-                descent.new[...] = array
+            descent.write(descent.new, array)
         self._measured = None
 
     def _go_back(self) -> None:
         for descent in self._descents.values():
-            descent.new[...] = descent.old
+            descent.write(descent.new, descent.read(descent.old))
             descent.reset()  # or its momentum would take it the same way again
         self._give()
 
     def _give(self) -> None:
         for unknown, descent in self._descents.items():
-            unknown.give(descent.new)
+            unknown.give(descent.result())
         self._changes = self._evaluator.inputs.changes
         self._measured = None
 

@@ -12,6 +12,7 @@ from kernelgraph.model.node import Kind
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.storage.disk import changed
 from kernelgraph.model.wiring import Socket
+from kernelgraph.runtime.cuda.kernels import are_finite
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.failures import FOREIGN, DeviceLostError, explained
 from kernelgraph.runtime.gradients.backward import NotFiniteError
@@ -92,7 +93,8 @@ class Objective:
                 zeros = forward.backward({})
                 return Gradients(number, {n: mapped(_not_a_number, v) for n, v in zeros.items()}, forward.watched())
             found = forward.backward(seeds)
-            if not all(np.isfinite(leaf.array).all() for value in found.values() for leaf in leaves(value)):
+            arrays = (leaf.array if leaf.on_gpu is None else leaf.on_gpu for v in found.values() for leaf in leaves(v))
+            if not are_finite(arrays, self.evaluator.kernels.launcher.buffers.faults):
                 forward.backward(seeds, is_wary=True)
                 raise NotFiniteError("a gradient is too large for its type; scale the loss down, or use double")
         except (Error, MemoryError) as error:

@@ -1,14 +1,20 @@
 """SGD and Adam. Each is one kernel over a value's numbers, so that its element type and its rank do not matter."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import warp as wp
 
 from kernelgraph.model.optimizer import Optimizer
+from kernelgraph.model.types import Type, element_named
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.compiling import modules
+from kernelgraph.runtime.cuda import kernels
+from kernelgraph.runtime.devices import Device
+from kernelgraph.runtime.launching.buffers import Buffers
+from kernelgraph.runtime.value import Value
 
 wp.set_module_options({"enable_backward": False})
 
@@ -66,21 +72,20 @@ class Descent:
     """One value on its way down. `step` makes `new` from `old` and `gradient`, all of which are changed in place."""
 
     def __init__(self, optimizer: Optimizer, start: Array, limits: tuple[float, float]) -> None:
-        self.optimizer, self.steps = optimizer, 0
-        dtype = np.dtype(np.float64 if start.dtype.itemsize > 4 or start.dtype.kind != "f" else np.float32)
-        self.old, self.new = np.array(start, dtype, order="C"), np.array(start, dtype, order="C")
-        self.gradient = np.zeros_like(self.old)
-        self._moments = [np.zeros_like(self.old) for _ in range(2 if optimizer.optimizer == "adam" else 1)]
-        self._rates = np.zeros(_OWN + 7, dtype)
+        self.optimizer, self.limits, self.shape, self.steps = optimizer, limits, start.shape, 0
+        self.dtype = np.dtype(np.float64 if start.dtype.itemsize > 4 or start.dtype.kind != "f" else np.float32)
+        self.old, self.new = (self._stored(np.array(start, self.dtype, order="C")) for _ in range(2))
+        count = 3 if optimizer.optimizer == "adam" else 2
+        self.gradient, *self._moments = (self._stored(np.zeros(self.shape, self.dtype)) for _ in range(count))
+        self._rates = np.zeros(_OWN + 7, self.dtype)
         with np.errstate(over="ignore"):
             self._rates[:_OWN] = *limits, optimizer.weight_decay
-        kernel, cpu = _KERNELS[optimizer.optimizer, dtype], wp.get_device("cpu")
-        modules.load(kernel.module, cpu, 1)
-        arrays = [
-            wp.array(ptr=array.ctypes.data, dtype=wp.dtype_from_numpy(dtype), shape=array.size, device=cpu)
-            for array in (self._rates, self.old, self.gradient, self.new, *self._moments)
-        ]
-        self._launch = wp.launch(kernel, start.size, arrays, device=cpu, record_cmd=True)
+        self._launch = self._recorded(_KERNELS[optimizer.optimizer, self.dtype])
+
+    def accept(self, gradient: Value) -> None:
+        """Go on from `new`, whose gradient this is."""
+        self.old[...] = self.new
+        self.gradient[...] = gradient.array.reshape(self.shape)
 
     def step(self) -> None:
         self.steps += 1
@@ -92,17 +97,82 @@ class Descent:
             first, second = how.betas
             lr, unbias = how.lr / (1 - first**self.steps), 1 / math.sqrt(1 - second**self.steps)
             self._rates[_OWN:] = lr, how.eps, unbias, first, 1 - first, second, 1 - second
-        self._launch.launch()
+        self._launch()
+
+    def result(self) -> Array | Value:
+        """`new`, for a `Parameter`."""
+        return self.new
 
     def reset(self) -> None:
         """Forget the steps so far, but stay where they led."""
         self.steps = 0
         for moment in self._moments:
-            moment[...] = 0
+            self.write(moment, np.zeros(self.shape))
 
     def take_over(self, other: "Descent") -> None:
         """Go on with another's momentum, if it suits."""
-        if (other.optimizer.optimizer, other.old.shape) == (self.optimizer.optimizer, self.old.shape):
+        if (other.optimizer.optimizer, other.shape) == (self.optimizer.optimizer, self.shape):
             self.steps = other.steps
             for moment, theirs in zip(self._moments, other._moments, strict=True):
-                moment[...] = theirs
+                self.write(moment, other.read(theirs))
+
+    def read(self, array: Any) -> Array:
+        """A copy of one of its arrays."""
+        return array.copy()
+
+    def write(self, array: Any, numbers: Array) -> None:
+        array[...] = numbers
+
+    def _stored(self, array: Array) -> Any:
+        return array
+
+    def _recorded(self, kernel: Any) -> Callable[[], None]:
+        modules.load(kernel.module, wp.get_device("cpu"), 1)
+        arrays = [_flat(array) for array in (self._rates, self.old, self.gradient, self.new, *self._moments)]
+        return wp.launch(kernel, self.old.size, arrays, device="cpu", record_cmd=True).launch
+
+
+class GpuDescent(Descent):
+    """Its arrays are flat Warp arrays. A step uploads only its rates."""
+
+    def __init__(self, like: Descent, device: Device, buffers: Buffers) -> None:
+        self._device, self._buffers = device, buffers
+        super().__init__(like.optimizer, like.new, like.limits)
+        self.take_over(like)
+
+    def accept(self, gradient: Value) -> None:
+        wp.copy(self.old, self.new)
+        wp.copy(self.gradient, gradient.viewed(self._type, self.new.shape).argument(self._device))
+
+    def result(self) -> Value:
+        value = self._buffers.allocate(self._type, self.new.shape, self._device)
+        wp.copy(value.argument(self._device), self.new)
+        return value
+
+    def read(self, array: Any) -> Array:
+        return Value(self._type, array).array.reshape(self.shape)
+
+    def write(self, array: Any, numbers: Array) -> None:
+        array.assign(np.asarray(numbers, self.dtype).ravel())
+
+    @property
+    def _type(self) -> Type:
+        return Type(str(element_named(self.dtype)), 1)
+
+    def _stored(self, array: Array) -> Any:
+        return wp.array(array.ravel(), device=self._device)
+
+    def _recorded(self, kernel: Any) -> Callable[[], None]:
+        staged, rates = _flat(self._rates), self._stored(self._rates)
+        arrays = [rates, self.old, self.gradient, self.new, *self._moments]
+        launch = kernels.recorded(kernel, self.old.size, arrays, self._device)
+
+        def upload_and_launch() -> None:
+            wp.copy(rates, staged)
+            launch.launch()
+
+        return upload_and_launch
+
+
+def _flat(array: Array) -> Any:
+    return wp.array(ptr=array.ctypes.data, dtype=wp.dtype_from_numpy(array.dtype), shape=array.size, device="cpu")

@@ -42,14 +42,22 @@ class Parameter:
             return value.array
         raise InputError(f"'{self.name}' cannot be fitted, because it {problem}", file=self.evaluator.plan.graph.label)
 
-    def give(self, array: Array) -> None:
-        """Only the first is checked, which settles the type. The others must be of its shape."""
-        if like := self._first:
+    def give(self, array: Array | Value) -> None:
+        """Only the first is checked, which settles the type. The others must be of its size, and may be on a GPU."""
+        if isinstance(array, Value):
+            assert self._first
+            value = array.viewed(self._first.type, self._first.layout)
+            self.evaluator.inputs.put(self.evaluator.plan.steps[self.node], self.port, value)
+        elif like := self._first:
             value = Value(like.type, array.astype(like.dtype), written=() if self._is_plain else None)
             self.evaluator.inputs.put(self.evaluator.plan.steps[self.node], self.port, value)
         else:
             self.evaluator.set(self.address, array.tolist() if self._is_plain else array)
             self._first = self.held()
+
+    def takes(self, dtype: object) -> bool:
+        """Whether a Value of such numbers can be given as it is."""
+        return bool(self._first and self._first.dtype == dtype and not self._is_plain)
 
     def _initialised(self) -> Value:
         plan = self.evaluator.plan

@@ -124,10 +124,10 @@ class RecordedLaunch:
             raise self._failure(error) from None
         return fault
 
-    def enqueue(self, arguments: Sequence[Value], stream: Any) -> None:
-        """Launch on a GPU's stream, which may be capturing. The caller sees to faults."""
+    def bound(self, arguments: Sequence[Value]) -> Any:
+        """Warp's launch, for a caller that puts it in a CUDA graph and sees to faults."""
         self._bind(arguments)
-        self._recorded.launch(stream)
+        return self._recorded
 
     def _failure(self, error: Exception) -> Error:
         return explained(NodeError(f"the launch failed: {describe(error)}"), self.device)

@@ -15,7 +15,8 @@ from kernelgraph.model.ports import parse_port
 from kernelgraph.model.types import BUNDLE, FLOAT, GEOMETRY
 from kernelgraph.model.values import Array, Bundle, stray_index
 from kernelgraph.runtime.cuda.faults import Faults
-from kernelgraph.runtime.cuda.geometry import Volumes, expect_finite
+from kernelgraph.runtime.cuda.geometry import Volumes
+from kernelgraph.runtime.cuda.kernels import expect_finite
 from kernelgraph.runtime.devices import Device, available
 from kernelgraph.runtime.launching import builders
 from kernelgraph.runtime.launching.orientation import Shells
@@ -43,6 +44,7 @@ class _Held:
     structure: Any
     parts: dict[str, Value]
     is_checked: bool = True  # by the host, rather than by `cuda.geometry`
+    asked: tuple[int, bool] | None = None  # the serial of the last bundle, and whether that slot was signed
 
 
 class Structures:
@@ -82,13 +84,16 @@ class Structures:
         self._held = other._held
 
     def id(self, slot: Slot, bundle: Value, device: Device) -> int:
+        is_signed, slot = slot.signed, slot._replace(signed=False)  # kernels that ask and that do not share a mesh
+        old = self._held.get(slot)
+        later = self.faults if old and self.faults and self.faults.is_deferred and device.is_cuda else None
+        if old and old.asked == (bundle.serial, is_signed) and (old.is_checked or later):
+            return int(old.structure.id)
         is_file = slot.kind == "volume" and "nanovdb" in bundle.attributes
         kind = "nanovdb" if is_file else slot.kind
         parts = declared_attributes(bundle, _PORTS[kind]) if bundle.attributes else _nothing(kind)
         key = "".join(part.key for part in parts.values())  # so that a change of colours builds nothing
-        is_signed, slot = slot.signed, slot._replace(signed=False)  # kernels that ask and that do not share a mesh
-        old = self._held.pop(slot, None)
-        later = self.faults if old and device.is_cuda and self.faults and self.faults.is_deferred else None
+        self._held.pop(slot, None)  # in case this fails
         if not old or old.key != key or not (old.is_checked or later):
             try:
                 for name in parts.keys() & {"points", "lowers", "uppers"}:
@@ -104,6 +109,7 @@ class Structures:
                 old.is_checked = False
             else:
                 old.structure.orient()
+        old.asked = bundle.serial, is_signed
         return int(old.structure.id)
 
     def _build(self, kind: str, slot: Slot, parts: dict[str, Value], old: _Held | None, device: Device) -> Any:

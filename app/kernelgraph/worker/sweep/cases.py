@@ -68,7 +68,7 @@ class CaseEvaluator:
                 self._values[name] = repr(value)
         evaluator.reset()
         for _ in range(self.frames - 1):
-            evaluator.outputs()
+            evaluator.evaluate_outputs()
             evaluator.advance()
         outputs = evaluator.outputs()
         numbers = {
