@@ -141,3 +141,13 @@ def test_faults_use_the_kernels_own_names_and_lines():
     assert error.line == 3
     assert "x is a 2-D array" in error.message
     assert failure({"type": "kernel", "code": code + "    y[1 = 2\n"}).line == 4
+
+
+def test_a_script_imports_from_beside_itself(tmp_path):
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools" / "__init__.py").write_text("GAIN = 3.0")
+    helper = "import warp as wp\n@wp.func\ndef put(y: wp.array[float], v: float):\n    y[wp.int32(0)] = v"
+    (tmp_path / "helpers.py").write_text(helper)
+    text = "import helpers, tools\n@wp.kernel\ndef k(y: wp.array[float]):\n    helpers.put(y, tools.GAIN)"
+    (file := tmp_path / "script.py").write_text(text)
+    assert run({"type": "kernel", "code_file": file.as_posix(), "dim": [1]})["y"].tolist() == [3]

@@ -41,10 +41,11 @@ def find_types(kernel_key: KernelKey) -> Types:
         lowering.add_imports(module, tree)
         texts[module], spans[module] = render(tree)
 
-    importer = importing.Importer(f"kg_types_{next(_RUNS)}", texts, kernel_key.folder)
+    folder = kernel_key.sources.folder or kernel_key.folder
+    importer = importing.Importer(f"kg_types_{next(_RUNS)}", texts, folder)
     files = {importer.files[module]: (texts[module].split("\n"), spans[module]) for module in texts}
     try:
-        with importing.lock, packages_from(kernel_key.folder, texts.values()), importer.running() as namespace:
+        with importing.lock, packages_from(folder, texts.values()), importer.running() as namespace:
             kernel = namespace.compute
         wp.set_module_options({"enable_backward": False}, kernel.module)
         codegen.observe(kernel, kernel_key.block_dim, files, collector := _Collector())

@@ -4,6 +4,7 @@ import keyword
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -103,6 +104,7 @@ class Signature:
     code: str = ""  # the node's text, with blank lines in place of the statements that the kernel does not need
     # Each parameter in order, or each member of a struct, with its port: ("x", "outputs.x"), ("a.b", "inputs.a.b").
     arguments: tuple[tuple[str, str], ...] = ()
+    folder: Path = Path()  # that its imports come from: its file's or the graph's
     error: Error | None = None  # why the rest could not be read
 
 

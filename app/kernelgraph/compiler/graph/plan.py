@@ -195,7 +195,7 @@ class Plan:
         if spec.kind is Kind.KERNEL:
             shared = normalised(step.graph.setting("code"))
             if signature := spec.signature:
-                sources = gather(signature.code, shared, step.graph.folder, self._read)
+                sources = gather(signature.code, shared, signature.folder, self._read)
                 sources = replace(sources, kernel=signature.kernel, arguments=signature.arguments)
             else:
                 sources = replace(self._sources(step.graph, node, shared), kernel=node.get("kernel", "compute"))

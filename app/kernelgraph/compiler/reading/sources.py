@@ -24,7 +24,7 @@ class Sources:
     shared: str = ""
     modules: tuple[tuple[str, str], ...] = ()  # the name and text of each imported file beside the graph
     packages: tuple[str, ...] = ()  # the texts of packages there and of their imports, which Python loads as they are
-    folder: Path | None = None
+    folder: Path | None = None  # that those are in, if there are any
     kernel: str = "compute"  # the function in `own` that is launched
     arguments: tuple[tuple[str, str], ...] | None = None  # as in `Signature`. None if it takes Inputs and Outputs.
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, load_group
-from kernelgraph.model.imports import content_hash
-from kernelgraph.model.node import walk
+from kernelgraph.model.imports import LocalModules, content_hash
+from kernelgraph.model.node import Kind, walk
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
 
 _MOST_NAMED = 8
@@ -23,9 +23,17 @@ class CodeFiles:
         files: set[Path] = set()
         graphs, seen = [graph], {graph.path}
         for each in graphs:  # which grows
-            modules = each.local_modules()
-            self._stamps |= modules.stamps
-            files.update(*modules.files.values())
+            scripts = [
+                each.locate(node.code_file)
+                for _, node in walk(each.nodes)
+                if node.kind is Kind.KERNEL and node.code_file
+            ]
+            for modules in (
+                each.local_modules(),
+                *(LocalModules([each.setting("code")], s.parent, [s]) for s in scripts),
+            ):
+                self._stamps |= modules.stamps
+                files.update(*modules.files.values())
             for _, node in walk(each.nodes):
                 if (key := node.kind.file_key) and key in node:
                     files.add(file := each.locate(node[key]))

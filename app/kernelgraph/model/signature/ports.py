@@ -42,11 +42,13 @@ def kernel_spec(node: Node, shared: str, folder: Path, file: Path | None) -> Nod
                 raise InputError("the code has no kernel; write a function with @wp.kernel on the line above it")
             return declared
         code = needed_by(code, kernel, shared := _if_readable(normalised(shared)))
-        local = LocalModules([shared, code], folder)
-        files |= local.stamps
-        modules = {name: file for name in local.files if (file := folder / f"{name}.py") in local.files[name]}
+        for home in dict.fromkeys([file.parent if file else folder, folder]):  # a script imports from beside itself
+            files |= (local := LocalModules([shared, code], home)).stamps
+            if local.files:
+                break
+        modules = {name: file for name in local.files if (file := home / f"{name}.py") in local.files[name]}
         texts = tuple((name, code_in(file, files[file])) for name, file in modules.items())
-        return replace(_Ports(node, _function(shared, code, kernel, texts), code).spec(), files=files)
+        return replace(_Ports(node, _function(shared, code, kernel, texts)).spec(code, home), files=files)
     except RecursionError:
         error: Error = InputError("an expression is nested too deeply; split it into several statements")
     except Error as failure:
@@ -115,14 +117,14 @@ def _effects(function: Function, ranks: tuple[tuple[str, int], ...]) -> Effects:
 class _Ports:
     """A path is a parameter's name, or that of a struct's member, such as `camera.position`."""
 
-    def __init__(self, node: Node, function: Function, code: str) -> None:
-        self.node, self.function, self.code = node, function, code
+    def __init__(self, node: Node, function: Function) -> None:
+        self.node, self.function = node, function
         self.inputs: dict[str, PortSpec] = {}
         self.outputs: dict[str, PortSpec] = {}
         self.types = {path: self._type(path, kind) for path, kind in _paths(function.parameters)}
         self.effects = _effects(function, tuple((path, kind.rank) for path, kind in self.types.items()))
 
-    def spec(self) -> NodeSpec:
+    def spec(self, code: str, folder: Path) -> NodeSpec:
         arguments = tuple((path, self._add(path)) for path in self.types)
         parameters = dict.fromkeys([*self.inputs, *map(_port_name, self.types)])
         arrays = dict.fromkeys([*self.outputs, *(_port_name(path) for path, kind in self.types.items() if kind.rank)])
@@ -131,7 +133,7 @@ class _Ports:
                 for name in (port, *(f"{port}.{attribute}" for attribute in _attributes(table))):
                     if name not in known:
                         raise InputError(f"{side} '{name}': the kernel has no such {what}{suggest(name, known)}")
-        signature = Signature(self.function.tree.name, self.code, arguments)
+        signature = Signature(self.function.tree.name, code, arguments, folder)
         return replace(CORE["kernel"], inputs=self.inputs, outputs=self.outputs, signature=signature)
 
     def _type(self, path: str, written: Type | None) -> Type:

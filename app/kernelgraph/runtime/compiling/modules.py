@@ -36,6 +36,7 @@ def _compiler(process: int) -> ThreadPoolExecutor:
 
 class Module:
     def __init__(self, translation: Translation, folder: Path) -> None:
+        folder = translation.kernel_key.sources.folder or folder
         importer = importing.Importer(translation.name, translation.modules, folder)
         forget = weakref.finalize(self, importer.forget)
         forget.atexit = False
