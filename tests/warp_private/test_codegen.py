@@ -115,7 +115,7 @@ def seen():
         ("xs[0, 1]", ("vector", "", (3,), wp.float32)),
         ("pair", ("struct", "Pair", (), None)),
         ("xs.shape", ("shape", "", (), None)),
-        ("(n, 7)", ("tuple", "", (), None)),
+        ("(n, 7)", ("tuple", "", (2,), None)),
         ("wp.tile_zeros(shape=(2, 4), dtype=wp.float64)", ("tile", "", (2, 4), wp.float64)),
         ("wp.quat_identity()", ("quaternion", "", (4,), wp.float32)),
         ("wp.mat22h()", ("matrix", "", (2, 2), wp.float16)),

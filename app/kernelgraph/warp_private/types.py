@@ -28,8 +28,10 @@ def parts(kind: Any) -> Parts:
         return Parts("array", shape=(None,) * kind.ndim, element=kind.dtype)
     if isinstance(kind, codegen.Struct):
         return Parts("struct", kind.cls.__name__)
-    if types.is_tuple(kind) or kind is types.shape_t:
-        return Parts("tuple" if types.is_tuple(kind) else "shape")
+    if types.is_tuple(kind):
+        return Parts("tuple", shape=(len(kind.types),))
+    if kind is types.shape_t:
+        return Parts("shape")
     if isinstance(kind, type) and kind in types.scalar_and_bool_types:
         return Parts("scalar", kind.__name__)
     for family, holds in _COMPOSITES.items():

@@ -9,6 +9,7 @@ from kernelgraph.compiler.adjoint.flow import Loop
 from kernelgraph.compiler.adjoint.loops import reverse_loops
 from kernelgraph.compiler.adjoint.mutation import DEVICE, THREAD, Rewriter, keep_in_variables, read_outputs
 from kernelgraph.compiler.adjoint.survey import Survey, refusal
+from kernelgraph.compiler.adjoint.tuples import refuse_tuples, split_tuples
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes import derivatives, lowering
 from kernelgraph.compiler.pipeline import Unit
@@ -40,7 +41,9 @@ def differentiate(kernel_key: KernelKey, wanted: frozenset[str], is_alone: bool)
     `is_alone` says that the launch has only one thread.
     """
     unit = Unit(kernel_key := replace(kernel_key, checked=False, threaded=False))
-    survey = Survey(unit, wanted)
+    if split_tuples(survey := Survey(unit, wanted)):
+        survey = Survey(unit, wanted)
+    refuse_tuples(survey)
     for access in sorted(unit.analysis.accesses, key=lambda access: access.line):
         port = access.view.port
         if access.verb == "hands on" and port.startswith("outputs."):
