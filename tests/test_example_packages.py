@@ -10,9 +10,15 @@ from numpy.testing import assert_equal
 
 import kernelgraph as kg
 from kernelgraph.model import examples
+from kernelgraph.model.library import installed
 from packages import build
 
 USUAL = ["beads", "cloth", "slits", "twist", "metaballs", "ocean"]
+
+
+def test_no_simulation_group_holds_python():
+    for id in (id for id in installed() if id.startswith("sim.")):
+        assert 'type = "python"' not in installed()[id].file.read_text(encoding="utf-8"), id
 
 
 @pytest.mark.parametrize("name", examples.paths() if os.environ.get("KERNELGRAPH_TEST_EXAMPLES") else USUAL)

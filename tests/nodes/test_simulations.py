@@ -9,7 +9,8 @@ from scipy.spatial import cKDTree
 
 import kernelgraph as kg
 from oracles.geometry import as_geometry, as_trimesh
-from support import random, run, runner_for
+from packages import build
+from support import graph_of, output, random, run, runner_for, typed
 
 BALL = as_geometry(trimesh.creation.icosphere(3, 0.5))
 SLAB = as_geometry(trimesh.creation.box(bounds=[[-5, -2, -5], [5, -1, 5]]))
@@ -126,20 +127,18 @@ def test_springs_and_tethers_are_those_of_the_mesh():
     assert_allclose(springs["reach"][:count], reach[:count], 1e-6)
 
 
-@pytest.mark.parametrize(
-    ("change", "pinned", "expected"),
-    [
-        ({}, [999], "pinned must list the numbers of points"),
-        ({}, [0.5], "pinned must list the numbers of points"),
-        ({}, [True, False], "a bool for each point"),
-        ({"triangles": [[0, 1, 999]]}, [], "a point that the mesh lacks"),
-        ({"triangles": [[0, 1, -1]]}, [], "a negative point"),
-        ({"points": BALL["points"] * np.nan}, [], "NaN"),
-    ],
-)
-def test_cloth_refuses_bad_meshes_and_pins(change, pinned, expected):
-    with pytest.raises(kg.Error, match=expected):
-        simulate("sim.cloth", 1, geometry=BALL | change, pinned=pinned)
+def test_a_package_of_cloth_takes_another_mesh_and_other_pins(tmp_path):
+    links = {"geometry": "mesh.value", "pinned": "pins.value"}
+    graph = graph_of(
+        mesh=typed("bundle"), pins=typed("int[]"), k={"type": "sim.cloth", "links": links}, out=output("k.geometry")
+    )
+    mesh = sheet(12)
+    package = kg.load_package(build(tmp_path / "a.kgpack", graph, {"mesh": mesh, "pins": [0]}))
+    torn = mesh | {"triangles": np.vstack([mesh["triangles"][:-30], mesh["triangles"][:30]])}
+    for runner in (runners := (package, kg.Runner(graph, "cpu"))):
+        runner.set("mesh", torn)
+        runner.set("pins", [11])
+    assert_equal(*(runner.run(3) for runner in runners))
 
 
 def test_pins_follow_the_input_and_any_mesh_is_stable():
@@ -172,7 +171,8 @@ def test_it_uses_every_core_and_gives_the_same_on_one(id):
     runner = runner_for({"type": id}, inputs, device="cpu", threads=3)
     assert_equal(runner.run(4), simulate(id, 4, {"device": "cpu", "threads": 1}, **inputs))
     serial = {name for name, result in runner._evaluator.results.items() if "one core" in (result.note or "")}
-    assert serial <= {"k.shade", "k.compare", "k.track", "k.largest"}  # a scatter, and reductions too small to share
+    # Scatters, and reductions too small to share.
+    assert serial <= {"k.shade", "k.unique", "k.tethers.relax", "k.compare", "k.track", "k.largest"}
 
 
 @pytest.mark.parametrize(
@@ -182,9 +182,12 @@ def test_it_uses_every_core_and_gives_the_same_on_one(id):
         ("sim.waves", {"speed": 1e6}, "lower speed"),
         ("sim.particles", {"geometry": BALL, "upper": [2, -3, 2]}, "lower must be below upper"),
         ("sim.particles", {"geometry": {"points": [[0.0, 0, 0]], "radii": [0.0]}}, "above 0"),
-        ("sim.cloth", {"geometry": SLAB, "pinned": [8]}, "point numbers below 8"),
-        ("sim.cloth", {"geometry": SLAB, "pinned": [True, False]}, "each of the 8 points"),
-        ("sim.cloth", {"geometry": SLAB | {"triangles": [[0, 1, 9]]}}, "points 0 to 9, but there are 8"),
+        ("sim.cloth", {"geometry": SLAB, "pinned": [8]}, "the numbers of points that the mesh has"),
+        ("sim.cloth", {"geometry": SLAB, "pinned": [0.5]}, "the numbers of points that the mesh has"),
+        ("sim.cloth", {"geometry": SLAB, "pinned": [True, False]}, "a bool for each point"),
+        ("sim.cloth", {"geometry": SLAB | {"triangles": [[0, 1, 9]]}}, "a point that the mesh lacks"),
+        ("sim.cloth", {"geometry": SLAB | {"triangles": [[0, 1, -1]]}}, "a negative point"),
+        ("sim.cloth", {"geometry": SLAB | {"points": SLAB["points"] * np.nan}}, "NaN"),
         ("sim.cloth", {"geometry": {"points": SLAB["points"]}}, "no attribute 'triangles'"),
     ],
 )

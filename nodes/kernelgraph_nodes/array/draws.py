@@ -13,7 +13,7 @@ import warp as wp
 from kernelgraph import Port, T
 from kernelgraph.model.declare import composite
 from kernelgraph.model.types import ELEMENTS, element_named
-from kernelgraph.runtime.composites import Composer, Output
+from kernelgraph.runtime.composites import Argument, Composer, Output
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.array.axes import reshaped
 from kernelgraph_nodes.array.composing import at, each, repeated_at, threads_of
@@ -87,7 +87,7 @@ _INTEGERS = """
 """
 
 
-def _drawn(kernels: Composer, body: str, shape: tuple[int, ...], **inputs: Value) -> Value:
+def _drawn(kernels: Composer, body: str, shape: tuple[int, ...], **inputs: Argument) -> Value:
     """What the body draws for each component of the result: an int, or else a double."""
     stored = ELEMENTS[kernels.element]
     dtype = np.dtype(float) if stored.dtype.kind == "f" else stored.dtype

@@ -110,7 +110,7 @@ def _transformed(kernels: Composer, x: Value, axes: tuple[int, ...], sign: int) 
 @composite("array.fft", title="FFT", dtypes=["float", "double", "vec2", "vec2d"], synonyms=["spectrum", "fourier"])
 def fft(
     kernels: Composer, /, x: Annotated[T, Port("Real numbers, or complex ones as vec2 (real, imaginary).")], axes: Axes
-) -> Annotated[Array, Port("Complex numbers, as vec2 or vec2d.", type="Complex[...]")]:
+) -> Annotated[Value, Port("Complex numbers, as vec2 or vec2d.", type="Complex[...]")]:
     """The discrete Fourier transform, unscaled and with frequency 0 first, as numpy.fft.fftn gives it."""
     chosen = checked_axes(axes.array, x.shape)
     if not x.type.element.shape:

@@ -89,7 +89,7 @@ def scan(
 
 
 class Histogram(NamedTuple):
-    counts: Annotated[Array, Port("How many values each bin holds.", type="int[]")]
+    counts: Annotated[Value, Port("How many values each bin holds.", type="int[]")]
     edges: Annotated[wp.array[T], Port("Where the bins meet, from low to high: one more than there are bins.")]
 
 
@@ -117,7 +117,7 @@ _EDGES = """
 _COUNTS = """
     value, edges, bins = wp.float64(inputs.x[i]), inputs.edges, outputs.counts.shape[0]
     if edges[0] <= value and value <= edges[bins]:
-        k = wp.min(int((value - edges[0]) / (edges[bins] - edges[0]) * wp.float64(bins)), bins - 1)
+        k = wp.clamp(int((value - edges[0]) / (edges[bins] - edges[0]) * wp.float64(bins)), 0, bins - 1)
         k += int(value >= edges[k + 1] and k + 1 < bins) - int(value < edges[k])  # rounding may miss by one
         wp.atomic_add(outputs.counts, k, 1)
 """

@@ -5,7 +5,6 @@ from typing import Annotated, NamedTuple
 
 from kernelgraph import Port, T
 from kernelgraph.model.declare import composite
-from kernelgraph.model.values import Array
 from kernelgraph.runtime.composites import Composer, Output
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.array.axes import Axis, Values, check_room, checked_axis, reshaped
@@ -53,7 +52,7 @@ _MERGE = f"""
 
 class Sorted(NamedTuple):
     result: T
-    order: Annotated[Array, Port("The index that each value had, for array.gather or array.take.", type="int[...]")]
+    order: Annotated[Value, Port("The index that each value had, for array.gather or array.take.", type="int[...]")]
 
 
 def _flat(x: Value) -> Value:

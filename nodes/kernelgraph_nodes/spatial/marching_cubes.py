@@ -8,7 +8,7 @@ import numpy as np
 from kernelgraph import Port
 from kernelgraph.model.declare import composite
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.types import DOUBLE, INT, Type
+from kernelgraph.model.types import BUNDLE, DOUBLE, INT, Type
 from kernelgraph.runtime.composites import Composer, Output
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.array.axes import check_room, reshaped
@@ -17,27 +17,26 @@ from kernelgraph_nodes.geometry.composing import as_numbers, point_normals
 from kernelgraph_nodes.geometry.meshes import Made
 from kernelgraph_nodes.spatial.cases import tables
 
-_UPRIGHT = {"origin": np.zeros(3), "voxel_size": np.ones(()), "axes": np.eye(3)}
-_TYPES = {"origin": Type("vec3d"), "voxel_size": DOUBLE, "axes": Type("mat33d")}
+_UPRIGHT = {
+    "origin": Value(Type("vec3d"), np.zeros(3)),
+    "voxel_size": Value(DOUBLE, np.ones(())),
+    "axes": Value(Type("mat33d"), np.eye(3)),
+}
 
 
 def _placed(volume: Value) -> tuple[Value, dict[str, Value]]:
     """A field, and where it lies: index `p` is at `origin + voxel_size * p @ axes`."""
-    parts = volume.attributes
+    if not volume.type.is_bundle:
+        return volume, _UPRIGHT
+    parts, names = volume.attributes, ["origin", "voxel_size"]
     if "nanovdb" in parts:
         from kernelgraph_nodes.spatial import nanovdb
 
         values, origin, axes = nanovdb.dense(parts["nanovdb"].array.tobytes())
-        place = _UPRIGHT | {"origin": origin, "axes": axes}
-        return Value(Type("float", 3), values), {
-            name: Value(_TYPES[name], np.array(place[name], float)) for name in place
-        }
-    upright = {name: Value(_TYPES[name], numbers) for name, numbers in _UPRIGHT.items()}
-    if not volume.type.is_bundle:
-        return volume, upright
-    if not parts.keys() >= {"values", "origin", "voxel_size"}:
+        parts, names = Value(BUNDLE, {"values": values, "origin": origin, "axes": axes}).attributes, ["origin", "axes"]
+    if not parts.keys() >= {"values", *names}:
         raise InputError("input 'volume' takes a volume or a float[,,]; make one from a mesh with Signed Distance")
-    return parts["values"], upright | {name: parts[name].cast(_TYPES[name]) for name in ("origin", "voxel_size")}
+    return parts["values"], _UPRIGHT | {name: parts[name].cast(_UPRIGHT[name].type) for name in names}
 
 
 def points_before(case: int, axis: int) -> int:

@@ -3,11 +3,13 @@
 A native function cannot return a texture, so each gives an array of one.
 """
 
+# mypy: disable-error-code="empty-body, untyped-decorator"
+
 import warp as wp
 
 
 @wp.func_native("return wp::array_t<wp::texture1d_t>((wp::texture1d_t*)address, 1);")
-def _array1d(address: wp.uint64) -> wp.array[wp.Texture1D]: ...  # type: ignore[empty-body]
+def _array1d(address: wp.uint64) -> wp.array[wp.Texture1D]: ...
 
 
 @wp.func
@@ -16,7 +18,7 @@ def texture1d(address: wp.uint64) -> wp.Texture1D:
 
 
 @wp.func_native("return wp::array_t<wp::texture2d_t>((wp::texture2d_t*)address, 1);")
-def _array2d(address: wp.uint64) -> wp.array[wp.Texture2D]: ...  # type: ignore[empty-body]
+def _array2d(address: wp.uint64) -> wp.array[wp.Texture2D]: ...
 
 
 @wp.func
@@ -25,7 +27,7 @@ def texture2d(address: wp.uint64) -> wp.Texture2D:
 
 
 @wp.func_native("return wp::array_t<wp::texture3d_t>((wp::texture3d_t*)address, 1);")
-def _array3d(address: wp.uint64) -> wp.array[wp.Texture3D]: ...  # type: ignore[empty-body]
+def _array3d(address: wp.uint64) -> wp.array[wp.Texture3D]: ...
 
 
 @wp.func
