@@ -80,7 +80,7 @@ def hidden_layer(x: wp.array2d[float], weights: wp.array[float], bias: wp.array[
 @wp.kernel
 def last_layer(hidden: wp.array2d[float], weights: wp.array[float], colors: wp.array2d[float]):
     i, o = wp.tid()
-    total = 0.5
+    total = wp.float32(0.5)
     for c in range(hidden.shape[1]):
         total += hidden[i, c] * weights[o * hidden.shape[1] + c]
     colors[i, o] = total

@@ -11,7 +11,8 @@ import warp as wp
 
 from kernelgraph.runtime.compiling import modules as loading
 from kernelgraph.runtime.devices import start_warp
-from kernelgraph.warp_private import arrays, modules
+from kernelgraph.warp_private import modules
+from kernelgraph.warp_private.arguments import PackedLaunch
 
 
 @wp.func
@@ -132,9 +133,9 @@ def test_cpu_exec_id_numbers_the_handles_of_a_module():
 
 def test_a_descriptors_data_is_read_at_each_launch(loaded):
     x, y, other = wp.ones(2, device="cpu"), wp.zeros(2, device="cpu"), np.array([4, 5], np.float32)
-    launch = wp.launch(loaded, (2, 1), [x, y], device="cpu", record_cmd=True)
-    arrays.bind(launch, 0, x).data = other.ctypes.data
-    launch.launch()
+    launch = PackedLaunch(wp.launch(loaded, (2, 1), [x, y], device="cpu", record_cmd=True))
+    launch.array(0).data = other.ctypes.data
+    launch.run()
     assert y.numpy().tolist() == [16, 25]
     wp.launch(loaded, (2, 1), [x, y], device="cpu")  # the array's own descriptor is as it was
     assert y.numpy().tolist() == [1, 1]
@@ -143,8 +144,10 @@ def test_a_descriptors_data_is_read_at_each_launch(loaded):
 def test_a_descriptors_grad_is_where_a_backward_launch_finds_the_gradient(loaded):
     values = wp.array([2, 3], dtype=float, device="cpu"), wp.zeros(2, device="cpu")
     gradients, unset = (np.zeros(2, np.float32), np.ones(2, np.float32)), [None, None]
-    launch = wp.launch(loaded, (2, 1), unset, adj_inputs=unset, device="cpu", adjoint=True, record_cmd=True)
-    for position, (array, gradient) in enumerate(zip(values, gradients, strict=True)):
-        arrays.bind(launch, position, array).grad = gradient.ctypes.data
-    launch.launch()
+    launch = PackedLaunch(
+        wp.launch(loaded, (2, 1), values, adj_inputs=unset, device="cpu", adjoint=True, record_cmd=True)
+    )
+    for position, gradient in enumerate(gradients):
+        launch.array(position).grad = gradient.ctypes.data
+    launch.run()
     assert gradients[0].tolist() == [4, 6]

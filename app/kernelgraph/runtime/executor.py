@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernelgraph.compiler.graph.ir import Constant, Launch, Length, Loop, Op, Program, Var
+from kernelgraph.compiler.graph.ir import Constant, Launch, Loop, Op, Program, Var
 from kernelgraph.compiler.graph.passes import memory
 from kernelgraph.model.errors import Error, NodeError
 from kernelgraph.model.types import INT
@@ -49,7 +49,7 @@ class Executor:
         self._lasting = set(self.values)  # those that outlast `forget` too
         self._keys: list[str] | None = None  # of the inputs, as last run
         self._agendas: dict[int, Agenda] = {}
-        private = {var for var in memory.private(program.ops, program.outputs) if _has_fixed_size(var)}
+        private = {var for var in memory.private(program.ops, program.outputs) if var.has_fixed_size}
         self.swapped = [c for c in (memory.recyclable(loop) if loop else ()) if _is_small(c.variable)]
         self.reusable = private | {carry.following for carry in self.swapped}
 
@@ -207,12 +207,8 @@ class _LoopStep:
             self.body.forget()
 
 
-def _has_fixed_size(var: Var) -> bool:
-    return not any(isinstance(size, Length) for size in var.layout)
-
-
 def _is_small(var: Var) -> bool:
-    return _has_fixed_size(var) and var.nbytes < memory.LARGE
+    return var.has_fixed_size and var.nbytes < memory.LARGE
 
 
 def _suspect(op: Op) -> str:

@@ -102,6 +102,11 @@ def _tap(op: ir.Tap, values: Variables, context: Context) -> None:
 
 
 @perform.register
+def _custom_gradient(op: ir.CustomGradient, values: Variables, context: Context) -> None:
+    values.update(zip(op.targets, [values[source] for source in op.sources], strict=True))
+
+
+@perform.register
 def _check(op: ir.Check, values: Variables, context: Context) -> None:
     with prefixed(op.about):
         values[op.source].check(PortSpec(ANY, min=op.min, max=op.max, choices=tuple(op.choices)))

@@ -1,5 +1,6 @@
 """Giving a definite type to the values on generic ports and in bundles."""
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,15 +17,22 @@ from kernelgraph.runtime.value import Value
 
 def bind(step: Step, inputs: Mapping[str, Value]) -> tuple[generics.Binding, dict[str, Value]]:
     """A library node's types, and its inputs in those."""
-    binding = generics.resolve(step.spec, {name: value.form for name, value in inputs.items()}, step.exact)
+    binding = _resolved(step.spec, tuple((name, value.form) for name, value in inputs.items()), step.exact)
     values = dict(inputs)
     for name, kind in binding.inputs.items():
         value = values[name]
+        if value.type == kind:
+            continue
         if value.dtype.kind == "b" and kind.element.dtype.kind in "iu":
             value = value.as_counts()
         with about(step, name):
             values[name] = value.cast(kind)
     return binding, values
+
+
+@functools.lru_cache(maxsize=1024)
+def _resolved(spec: NodeSpec, forms: tuple[tuple[str, generics.Form], ...], exact: bool) -> generics.Binding:
+    return generics.resolve(spec, dict(forms), exact)
 
 
 def in_common_precision(spec: NodeSpec, inputs: Mapping[str, Value]) -> Mapping[str, Value]:

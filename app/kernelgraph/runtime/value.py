@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import math
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -244,9 +244,9 @@ def _attribute(name: str, item: Value | Array, key: str | None, written: Any) ->
     return Value(usual, np.ascontiguousarray(item), key) if usual and fits else Value(ANY, item, key, written)
 
 
-def leaves(value: Value) -> Iterator[Value]:
+def leaves(value: Value) -> Collection[Value]:
     """A bundle's attributes, or any other value itself."""
-    yield from value.attributes.values() if value.type.is_bundle else [value]
+    return value.attributes.values() if value.type.is_bundle else (value,)
 
 
 def mapped(change: Callable[[Value], Value], value: Value) -> Value:

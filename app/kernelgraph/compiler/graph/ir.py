@@ -37,6 +37,10 @@ class Var:
     def shape(self) -> Shape:
         return self.layout[: self.type.rank or None] if self.type.rank or not self.type.is_numeric else ()
 
+    @property
+    def has_fixed_size(self) -> bool:
+        return not any(isinstance(size, Length) for size in self.layout)
+
     @functools.cached_property
     def nbytes(self) -> int:
         """A `Length` counts as 1."""
@@ -210,6 +214,16 @@ class Host(Op):
     arguments: dict[str, Tree]
     results: dict[str, Tree]
     frame: Var | None  # if the node may give another result on each
+
+
+@dataclass(frozen=True, eq=False)
+class CustomGradient(Op):
+    """Hands on what a node has computed. Its gradient comes from the node's own function, not from those ops."""
+
+    targets: tuple[Var, ...]
+    sources: tuple[Var, ...]  # one for each target
+    arguments: dict[str, Tree]
+    results: dict[str, Tree]
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ from kernelgraph.runtime.launching.launcher import OutputSpec
 from kernelgraph.runtime.operations import StructureId, Variables
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.value import Value
-from kernelgraph.warp_private.arrays import bind
+from kernelgraph.warp_private.arguments import PackedLaunch
 
 _LONGEST_PIECE = 256  # of a row. A single value's gradient is summed over one in its own precision.
 _LARGEST_ELEMENT = 288  # bytes
@@ -139,24 +139,29 @@ class _Launch:
         self.module, self.device, self._is_cpu = module, device, device.is_cpu
         self._must_wait = device.is_cuda  # the first time, so that a crash belongs to its node
         self._wide = {
-            k: np.zeros(size(var)) for k, var in enumerate(variables) if not var.type.rank and k not in singles
+            k: np.zeros(var.layout) for k, var in enumerate(variables) if not var.type.rank and k not in singles
         }
-        self._on_device = {k: wp.array(wide, device=device, copy=device.is_cuda) for k, wide in self._wide.items()}
+        self._on_device = {
+            k: wp.array(wide.reshape(-1), device=device, copy=device.is_cuda) for k, wide in self._wide.items()
+        }
         self._spare = wp.zeros(_LARGEST_ELEMENT, dtype=wp.uint8, device=device)  # for arrays that are never touched
         self._bound = {position: value.serial for position, value in singles.items()}
-        arrays = dict(self._on_device)
+        given: list[Any] = [self._on_device.get(position) for position in range(len(variables))]
         for position, var in enumerate(variables):
             if var.type.rank:
                 dtype = warp_type(var.type.element)
-                arrays[position] = wp.array(ptr=self._spare.ptr, dtype=dtype, shape=var.shape, device=device)
+                given[position] = wp.array(ptr=self._spare.ptr, dtype=dtype, shape=var.shape, device=device)
+            elif position in singles:
+                given[position] = singles[position].argument(device)
         length = _LONGEST_PIECE if self._is_cpu else 1
         pieces = math.prod(dim[:-1]) * -(-dim[-1] // length)
-        given: list[Any] = [singles[k].argument(device) if k in singles else None for k in range(len(variables))]
         given += [wp.vec4i(*dim, *[1] * (4 - len(dim))), length, pieces]
-        self._recorded = wp.launch(
-            module.compute, pieces, given, adj_inputs=given, device=device, adjoint=True, record_cmd=True
+        seeds = [None if isinstance(argument, wp.array) else argument for argument in given]
+        self._packed = packed = PackedLaunch(
+            wp.launch(module.compute, pieces, given, adj_inputs=seeds, device=device, adjoint=True, record_cmd=True)
         )
-        self._arrays = {position: bind(self._recorded, position, array) for position, array in arrays.items()}
+        self._arrays = {k: packed.array(k) for k in range(len(variables)) if k not in singles}
+        self._singles = self._wide | {k: packed.single(k, value.dtype, value.layout) for k, value in singles.items()}
 
     def run(self, arguments: list[Value | None], gradients: list[Any]) -> None:
         """It leaves the outputs' gradients as those of what the outputs started as."""
@@ -167,7 +172,7 @@ class _Launch:
                 descriptor.grad = array.ctypes.data if self._is_cpu else array.ptr
         try:
             self._bind(arguments)
-            self._recorded.launch()
+            self._packed.run()
             if self._must_wait:
                 wait_for(self.device)
                 self._must_wait = False
@@ -180,12 +185,10 @@ class _Launch:
             if not value or self._bound.get(position) == value.serial:
                 continue
             self._bound[position] = -1  # in case this fails, or is interrupted
-            if position in self._wide:
-                self._wide[position][:] = value.array.ravel()
-                if not is_cpu:
-                    self._on_device[position].assign(self._wide[position])
-            elif not value.type.rank:
-                self._recorded.set_param_at_index(position, value.argument(device))
+            if position in self._singles:
+                self._singles[position][...] = value.array
+                if not is_cpu and position in self._wide:
+                    self._on_device[position].assign(self._wide[position].reshape(-1))
             elif all(value.shape):
                 self._arrays[position].data = value.address if is_cpu else value.argument(device).ptr
             self._bound[position] = value.serial

@@ -56,8 +56,11 @@ class Gradient:
 
     def total(self, dtype: np.dtype[Any]) -> Array:
         """On the host. It may be the gradient's own memory."""
-        first, *rest = (part if isinstance(part, np.ndarray) else part.numpy() for part in self.parts.values())
-        return np.asarray(sum(rest, first), dtype)
+        total = None
+        for part in self.parts.values():
+            part = part if isinstance(part, np.ndarray) else part.numpy()
+            total = part if total is None else total + part
+        return np.asarray(total, dtype)
 
     def on(self, dtype: np.dtype[Any], device: Device) -> Any:
         """All of it as one array."""

@@ -66,10 +66,10 @@ class Objective:
             try:
                 if not (self._programs and self._still_fits(self._programs)):
                     raise GuardError
-                return Forward(self._programs, self._given, self._wrt, frame)
+                return Forward(self._programs, self._given, frame)
             except GuardError:
                 self._programs = None  # its memory can serve the next
-            return Forward(self._traced(), self._given, self._wrt, frame)
+            return Forward(self._traced(), self._given, frame)
         except BaseException as error:
             self._programs = None
             if not isinstance(error, (Error, *FOREIGN)):
@@ -113,6 +113,7 @@ class Objective:
         for name in self.wrt:
             self.evaluator.port(name)  # which raises if it cannot be set
         self._wrt = {name: plan.wiring.address(name) for name in self.wrt}
+        self._names = {socket: name for name, socket in self._wrt.items()}
         self._nodes = self._upstream(node for node, _ in (*self._outputs.values(), *self.watch))
 
     def _traced(self) -> Programs:
@@ -127,7 +128,9 @@ class Objective:
         )
         self._inputs = {(steps[node].identity, port): (node, port) for node, port in (*self._wrt.values(), *batches)}
         self._given = {socket: self._value(socket) for socket in self._inputs.values()}
-        self._programs = Programs(evaluator, self._nodes, self._given, self._outputs, self.frames, self.watch)
+        self._programs = Programs(
+            evaluator, self._nodes, self._given, self._wrt, self._outputs, self.frames, self.watch
+        )
         return self._programs
 
     def _still_fits(self, programs: Programs) -> bool:
@@ -136,17 +139,19 @@ class Objective:
         if self._version != (evaluator.plan, evaluator.invalidations) or changed(programs.tracer.files):
             return False
         self._set = now = evaluator.inputs.snapshot()
-        for key in (key for key in now.keys() | before.keys() if now.get(key) is not before.get(key)):
+        for key, value in now.items():
+            if value is before.get(key):
+                continue
             if not (socket := self._inputs.get(key)):
                 return False
             old, self._given[socket] = self._given[socket], self._value(socket)
             if signature(self._given[socket]) != signature(old):
                 return False
-        return True
+        return before.keys() <= now.keys()
 
     def _value(self, socket: Socket) -> Value:
         evaluator, (node, port) = self.evaluator, socket
-        name = next((name for name, wanted in self._wrt.items() if wanted == socket), None)
+        name = self._names.get(socket)
         try:
             value = evaluator.inputs.unlinked(evaluator.plan.steps[node], port)
             return _differentiable(value, name) if name else value
@@ -174,6 +179,8 @@ class Objective:
 
 
 def _differentiable(value: Value, name: str) -> Value:
+    if is_float(value):
+        return value
     if isinstance(form := value.form, Loose) and form.written and form.dtype.kind in "iu":  # 2, where 2.0 was meant
         return Value(value.type, value.array.astype(np.float64), written=())
     if not any(map(is_float, leaves(value))):

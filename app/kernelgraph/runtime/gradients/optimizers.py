@@ -15,6 +15,7 @@ from kernelgraph.runtime.cuda import kernels
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.value import Value
+from kernelgraph.warp_private.arguments import PackedLaunch
 
 wp.set_module_options({"enable_backward": False})
 
@@ -129,7 +130,8 @@ class Descent:
     def _recorded(self, kernel: Any) -> Callable[[], None]:
         modules.load(kernel.module, wp.get_device("cpu"), 1)
         arrays = [_flat(array) for array in (self._rates, self.old, self.gradient, self.new, *self._moments)]
-        return wp.launch(kernel, self.old.size, arrays, device="cpu", record_cmd=True).launch
+        self._packed = PackedLaunch(wp.launch(kernel, self.old.size, arrays, device="cpu", record_cmd=True))
+        return self._packed.run
 
 
 class GpuDescent(Descent):

@@ -7,7 +7,7 @@ from kernelgraph.model.specs import PARAMETER
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.evaluation import Evaluation
 from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.runtime.value import Value
+from kernelgraph.runtime.value import Value, unique_key
 
 
 class Parameter:
@@ -49,7 +49,7 @@ class Parameter:
             value = array.viewed(self._first.type, self._first.layout)
             self.evaluator.inputs.put(self.evaluator.plan.steps[self.node], self.port, value)
         elif like := self._first:
-            value = Value(like.type, array.astype(like.dtype), written=() if self._is_plain else None)
+            value = Value(like.type, array.astype(like.dtype), unique_key(), () if self._is_plain else None)
             self.evaluator.inputs.put(self.evaluator.plan.steps[self.node], self.port, value)
         else:
             self.evaluator.set(self.address, array.tolist() if self._is_plain else array)

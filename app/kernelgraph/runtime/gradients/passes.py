@@ -54,14 +54,22 @@ class Programs:
         evaluator: Evaluator,
         nodes: set[str],
         given: Mapping[Socket, Value],
+        wrt: Mapping[str, Socket],
         outputs: Mapping[str, Socket],
         frames: int,
         watched: Collection[Socket],
     ) -> None:
-        self.evaluator, self.frames, self._sockets = evaluator, frames, outputs
+        self.evaluator, self.frames, self.wrt, self._sockets = evaluator, frames, wrt, outputs
         self.tracer = tracer = Tracer(trace := Trace(evaluator, is_eager=True), nodes, given, watched=watched)
         tracer.sockets, tracer.inputs = set(given), {at: trace.variables(value, INPUTS) for at, value in given.items()}
         trace.known = {}
+        self.inputs = [
+            (leaf.var, socket, attribute)
+            for socket, value in tracer.inputs.items()
+            for attribute, leaf in (value.attributes if value.type.is_bundle else {"": value}).items()
+            if isinstance(leaf, Symbol)
+        ]
+        self.wanted = {var for var, socket, _ in self.inputs if var.dtype.kind == "f" and socket in wrt.values()}
         self.setup: list[Differentiable] = []  # a later frame may add to it
         self.variants: list[_Variant] = []
         self.initial: dict[str, Tree] = {}
@@ -122,18 +130,15 @@ class _FrameRecord(NamedTuple):
 class Forward:
     """One forward pass. It holds what its backward pass needs, and can be gone through backwards more than once."""
 
-    def __init__(
-        self, programs: Programs, given: Mapping[Socket, Value], wrt: Mapping[str, Socket], watched_frame: int
-    ) -> None:
-        self._programs, self._wrt, self._watched_frame = programs, wrt, watched_frame
+    def __init__(self, programs: Programs, given: Mapping[Socket, Value], watched_frame: int) -> None:
+        self._programs, self._watched_frame = programs, watched_frame
         self._values: Variables = {}  # of the inputs and the set-up
-        self._active: set[Var] = set()
+        self._active = set(programs.wanted)
         self._setup: list[Record] = []
         self._history = History[_State, _FrameRecord](programs.frames, programs.shortest)
         self._taps = programs.tracer.taps
-        for socket, symbols in programs.tracer.inputs.items():
-            self._values |= (bound := _bound(symbols, given[socket]))
-            self._active.update(var for var in bound if var.dtype.kind == "f" and socket in wrt.values())
+        for var, socket, attribute in programs.inputs:
+            self._values[var] = given[socket].attributes[attribute] if attribute else given[socket]
         if programs.frames == 1:
             self._set_up({} if programs.setup else programs.trace_all(self._values))
             self._trees, self._last_active, values = programs.outputs, self._active, self._values
@@ -160,8 +165,9 @@ class Forward:
         for record in reversed(self._setup):
             record.pull_back(backward)
         self._tapped = backward.tapped
-        found = {socket: _each_float(backward.result, inputs[socket]) for socket in set(self._wrt.values())}
-        return {name: found[socket] for name, socket in self._wrt.items()}
+        wrt = self._programs.wrt
+        found = {socket: _each_float(backward.result, inputs[socket]) for socket in set(wrt.values())}
+        return {name: found[socket] for name, socket in wrt.items()}
 
     def is_active(self, name: str, attribute: str = "") -> bool:
         """Whether an output, or one attribute of it, is computed from the values whose gradients are wanted."""
@@ -183,8 +189,9 @@ class Forward:
     def _set_up(self, known: Variables) -> None:
         """Runs what it has not run yet."""
         programs, values = self._programs, self._values
-        values |= dict.fromkeys(probes := programs.tracer.probes, ZERO)
-        self._active.update(probe for probe, depth in probes.items() if depth == INPUTS)
+        for probe, depth in programs.tracer.probes.items():
+            values[probe] = ZERO
+            self._active.update([probe] if depth == INPUTS else [])
         for part in programs.setup[len(self._setup) :]:
             inputs = part.program.inputs
             wanted = frozenset(self._active.intersection(inputs))

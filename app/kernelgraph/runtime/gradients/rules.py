@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelgraph.compiler.graph.ir import Adjoint, BundleVar, Call, Host, Loop, Tap, Tree, variables
+from kernelgraph.compiler.graph.ir import Adjoint, BundleVar, Call, CustomGradient, Host, Loop, Tap, Tree, variables
 from kernelgraph.model.array_likes import as_array
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.runtime import host, typed
@@ -24,7 +24,7 @@ _NOT_FINITE = (
 
 @prepare.register
 def _adjoint(op: Adjoint, executor: Executor) -> Step:
-    rule: Step = functools.partial(_host if isinstance(op.forward, Host) else _hand_back, op)
+    rule: Step = functools.partial(_host if isinstance(op.forward, Host | CustomGradient) else _hand_back, op)
     if isinstance(op.forward, Call):
         rule = CallAdjoint(op.forward, op.wanted)
     elif op.body:
@@ -71,7 +71,7 @@ def _loop(op: Adjoint, body: Executor, values: Variables, backward: Backward) ->
 def _host(op: Adjoint, values: Variables, backward: Backward) -> None:
     """A node whose gradient is a NumPy function of its declaration."""
     call, step = op.forward, backward.engine.plan.steps[op.node]
-    assert isinstance(call, Host)
+    assert isinstance(call, Host | CustomGradient)
     if step.script:
         raise no_gradient("Python code cannot be differentiated; write this step as a kernel, or with library nodes")
     if not callable(function := step.spec.backward):

@@ -12,6 +12,8 @@ from kernelgraph.model.values import Array, Data, coerce
 from kernelgraph.runtime.inputs import on_host
 from kernelgraph.runtime.value import Value, is_float
 
+_ONE = np.ones(1)
+
 
 class Loss:
     """An output of one number, whose seed is 1."""
@@ -25,7 +27,7 @@ class Loss:
 
     def seed(self, name: str, value: Value | None) -> Data:
         if value and is_float(value) and math.prod(value.layout) == 1:
-            return np.ones(1, value.dtype)
+            return _ONE
         got = f"is {value.type}" + f" of shape {value.shape}" * bool(value.shape) if value else "has no value"
         advice = "reduce it, as a Mean or a loss node does"
         raise InputError(f"the loss must be one floating-point number, but '{name}' {got}; {advice}")

@@ -23,10 +23,11 @@ from kernelgraph.runtime.launching.accumulators import Accumulators, count_chunk
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.launching.threads import together
 from kernelgraph.runtime.value import Value
-from kernelgraph.warp_private import arrays
+from kernelgraph.warp_private.arguments import PackedLaunch
 
 _SHORTEST_SHARE = 60e-6  # seconds. For less, waking a thread costs more than it saves.
 _CHUNKS_PER_THREAD = 8, 32  # without a loop and with one, when rows may differ in cost
+_HAS_INTERIOR = 3  # its position among the arguments that follow the kernel's own
 _SHORTEST_CHUNK = 256  # elements, unless each has a loop
 
 
@@ -91,11 +92,12 @@ class RecordedLaunch:
             self._faults = _GpuFaults(buffers.faults, self.device) if on_gpu else _CpuFaults(build, target)
         except (ValueError, *FOREIGN) as error:
             raise self._failure(error) from None
-        self._arrays = {  # on the CPU, another array of the same shape is only another address
-            position: arrays.bind(self._recorded, position, value.argument(self.device))
-            for position, value in enumerate(given)
-            if target.device and target.device.is_cpu and value.type.rank and all(value.shape)
-        }
+        self._launch, self._arrays, self._singles = self._recorded.launch, {}, {}
+        if not on_gpu:  # another array of the same shape is only another address
+            self._packed = packed = PackedLaunch(self._recorded)
+            self._launch = packed.run
+            self._arrays = {k: packed.array(k) for k, value in enumerate(given) if value.type.rank and all(value.shape)}
+            self._singles = {k: packed.single(k, v.dtype, v.layout) for k, v in enumerate(given) if not v.type.rank}
 
     def make_exact(self) -> None:
         """Use one thread and no interior from now on, so that `run` gives the first fault.
@@ -103,7 +105,7 @@ class RecordedLaunch:
         Otherwise threads race to record their faults, and the interior only flags them.
         """
         self.threads = 1
-        self._recorded.set_param_by_name("has_interior", False)
+        self._packed.single(len(self._bound) + _HAS_INTERIOR, bool)[...] = False
 
     def run(self, arguments: Sequence[Value]) -> list[int] | None:
         """Gives the fault, if there was one: its site, index and size."""
@@ -115,7 +117,7 @@ class RecordedLaunch:
             with self.module.lock:
                 self._bind(arguments)
                 try:
-                    self._recorded.launch() if self.threads == 1 else self._run_together()
+                    self._launch() if self.threads == 1 else self._run_together()
                 finally:  # an interrupted launch must not leave its fault to the next
                     fault = self._faults.take()
             if accumulators:
@@ -139,9 +141,11 @@ class RecordedLaunch:
                 self._bound[position] = -1  # in case this fails, or is interrupted
                 if position in self._arrays:
                     self._arrays[position].data = value.address
+                elif position in self._singles:
+                    self._singles[position][...] = value.array
                 elif position in self._addresses and value.type.rank:
                     self._recorded.set_param_at_index(self._addresses[position], value.argument(self.device).ptr)
-                else:
+                elif self.device.is_cuda:
                     self._recorded.set_param_at_index(position, self._argument(value))
                 self._bound[position] = value.serial
 
@@ -151,7 +155,7 @@ class RecordedLaunch:
 
         def work() -> None:
             began = time.perf_counter()
-            self._recorded.launch()
+            self._launch()
             seconds.append(time.perf_counter() - began)
 
         together(work, int(min(self.threads, shares))) if shares >= 2 else work()

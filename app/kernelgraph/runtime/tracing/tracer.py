@@ -81,8 +81,10 @@ class Tracer(Evaluation):
         """One node that computes something."""
         trace, engine = self.trace, self.engine
         trace.node, trace.about = step.node, ""
-        if step.is_kernel and not (trace.is_eager and self._has_rule(step)):
-            return self._kernels.run(step, inputs, engine.sources(step), engine.devices.choose(step.device), "")
+        if step.is_kernel:
+            result = self._kernels.run(step, inputs, engine.sources(step), engine.devices.choose(step.device), "")
+            has_rule = trace.is_eager and self._has_rule(step)
+            return self._with_custom_gradient(step, inputs, result) if has_rule else result
         frame = self.frame if host.is_sequence(inputs) else ZERO
         if isinstance(frame, Symbol) and not trace.is_eager:
             raise RefusedError("it reads another file on each frame; make that an input of the graph")
@@ -96,6 +98,24 @@ class Tracer(Evaluation):
         if isinstance(step.spec.backward, CpuBackward):
             return bool(self.engine.devices.choose(step.device).is_cpu)
         return callable(step.spec.backward)
+
+    def _with_custom_gradient(self, step: Step, inputs: Values, result: Result) -> Result:
+        trace, made = self.trace, dict[ir.Var, ir.Var]()
+        given = [form for symbol in symbols_in(inputs.values()) for form in (symbol, *symbol.converted_to())]
+
+        def handed_on(leaf: Value) -> Value:
+            if leaf in given or not is_float(leaf):
+                return leaf
+            made[var := var_like(leaf)] = trace.var(leaf)
+            return Symbol(trace, var)
+
+        values = {port: mapped(handed_on, value) for port, value in result.values.items()}
+        trace.add(ir.CustomGradient(step.node, tuple(made), tuple(made.values()), *self._trees(inputs, values)))
+        return replace(result, values=values)
+
+    def _trees(self, inputs: Values, outputs: Values) -> tuple[dict[str, ir.Tree], dict[str, ir.Tree]]:
+        first, second = ({port: self.trace.tree(value) for port, value in side.items()} for side in (inputs, outputs))
+        return first, second
 
     def _host(self, step: Step, inputs: Values, real: Values, frame: Value) -> Result:
         """Runs the node, to learn the forms of its results."""
@@ -114,7 +134,7 @@ class Tracer(Evaluation):
             return Symbol(trace, var)
 
         values = {port: mapped(traced, value) for port, value in result.values.items()}
-        arguments, results = ({port: trace.tree(value) for port, value in side.items()} for side in (inputs, values))
+        arguments, results = self._trees(inputs, values)
         trace.add(ir.Host(step.node, tuple(made), arguments, results, frame.var if isinstance(frame, Symbol) else None))
         trace.pending.pop()
         trace.known |= made

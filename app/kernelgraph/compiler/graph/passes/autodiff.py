@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelgraph.compiler.graph.ir import Adjoint, Build, Call, Host, Loop, Op, Program, Var
+from kernelgraph.compiler.graph.ir import Adjoint, Build, Call, CustomGradient, Host, Loop, Op, Program, Var, variables
 from kernelgraph.model.types import ANY
 
 # A hash grid or a BVH only chooses among points or boxes, so there is no gradient to lose in one.
@@ -48,7 +48,7 @@ def _differentiable(op: Op) -> Iterator[Var]:
     elif isinstance(op, Build):
         yield from (op.parts[name] for name in _READ_BY_QUERIES.get(op.slot.kind, op.parts) if name in op.parts)
     else:
-        yield from op.inputs
+        yield from variables(op.arguments) if isinstance(op, CustomGradient) else op.inputs
 
 
 def _reversed(ops: Iterable[Op], active: set[Var]) -> tuple[tuple[Op, ...], Program]:
@@ -63,7 +63,8 @@ def _reversed(ops: Iterable[Op], active: set[Var]) -> tuple[tuple[Op, ...], Prog
             ends = (var for carry in op.carried for var in carry)
             backward.append(Adjoint(op.node, op, frozenset(active.intersection(ends)), (history,), body))
         else:
-            residuals = op.inputs if isinstance(op, Call) else op.inputs + op.outputs if isinstance(op, Host) else ()
+            residuals = op.inputs if isinstance(op, Call) else ()
+            residuals += op.inputs + op.outputs if isinstance(op, Host | CustomGradient) else ()
             backward.append(Adjoint(op.node, op, frozenset(active.intersection(_differentiable(op))), residuals))
         forward.append(op)
     return tuple(forward), Program.of(reversed(backward), ())
