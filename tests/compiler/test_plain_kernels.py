@@ -151,3 +151,18 @@ def test_a_script_imports_from_beside_itself(tmp_path):
     text = "import helpers, tools\n@wp.kernel\ndef k(y: wp.array[float]):\n    helpers.put(y, tools.GAIN)"
     (file := tmp_path / "script.py").write_text(text)
     assert run({"type": "kernel", "code_file": file.as_posix(), "dim": [1]})["y"].tolist() == [3]
+
+
+def test_a_script_that_parses_its_command_line_gets_its_defaults(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["host", "--gain", "9"])
+    head = "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--gain', default=2.0, type=float)"
+    code = f"{head}\nGAIN = parser.parse_args().gain\n@wp.kernel\ndef k(y: wp.array[float]):\n    y[0] = GAIN"
+    assert run({"type": "kernel", "code": code, "dim": [1]})["y"].tolist() == [2]
+
+
+def test_library_nodes_take_vectors_of_any_size():
+    builder, x = kg.Builder(), random(4, 9)
+    builder.add("x", "input", data="vec9[]", values={"value": x})
+    builder.add("twice", "math.multiply", links={"a": "x.value"}, values={"b": 2.0})
+    builder.add("flat", "array.reshape", links={"x": "twice.result"}, values={"shape": [2, 2]})
+    np.testing.assert_array_equal(*kg.Runner(builder.graph).run().values(), 2 * x.reshape(2, 2, 9))

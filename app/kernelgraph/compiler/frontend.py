@@ -10,7 +10,6 @@ import warp as wp
 from kernelgraph.compiler import importing
 from kernelgraph.compiler.diagnostics import explain
 from kernelgraph.compiler.kernel_keys import KernelKey
-from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.normalising.desugaring import desugar
 from kernelgraph.compiler.passes import lowering
 from kernelgraph.compiler.reading.arguments import Arguments
@@ -45,8 +44,7 @@ def find_types(kernel_key: KernelKey) -> Types:
     importer = importing.Importer(f"kg_types_{next(_RUNS)}", texts, folder)
     files = {importer.files[module]: (texts[module].split("\n"), spans[module]) for module in texts}
     try:
-        with importing.lock, packages_from(folder, texts.values()), importer.running() as namespace:
-            kernel = namespace.compute
+        kernel = importer.run_kernel().compute
         wp.set_module_options({"enable_backward": False}, kernel.module)
         codegen.observe(kernel, kernel_key.block_dim, files, collector := _Collector())
     except (Exception, SystemExit) as error:

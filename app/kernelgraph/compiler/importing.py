@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.warp_private import modules
 
@@ -42,6 +43,16 @@ class Importer:
                 if (module := modules.find(name)) and module not in self._warp_modules:
                     modules.give_unique_handle(module)
                     self._warp_modules.append(module)
+
+    def run_kernel(self) -> types.ModuleType:
+        """The node's own module. A script that parses its command line finds none, and so takes its defaults."""
+        with lock:
+            arguments, sys.argv = sys.argv, [self.files[NODE_MODULE]]
+            try:
+                with packages_from(self.folder, self.texts.values()), self.running() as module:
+                    return module
+            finally:
+                sys.argv = arguments
 
     def forget(self) -> None:
         """Drop the modules from Warp, and their source from `linecache`."""

@@ -88,6 +88,7 @@ def resolve(spec: NodeSpec, forms: Mapping[str, Form], exact: bool = False) -> B
     operands = {name: form for name, form in given.items() if ports[name].variable == "T"}
     choice = next((forms[n] for n, port in spec.inputs.items() if port.variable == "type" and n in forms), None)
     allowed = [choice] if isinstance(choice, str) else list(spec.dtypes or ["float"])
+    allowed += [] if choice or spec.runs_as == "kernel" else _other_sizes(spec, operands.values())
 
     vectors = [
         form.name
@@ -143,7 +144,7 @@ def own_type(form: Type | Loose, rank: int | None) -> Type:
         return Type(form.name, form.rank if rank is None else rank)
     rank = len(form.shape) if rank is None else rank
     name = element_named(_dtype(form), form.shape[rank:]) if len(form.shape) >= rank else None
-    if not name or rank > 4:
+    if not name or name not in ELEMENTS or rank > 4:  # other sizes are never guessed
         raise InputError(f"no {Type('any', min(rank, 4))} type has shape {form.shape} and {form.dtype} numbers")
     return Type(name, rank)
 
@@ -188,6 +189,16 @@ def _scalar(element: Element) -> str:
     name = element_named(element.dtype)
     assert name
     return name
+
+
+def _other_sizes(spec: NodeSpec, operands: Iterable[Type | Loose]) -> list[str]:
+    """A node for vectors or matrices of 2, 3 and 4 takes any size. Warp code may spell each out, and so does not."""
+    others = [form for form in operands if isinstance(form, Type) and form.name not in ELEMENTS]
+    return [
+        kind.name
+        for kind in others
+        if all(element_named(kind.element.dtype, (n,) * len(kind.element.shape)) in spec.dtypes for n in (2, 3, 4))
+    ]
 
 
 def _lifts(spec: NodeSpec) -> bool:

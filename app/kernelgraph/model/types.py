@@ -107,19 +107,19 @@ class Type:
     def __str__(self) -> str:
         return self.name + (f"[{',' * (self.rank - 1)}]" if self.rank else "")
 
-    @property
+    @functools.cached_property
     def element(self) -> Element:
         return ELEMENTS[self.name]
 
-    @property
+    @functools.cached_property
     def is_numeric(self) -> bool:
         return self.name in ELEMENTS or bool(_composite(self.name))
 
-    @property
+    @functools.cached_property
     def is_text(self) -> bool:
         return self.name in TEXT
 
-    @property
+    @functools.cached_property
     def is_bundle(self) -> bool:
         return self.name in BUNDLES
 
@@ -143,7 +143,7 @@ GEOMETRY = {
 
 def element_named(dtype: np.dtype[Any], shape: tuple[int, ...] = ()) -> str | None:
     """The plainest element type with this layout: `vec4` rather than `quat`."""
-    return _BY_LAYOUT.get((dtype.newbyteorder("="), shape))
+    return _BY_LAYOUT.get((dtype.newbyteorder("="), shape)) or composite_named(dtype, shape)
 
 
 def parse_type(text: object) -> Type:

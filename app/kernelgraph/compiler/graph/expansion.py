@@ -14,7 +14,7 @@ from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Binding
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import FUNCTION, NodeSpec, spec_of
-from kernelgraph.model.types import ELEMENTS, STRUCTURES, Type
+from kernelgraph.model.types import ALIASES, ELEMENTS, STRUCTURES, Type
 from kernelgraph.model.values import plain
 
 _INDICES = ("i", "j", "k", "m")
@@ -135,19 +135,27 @@ def _code(
         "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n"
         + "".join(f"    {line}\n" for line in (f"{thread} = wp.tid()", *lines)),
     ]
-    return "\n\n".join(filter(None, [preamble(element, dict(menus), "".join(parts)), *parts]))
+    return with_unnamed_types("\n\n".join(filter(None, [preamble(element, dict(menus), "".join(parts)), *parts])))
 
 
 def preamble(element: str, menus: Mapping[str, str], code: str) -> str:
     """Defines those of T, Scalar and the menus that the code names."""
-    constants = {"T": ELEMENTS[element].source(), "Scalar": f"wp.{ELEMENTS[element].dtype}"}
+    constants = {"T": f"wp.{ELEMENTS[element].warp}", "Scalar": f"wp.{ELEMENTS[element].dtype}"}
     constants |= {port: json.dumps(text) for port, text in menus.items()}
     used = set(re.findall(r"\w+", code))
     return "".join(f"{constant} = {value}\n" for constant, value in constants.items() if constant in used)
 
 
+def with_unnamed_types(code: str) -> str:
+    """Generated code may say `wp.vec9`, which Warp does not have. This defines `vec9` in its place."""
+    for name in sorted(set(re.findall(r"\bwp\.((?:vec|mat)\d\w*)", code))):
+        if name not in ALIASES and Type(name).is_numeric and not ELEMENTS[name].is_named:
+            code = f"{name} = {ELEMENTS[name].source()}\n" + re.sub(rf"\bwp\.{name}\b", name, code)
+    return code
+
+
 def _warp(element: str) -> str:
-    return element if element in ("bool", "int", "float") else ELEMENTS[element].source()
+    return element if element in ("bool", "int", "float") else f"wp.{ELEMENTS[element].warp}"
 
 
 def _annotation(port: PortSpec, kind: Type, by_component: bool) -> str:

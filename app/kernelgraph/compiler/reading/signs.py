@@ -57,6 +57,8 @@ class Signs:
         return True
 
     def _may_be_set_negative(self, store: Definition) -> bool:
+        if isinstance(store, ast.arg) and self.owners[store].is_kernel:
+            return store.arg not in self.not_negative
         if store and store not in self._stores:
             self._stores[store] = False  # for a variable that depends on itself
             self._stores[store] = any(map(self.may_be_negative, self._values(store)))

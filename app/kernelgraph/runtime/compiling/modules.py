@@ -13,7 +13,6 @@ import warp as wp
 
 from kernelgraph.compiler import importing
 from kernelgraph.compiler.kernel_keys import KernelKey
-from kernelgraph.compiler.local_finder import packages_from
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.reading.sources import Sources
 from kernelgraph.compiler.translation import Translation, translate
@@ -41,8 +40,7 @@ class Module:
         forget = weakref.finalize(self, importer.forget)
         forget.atexit = False
         try:
-            with packages_from(folder, translation.modules.values()), importer.running() as module:
-                namespace = vars(module)
+            namespace = vars(importer.run_kernel())
         except BaseException:
             forget()  # now, lest it happen after another attempt has taken the same names
             raise
