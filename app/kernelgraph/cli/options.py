@@ -34,6 +34,7 @@ Frames = Annotated[
 Device = Annotated[
     str | None, typer.Option(metavar="auto|cpu|cuda[:N]", help="Use this device, whichever the graph names.")
 ]
+Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Give up after this long.")]
 Command = Callable[..., None]
 
 
@@ -45,7 +46,7 @@ class Shared:
     frames: Frames = None
     device: Device = None
     threads: Annotated[int | None, typer.Option(metavar="N", min=1, help="CPU threads. Default: all cores.")] = None
-    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Give up after this long.")] = None
+    timeout: Timeout = None
     unchecked: Annotated[bool, typer.Option("--unchecked", help="Skip the index, division and assert checks.")] = False
 
     def job(self, graph: Graph) -> Job:

@@ -19,7 +19,7 @@ from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.gradients import comparison
 from kernelgraph.runtime.options import Options
 from kernelgraph.runtime.read_ahead import declare_computed_reads
-from kernelgraph.worker import destinations, packaging, settings
+from kernelgraph.worker import destinations, packaging, scripts, settings
 from kernelgraph.worker.checkpointing import Saver
 from kernelgraph.worker.explaining import explain
 from kernelgraph.worker.fitting import Fitter
@@ -30,6 +30,7 @@ from kernelgraph.worker.protocol.explanations import Explain, ExplainNode, Hints
 from kernelgraph.worker.protocol.fits import RunFit, Turn
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
 from kernelgraph.worker.protocol.renders import Render
+from kernelgraph.worker.protocol.scripts import ExportScript
 from kernelgraph.worker.render import Renderer
 from kernelgraph.worker.scratch import Scratch
 from kernelgraph.worker.sweep.cases import CaseEvaluator
@@ -112,6 +113,8 @@ class Server:
                 return packaging.build(request, self.evaluator)
             case RunPackage():
                 return packaging.run(request, self.to, self.send, self.scratch.announce)
+            case ExportScript():
+                return scripts.export(request, self.evaluator)
             case Render(job):
                 return Renderer(self.evaluator(job), request, self.scratch, self.send).render()
             case messages.Import(scene):
@@ -153,9 +156,11 @@ class Server:
         began = reported = time.perf_counter()
         with saver.saving_at_end() if saver else contextlib.nullcontext():
             for frame in range(first, request.frames):
-                outputs = evaluator.outputs() if frame >= done else evaluator.last_outputs()
+                if frame >= done:
+                    evaluator.evaluate_outputs()
                 wanted = request.every and frame % request.every == 0
                 if wanted or frame in (first, last):  # for the outputs whose types were not known
+                    outputs = evaluator.last_outputs()  # which downloads them
                     now = [*(numbers if frame == first else [None]), *([frame] if wanted else [])]
                     destinations.declare_outputs(self.to, destinations.bundles_in(outputs), now)
                 written += len(evaluator.write(only_sequences=frame < last))

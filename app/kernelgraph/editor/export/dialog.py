@@ -1,4 +1,4 @@
-"""The Export dialog. The window stays in use, and each export is of what the viewer shows when it starts."""
+"""The Export dialog. The window stays in use. An export is of what the viewer shows, or of the graph, as it starts."""
 
 import os
 from dataclasses import replace
@@ -28,6 +28,7 @@ from kernelgraph.editor.widgets import box, label, show_text, tool_button
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.storage.sequences import is_numbered, numbered, unnumbered
 from kernelgraph.worker.protocol.renders import CLEAR, LONGEST_SIDE, MOVIES, USD, USUAL_SIZE, Render
+from kernelgraph.worker.protocol.scripts import SCRIPT, ExportScript
 from kernelgraph.worker.protocol.views import View
 
 _STILL, _SEQUENCE = ".png", ".{frame:04}.png"
@@ -37,6 +38,7 @@ _FORMATS = {
     "GIF animation": ".gif",
     "MP4 video": ".mp4",
     "USD animation": ".usd",
+    "Warp script": SCRIPT,
 }
 Button = QMessageBox.StandardButton
 
@@ -83,7 +85,7 @@ class ExportDialog(QDialog):
         self._span = box(self.first, label("to"), self.last, label("every"), self.every, None, across=True, spacing=8)
         self._frame = box(self.frame, None, across=True)
         self._size = box(self.across, label("×"), self.down, label("pixels", "dim"), None, across=True, spacing=8)
-        form.addRow("Viewer", self.subject)
+        form.addRow("Source", self.subject)
         form.addRow("Format", self.formats)
         form.addRow("File", box(self.file, browse, across=True))
         for title, row in (("Frame", self._frame), ("Frames", self._span), ("Size", self._size)):
@@ -127,8 +129,6 @@ class ExportDialog(QDialog):
         """Returns the view to render, with every option as the viewer shows it."""
         viewer, shown = self.viewer, self.viewer.shown
         view = self.session.view(viewer)
-        if not self.document.trusted:
-            raise Error("The graph does not run until you trust it.")
         if not (view and shown and (path := self.document.root.name_of(view.node))):
             raise Error("The viewer shows nothing yet. Select a node that has run.")
         if view.gradient or shown.sheet:
@@ -156,7 +156,8 @@ class ExportDialog(QDialog):
         if ending:
             self.formats.setCurrentIndex(self.formats.findData(ending))
         ending = self.formats.currentData()
-        rows = {self._frame: ending == _STILL, self._span: ending != _STILL, self._size: ending not in USD}
+        rows = {self._frame: ending == _STILL, self._span: ending not in (_STILL, SCRIPT)}
+        rows |= {self._size: ending not in (*USD, SCRIPT)}
         for row, is_shown in (rows | dict.fromkeys([self.is_clear, self.with_graph], ending.endswith(".png"))).items():
             if self._form.isRowVisible(row) != is_shown:
                 self._form.setRowVisible(row, is_shown)
@@ -167,11 +168,17 @@ class ExportDialog(QDialog):
     def _follow_viewer(self) -> bool:
         """Fills in the fields from the viewer, and returns whether there is anything to export."""
         try:
-            view = self._view()
+            if not self.document.trusted:
+                raise Error("The graph does not run until you trust it.")
+            view = None if self.formats.currentData() == SCRIPT else self._view()
         except Error as error:
             self.subject.setText("")
             show_text(self.caution, error.message)
             return False
+        if not view:
+            self.subject.setText("The whole graph, for Warp and NumPy alone")
+            show_text(self.caution, "")
+            return True
         self.subject.setText(f"{view.node}, as {view.kind}")
         edited = self.session.playback.position.diverged
         caution = f"The graph was edited on frame {edited}. The export runs it from frame 0, so it will differ."
@@ -214,19 +221,21 @@ class ExportDialog(QDialog):
         except Error as error:
             self._say(str(error), "error")
 
-    def _request(self) -> Render:
+    def _request(self) -> Render | ExportScript:
         if not (text := self.file.text().strip()):
             raise InputError("Name the file to write.")
         if not Path(text).suffix and not os.path.isdir(text):
             self._rename(self.formats.currentData())
         path = self.document.root.folder / os.path.expanduser(self.file.text().strip())
-        ending = _ending(path.name)
+        ending, job = _ending(path.name), self.session.job
+        job = replace(job, settings=(*job.settings, *self.session.trial_in(job.graph).items()))  # a fit's, if any
+        if ending == SCRIPT:
+            return ExportScript(job, path, job.graph.setting("frames"))
         first, last = (self.frame.value(),) * 2 if ending == _STILL else (self.first.value(), self.last.value())
         if first > last:
             raise InputError(f"The first frame, {first}, is after the last.")
-        job = self.session.job
         return Render(
-            replace(job, settings=(*job.settings, *self.session.trial_in(job.graph).items())),  # a fit's, if any
+            job,
             path,
             range(first, last + 1, self.every.value()),
             self._view(),
@@ -235,7 +244,9 @@ class ExportDialog(QDialog):
             with_graph=self.with_graph.isChecked(),
         )
 
-    def _may_replace(self, request: Render) -> bool:
+    def _may_replace(self, request: Render | ExportScript) -> bool:
+        if isinstance(request, ExportScript):  # it replaces only an earlier export that nobody has edited
+            return True
         paths = (numbered(request.path, frame) for frame in request.written_frames[:10_000])
         if not (path := next(filter(os.path.exists, paths), None)):
             return True
@@ -249,10 +260,11 @@ class ExportDialog(QDialog):
     def _cancel(self) -> None:
         if request := self.task.request:
             self.task.cancel()
-            self._say(f"Cancelled. {'The finished frames are kept' if request.is_sequence else 'Nothing was written'}.")
+            is_sequence = isinstance(request, Render) and request.is_sequence
+            self._say(f"Cancelled. {'The finished frames are kept' if is_sequence else 'Nothing was written'}.")
 
     def _show_progress(self, notice: Any) -> None:
-        if self.task.request:
+        if isinstance(self.task.request, Render):
             self.bar.setRange(0, self.task.request.frames.stop)
             self.bar.setValue(notice.frame + 1)
             self.outcome.setText(notice.text.capitalize())

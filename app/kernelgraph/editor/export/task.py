@@ -1,4 +1,6 @@
-"""Runs an export's render as a background job."""
+"""Runs an export as a background job."""
+
+from dataclasses import replace
 
 from PySide6.QtCore import QObject, Signal
 
@@ -7,21 +9,22 @@ from kernelgraph.editor.session.session import Session
 from kernelgraph.model.errors import Error
 from kernelgraph.worker.protocol import messages
 from kernelgraph.worker.protocol.renders import Render, Rendered, Rendering
+from kernelgraph.worker.protocol.scripts import Exported, ExportScript
 
 
 class Task(QObject):
     progressed = Signal(object)  # a `Rendering`
-    ended = Signal(object)  # a `Rendered` or an `Error`
+    ended = Signal(object)  # a `Rendered`, an `Exported` or an `Error`
 
     def __init__(self, parent: QObject, session: Session) -> None:
         super().__init__(parent)
         self.session = session
-        self.request: Render | None = None  # under way
+        self.request: Render | ExportScript | None = None  # under way
         self.job = BackgroundJob(self)
         self._warnings: list[str] = []
         self.job.received.connect(self._receive)
 
-    def start(self, request: Render) -> None:
+    def start(self, request: Render | ExportScript) -> None:
         if not self.session.document.trusted:
             raise Error("the graph does not run until you trust it")
         self.request, self._warnings = request, []
@@ -37,13 +40,13 @@ class Task(QObject):
                 self.progressed.emit(message)
             case messages.Warned(text):
                 self._warnings.append(text)
-            case Rendered(summary, warnings):
-                self._end(Rendered(summary, (*dict.fromkeys(self._warnings), *warnings)))
+            case Rendered() | Exported():
+                self._end(replace(message, warnings=(*dict.fromkeys(self._warnings), *message.warnings)))
             case messages.Died(node, cause):
                 self._end(Error(cause if node else f"the worker {cause}", node=node))
             case Error() as error:
                 self._end(error)
 
-    def _end(self, answer: Rendered | Error) -> None:
+    def _end(self, answer: Rendered | Exported | Error) -> None:
         self.cancel()
         self.ended.emit(answer)

@@ -49,8 +49,6 @@ class Shells:
 
 def _closed_surfaces(points: Array, triangles: Array) -> tuple[Array, NDArray[np.bool_]]:
     """Each triangle's shell, and whether it is wound against most of that shell."""
-    from scipy.sparse import coo_array, csgraph  # here, since it is slow to import
-
     count = len(triangles)
     edges, faces, is_forward = _edges(triangles)
     if (seam := edges[_occurs_oddly(edges)]).size:  # an STL file is all seams
@@ -67,7 +65,7 @@ def _closed_surfaces(points: Array, triangles: Array) -> tuple[Array, NDArray[np
     pairs = starts[np.diff(starts, append=len(edges)) == 2]
     one, other = faces[pairs], faces[pairs + 1] + count * (is_forward[pairs] == is_forward[pairs + 1])
     links = np.concatenate([one, one + count]), np.concatenate([other, (other + count) % (2 * count)])
-    sides = csgraph.connected_components(coo_array((np.ones(2 * len(pairs)), links), (2 * count,) * 2), False)[1]
+    sides = _components(links, 2 * count)
     front, back = sides[:count], sides[count:]
     surface, votes = np.minimum(front, back), np.bincount(front, minlength=2 * count)
 
@@ -78,6 +76,15 @@ def _closed_surfaces(points: Array, triangles: Array) -> tuple[Array, NDArray[np
     is_closed[rims[_occurs_oddly(rims)] >> 32] = False
     is_contrary = (votes[front] < votes[back]) | ((votes[front] == votes[back]) & (front > back))
     return (np.cumsum(is_closed) * is_closed)[surface], is_contrary & is_closed[surface]
+
+
+def _components(links: tuple[Array, Array], count: int) -> Array:
+    """A label for each node's part of the graph. An exported script has a version that needs no SciPy."""
+    from scipy.sparse import coo_array, csgraph  # here, since it is slow to import
+
+    return np.asarray(
+        csgraph.connected_components(coo_array((np.ones(len(links[0])), links), (count, count)), False)[1]
+    )
 
 
 def _edges(triangles: Array) -> tuple[Array, Array, Array]:
