@@ -10,6 +10,7 @@ from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph, load, loads
 
 if TYPE_CHECKING:
+    from kernelgraph.export.frameworks import jax_function, torch_function
     from kernelgraph.export.package.package import load_package
     from kernelgraph.frontends.jit.function import jit
     from kernelgraph.runner import Runner
@@ -23,11 +24,13 @@ __all__ = [
     "Scalar",
     "T",
     "group",
+    "jax_function",
     "jit",
     "load",
     "load_package",
     "loads",
     "node",
+    "torch_function",
 ]
 
 # How a notebook shows them. The diagram is drawn from a graph's wiring, so `Graph` itself cannot import it.
@@ -37,8 +40,10 @@ Builder._repr_svg_ = lambda builder: diagram.svg(builder.graph)  # type: ignore[
 # Warp is slow to import, and the editor and command line leave it to their worker.
 _ON_FIRST_USE = {
     "Runner": "runner",
+    "jax_function": "export.frameworks",
     "jit": "frontends.jit.function",
     "load_package": "export.package.package",
+    "torch_function": "export.frameworks",
 }
 
 

@@ -238,7 +238,7 @@ def test_its_graph_is_an_ordinary_one(tmp_path):
 def test_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for block in blocks("docs/from-python.md", "python"):
+    for block in blocks("docs/from-python.md", "python")[:3]:  # tests/interop runs the others
         exec(block, names)
     assert names["wave"].versions == ("wave(x: float32[:], gain=2.0)",)
     agree(names["result"], np.sin(np.array([0, 0.5, 1], np.float32)) * 3)
