@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kernelgraph.export.frameworks import jax_function, torch_function
     from kernelgraph.export.package.package import load_package
     from kernelgraph.frontends.jit.function import jit
+    from kernelgraph.frontends.record.recording import record
     from kernelgraph.runner import Runner
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "load_package",
     "loads",
     "node",
+    "record",
     "torch_function",
 ]
 
@@ -43,6 +45,7 @@ _ON_FIRST_USE = {
     "jax_function": "export.frameworks",
     "jit": "frontends.jit.function",
     "load_package": "export.package.package",
+    "record": "frontends.record.recording",
     "torch_function": "export.frameworks",
 }
 
