@@ -72,10 +72,11 @@ def gpus(count=2):
     def watch(owner, name, note, device_of=lambda subject: subject.device):
         original = getattr(owner, name)
 
-        def watched(subject, *arguments, **options):
+        def watched(*arguments, **options):
+            subject = arguments[0] if arguments else options.get("device")
             if (device := device_of(subject)) in made:
                 note(device, subject)
-            return original(subject, *arguments, **options)
+            return original(*arguments, **options)
 
         patch.setattr(owner, name, watched)
 
@@ -85,12 +86,12 @@ def gpus(count=2):
         gpu.counts["downloaded bytes"] += array.size * wp.types.type_size_in_bytes(array.dtype)
 
     with pytest.MonkeyPatch.context() as patch:
-        watch(wp, "synchronize_device", lambda gpu, _: gpu.wait(), lambda device: device)
+        watch(wp, "synchronize_device", lambda gpu, _: gpu.wait(), wp.get_device)
         watch(wp.array, "numpy", download)
         watch(wp, "copy", lambda gpu, _: gpu.work("copies"))
         watch(wp.Launch, "launch", lambda gpu, _: gpu.work("launches"))
         watch(wp, "capture_launch", lambda gpu, _: gpu.work("graphs"))
-        watch(wp, "capture_begin", lambda gpu, _: gpu.count("captures"), lambda device: device)
+        watch(wp, "capture_begin", lambda gpu, _: gpu.count("captures"), wp.get_device)
         watch(wp.HashGrid, "build", lambda gpu, _: gpu.work("builds"))
         watch(wp.Mesh, "refit", lambda gpu, _: gpu.work("builds"))
         numpy = wp.array.numpy  # on the CPU it gives the array's own memory

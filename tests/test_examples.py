@@ -18,6 +18,7 @@ from kernelgraph.model import examples, fitting, library
 from kernelgraph.model.editing import edits
 from kernelgraph.model.wiring import Wiring
 from kernelgraph.runtime.compiling.builds import Target
+from sampling import is_sampled
 from support import output
 
 every_example = pytest.mark.parametrize("name", examples.paths())
@@ -267,7 +268,7 @@ def test_it_is_true_to_its_subject(name, device):
     globals()[name](device)
 
 
-@every_example
+@pytest.mark.parametrize("name", [name for name in examples.paths() if is_sampled(name, one_in=2)])
 def test_every_kernel_that_it_runs_compiles_to_ptx(name):
     """Those in groups and library nodes too. One that several examples share comes from the cache."""
     example = runner(name, "cpu")

@@ -6,7 +6,10 @@ import warp as wp
 
 import kernelgraph as kg
 import pretend_gpu
+from kernelgraph.runtime.compiling import binaries
 from kernelgraph.runtime.compiling.builds import Target
+from kernelgraph.runtime.cuda import kernels
+from kernelgraph.runtime.gradients import optimizers
 from support import failure, graph_of, kernel, output, random, runner_for, typed
 
 ACCUMULATING = """
@@ -78,3 +81,9 @@ def test_a_fault_ends_a_loop_that_seldom_looks_for_one(gpu):
     assert (runner.run()["k.y"] == 599).all()
     assert "ld.volatile" in ptx_of(runner)[0]
     assert "index 3 is outside inputs.x" in str(failure(node, {"x": [1, 2, 3], "limit": 4}, device="cuda"))
+
+
+@pytest.mark.parametrize("kernel", [kernels.repeat, optimizers.adam], ids=["copies and checks", "optimisers"])
+def test_the_runtimes_own_kernels_compile_to_ptx(kernel, gpu):
+    ptx = binaries.code(kernel.module, None, 256)[1].decode()
+    assert f".entry {kernel.key}" in ptx and "trap;" not in ptx

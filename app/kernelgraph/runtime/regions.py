@@ -160,12 +160,14 @@ class Region:
         """None if a node upstream has no value."""
         if (incoming := self.arriving(results)) is None:
             return None
+        executor, self._executor = self._executor, None  # if the check is interrupted, it must not be taken to fit
         try:
-            if not (self._executor and self._still_fits(engine, incoming)):
+            if not (executor and self._still_fits(engine, incoming)):
                 raise GuardError
-            return self._execute(self._executor, engine, incoming, seconds)
+            self._executor = executor
+            return self._execute(executor, engine, incoming, seconds)
         except GuardError:
-            self._executor = None  # its memory can serve the next
+            executor = self._executor = None  # its memory can serve the next
         return self._execute(self._compiled(engine, incoming), engine, incoming, seconds)
 
     def arriving(self, results: Mapping[str, Result]) -> list[Value] | None:

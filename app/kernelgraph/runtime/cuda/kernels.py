@@ -2,6 +2,7 @@
 
 # mypy: disable-error-code="empty-body, untyped-decorator"
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -67,10 +68,10 @@ def are_finite(arrays: Iterable[Any], faults: Faults) -> bool:
     """Of NumPy arrays, and of Warp arrays on a GPU, which are not downloaded."""
     is_finite = True
     for array in arrays:
-        if isinstance(array, np.ndarray):
-            is_finite = is_finite and bool(np.isfinite(array).all())
-        else:
+        if not isinstance(array, np.ndarray):
             expect_finite(array, faults)
+        elif not (math.isfinite(array.item()) if array.size == 1 else np.isfinite(array).all()):  # slow for one number
+            is_finite = False
     return faults.is_clear() and is_finite
 
 

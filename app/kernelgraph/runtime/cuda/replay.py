@@ -10,7 +10,7 @@ from dataclasses import replace
 import warp as wp
 
 from kernelgraph.compiler.graph import ir
-from kernelgraph.compiler.graph.ir import Constant, Convert, Copy, Launch, Length, Op, Program, Var, walk
+from kernelgraph.compiler.graph.ir import Constant, Convert, Copy, Launch, Op, Program, Var, walk
 from kernelgraph.compiler.graph.passes.unroll import unrolled
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.runtime.compiling.builds import Build
@@ -161,21 +161,15 @@ def _chain(var: Var, conversions: Mapping[Var, Convert]) -> list[Op]:
 
 def _device_of(op: Op, builds: Mapping[Launch, Build]) -> str | None:
     """If the op can be in a graph."""
-    if not (
-        isinstance(op, Launch | Copy) and is_cuda(op.device) and all(map(_has_fixed_size, (*op.inputs, *op.outputs)))
+    if not (isinstance(op, Launch | Copy) and is_cuda(op.device)):
+        return None
+    if isinstance(op, Launch) and (
+        op.copied or any(ir.variables(op.dim)) or not builds[op].translation.kernel_key.cuda
     ):
         return None
-    if isinstance(op, Launch):
-        has_lengths = any(isinstance(size, Length) for size in op.dim)
-        if op.copied or has_lengths or not builds[op].translation.kernel_key.cuda:
-            return None
-    is_plain = all(var.type.is_numeric and var.nbytes <= LARGEST for var in (*op.inputs, *op.outputs))
-    return op.device if is_plain else None
+    used = (*op.inputs, *op.outputs)
+    return op.device if all(v.type.is_numeric and v.has_fixed_size and v.nbytes <= LARGEST for v in used) else None
 
 
 def _keeps_bytes(op: Convert) -> bool:
-    return op.source.dtype == op.target.dtype and _has_fixed_size(op.target)
-
-
-def _has_fixed_size(var: Var) -> bool:
-    return not any(isinstance(size, Length) for size in var.layout)
+    return op.source.dtype == op.target.dtype and op.target.has_fixed_size

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelgraph.compiler.graph.ir import Constant, Host, Launch, Length, Loop, Op, Var, walk
+from kernelgraph.compiler.graph.ir import Constant, Convert, Host, Launch, Length, Loop, Op, Var, walk
 
 _MOST_OPS = 4096  # Each launch takes a tenth of a millisecond to record.
 
@@ -18,9 +18,8 @@ def unrolled(op: Op) -> list[Op]:
 
 def _is_fixed(op: Op) -> bool:
     if isinstance(op, Loop):
-        return not (op.until or op.endless or op.history or any(c.variable in op.targets for c in op.carried))
-    has_lengths = any(isinstance(size, Length) for var in op.outputs for size in var.layout)
-    return not (has_lengths or isinstance(op, Host))
+        return not (op.until or op.endless or op.history)
+    return all(var.has_fixed_size for var in op.outputs) and not isinstance(op, Host)
 
 
 def _size(op: Op) -> int:
@@ -37,6 +36,8 @@ def _repeats(loop: Op) -> Iterator[Op]:
         own = [loop.index, *(var for op in body for var in op.outputs)] if index < loop.stop - 1 else []
         names = state | {var: replace(var) for var in own}
         yield Constant(loop.node, names.get(loop.index, loop.index), np.asarray(index, loop.index.dtype))
+        if not own:
+            yield from (Convert(loop.node, var, state[var], "view") for var in loop.targets if var in state)
         for op in body:
             if isinstance(op, Launch) and index == loop.start:  # others may still need what the loop began with
                 copied = tuple(pair for pair in op.reuses if pair[1] in state)
