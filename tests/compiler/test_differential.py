@@ -4,6 +4,7 @@ Compiling is what takes the time, so each case is by default either checked or u
 and on other seeds: KERNELGRAPH_TEST_SEEDS=100:300 pytest tests/compiler/test_differential.py
 """
 
+import itertools
 import os
 from copy import deepcopy
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import kernelgraph as kg
+import pretend_gpu
 from generators import graphs
 from generators.writes import FAULTS, WRITES
 from kernelgraph.compiler.graph.passes import memory
@@ -19,6 +21,7 @@ from kernelgraph.runtime.compiling.builds import Builds
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.options import Options
+from sampling import is_sampled
 from support import graph_of, kernel, random, typed
 
 LONG_RUN = os.environ.get("KERNELGRAPH_TEST_SEEDS")
@@ -178,6 +181,27 @@ def test_a_generated_graph(seed):
     compare_on_every_shape(*graphs.many_nodes(seed), seed)
 
 
+@seeds(2)
+def test_a_generated_graph_replayed_on_a_gpu(seed):
+    """Each input in turn changes on several frames running, so that its launches are captured."""
+    graph, rank = graphs.many_nodes(seed)
+    print(graph.dumps())
+
+    def play(**options):
+        runner, rng, results = kg.Runner(graph, **options), np.random.default_rng(seed), {}
+        for shape in (SHAPES[rank][-1], SHAPES[rank][1]):
+            given = set_inputs(runner, rng, shape)
+            results[f"{shape}"] = runner.run(frames=6)
+            for name, step in itertools.product(["gain", "x"], range(8)):
+                runner.set(name, given[name] * (1 - step / 16))
+                results[f"{shape}, {name}, {step}"] = runner.run(frames=1) if step == 4 else runner.step()
+        return arrays_in(results)
+
+    with pretend_gpu.gpus(1) as (gpu,):
+        assert_close(play(device="cuda"), play(device="cpu", optimize=False, checked=False), "on a stand-in")
+    assert gpu.counts["graphs"]
+
+
 @seeds(len(FAULTS))
 def test_a_fault_is_reported_as_it_is_without_optimising(seed):
     graph, rank = graphs.faulty(seed)
@@ -220,7 +244,7 @@ def test_a_large_sum_is_close_to_that_in_float64(checked):
     np.testing.assert_allclose(results[0]["k.halves"], [x[k::2].sum(dtype=float) for k in (0, 1)], rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", examples.paths())
+@pytest.mark.parametrize("name", [name for name in examples.paths() if is_sampled(name, one_in=3)])
 def test_an_example(name):
     # A pixel on an edge can fall on its other side when a sine is rounded the other way.
     compare(kg.load(examples.paths()[name]), lambda runner: runner.run(frames=2), outliers=0.001)

@@ -5,6 +5,7 @@ import pytest
 
 import kernelgraph as kg
 from differences import with_loss
+from kernelgraph.model import examples
 from kernelgraph.runtime.gradients.objective import Objective
 from support import kernel, line_fit, typed
 
@@ -57,6 +58,22 @@ def test_results_that_were_handed_out_stay_as_they_were():
     runner.set("slope", 0.5)
     runner.set("error.offset", 0.0)
     assert runner.run()["loss"] == fit.losses[0]
+
+
+def test_a_network_is_traced_once(passes):
+    fit = kg.Runner(kg.load(examples.paths()["network"]), "cpu").fit()
+    assert fit.run(10) < fit.losses[0] and len(passes) == 1
+
+
+def test_batches_of_one_size_are_traced_once(passes):
+    runner = with_loss("k.y", x=typed("double[]"), k=scaled())
+    runner.set("x", X)
+    fit = descending(runner)
+    for batch in (np.ones(3), np.arange(3.0), np.ones(2), np.arange(2.0)):
+        runner.set("x", batch)
+        assert fit.loss == pytest.approx(fit.values["k.k"] * WEIGHTS[: len(batch)] @ batch)
+        fit.step()
+    assert len(passes) == 2
 
 
 @pytest.mark.parametrize("is_reset", [False, True])

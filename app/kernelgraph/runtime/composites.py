@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernelgraph.compiler.graph.expansion import preamble
+from kernelgraph.compiler.graph.expansion import preamble, with_unnamed_types
 from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.graph.source_closure import definitions
@@ -132,7 +132,7 @@ def _kernel(
     lines = [f"{', '.join(sizes)} = wp.tid()", textwrap.dedent(body).strip(), ""]
     compute = "@wp.kernel\ndef compute(inputs: Inputs, outputs: Outputs):\n" + textwrap.indent("\n".join(lines), "    ")
     parts = [definitions(uses), compute]
-    code = "\n\n".join(filter(None, [preamble(element, {}, "".join(parts)), *parts]))
+    code = with_unnamed_types("\n\n".join(filter(None, [preamble(element, {}, "".join(parts)), *parts])))
     node = {
         "type": "kernel",
         "dim": list(sizes.values()),

@@ -13,6 +13,7 @@ _FLAT = re.compile(
     r"|hash_grid_\w+|bvh_\w+|volume_lookup\w*|volume_sample_i"
     r"|mesh_(get_\w+|eval_face_normal|query_(aabb\w*|sphere|ray_(anyhit|count)\w*))"
 )
+OF_MESH = ("mesh_get_point", "mesh_get_velocity", "mesh_eval_face_normal")  # flat in all but their mesh
 # Each of these is held to finite differences by a test. Any other is refused where a gradient would pass through it.
 SMOOTH = frozenset(
     """
@@ -35,7 +36,7 @@ _CONSTRUCTOR = re.compile(
     r"float(16|32|64)?|vector|matrix|quaternion|transformation|(vec\d|mat\d\d|quat|transform|spatial_(vector|matrix))[hfd]?"
 )
 CHANGING = re.compile(r"rand[fiun]|sample_\w+|poisson|\w+_next")
-_MOST_QUERY_INPUTS = 5  # a mesh query with more arguments gives its results through them
+MOST_QUERY_INPUTS = 5  # a mesh query with more arguments gives its results through them
 
 
 def builtin(call: ast.Call, function: Function, names: Names) -> str:
@@ -50,7 +51,7 @@ def is_flat(name: str) -> bool:
 
 def is_smooth(call: ast.Call, function: Function, names: Names) -> bool:
     if name := builtin(call, function, names):
-        return name in SMOOTH or name in ("atomic_add", "atomic_sub") or bool(_CONSTRUCTOR.fullmatch(name))
+        return name in (*SMOOTH, *OF_MESH, "atomic_add", "atomic_sub") or bool(_CONSTRUCTOR.fullmatch(name))
     return names.resolve(call.func, function) == STRUCT or is_cast(call.func, function, names)
 
 
@@ -61,7 +62,7 @@ def changed_by(code: ast.AST, function: Function, names: Names) -> list[ast.Name
         arguments, name = [*call.args, *(keyword.value for keyword in call.keywords)], builtin(call, function, names)
         if CHANGING.fullmatch(name):
             arguments = arguments if name.endswith("_next") else arguments[:1]
-        elif name.startswith("mesh_query") and len(arguments) > _MOST_QUERY_INPUTS:
+        elif name.startswith("mesh_query") and len(arguments) > MOST_QUERY_INPUTS:
             arguments = arguments[3:]
         elif name and isinstance(code, ast.Expr) and code.value is call:
             arguments = [] if name.startswith(("atomic_", "print")) else arguments

@@ -54,6 +54,8 @@ class Survey:
                 return False
             case ast.Subscript(owner):
                 return self.is_active(owner, function)
+            case ast.Call(_, arguments, keywords) if calls.builtin(node, function, self.names) in calls.OF_MESH:
+                return any(self.is_active(mesh, function) for mesh in arguments[:1] or keywords)
             case ast.Call() if calls.is_flat(calls.builtin(node, function, self.names)):
                 return False
             case ast.Call(_, arguments, keywords):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from kernelgraph.compiler.adjoint.flow import Loop
 from kernelgraph.compiler.adjoint.loops import reverse_loops
+from kernelgraph.compiler.adjoint.meshes import differentiate_meshes
 from kernelgraph.compiler.adjoint.mutation import DEVICE, THREAD, Rewriter, keep_in_variables, read_outputs
 from kernelgraph.compiler.adjoint.survey import Survey, refusal
 from kernelgraph.compiler.adjoint.tuples import refuse_tuples, split_tuples
@@ -62,7 +63,10 @@ def differentiate(kernel_key: KernelKey, wanted: frozenset[str], is_alone: bool)
     for tree in unit.trees.values():
         tree.body[:0] = statements(f"import kernelgraph.compiler.adjoint.device as {DEVICE}")
     unit.lower([], is_driven=False)
-    unit.trees[NODE_MODULE].body += _drive(unit, wanted)
+    meshes = {a.port for a in kernel_key.attributes if a.port in wanted and a.element == "uint64"}
+    for function in survey.active if meshes else ():
+        differentiate_meshes(function, unit.names)
+    unit.trees[NODE_MODULE].body += _drive(unit, wanted - meshes)
     reverse_loops(unit, list(survey.active))
 
     translation = Translation(Fusion((kernel_key,)), *unit.render(), [], [unit.facts], is_driven=False)

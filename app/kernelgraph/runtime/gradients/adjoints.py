@@ -20,6 +20,7 @@ from kernelgraph.runtime.compiling.builds import DEFAULT_BLOCK_DIM
 from kernelgraph.runtime.compiling.modules import Module, module_for
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import explained, wait_for
+from kernelgraph.runtime.gradients import meshes
 from kernelgraph.runtime.gradients.backward import Backward, no_gradient, size
 from kernelgraph.runtime.launching.launcher import OutputSpec
 from kernelgraph.runtime.operations import StructureId, Variables
@@ -72,7 +73,7 @@ class CallAdjoint:
         for var in self._read_back:  # its other outputs may depend on what this one started as
             gradients[var].part(size(var), var.dtype, device, launcher.buffers)
         arrays = {port: gradients.pop(v).on(v.dtype, device) for port, v in call.targets.items() if v in gradients}
-        for port, var in self.wanted.items():
+        for port, var in self._numbers.items():
             dtype = var.dtype if var.type.rank else _DOUBLE
             arrays[port] = gradients[var].part(size(var), dtype, device, launcher.buffers)
         given = {port: values[var] for port, var in call.arguments.items()}
@@ -82,7 +83,15 @@ class CallAdjoint:
             spec = OutputSpec(call.ports[port].type, call.ports[port].shape, values[content] if content else None)
             given[port] = launcher.made(spec, device, "scratch")
         launcher.stats.launches += 1
-        launch.run([given.get(port) for port in self.ports], [arrays.get(port) for port in self.ports])
+        try:
+            for port in self._meshes:
+                count = 2 * math.prod(given[port].bundle.attributes["points"].layout)
+                gradient = gradients[self.wanted[port]].part(count, meshes.FLOAT, device, launcher.buffers)
+                meshes.attach(int(given[port]), gradient, device)
+            launch.run([given.get(port) for port in self.ports], [arrays.get(port) for port in self.ports])
+        finally:
+            for port in self._meshes:
+                meshes.attach(int(given[port]), None, device)
         for port, var in self.copied.items():  # what no thread overwrote is the gradient of what it was copied from
             if port in arrays:
                 gradients[var].add(arrays[port])
@@ -90,6 +99,8 @@ class CallAdjoint:
     def _recorded(self, values: Variables, backward: Backward) -> "_Launch":
         call, kernels = self.call, backward.kernels
         self._structures = [port for port, var in call.arguments.items() if isinstance(values[var], StructureId)]
+        self._meshes = [p for p in self._structures if p in self.wanted and values[self.wanted[p]].slot.kind == "mesh"]
+        self._numbers = {port: var for port, var in self.wanted.items() if port not in self._meshes}
         self._refuse(values, backward)
         floats = (port for port, var in call.ports.items() if port.startswith("outputs.") and var.dtype.kind == "f")
         if kernels not in _compilers:
@@ -102,7 +113,7 @@ class CallAdjoint:
         self._scratch: dict[str, Var | None] = {p: first.get(p) if p in adjoint.read else None for p in adjoint.spoilt}
         self._scratch |= {p: var for p, var in call.arguments.items() if p in call.facts.escaped and var.type.rank}
         variables = [call.ports[port] for port in self.ports]
-        widened = [k for k, port in enumerate(self.ports) if port in wanted and not variables[k].type.rank]
+        widened = [k for k, port in enumerate(self.ports) if port in self._numbers and not variables[k].type.rank]
         singles = {k: values[var] for k, var in enumerate(variables) if not var.type.rank and k not in widened}
         try:
             self._launch = _Launch(module, call.dim, variables, singles, self.device)
@@ -114,7 +125,7 @@ class CallAdjoint:
         step = backward.engine.plan.steps[self.call.node]
         if not (step.template or step.spec.backward):
             raise no_gradient(f"{step.spec.title} has none, and lies between a wanted value and the loss")
-        for port in self.wanted.keys() & self._structures:
+        for port in self._numbers.keys() & self._structures:
             raise no_gradient(
                 f"input '{port.removeprefix('inputs.')}' is a {values[self.wanted[port]].slot.kind}, and gradients do "
                 "not flow into what one is built from; link the arrays themselves, and read those"

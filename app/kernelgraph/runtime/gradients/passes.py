@@ -90,7 +90,7 @@ class Programs:
         """Puts a new variant first. Gives what was computed on the way."""
         tracer, trace = self.tracer, self.tracer.trace
         with self._tracing(number, values) as known:
-            frame = tracer.run_frame(state, number)
+            frame = tracer.trace_frame(state, number)
             following = {key: trace.tree(value) for key, value in frame.following.items()}
             self.initial, outputs = {key: trace.tree(value) for key, value in tracer.initial.items()}, self._outputs()
         body = Differentiable(remove_dead_code(frame.ops, variables((following, outputs))))
@@ -145,6 +145,11 @@ class Forward:
         else:
             values = self._play()
         self.outputs = {name: realised(tree, values) for name, tree in self._trees.items()}
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it holds."""
+        return self._history.nbytes + recorded_bytes(self._values.keys(), self._values)
 
     def backward(self, seeds: Mapping[str, Any], is_wary: bool = False) -> dict[str, Value]:
         """The gradients, in new arrays. A seed has its output's size. That of a bundle is a dict of such."""

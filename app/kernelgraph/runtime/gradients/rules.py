@@ -5,12 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from kernelgraph.compiler.graph.ir import Adjoint, BundleVar, Call, CustomGradient, Host, Loop, Tap, Tree, variables
+from kernelgraph.compiler.graph.ir import (
+    Adjoint,
+    Build,
+    BundleVar,
+    Call,
+    CustomGradient,
+    Host,
+    Loop,
+    Tap,
+    Tree,
+    variables,
+)
 from kernelgraph.model.array_likes import as_array
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.runtime import host, typed
 from kernelgraph.runtime.executor import Executor, Step, prepare
 from kernelgraph.runtime.failures import FOREIGN, explained
+from kernelgraph.runtime.gradients import meshes
 from kernelgraph.runtime.gradients.adjoints import CallAdjoint
 from kernelgraph.runtime.gradients.backward import Backward, NotFiniteError, no_gradient, size
 from kernelgraph.runtime.operations import Variables, realised
@@ -27,6 +39,8 @@ def _adjoint(op: Adjoint, executor: Executor) -> Step:
     rule: Step = functools.partial(_host if isinstance(op.forward, Host | CustomGradient) else _hand_back, op)
     if isinstance(op.forward, Call):
         rule = CallAdjoint(op.forward, op.wanted)
+    elif isinstance(op.forward, Build):  # of a mesh, since a kernel refuses a gradient to any other structure
+        rule = functools.partial(meshes.split, op)
     elif op.body:
         rule = functools.partial(_loop, op, Executor(op.body, {}))
 

@@ -36,6 +36,7 @@ class LaunchStep:
         shapes = (op.dim, *(var.shape for var in op.arguments))
         self._has_lengths = any(isinstance(size, Length) for shape in shapes for size in shape)
         self._recorded: RecordedLaunch | None = None
+        self._shapes: object = None  # for which it was recorded, if they depend on data
         self._structures: list[int] = []
 
     def __call__(self, values: Variables, context: Context) -> None:
@@ -54,9 +55,10 @@ class LaunchStep:
         for position in op.copied:
             value = arguments[position]
             arguments[position] = launcher.made(OutputSpec(value.type, value.shape, value), device, value.key)
-        if self._has_lengths or not self._recorded:
+        shapes = self._has_lengths and (sizes(op.dim, values), [value.shape for value in arguments])
+        if shapes != self._shapes or not self._recorded:
             self._structures = [k for k, value in enumerate(arguments) if isinstance(value, StructureId)]
-            self._recorded = self._record(arguments, values, launcher)
+            self._recorded, self._shapes = self._record(arguments, values, launcher), shapes
         for position in self._structures:
             arguments[position] = arguments[position].restored(context.kernels)
         if self._recorded:

@@ -51,7 +51,8 @@ class Trace:
 
     def __init__(self, engine: Engine, is_eager: bool = False) -> None:
         """If it `is_eager`, it runs the ops whose results it must read, and guards those. Only a loop's cannot be."""
-        self.engine, self.is_eager = engine, is_eager
+        self.engine: Engine = weakref.proxy(engine)  # a trace and its symbols hold each other, and await the collector
+        self.is_eager = is_eager
         self.node = self.about = ""  # the node being traced, and the input that it is receiving
         self.blocks = [Block([], {})]
         self.runnable = INPUTS if is_eager else CONSTANT  # the greatest depth at which numbers can be found

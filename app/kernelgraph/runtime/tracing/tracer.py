@@ -60,7 +60,7 @@ class Tracer(Evaluation):
         self._kernels = TracedKernels(trace, most_peeled)
         self._index: Value | None = None  # in the nearest loop
 
-    def run_frame(self, state: Mapping[str, Value], number: int = 0) -> Frame:
+    def trace_frame(self, state: Mapping[str, Value], number: int = 0) -> Frame:
         """Traces the whole graph for any frame whose state has the forms of this one's."""
         trace, steps = self.trace, self.engine.plan.steps
         trace.runnable = FRAME if trace.is_eager else CONSTANT

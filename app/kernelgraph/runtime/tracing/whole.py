@@ -65,7 +65,7 @@ def _frames(tracer: Tracer) -> list[Op]:
     trace, plan, loops = tracer.trace, tracer.engine.plan, list[Op]()
     state: Values = {}
     for number in range(_MOST_PHASES + 1):
-        frame = tracer.run_frame(state)
+        frame = tracer.trace_frame(state)
         before, after = signatures(frame.state), signatures(frame.following)
         carried = carries(
             trace, frame.state, tracer.initial | state, frame.following if before == after else frame.state

@@ -55,7 +55,7 @@ def _reversed(ops: Iterable[Op], active: set[Var]) -> tuple[tuple[Op, ...], Prog
     """The ops, with a history for each loop that needs one, and their adjoints."""
     forward, backward = [], []
     for op in ops:
-        if isinstance(op, Build) or active.isdisjoint(op.outputs):  # a kernel refuses an active structure
+        if active.isdisjoint(op.outputs):
             pass
         elif isinstance(op, Loop):
             inner, body = _reversed(op.ops, active)
