@@ -9,7 +9,22 @@ from typing import Annotated
 
 import typer
 
-from kernelgraph.cli import build, cache, check, edit, examples, explain, export, fit, import_, info, render, run, sweep
+from kernelgraph.cli import (
+    build,
+    cache,
+    check,
+    edit,
+    examples,
+    explain,
+    export,
+    fit,
+    import_,
+    info,
+    record,
+    render,
+    run,
+    sweep,
+)
 from kernelgraph.cli.utf8 import restart_in_utf8
 from kernelgraph.model.errors import Error
 
@@ -27,6 +42,7 @@ _COMMANDS = {
         sweep.sweep,
         render.render,
         examples.examples,
+        record.record,
         import_.import_,
         cache.cache,
     )

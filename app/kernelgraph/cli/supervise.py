@@ -16,6 +16,7 @@ from kernelgraph.worker.client import Worker
 from kernelgraph.worker.protocol import messages
 from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
+from kernelgraph.worker.protocol.recordings import Record
 
 _QUIET_SECONDS = 1.0  # a shorter run shows no progress bar
 _SAVING_SECONDS = 30.0  # to wait for a worker's state, since a node may be holding the interpreter's lock
@@ -31,7 +32,7 @@ class Interrupted(Error):
 
 
 def supervise(
-    request: Request | BuildPackage | RunPackage,
+    request: Request | BuildPackage | RunPackage | Record,
     timeout: float | None,
     on_progress: Callable[[messages.Progress], str | None] = lambda notice: None,
     total: int | None = None,
@@ -43,7 +44,7 @@ def supervise(
     `to` has the files that the command is going to write. With `on_state`, a signal or the time limit first gets
     the run's state from the worker.
     """
-    file = request.label if isinstance(request, BuildPackage | RunPackage) else request.job.graph.label
+    file = request.label if isinstance(request, BuildPackage | RunPackage | Record) else request.job.graph.label
     began = time.monotonic()
     inbox: queue.Queue[object] = queue.Queue(maxsize=4)  # a slow disk holds the worker back, rather than filling memory
     frames = request.frames if isinstance(request, messages.Run | RunPackage) and request.frames > 1 else None

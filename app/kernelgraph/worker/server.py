@@ -29,6 +29,7 @@ from kernelgraph.worker.protocol.destinations import CheckDestinations, Destinat
 from kernelgraph.worker.protocol.explanations import Explain, ExplainNode, Hints
 from kernelgraph.worker.protocol.fits import RunFit, Turn
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
+from kernelgraph.worker.protocol.recordings import Record
 from kernelgraph.worker.protocol.renders import Render
 from kernelgraph.worker.protocol.scripts import ExportScript
 from kernelgraph.worker.render import Renderer
@@ -119,6 +120,12 @@ class Server:
                 return Renderer(self.evaluator(job), request, self.scratch, self.send).render()
             case messages.Import(scene):
                 return messages.Imported(*import_scene(scene, None))
+            case Record():
+                from kernelgraph.frontends.record.script import record_script
+
+                return record_script(
+                    request.script, request.arguments, request.frames, request.destination, request.folder
+                )
             case sweeps.Sweep():
                 return coordinate(request, self.send, self.to)
             case sweeps.Prepare():

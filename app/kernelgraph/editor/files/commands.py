@@ -6,7 +6,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
 from kernelgraph.editor.commands.command import Callback, Command, Key, Menus
-from kernelgraph.editor.files import storage
+from kernelgraph.editor.files import recording, storage
 from kernelgraph.editor.files.files import Files
 from kernelgraph.editor.welcome import gallery
 from kernelgraph.editor.widgets import menu_text
@@ -19,6 +19,7 @@ def menus(files: Files, new_window: Callback) -> Menus:
             Command("new_window", "New &Window", "Ctrl+Shift+N", new_window),
             Command("open", "&Open…", Key.Open, files.open),
             Command("import", "&Import Omniverse Scene…", "Ctrl+I", files.import_scene),
+            Command("record_script", "Record Scri&pt…", "", partial(recording.record_script, files)),
             None,
             Command("save", "&Save", Key.Save, files.save),
             Command("save_as", "Save &As…", "Ctrl+Shift+S", files.save_as),
