@@ -102,17 +102,22 @@ def test_jacobians_and_batches(f):
     assert_close(both(f), both(plain))
 
 
-def test_a_scan_of_more_steps_than_passes_are_kept(f):
-    x, gain, shift = arguments(4)
+def test_a_scan_whether_or_not_its_passes_fit_in_memory(f, monkeypatch):
+    x, gain, shift = arguments()
 
     def scanned(function, wrap=lambda step: step):
         def last(x, gain):
-            return jax.lax.scan(wrap(lambda x, _: (function(x, gain, shift)[0] + x, None)), x, length=70)[0].sum()
+            return jax.lax.scan(wrap(lambda x, _: (function(x, gain, shift)[0] + x, None)), x, length=6)[0].sum()
 
         return jax.jit(jax.grad(last, (0, 1)))(x, gain)
 
-    assert_close(scanned(f), expected := scanned(plain), rtol=1e-6)
-    assert_close(scanned(f, jax.checkpoint), expected, rtol=1e-6)
+    seen.arrays.clear()
+    assert_close(scanned(f), expected := scanned(plain))
+    assert len(seen.arrays) == 6 + 1  # one finds the shapes
+    monkeypatch.setattr("kernelgraph.export.jax_function._WAITING_BYTES", 0)
+    assert_close(scanned(f), expected)
+    assert_close(scanned(f, jax.checkpoint), expected)
+    assert len(f._passes._waiting) <= 1
 
 
 def test_with_doubles_only_for_a_while_or_not_at_all(f):

@@ -94,7 +94,7 @@ def test_a_long_run_shows_a_bar_until_it_ends_or_fails(cell):
     cell(SLOW.format(0.5))
     for code, fails in [("runner.run(9);", False), ("runner.run(20);", True)]:
         first, *later, last = cell(code, fails)
-        assert first[0] == "display_data" and re.match(r"frame 2 of \d+, 0:00:0\d left", first[1]["text/plain"])
+        assert first[0] == "display_data" and re.match(r"frame 2, 0:00:0\d left", first[1]["text/plain"])
         assert {kind for kind, _ in later} == {"update_display_data"} and last == CLEARED
         assert '<progress value="8"' in "".join(data["text/html"] for _, data in later)
 
@@ -102,5 +102,5 @@ def test_a_long_run_shows_a_bar_until_it_ends_or_fails(cell):
 def test_a_long_fit_shows_its_loss(cell):
     cell(SLOW.format(0.5))
     *_, (_, shown), last = cell("fit = kg.Runner(support.line_fit()).fit('loss', ['slope'])\nfit.run(6);")
-    assert shown["text/plain"] == f"step 6 of 6, loss {value(cell('fit.losses[-1]')):.6g}, 0:00:00 left"
+    assert shown["text/plain"] == f"step 6, loss {value(cell('fit.losses[-1]')):.6g}, 0:00:00 left"
     assert last == CLEARED

@@ -144,10 +144,13 @@ def test_a_list_of_tensors_keeps_their_gradients_and_a_function_can_be_pickled()
 
 def test_bundles_are_dicts():
     points, size = torch.rand(N, 3, requires_grad=True), torch.tensor(3.0, requires_grad=True)
-    geo = kg.torch_function(lift(), ["k.geo", "k.size"], ["k.geo"])({"points": points, "ids": torch.arange(N)}, size)
+    f = kg.torch_function(lift(), ["k.geo", "k.size"], ["k.geo"])
+    geo = f({"points": points, "ids": torch.arange(N)}, size)
     geo["points"].sum().backward()
     assert_close(geo, {"points": 3 * points, "ids": torch.arange(N)})
     assert_close((points.grad, size.grad), (torch.full((N, 3), 3.0), points.sum()))
+    with pytest.raises(kg.Error, match="points"):
+        f({}, size)
 
 
 def test_sizes_may_depend_on_the_numbers():

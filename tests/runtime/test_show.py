@@ -75,6 +75,7 @@ def test_the_picture_fits_a_notebook(shape, size):
         ({"output": "pictur"}, "did you mean 'picture'"),
         ({"output": np.zeros(2)}, "give the name"),
         ({"output": "word"}, "only a table"),
+        ({"output": "gain"}, "a single value"),
         ({"kind": "mesh"}, "no kind of view 'mesh'"),
         ({"kind": "history"}, "draws one frame"),
         ({"colormap": "grey"}, "did you mean 'gray'"),

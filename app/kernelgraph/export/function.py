@@ -70,10 +70,10 @@ class Function:
     @memory_errors_explained()
     def forward(self, arguments: Leaves, wanted: Collection[Leaf]) -> "Pass":
         """Run the graph once, and keep what the gradients of the `wanted` arguments need."""
-        evaluator = self._evaluator
+        evaluator, named = self._evaluator, _nested(arguments)
         with self._lock:
-            for name, data in _nested(arguments).items():
-                self._give(name, data)
+            for name in self.inputs:
+                self._give(name, named.get(name, {}))  # an empty bundle has no leaves
             evaluator.update(evaluator.plan.graph)
             evaluator.retry()
             return Pass(self._objective(wanted).forward(), wanted, self._lock)
@@ -139,6 +139,10 @@ class Pass:
             if not hasattr(value, "dtype"):
                 raise InputError(f"the output '{name}' is text, and the function can return only arrays")
 
+    @property
+    def nbytes(self) -> int:
+        return self._forward.nbytes
+
     def is_active(self, leaf: Leaf) -> bool:
         """Whether an output is computed from a wanted argument. Any other may be kept for later passes."""
         return self._forward.is_active(*leaf)
@@ -197,7 +201,7 @@ def _for_warp(layout: tuple[int, ...]) -> tuple[int, ...]:
 def _stand_in(port: PortSpec, like: Any) -> Any:
     """Ones, within the input's limits. An array of integers may hold indices, so it has zeros."""
     number = 0 if like.shape and like.dtype.kind in "iu" else 1
-    return np.full(like.shape, np.clip(number, port.min, port.max), like.dtype)
+    return np.full(like.shape, np.clip(number, port.min or 0, port.max), like.dtype)
 
 
 def _names(names: object, what: str) -> list[str]:

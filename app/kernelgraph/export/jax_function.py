@@ -4,6 +4,7 @@ Concrete arrays go to the graph at once. Traced ones, as under `jit` or `vmap`, 
 """
 
 import itertools
+import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -16,9 +17,9 @@ from kernelgraph.export.function import Function, Leaf, Leaves, Pass, exported
 from kernelgraph.model.errors import InputError
 from kernelgraph.runtime.value import Value
 
-_MOST_WAITING = (
-    64  # passes. Compiled code does not say if it will never go back through one, as under `jax.checkpoint`.
-)
+# Compiled code does not say when it will never go back through a pass, as under `jax.checkpoint`.
+_WAITING_BYTES = 2**30
+_PASS_BYTES = 2**16  # what each is charged on top of its arrays, which bounds their number
 _ZERO = jax.custom_derivatives.SymbolicZero
 _TOKEN = jax.ShapeDtypeStruct((), np.uint32)
 
@@ -49,22 +50,26 @@ class _Passes:
     """Forward passes by token, since compiled code can hand only arrays to its backward pass."""
 
     def __init__(self) -> None:
-        self._tokens = itertools.count()
+        self._tokens, self._lock = itertools.count(), threading.Lock()
         self._alive: weakref.WeakValueDictionary[int, Pass] = weakref.WeakValueDictionary()
-        self._waiting: OrderedDict[int, Pass] = OrderedDict()  # those that nothing else keeps alive
+        self._waiting: OrderedDict[int, tuple[Pass, int]] = OrderedDict()  # that nothing else holds, with their sizes
+        self._bytes = 0
         self._latest: Pass | None = None  # a Jacobian goes back through it once for each row
 
     def add(self, forward: Pass, keep: bool) -> Any:
-        self._alive[token := next(self._tokens) % 2**32], self._latest = forward, None
-        if keep:
-            self._waiting[token] = forward
-            if len(self._waiting) > _MOST_WAITING:
-                self._waiting.popitem(last=False)
+        with self._lock:
+            self._alive[token := next(self._tokens) % 2**32], self._latest = forward, None
+            if keep:
+                self._bytes += (size := _PASS_BYTES + forward.nbytes)
+                while self._waiting and self._bytes > _WAITING_BYTES:
+                    self._bytes -= self._waiting.popitem(last=False)[1][1]
+                self._waiting[token] = forward, size
         return np.uint32(token)
 
     def take(self, token: int, again: Callable[[], Pass]) -> Pass:
-        self._latest = self._alive[token] = forward = self._alive.get(token) or again()
-        self._waiting.pop(token, None)
+        with self._lock:
+            self._latest = self._alive[token] = forward = self._alive.get(token) or again()
+            self._bytes -= self._waiting.pop(token, (None, 0))[1]
         return forward
 
 

@@ -27,7 +27,7 @@ def _with_bar(count: int, unit: str, remark: Callable[[], str]) -> Iterator[int]
             yield done - 1
             if (now := time.monotonic()) >= due:
                 left = timedelta(seconds=round((now - began) * (count - done) / done))
-                text = ", ".join(filter(None, [f"{unit} {done:,} of {count:,}", remark(), f"{left} left"]))
+                text = ", ".join(filter(None, [f"{unit} {done:,}", remark(), f"{left} left"]))
                 markup = f'<progress value="{done}" max="{count}"></progress> {html.escape(text)}'
                 (bar.update if is_shown else bar.display)({"text/html": markup, "text/plain": text}, raw=True)
                 is_shown, due = True, now + _REFRESH_SECONDS

@@ -94,6 +94,8 @@ class Still:
         if not subject or (subject.geometry and not subject.value.type.is_bundle):  # points take siblings' colours
             evaluator.evaluate(_needed(plan, [self.node]), strict=True, keep=_with_sources(plan, [self.node]))
             subject = _subject(evaluator, self.node, port)
+        if best_kind(subject) == "history":
+            raise InputError("it is a single value, which makes no picture; run() and step() give it", node=self.node)
         self.subject = subject
 
     def play(self, doing: str) -> Iterator[int]:
