@@ -85,10 +85,17 @@ def gpus(count=2):
         gpu.count("downloads")
         gpu.counts["downloaded bytes"] += array.size * wp.types.type_size_in_bytes(array.dtype)
 
+    def counted_copy(target, source, *arguments, copy=wp.copy, **options):
+        if target.device in made:
+            target.device.work("copies")
+        elif source.device in made and _is_ours():  # Warp's own is part of `numpy`
+            download(source.device, source)
+        copy(target, source, *arguments, **options)
+
     with pytest.MonkeyPatch.context() as patch:
         watch(wp, "synchronize_device", lambda gpu, _: gpu.wait(), wp.get_device)
         watch(wp.array, "numpy", download)
-        watch(wp, "copy", lambda gpu, _: gpu.work("copies"))
+        patch.setattr(wp, "copy", counted_copy)
         watch(wp.Launch, "launch", lambda gpu, _: gpu.work("launches"))
         watch(wp, "capture_launch", lambda gpu, _: gpu.work("graphs"))
         watch(wp, "capture_begin", lambda gpu, _: gpu.count("captures"), wp.get_device)

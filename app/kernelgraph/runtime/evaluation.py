@@ -37,7 +37,7 @@ class Evaluation:
         self._entering: dict[str, Value] = {}  # for the input nodes of groups
         self._repeat = 0, 1  # the index and the count in the nearest loop
 
-    def run_frame(self, steps: Collection[Step]) -> None:
+    def run_outermost(self, steps: Collection[Step]) -> None:
         self.run(steps)
 
     def run(self, steps: Iterable[Step]) -> None:

@@ -151,7 +151,7 @@ class Evaluator(Engine):
                 raise error
             self._sound = self.plan, nodes
         with self.cache.sweeping(self.frame):
-            evaluation.run_frame(self.plan.outermost.values())
+            evaluation.run_outermost(self.plan.outermost.values())
         self.files = self.plan.files | evaluation.files
         self.kernels.launcher.buffers.trim()
 

@@ -68,7 +68,7 @@ class FrameEvaluation(Evaluation):
         super().__init__(engine, frames.nodes, halted, strict)
         self.frames, self._faults, self._uses_regions = frames, engine.kernels.launcher.buffers.faults, True
 
-    def run_frame(self, steps: Collection[Step]) -> None:
+    def run_outermost(self, steps: Collection[Step]) -> None:
         """A GPU's faults are looked for once, at the end. After one, the interpreter finds whose it is."""
         try:
             self.run(steps)

@@ -1,13 +1,15 @@
 """A runner's fault record on each GPU. Reading one is a wait, so playback does it once for a frame's launches."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import warp as wp
 
 from kernelgraph.runtime.devices import Device
-from kernelgraph.runtime.failures import FOREIGN, capturing, explained
+from kernelgraph.runtime.failures import FOREIGN, explained, wait_for
 
 
 class LateFaultError(Exception):
@@ -19,6 +21,11 @@ class Faults:
         self.is_deferred = False
         self._records: dict[str, Any] = {}
         self._unread: dict[str, Device] = {}
+        self._numbers = np.zeros(3, np.int64)  # of the record that was last read
+
+    @functools.cached_property
+    def _copy(self) -> Any:
+        return wp.array(self._numbers, device="cpu", copy=False)
 
     def address(self, device: Device) -> int:
         """Of the record: the site, index and size of the first fault."""
@@ -43,8 +50,9 @@ class Faults:
     def take(self, device: Device) -> list[int] | None:
         """Waits for the device, and clears its record."""
         record = self._records[device.alias]
-        with capturing:
-            fault: list[int] = record.numpy().tolist()
+        wp.copy(self._copy, record)
+        wait_for(device)
+        fault: list[int] = self._numbers.tolist()
         if fault[0]:
             record.zero_()
         del self._unread[device.alias]

@@ -16,7 +16,8 @@ from kernelgraph.model.sizes import LARGEST
 from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.cuda.graphs import CudaGraphs
 from kernelgraph.runtime.devices import is_cuda
-from kernelgraph.runtime.executor import Executor, Report
+from kernelgraph.runtime.executor import Executor
+from kernelgraph.runtime.launching.steps import Report
 from kernelgraph.runtime.operations import Context, value_for
 from kernelgraph.runtime.value import Value
 
@@ -125,7 +126,7 @@ def _partition(
     runs: list[tuple[str | None, list[Op]]] = [(None, [])]
     late, roots, conversions = set[Var](), dict[Var, Var](), dict[Var, Convert]()
     slots = {op.target: op.slot[:4] for op in ops if isinstance(op, ir.Build)}
-    in_use: dict[object, Var] = {}  # by the last graph: one id in each slot
+    in_use: dict[tuple[str, str, str, str], Var] = {}  # by the last graph: one id in each slot
 
     def on_host(inputs: Iterable[Var], *others: Op) -> None:
         for op in (*(step for var in inputs for step in _chain(var, conversions)), *others):
