@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_equal
 from scipy.spatial import cKDTree
 
 import kernelgraph as kg
+from kernelgraph.runtime.checking import compile_ahead
 from packages import build
 from pretend_gpu import gpus
 from support import failure, graph_of, kernel, output, random, run, typed
@@ -96,6 +97,12 @@ def test_in_a_package(tmp_path):
     package = kg.load_package(build(tmp_path / "a.kgpack", looking(), samples(0)))
     for seed in (1, 2):
         check(package, samples(seed))
+
+
+def test_check_does_not_guess_the_rank_of_a_texture(caplog):
+    evaluator = kg.Runner(looking(), "cpu")._evaluator
+    compile_ahead(evaluator, evaluator.plan.steps["k"], for_cuda=False)
+    assert "input 'line' is known only when the graph runs" in caplog.text
 
 
 def test_with_no_link_they_are_empty():

@@ -32,7 +32,7 @@ def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
         if (value := _saved(engine, step, port) or _stand_in(engine, step, port))
     }
     if unknown := [port for port in step.spec.inputs if port not in inputs]:
-        if step.template:
+        if step.template and not _is_built_in(engine, step):
             message = "node '%s' was not compiled: the type of input '%s' is known only when the graph runs"
             logging.getLogger("kernelgraph").warning(message, step.node, unknown[0])
         return
@@ -47,11 +47,15 @@ def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
         logging.getLogger("kernelgraph").warning("%s", hint.at(step.node))
 
 
+def _is_built_in(engine: Engine, step: Step) -> bool:
+    group = engine.plan.steps.get(step.node.rpartition(".")[0])
+    return bool(group and group.spec.runs_as == "group")
+
+
 def hints(engine: Engine, step: Step) -> list[Error]:
     """The lines of a compiled Kernel node that may surprise its author. The library's own nodes have none."""
     steps = engine.plan.steps
-    is_built_in = (group := steps.get(step.node.rpartition(".")[0])) and group.spec.runs_as == "group"
-    if is_built_in or not (kernel_key := step.template and engine.kernels.builds.latest(step.template)):
+    if _is_built_in(engine, step) or not (kernel_key := step.template and engine.kernels.builds.latest(step.template)):
         return []
     counting = {port for port, (node, _) in step.links.items() if steps[node].spec.kind.is_clock}
     limited = {name for name, port in step.spec.inputs.items() if port.min is not None and port.min >= 0}
@@ -83,7 +87,8 @@ def _saved(engine: Engine, step: Step, port: str) -> Value | None:
 
 def _stand_in(engine: Engine, step: Step, port: str) -> Value | None:
     declared = step.spec.inputs[port]
-    kind = declared.type
+    if (kind := declared.type).name == "texture":  # its rank is part of its type
+        return None
     if kind.name == "any" or is_generic(step.spec, declared):
         source, output = step.links.get(port, (None, ""))
         linked = engine.plan.steps[source].spec.outputs.get(output) if source else None
