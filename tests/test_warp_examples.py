@@ -114,7 +114,7 @@ class Watcher:
 
     def watch(self, kernel, dim, inputs=(), outputs=(), *rest, **options):
         launch = functools.partial(self.launch, kernel, dim, inputs, outputs, *rest, **options)
-        if self.is_busy or kernel.func.__code__.co_filename != str(self.file):
+        if self.is_busy or FOLDER not in Path(kernel.func.__code__.co_filename).parents:
             return launch()
         if self.captured is not None:
             return self.captured.append(functools.partial(self.watch, *launch.args, **options))
@@ -221,5 +221,6 @@ def test_each_node_gives_what_its_launch_gives(file, monkeypatch, tmp_path):
         except kg.Error as error:
             watcher.faults[tree.name] = str(error)
     print(f"\n{file.stem}: {len(watcher.counts)} compared; only compiled: {[t.name for t in unlaunched]}{ending}")
+    print(*watcher.faults.values(), sep="\n")
     assert watcher.faults.keys() == {name for stem, name in FAULTS if stem == file.stem}, watcher.faults
     assert file.stem not in SAMPLE or not (unlaunched or ending)

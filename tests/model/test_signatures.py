@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 
+from kernelgraph.editor.files.code_files import CodeFiles
 from kernelgraph.model.editing import edits
 from kernelgraph.model.signature.top_level import needed_by
 from kernelgraph.model.wiring import Wiring
@@ -190,6 +191,8 @@ def test_problems(code, keys, message):
         ("from constants import *", ""),
         ("N = 1\n@wp.func\ndef mul(a: int): pass", "from tools import *\ndef add(a): pass"),
         ("@wp.func\ndef N(a: float): pass\n@wp.func_grad(N)\ndef adjoint(a: float): pass", "@wp.kernel\ndef j(): N()"),
+        ("N = [[0]]\nrows = N\nfor row in rows:\n    row[0] = 1", "copy = list(N)\ncopy.clear()"),
+        ("N = wp.constant(2 * 4)", "def label(axes, n):\n    axes.set_title(n)\nlabel(figure, N)"),
         ("N = 1; import os", "y = [N for N in range(3)]"),
     ],
 )
@@ -225,3 +228,20 @@ def test_reading_runs_nothing_and_imports_no_warp(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_approval_covers_the_modules_beside_a_script(tmp_path):
+    (tmp_path / "kinds.py").write_text("real = float\n")
+    (script := tmp_path / "script.py").write_text(source("x: real", before="from kinds import real"))
+    graph = graph_of(k={"type": "kernel", "code_file": script.as_posix()})
+    assert list(CodeFiles(graph).hashes) == [str(tmp_path / "kinds.py"), str(script)]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({"dtypes": ["mesh"]}, "dtypes must be"), ({"dim": "q"}, "no input 'q'"), ({"code": "1"}, "ends with a function")],
+)
+def test_a_function_node_that_was_edited_by_hand(keys, message):
+    node = {"type": "function", "inputs": {"x": "T"}, "outputs": {"y": "T"}, "code": "def f(x):\n    return x"}
+    assert not graph_of(k=node).spec("k", {}).problem
+    assert message in graph_of(k=node | keys).spec("k", {}).problem

@@ -130,7 +130,7 @@ def test_a_node_function_stays_generic_and_broadcasts():
 
 
 def centred(x: np.ndarray) -> np.ndarray:
-    return x - np.mean(x)
+    return x - np.mean(x) + 0 * np.linalg.norm(x)
 
 
 @kg.node("mine.scaled", host=True)
@@ -139,7 +139,8 @@ def scaled(x: np.ndarray, by: float = 2.0, plus: int = 0) -> np.ndarray:
 
 
 def test_a_host_function_becomes_a_python_node():
-    runner, _ = saved(scaled, values={"x": [1.0, 3.0], "plus": 1})
+    runner, code = saved(scaled, values={"x": [1.0, 3.0], "plus": 1})
+    assert "import numpy.linalg" in code
     assert runner.run()["k.result"].tolist() == [-5, 7]
 
 

@@ -64,9 +64,8 @@ class Mistake:
     def _indices(self) -> str | None:
         subscripts = {node.value: node for node in ast.walk(self.code) if isinstance(node, ast.Subscript)}
         owners = {node.value for node in ast.walk(self.code) if isinstance(node, ast.Attribute)}
-        for node in ast.walk(self.code):
-            is_name = isinstance(node, ast.Attribute | ast.Name)
-            if not is_name or node in owners or (name := ast.unparse(node)) not in self.ranks:
+        for node in (node for node in ast.walk(self.code) if isinstance(node, ast.Attribute | ast.Name)):
+            if node in owners or (name := ast.unparse(node)) not in self.ranks:
                 continue
             used, rank, count = subscripts.get(node), self.ranks[name], 0
             while used and (not count or count < rank):  # m[i][j] is m[i, j]

@@ -95,6 +95,7 @@ class Writer:
                 value = scope[node.id]
                 while _is_namespace(value) and whole in owners and hasattr(value, owners[whole].attr):
                     value = getattr(value, (whole := owners[whole]).attr)
+                self._import_submodules(value, whole, owners)
                 with prefixed(f"{found.function.__name__} uses '{ast.unparse(whole)}'"):
                     edits[whole] = self._name(ast.unparse(whole).replace(".", "_"), value, local - {node.id})
         for operator in (scope[name] for name in OPERATORS if isinstance(scope.get(name), wp.Function)):
@@ -156,6 +157,13 @@ class Writer:
         name, _ = self._take(wanted, statement)
         self._imports[statement + f" as {name}" * (name != (member or module.__name__))] = None
         return name
+
+    def _import_submodules(self, value: Any, node: ast.expr, owners: Mapping[ast.expr, ast.Attribute]) -> None:
+        """Importing `scipy` does not import `scipy.ndimage`."""
+        while isinstance(value, ModuleType) and node in owners:
+            name = f"{value.__name__}.{(node := owners[node]).attr}"
+            if value := sys.modules.get(name):
+                self._import(value, name.replace(".", "_"))
 
     def _expression(self, value: Any) -> str:
         if id(value) in self._defined:

@@ -228,6 +228,10 @@ def _function(node: Node) -> NodeSpec:
             }
             for ports in (node.inputs, node.outputs)
         )
+        if not all(Type(name).is_numeric for name in dtypes):
+            raise InputError(f"dtypes must be types of numbers, vectors or matrices, not {list(dtypes)}")
+        if isinstance(dim := node.get("dim"), str) and dim not in inputs:
+            raise InputError(f"dim: there is no input '{dim}'{suggest(dim, inputs)}")
         match parse(node.code).body:
             case [*_, ast.FunctionDef(name, arguments) as function] if outputs:
                 spec = replace(spec, title=name.replace("_", " ").title(), doc=ast.get_docstring(function) or "")
@@ -236,8 +240,8 @@ def _function(node: Node) -> NodeSpec:
     except Error as error:
         return replace(spec, problem=str(error))
     supplied = tuple(parameter.arg for parameter in arguments.posonlyargs)
-    launch = {key: node.get(key) for key in ("dim", "passes")}
-    return replace(spec, inputs=inputs, outputs=outputs, dtypes=dtypes, supplied=supplied, **launch)
+    spec = replace(spec, dim=dim, passes=node.get("passes"))
+    return replace(spec, inputs=inputs, outputs=outputs, dtypes=dtypes, supplied=supplied)
 
 
 def _expression(node: Node) -> NodeSpec:

@@ -79,7 +79,7 @@ def _elements() -> dict[str, Element]:
     return table | {"color3": table["vec3"], "color4": table["vec4"]}
 
 
-ELEMENTS = _Elements(_elements())
+ELEMENTS: dict[str, Element] = _Elements(_elements())
 ALIASES = {
     **{element.warp: name for name, element in ELEMENTS.items() if not element.shape},
     **{f"{name}f": name for name, element in ELEMENTS.items() if element.shape and element.dtype == np.float32},

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from kernelgraph.model.errors import NodeError
@@ -14,6 +15,7 @@ from kernelgraph.model.signature.builtins import OPERATORS
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _IN_PLACE = re.compile(r"(.*\.)?(fill_diagonal|copyto|put|place|putmask|shuffle|at|setattr|func_grad|func_replay)")
+_NUMERIC = re.compile(r"int|float|\w+\.constant|math\.\w+")
 _DRAWS = re.compile(r"\b(random|rng)\b")
 _RANDOM = "?random"  # stands for the state of the random generators, which each draw reads and changes
 _LAUNCH = "?launch"  # and this is read by whatever launches a kernel
@@ -63,8 +65,8 @@ def needed_by(text: str, kernel: str, shared: str = "") -> str:
     while True:
         live, kept = set(late), []
         for statement in reversed(candidates):
-            is_star = "*" in script.changes(statement)
-            gives = live - bound if is_star else live & script.changes(statement)
+            is_star = "*" in script.changes[statement]
+            gives = live - bound if is_star else live & script.changes[statement]
             if gives or statement is own or _is_setting(statement):
                 kept.append(statement)
                 replaced = bound_names(statement) if isinstance(statement, ast.Assign | ast.AnnAssign) else set()
@@ -109,9 +111,8 @@ def free_variables(node: ast.AST, bound: set[str]) -> Iterator[ast.Name]:
             yield from each(first)
             bound |= otherwise
         case _:
-            first = [getattr(node, field, None) for field in ("value", "iter", "annotation")]
-            first = [part for part in first if isinstance(part, ast.AST)]
-            yield from each([*first, *(part for part in ast.iter_child_nodes(node) if part not in first)])
+            sources = [getattr(node, field, None) for field in ("value", "iter")]  # evaluated before the targets
+            yield from each(sorted(ast.iter_child_nodes(node), key=lambda part: part not in sources))
 
 
 class _Script:
@@ -121,8 +122,32 @@ class _Script:
         imports = (node for node in ast.walk(tree) if isinstance(node, ast.Import))
         self.modules = {alias.asname or alias.name.partition(".")[0]: alias.name for i in imports for alias in i.names}
         self.modules.setdefault("wp", "warp")
-        self.reads, self.changes = functools.cache(self._reads), functools.cache(self._changes)
-        self._mentions = functools.cache(_mentions)
+        self.reads, self._mentions = functools.cache(self._reads), functools.cache(_mentions)
+        self.aliases, self.numbers = defaultdict[str, set[str]](set), set[str]()
+        self.changes: dict[ast.stmt, set[str]] = {}
+        for statement in self.statements:
+            self._note_values(statement)
+            self.changes[statement] = self._changes(statement)
+
+    def _note_values(self, statement: ast.stmt) -> None:
+        """Which names may share an object with others, and which hold plain numbers, which nothing can change."""
+        for node in _run_at_once(statement):
+            match node:
+                case ast.Assign([ast.Name(name)], value) | ast.For(ast.Name(name), value) if root := _root(value):
+                    self.aliases[name] |= {root, *self.aliases[root]}
+        match statement:
+            case ast.Assign([ast.Name(name)], value) if self._is_number(value):
+                self.numbers.add(name)
+            case _:
+                self.numbers -= bound_names(statement)
+
+    def _is_number(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Call(callee, parts) if _NUMERIC.fullmatch(ast.unparse(callee)):
+                return all(map(self._is_number, parts))
+            case ast.BinOp() | ast.UnaryOp():
+                return all(self._is_number(part) for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
+        return isinstance(node, ast.Constant) or getattr(node, "id", "") in self.numbers
 
     def before_launch(self, kernel: ast.stmt) -> list[ast.stmt]:
         """Warp builds the kernel at the next launch, so later statements count only if they define something new."""
@@ -153,7 +178,8 @@ class _Script:
                 changed |= mutated & self._mentions(callee)
                 changed |= {name for part in parts if isinstance(part, ast.Global) for name in part.names}
                 if any(isinstance(part, ast.arg) and part.arg in mutated - {"self"} for part in parts):
-                    changed |= self._mentions(statement) - self.modules.keys() - self.definitions.keys()
+                    given = self._mentions(statement).difference(self.modules, self.definitions, self.numbers)
+                    changed |= self._with_aliases(given)
         return changed
 
     def _mutated(self, nodes: Iterable[ast.AST]) -> set[str]:
@@ -167,7 +193,10 @@ class _Script:
                 case ast.Call(callee, arguments, keywords):
                     places += arguments[:1] if _IN_PLACE.fullmatch(ast.unparse(callee)) else []
                     places += [keyword.value for keyword in keywords if keyword.arg == "out"]
-        return set(map(_root, places))
+        return self._with_aliases(set(map(_root, places)))
+
+    def _with_aliases(self, names: set[str]) -> set[str]:
+        return names.union(*(self.aliases[name] - self.modules.keys() for name in names))
 
 
 def _mentions(statement: ast.stmt) -> set[str]:
