@@ -64,4 +64,4 @@ def test_a_library_node_is_exported_or_named(id, tmp_path, monkeypatch):
 
     monkeypatch.setattr(oracles.Case, "run", run)
     with pytest.raises(DoneError):
-        oracles.ORACLES[id](oracles.Case(id, elements(LIBRARY[id])[0], 7, "cpu", tmp_path))
+        oracles.ORACLES[id](oracles.Case(id, (elements(LIBRARY[id]) or LIBRARY[id].dtypes)[0], 7, "cpu", tmp_path))

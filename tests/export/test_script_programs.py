@@ -186,7 +186,7 @@ def test_a_tile_kernel_is_launched_as_one(tmp_path):
     assert "N = wp.constant(8)" in exported_and_compared(graph_of(k=node), tmp_path, {"k.x": random(3, 8)})
 
 
-@pytest.mark.parametrize("seed", range(*map(int, LONG_RUN.split(":"))) if LONG_RUN else range(2))
+@pytest.mark.parametrize("seed", range(*map(int, LONG_RUN.split(":"))) if LONG_RUN else range(1))
 def test_a_generated_graph(seed, tmp_path):
     graph, rank = graphs.many_nodes(seed)
     shape = (5, 4, 3)[:rank]

@@ -121,8 +121,9 @@ class Linker:
         for definition in definitions.reached(roots):
             is_new = definition.identity not in self._written
             self._written.add(definition.identity)
-            for block in definition.blocks if is_new else ():
-                (self._imports if all(b.is_import for b in definition.blocks) else added).append(block)
+            if is_new:
+                (self._imports if all(b.is_import for b in definition.blocks) else added).extend(definition.blocks)
+            for block in definition.blocks:
                 for node, symbol, local_names in definitions.modules.uses(block):
                     if not symbol:
                         self.namespace.taken.add(str(name_of(node)))
