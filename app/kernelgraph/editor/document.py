@@ -1,7 +1,7 @@
 """The open graph. Every panel shows it and sends it edits; none holds any state of its own."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QSignalBlocker, Signal
@@ -202,6 +202,7 @@ class Document(QObject):
     def refresh(self, place: str | None = None) -> None:
         """Rewires the graph, opens the group `place` or its nearest surviving parent, and emits `changed`."""
         before, self.root_wiring = self.root_wiring, self.root_wiring.rewired(self.root, self.library)
+        _keep_ports(before, self.root_wiring)
         place = self.place if place is None else place
         while True:
             group = self.root.name_of(place) if place else ""
@@ -228,6 +229,20 @@ class Document(QObject):
     def _select(self, identities: set[str]) -> None:
         self._selected = identities
         self.selection = [name for name in self.graph.nodes if self.graph.identity(name) in identities]
+
+
+def _keep_ports(before: Wiring, after: Wiring) -> None:
+    """A kernel whose signature cannot be read, as when it is half typed, is shown with the ports that it last had."""
+    if before.specs is after.specs:
+        return
+    for name in after.problems.keys() & before.specs.keys():
+        old, new = before.specs[name], after.specs[name]
+        if new.signature and new.signature.error and before.graph.identity(name) == after.graph.identity(name):
+            signature = replace(old.signature or new.signature, error=new.signature.error)
+            inputs = old.inputs | {port: spec for port, spec in new.inputs.items() if port not in old.inputs}
+            after.specs[name] = replace(new, inputs=inputs, outputs=old.outputs, signature=signature)
+    for name in after.inner.keys() & before.inner.keys():
+        _keep_ports(before.inner[name], after.inner[name])
 
 
 def _change(before: Wiring, after: Wiring, group: bool, trust: bool) -> Change:

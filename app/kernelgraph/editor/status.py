@@ -79,6 +79,8 @@ def _caption(path: str, session: Session) -> str:
         return "bypassed"
     if spec.is_group and (status := session.status(path)) and status.note:
         return status.note
+    if spec.signature and node.code_file:
+        return wiring.graph.locate(node.code_file).name
     return " ".join(node["formula"].split()) if node.type == EXPRESSION else spec.title
 
 

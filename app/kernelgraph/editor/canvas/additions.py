@@ -1,6 +1,8 @@
 """Adds nodes from the catalogue, the clipboard and files, and duplicates them."""
 
+import textwrap
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -8,17 +10,19 @@ from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QApplication
 
 from kernelgraph.editor.canvas.catalog import Entry
+from kernelgraph.editor.canvas.kernel_dialog import KernelDialog
 from kernelgraph.editor.canvas.mirror import Mirror
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.files import storage
-from kernelgraph.model.editing import edits, embedding
-from kernelgraph.model.errors import Error
+from kernelgraph.model.editing import attributes, edits, embedding, following
+from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.graph import Graph, blank, load_group, loads
 from kernelgraph.model.layout import arranging
 from kernelgraph.model.layout.boxes import GAP_DOWN, bounds, vacant
-from kernelgraph.model.node import Kind
+from kernelgraph.model.node import Kind, walk
 from kernelgraph.model.ports import Table
-from kernelgraph.model.storage.disk import normalised
+from kernelgraph.model.signature.top_level import kernels_in
+from kernelgraph.model.storage.disk import normalised, read_text
 from kernelgraph.model.wiring import Wiring
 
 Join: TypeAlias = Callable[[Wiring, str], Graph]  # links a node that has just been added, and may move it
@@ -53,12 +57,15 @@ class Additions:
         return self._add_and_select(f"Add {entry.spec.title}", change, entry.is_trusted)
 
     def add_files(self, files: list[Path], at: QPointF, as_groups: bool = False) -> None:
-        """Adds a reader node for each data file, and a linked group for each graph file, which must load."""
+        """Adds a reader for each data file, a linked group for each graph, which must load, and a script's kernels."""
         from kernelgraph.formats import reader_of  # only now, since it is slow to import
 
         part, is_trusted = blank(), True
+        scripts = [file for file in files if file.suffix.lower() == ".py" and not as_groups]
         try:
-            for file in files:
+            for file in scripts:
+                self._offer_kernels(normalised(read_text(file)), file, at)
+            for file in (file for file in files if file not in scripts):
                 if as_groups or file.suffix.lower() == ".kgraph":
                     body = load_group(file)
                     is_trusted &= storage.is_trusted(body.dumps(), body.path)
@@ -69,9 +76,9 @@ class Additions:
         except Error as error:
             self.document.refused.emit(str(error))
             return
-        self._add_and_select(
-            "Link Group" if as_groups else "Add Files", lambda g: self._with_part(g, part, at), is_trusted
-        )
+        if part.nodes:
+            label = "Link Group" if as_groups else "Add Files"
+            self._add_and_select(label, lambda graph: self._with_part(graph, part, at), is_trusted)
 
     def copy(self) -> None:
         document = self.document
@@ -92,7 +99,12 @@ class Additions:
         try:
             part = loads(text)
         except Error:
-            self.document.refused.emit("the clipboard holds no nodes; copy some first")
+            try:
+                if "kernel" not in text or "def " not in text:
+                    raise InputError("the clipboard holds no nodes and no @wp.kernel; copy some first") from None
+                self._offer_kernels(textwrap.dedent(text).strip("\n") + "\n", None, at)
+            except Error as error:
+                self.document.refused.emit(str(error))
             return
         if part.nodes:
             self._add_and_select(
@@ -110,6 +122,41 @@ class Additions:
             return edits.duplicate_nodes(graph, spots)
 
         self._add_and_select("Duplicate", change)
+
+    def _offer_kernels(self, code: str, file: Path | None, at: QPointF) -> None:
+        """Adds the kernel in some code or, if it has several, asks which. With a `file`, they are linked to it."""
+        source = file.name if file else "the clipboard"
+        try:
+            kernels_in(code)
+        except Error as error:
+            raise error.at(file=source) from None
+        if not (kernels := following.headers(code)):
+            raise InputError(f"{source} has no @wp.kernel at its top level")
+        if len(kernels) == 1:
+            self._add_kernels(code, file, at, list(kernels))
+        else:  # `exec` would hold up the file manager
+            KernelDialog(
+                self.mirror.view, source, [*kernels.values()], partial(self._add_kernels, code, file, at)
+            ).open()
+
+    def _add_kernels(self, code: str, file: Path | None, at: QPointF, names: list[str]) -> None:
+        """Code from elsewhere does not run until it is approved, unless the graph runs that file already."""
+        root, kernels = self.document.root, following.headers(code)
+        is_trusted = any(node.code_file and root.locate(node.code_file) == file for _, node in walk(root.nodes))
+
+        def change(graph: Graph) -> Graph:
+            part = blank()
+            for name in names:
+                node: Table = {"type": "kernel"} | ({"code_file": file.as_posix()} if file else {})
+                node |= {"kernel": name} if file or len(kernels) > 1 else {}
+                node |= {} if kernels[name].is_plain else {"dim": attributes.STARTER["dim"]}
+                part = edits.add_node(part, name, node | ({} if file else {"code": code}))
+            after = self._with_part(graph, part, at)
+            for name in list(after.nodes)[len(graph.nodes) :]:
+                after = following.with_launch_shape(after, name, None)
+            return after
+
+        self._add_and_select("Add Kernels", change, is_trusted)
 
     def _with_part(self, graph: Graph, part: Graph, at: QPointF) -> Graph:
         library, part = self.document.library, embedding.with_code_for(part, graph)

@@ -33,7 +33,7 @@ from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.wiring import Socket, Wiring
 
 _TO_FIRST_SOCKET = QPointF(0, HEADER + ROW / 2)
-_HINT = "Press Tab, or double-click, to add a node.\nDrop a picture, a mesh or a table here to read it."
+_HINT = "Press Tab, or double-click, to add a node.\nDrop a Warp script, a picture, a mesh or a table here to use it."
 
 
 class Canvas(View):

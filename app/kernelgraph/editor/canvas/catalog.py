@@ -82,7 +82,7 @@ def entry_for(
     id: str, title: str, doc: str, name: str, node: Table, library: Library, is_trusted: bool = True
 ) -> Entry:
     """Makes an entry for a node whose keys are already filled in."""
-    ports = spec_of(node, library)
+    ports = edits.add_node(blank(), "node", node).spec("node", library)
     return Entry(NodeSpec(id, title, doc, ports.inputs, ports.outputs), name, node, is_trusted)
 
 

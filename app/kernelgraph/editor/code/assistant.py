@@ -24,8 +24,10 @@ Key = Qt.Key
 class Assistant(QObject):
     """Shows help in child widgets rather than windows, so that the code keeps the keyboard focus."""
 
-    def __init__(self, editor: CodeEditor, ports: Callable[[], dict[str, PortSpec]], shared: Callable[[], str]) -> None:
-        """`ports` gives the attributes by how the code writes them, and `shared` the graph's code."""
+    def __init__(
+        self, editor: CodeEditor, ports: Callable[[int], dict[str, PortSpec]], shared: Callable[[], str]
+    ) -> None:
+        """`ports` gives the attributes by how the code writes them at a position, and `shared` the graph's code."""
         super().__init__(editor)
         self.editor, self.ports, self.shared = editor, ports, shared
         self.choices = QListWidget(editor, focusPolicy=Qt.FocusPolicy.NoFocus, uniformItemSizes=True)
@@ -67,9 +69,9 @@ class Assistant(QObject):
         self._show(self.choices, left, line.bottom() + 2 if fits else line.top() - height)
         self.choices.setCurrentRow(0)
 
-    def describe(self, name: str) -> str:
+    def describe(self, name: str, position: int) -> str:
         """Rich text about an attribute or a function."""
-        if port := self.ports().get(name):
+        if port := self.ports(position).get(name):
             return f"{_code(escape(f'{name}: {port.type}'))}{tooltip(port.doc[:_DOC_CHARACTERS])}"
         if not (found := self._signatures(name)):
             return ""
@@ -112,7 +114,7 @@ class Assistant(QObject):
         else:
             self._hide_choices()
         if typed in ("(", ",") or self.signatures.isVisible():
-            call = text.call_around(text.bare(self.editor.code()), self.editor.textCursor().position())
+            call = text.call_around(text.bare(self.editor.code()), self._position)
             if call and (found := self._signatures(call[0])):
                 self._show_signatures(_listing(call[0], found, call[1]))
             else:
@@ -122,11 +124,15 @@ class Assistant(QObject):
         position, tip = self.editor.position_at(event.pos()), ""
         if position is not None:
             name = text.name_at(text.bare(self.editor.code()), position)
-            tip = tooltip(self.editor.remark_at(position)) + self.describe(name)
+            tip = tooltip(self.editor.remark_at(position)) + self.describe(name, position)
         QToolTip.showText(event.globalPos(), tip, self.editor)
 
+    @property
+    def _position(self) -> int:
+        return self.editor.textCursor().position()
+
     def _typed(self) -> str:
-        return text.name_before(text.bare(self.editor.code()), self.editor.textCursor().position())
+        return text.name_before(text.bare(self.editor.code()), self._position)
 
     def _signatures(self, name: str) -> list[Signature]:
         return reference.signatures(name, f"{self.editor.code()}\n{self.shared()}")
@@ -134,13 +140,13 @@ class Assistant(QObject):
     def _members(self, owner: str) -> list[str]:
         if owner == "wp":
             return list(reference.warp_names())
-        ports = self.ports()
+        ports = self.ports(self._position) if owner else {}
         members = [name.rpartition(".")[2] for name in ports if name.rpartition(".")[0] == owner]
         return members + (["shape"] if owner in ports and ports[owner].type.rank else [])
 
     def _words(self, start: str) -> list[str]:
         words = re.findall(r"(?<![\w.])[^\W\d]\w*", text.bare(f"{self.editor.code()}\n{self.shared()}"))
-        return sorted({*words, "inputs", "outputs", "wp"} - {start})
+        return sorted({*words, "wp"} - {start})
 
     def _accept(self) -> None:
         cursor, start = self.editor.textCursor(), self._typed().rpartition(".")[2]
@@ -156,7 +162,7 @@ class Assistant(QObject):
         owner, dot, _ = self._typed().rpartition(".")
         beside = self.choices.geometry()
         room = min(self.about.fontMetrics().horizontalAdvance("0" * 72), self.editor.window().width() - beside.right())
-        if choice and room > beside.width() and (about := self.describe(owner + dot + choice)):
+        if choice and room > beside.width() and (about := self.describe(owner + dot + choice, self._position)):
             _fill(self.about, about, room)
             self._show(self.about, beside.right(), beside.top())
         else:

@@ -11,26 +11,17 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QProcess
 from PySide6.QtWidgets import QInputDialog, QWidget
 
+from kernelgraph.editor.code.follower import SHARED, Follower
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.files import storage
 from kernelgraph.editor.widgets import timer
-from kernelgraph.model.editing import edits, inside
+from kernelgraph.model.editing import inside
 from kernelgraph.model.errors import Error
-from kernelgraph.model.graph import Graph
 from kernelgraph.model.storage.disk import Stamp, normalised, read_text, stamp
 
-SHARED = ""  # stands for the graph's code, where others are nodes' identities
 _POLL_MILLISECONDS = 150
 _SETTING = "external_editor"
 _USUAL_EDITORS = ("code", "subl", "zed", "kate", "gnome-text-editor", "gedit", "mousepad", "notepad")
-
-
-def with_code(graph: Graph, owner: str, code: str) -> Graph:
-    """Returns the root graph with new code for `owner`, which is a node's identity or SHARED."""
-    if owner == SHARED:
-        return edits.set_settings(graph, code=code or None)
-    group, _, name = (graph.name_of(owner) or "").rpartition(".")
-    return inside.edit(graph, group, lambda inner: edits.set_keys(inner, name, code=code)) if name else graph
 
 
 def choose_editor(parent: QWidget) -> str:
@@ -54,9 +45,9 @@ class _Draft:
 
 
 class External(QObject):
-    def __init__(self, document: Document, parent: QWidget) -> None:
+    def __init__(self, document: Document, follower: Follower, parent: QWidget) -> None:
         super().__init__(parent)
-        self.document, self.widget = document, parent
+        self.document, self.follower, self.widget = document, follower, parent
         self.drafts: dict[str, _Draft] = {}
         self._orphans: list[_Draft] = []  # of the graphs that were open before
         self._poller = timer(self, self._poll, _POLL_MILLISECONDS, repeats=True)
@@ -120,7 +111,7 @@ class External(QObject):
         except Error as error:
             self.document.refused.emit(str(error))
             return
-        if self.document.edit("External Edit", lambda root: with_code(root, owner, code), group=""):
+        if self.document.edit("External Edit", lambda root: self.follower.with_code(root, owner, code), group=""):
             draft.code, draft.taken = code, draft.seen
 
 

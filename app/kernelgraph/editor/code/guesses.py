@@ -17,7 +17,7 @@ def _element(annotation: str) -> str | None:
 
 
 def is_compound(element: str | None) -> bool:
-    return element in ELEMENTS and bool(ELEMENTS[element].shape)
+    return element is not None and Type(element).is_numeric and bool(ELEMENTS[element].shape)
 
 
 def _widest(*elements: str | None) -> str | None:
@@ -59,7 +59,7 @@ class Guesses:
                 return self.inferred(operand)
             case ast.BinOp(left, _, right) | ast.IfExp(_, left, right):
                 return _widest(self.inferred(left), self.inferred(right))
-            case ast.Attribute() if kind := self.known.get(ast.unparse(node)):
+            case ast.Attribute() | ast.Name() if kind := self.known.get(ast.unparse(node)):
                 return kind.name if kind.is_numeric else None
             case ast.Subscript(ast.Attribute(_, "shape")):
                 return "int"

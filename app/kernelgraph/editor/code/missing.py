@@ -8,13 +8,15 @@ from typing import Any
 
 from kernelgraph.editor.code.guesses import Guesses, indices, is_compound
 from kernelgraph.editor.code.reference import parse
-from kernelgraph.model.editing import attributes, edits
-from kernelgraph.model.editing.attributes import SIDES, Side
+from kernelgraph.model.editing import attributes, edits, parameters
+from kernelgraph.model.editing.attributes import LAUNCH_SIZES, SIDES, Side
+from kernelgraph.model.editing.signature_text import SignatureText
+from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind, as_node
 from kernelgraph.model.ports import Table
-from kernelgraph.model.specs import spec_of
-from kernelgraph.model.types import ANY, BUNDLE, FLOAT, GEOMETRY, Type
+from kernelgraph.model.specs import NodeSpec, spec_of
+from kernelgraph.model.types import ALIASES, ANY, BUNDLE, ELEMENTS, FLOAT, GEOMETRY, Type
 
 _BY_NAME = {
     r"colou?rs?|rgb|tint|photo|picture|image": "color3",
@@ -22,7 +24,7 @@ _BY_NAME = {
     r"points?|positions?|pos|velocity|velocities|normals?|forces?|direction|gravity|cent(er|re)": "vec3",
     r"n|count|steps|seed|index|indices|octaves|iterations|frame": "int",
 }
-_LAUNCH_SIZES = {1: 1024, 2: 256, 3: 32, 4: 16}
+_COMPONENTS = ("shape", "x", "y", "z", "w")
 
 
 @dataclass
@@ -41,6 +43,39 @@ def find(node: Table, code: str, shared: str = "", error: str = "") -> list[Miss
         functions = [top for top in getattr(parse(code), "body", []) if isinstance(top, ast.FunctionDef)]
         return _Search(node, code, shared, error).run(functions)
     return []
+
+
+def find_parameters(spec: NodeSpec, code: str, shared: str = "") -> list[Missing]:
+    """Lists the names that a plain kernel uses as values, and that nothing defines."""
+    if spec.problem or not spec.signature or re.search(r"\bimport +\*", f"{code}\n{shared}"):
+        return []
+    with contextlib.suppress(Error, RecursionError):
+        text, known = SignatureText(code, spec.signature.kernel, shared), dict[str, Type]()
+        for name, port in spec.inputs.items():
+            known |= {name: port.type} | {f"{name}.{key}": each.type for key, each in (port.attributes or {}).items()}
+        local, found = Guesses(text.tree, known, f"{code}\n{shared}"), dict[str, Missing]()
+        for use in sorted(text.undefined(), key=lambda use: (use.lineno, use.col_offset)):
+            if _is_value(use, local.parents[use]):
+                missing = found.setdefault(use.id, Missing("inputs", use.id))
+                missing.uses.append(use)
+                missing.side = "outputs" if _is_written(use, local.parents[use]) else missing.side
+        for missing in (ordered := sorted(found.values(), key=lambda missing: missing.side)):
+            _guess(missing, dict.fromkeys(local.parents, local))
+            known[missing.name] = missing.type
+        return ordered
+    return []
+
+
+def _is_value(use: ast.Name, parent: ast.AST) -> bool:
+    """Rather than a function, a module or one of Warp's types."""
+    is_module = isinstance(parent, ast.Attribute) and parent.attr not in _COMPONENTS
+    return not (is_module or getattr(parent, "func", None) is use or use.id in ELEMENTS or use.id in ALIASES)
+
+
+def _is_written(use: ast.Name, parent: ast.AST) -> bool:
+    if isinstance(parent, ast.Call):
+        return parent.args[:1] == [use] and ast.unparse(parent.func).startswith("wp.atomic_")
+    return isinstance(parent, ast.Subscript) and parent.value is use and isinstance(parent.ctx, ast.Store)
 
 
 class _Search:
@@ -85,7 +120,7 @@ class _Search:
     def _note(self, side: Side, use: ast.Attribute, parent: ast.AST) -> None:
         name, declared = use.attr, self.declared.get((side, use.attr))
         member = parent if self.is_kernel and isinstance(parent, ast.Attribute) else None
-        is_bundle = member and (declared == BUNDLE or member.attr not in ("shape", "x", "y", "z", "w"))
+        is_bundle = member and (declared == BUNDLE or member.attr not in _COMPONENTS)
         if not declared:
             missing = self.missing.setdefault((side, name), Missing(side, name))
             missing.uses.append(use)
@@ -147,8 +182,7 @@ def _scales(node: ast.AST) -> bool:
 
 def create(graph: Graph, name: str, wanted: list[Missing], code: str) -> Graph:
     """Add the attributes to a node, and fit its launch shape to the code where the user has not chosen one."""
-    unpacked = re.search(r"^\s*([\w, ]+?)\s*=\s*wp\.tid\(\)", code, re.MULTILINE)
-    threads = min(unpacked[1].count(",") + 1, 4) if unpacked else 1
+    threads = attributes.thread_axes(code)
     if any(missing.side == "outputs" for missing in wanted):
         graph = _without_unused_starter(graph, name, code)
     # The first array becomes the launch shape, so it must be one that the threads can index.
@@ -157,16 +191,30 @@ def create(graph: Graph, name: str, wanted: list[Missing], code: str) -> Graph:
         declared: Any = str(missing.type)
         if missing.side == "outputs" and missing.type.rank:
             if node.get("dim") == attributes.STARTER["dim"] and not node.outputs:
-                graph = edits.set_keys(graph, name, dim=[_LAUNCH_SIZES[threads]] * threads)
+                graph = edits.set_keys(graph, name, dim=[LAUNCH_SIZES[threads]] * threads)
             shape = _shape(graph.nodes[name], missing)
             declared = {"type": declared, "shape": shape} if shape else declared
-        graph = attributes.add_attribute(graph, name, missing.side, missing.name, declared)
-        if (missing.side, missing.name, missing.type) == ("inputs", "dt", FLOAT):
-            graph = edits.set_value(graph, name, "dt", float(f"{1 / graph.setting('fps'):.3g}"))
-        elif missing.is_factor and missing.side == "inputs" and "." not in missing.name:
-            one = {"float": 1.0, "double": 1.0, "int": 1, "color3": [1.0] * 3, "vec3": [1.0] * 3}.get(str(missing.type))
-            graph = edits.set_value(graph, name, missing.name, one)
+        graph = _with_value(attributes.add_attribute(graph, name, missing.side, missing.name, declared), name, missing)
     return graph
+
+
+def create_parameters(graph: Graph, name: str, wanted: list[Missing]) -> Graph:
+    """Adds them to a plain kernel's signature."""
+    threads = parameters.launch_rank(graph, name)
+    for missing in sorted(wanted, key=lambda m: (m.side, m.type.rank not in (0, threads))):
+        declared = {"type": str(missing.type), "shape": missing.shape}
+        graph = _with_value(parameters.add_attribute(graph, name, missing.side, missing.name, declared), name, missing)
+    return graph
+
+
+def _with_value(graph: Graph, name: str, missing: Missing) -> Graph:
+    """Gives a new input a value, where 0 would be of no use and it has none."""
+    if missing.side == "outputs" or "." in missing.name or missing.name in graph.nodes[name].input_values:
+        return graph
+    if (missing.name, missing.type) == ("dt", FLOAT):
+        return edits.set_value(graph, name, "dt", float(f"{1 / graph.setting('fps'):.3g}"))
+    one = {"float": 1.0, "double": 1.0, "int": 1, "color3": [1.0] * 3, "vec3": [1.0] * 3}.get(str(missing.type))
+    return edits.set_value(graph, name, missing.name, one) if missing.is_factor else graph
 
 
 def _without_unused_starter(graph: Graph, name: str, code: str) -> Graph:
@@ -185,4 +233,4 @@ def _shape(node: Table, output: Missing) -> Any:
     arrays = [key for key, port in spec_of(node, {}).inputs.items() if port.type.rank == rank]
     if output.shape or rank == attributes.launch_rank(node) or output.name in arrays:
         return output.shape
-    return next(iter(arrays), [_LAUNCH_SIZES[rank]] * rank)
+    return next(iter(arrays), [LAUNCH_SIZES[rank]] * rank)

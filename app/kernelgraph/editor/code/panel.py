@@ -1,23 +1,26 @@
 """The Code dock: the code of the Kernel or Python node last selected, and the code that all kernels share."""
 
+import re
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QMenu, QTabBar, QToolButton, QWidget
 
-from kernelgraph.editor.code import external, missing, queries
+from kernelgraph.editor.code import external, missing, queries, text
 from kernelgraph.editor.code.assistant import Assistant
 from kernelgraph.editor.code.editor import CodeEditor
 from kernelgraph.editor.code.finder import Finder
+from kernelgraph.editor.code.follower import SHARED, Follower
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures
 from kernelgraph.editor.widgets import box, label, push_button, show_text, timer, tooltip
-from kernelgraph.model.editing import attributes, starters
+from kernelgraph.model.editing import attributes, following, starters
 from kernelgraph.model.errors import GRAPH_CODE, Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.specs import CORE, NodeSpec
 from kernelgraph.model.storage.disk import normalised, read_text
 from kernelgraph.model.types import BUNDLE, GEOMETRY
 from kernelgraph.worker.protocol.explanations import ExplainNode, Hints
@@ -46,7 +49,8 @@ class CodePanel(QWidget):
         self.editor = CodeEditor()
         self.finder = Finder(self.editor)
         self.assistant = Assistant(self.editor, self._ports, lambda: self._shared_code)
-        self.external = external.External(document, self)
+        self.follower = Follower(document, self)
+        self.external = external.External(document, self.follower, self)
         self.message = label(role="error", wrap=True)
         self.hints = label(role="warning", wrap=True)
         self.offer = label(wrap=True)
@@ -97,14 +101,20 @@ class CodePanel(QWidget):
     def with_typing(self) -> Graph:
         """The whole graph, as it will be once what was typed is applied."""
         root, owner = self.document.root, self._owner
-        return external.with_code(root, owner, self.editor.code()) if self.is_pending and owner is not None else root
+        is_typed = self.is_pending and owner is not None
+        return self.follower.with_code(root, owner or SHARED, self.editor.code()) if is_typed else root
 
     def fix(self) -> None:
-        """Create the attributes that the code uses and the node lacks."""
+        """Creates the attributes that the code uses and the node lacks, or else drops those that it no longer has."""
         self._flush()
-        if (name := self._name) and (wanted := self._missing()):
-            code, self._mended = self.editor.code(), None if self.message.isVisible() else self._error()
+        name, code, wanted = self._name or "", self.editor.code(), self._missing()
+        self._mended = None if self.message.isVisible() else self._error()
+        if wanted and self._spec.signature:
+            self.document.edit("Create Parameters", lambda graph: missing.create_parameters(graph, name, wanted))
+        elif wanted:
             self.document.edit("Create Attributes", lambda graph: missing.create(graph, name, wanted, code))
+        elif self._leftovers():
+            self.document.edit("Remove Leftovers", lambda graph: following.adopt(graph, name))
 
     def start_from(self, starter: starters.Starter) -> None:
         self.document.flush()
@@ -119,7 +129,7 @@ class CodePanel(QWidget):
         elif file := self._file:
             self.external.open_file(self.document.graph.locate(file))
         elif not self.editor.isReadOnly():
-            self.external.open_embedded(self._owner or external.SHARED)
+            self.external.open_embedded(self._owner or SHARED)
 
     def go_to(self, error: Error) -> None:
         """Put the cursor at an error of the selected node, if that is in code that can be shown."""
@@ -147,6 +157,11 @@ class CodePanel(QWidget):
         return self.document.graph.nodes[name] if name and self.tabs.currentIndex() == _NODE_TAB else Node()
 
     @property
+    def _spec(self) -> NodeSpec:
+        """That of the node whose code is shown, or an empty one."""
+        return self.document.wiring.specs[self._last_name] if self._node else CORE["kernel"]
+
+    @property
     def _file(self) -> str | None:
         return None if "code" in (node := self._node) else node.code_file
 
@@ -154,7 +169,7 @@ class CodePanel(QWidget):
     def _owner(self) -> str | None:
         """The identity of the node that embeds the shown text, or SHARED for the graph's code."""
         tab, kernel = self._showing or (_NODE_TAB, None)
-        return {_NODE_TAB: kernel, _SHARED_TAB: external.SHARED}.get(tab)
+        return {_NODE_TAB: kernel, _SHARED_TAB: SHARED}.get(tab)
 
     @property
     def _path(self) -> str | None:
@@ -171,10 +186,13 @@ class CodePanel(QWidget):
     def _shared_code(self) -> str:
         return "" if self.tabs.currentIndex() == _SHARED_TAB else self.document.graph.setting("code")
 
-    def _ports(self) -> dict[str, PortSpec]:
-        if not self._node:
-            return {}
-        spec, found = self.document.wiring.specs[self._name or ""], {}
+    def _ports(self, position: int) -> dict[str, PortSpec]:
+        spec, found = self._spec, dict[str, PortSpec]()
+        if spec.signature:  # a helper's parameters may have the same names as the kernel's
+            functions = re.findall(r"^def (\w+)", text.bare(self.editor.code())[:position], re.MULTILINE)
+            for name, port in spec.inputs.items() if functions[-1:] == [spec.signature.kernel] else ():
+                found |= {name: port} | {f"{name}.{key}": item for key, item in (port.attributes or {}).items()}
+            return found
         for side, ports in zip(attributes.SIDES, (spec.inputs, spec.outputs), strict=True):
             for owner in attributes.code_names(self.editor.code(), side):
                 for name, port in ports.items():
@@ -189,13 +207,21 @@ class CodePanel(QWidget):
         shared, path = self.tabs.currentIndex() == _SHARED_TAB, self._path
         paths = failures(self.session, self.document.group) if shared else [path] if path else []
         errors = (status.error for status in map(self.session.status, paths) if status and status.error)
-        return next((error for error in errors if not shared or error.origin == GRAPH_CODE), None)
+        unread = self._spec.signature and self._spec.signature.error  # which is known before anything runs
+        return unread or next((error for error in errors if not shared or error.origin == GRAPH_CODE), None)
 
     def _missing(self) -> list[missing.Missing]:
         if not self._node or self.document.read_only:
             return []
+        if self._spec.signature:
+            return [] if self._file else missing.find_parameters(self._spec, self.editor.code(), self._shared_code)
         error = self._error()
         return missing.find(self._node, self.editor.code(), self._shared_code, error.message if error else "")
+
+    def _leftovers(self) -> list[str]:
+        """The names that a plain kernel lacks, as when its file was changed while the graph was closed."""
+        is_editable = self._spec.signature and not self.document.read_only
+        return following.leftovers(self.document.graph, self._last_name) if is_editable else []
 
     # From the text to the document
 
@@ -213,7 +239,7 @@ class CodePanel(QWidget):
     def _apply(self) -> None:
         code, owner = self.editor.code(), self._owner
         if owner is not None:
-            self.document.edit("Typing", lambda root: external.with_code(root, owner, code), group="")
+            self.document.edit("Typing", lambda root: self.follower.with_code(root, owner, code), group="")
 
     # From the document to the text
 
@@ -264,7 +290,7 @@ class CodePanel(QWidget):
         if showing != self._showing:
             self.assistant.dismiss()
             self._places[self._showing] = self.editor.place
-            self.editor.start_with(code, self._places.get(showing, (0, 0)))
+            self.editor.start_with(code, self._places.get(showing) or self._place_of_kernel(code))
             self._marked = None
         elif code != self.editor.code():
             self.assistant.dismiss()
@@ -273,6 +299,13 @@ class CodePanel(QWidget):
             else:
                 self.editor.change_to(code)
         self._showing, self._is_loading = showing, False
+
+    def _place_of_kernel(self, code: str) -> tuple[int, int]:
+        """Where to start in a script that may hold much else."""
+        kernel = self._spec.signature.kernel if self._spec.signature else ""
+        found = re.search(rf"^(@.*\n)*def {kernel}\(", code, re.MULTILINE)
+        above = code[: found.start()] if found else ""
+        return text.length(above), above.count("\n")
 
     def _follow_read_only(self) -> None:
         """Reloads a code file or generated code, which can change with no edit to the node."""
@@ -290,7 +323,8 @@ class CodePanel(QWidget):
             except Error:
                 self._load("")
         error, node = self._error(), self._node
-        marked = error and (str(error), error.columns), self.editor.code(), node.inputs, node.outputs
+        ports = node.inputs, node.outputs, self._spec.signature, [*node.links, *node.input_values]
+        marked = error and (str(error), error.columns), self.editor.code(), ports
         hints = self._hints()
         if (marked, hints) != self._marked:
             self._marked = marked, hints
@@ -320,8 +354,11 @@ class CodePanel(QWidget):
         captions = [f"{item.side[:-1]} {item.name} ({item.type})" for item in wanted]
         remarks = zip(wanted, (f"Alt+Enter creates the {caption}." for caption in captions), strict=True)
         self.editor.mark_missing({use: remark for item, remark in remarks for use in item.uses})
-        self.offer.setText(f"New: {', '.join(captions)}"[:600])
-        self.fix_bar.setVisible(bool(wanted))
+        gone = [] if wanted else self._leftovers()
+        offer = f"New: {', '.join(captions)}" if wanted else f"Linked or set, but not in the code: {', '.join(gone)}"
+        self.offer.setText(offer[:600])
+        self.fix_button.setText(f"{'Remove' if gone else 'Create'} (Alt+Enter)")
+        self.fix_bar.setVisible(bool(wanted or gone))
 
 
 def _menu_button(text: str, tip: str) -> QToolButton:

@@ -11,12 +11,13 @@ from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector.fields import Bound, Choice, Field, Switch, form, refresh_children
 from kernelgraph.editor.inspector.typed import read_shape, read_value, show_shape, show_value
 from kernelgraph.editor.widgets import box, label, tool_button, tooltip
-from kernelgraph.model.editing import attributes, edits, inside
+from kernelgraph.model.editing import attributes, edits, inside, parameters
 from kernelgraph.model.editing.attributes import Side
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import Table, port_table
-from kernelgraph.model.types import BUNDLE, BUNDLES, ELEMENTS, FLOAT, GEOMETRY, TEXT, Type, parse_type
+from kernelgraph.model.specs import NodeSpec
+from kernelgraph.model.types import BUNDLE, BUNDLES, ELEMENTS, FLOAT, GEOMETRY, STRUCTURES, TEXT, Type, parse_type
 
 Change = Callable[[str, Callable[[], Any]], object]  # sets one key of a declaration to what the function gives
 
@@ -31,7 +32,7 @@ _LISTING_TIPS = {
 
 
 def type_menus(
-    read: Callable[[], Table], change: Change, others: Sequence[str], arrays_only: bool = False
+    read: Callable[[], Table], change: Change, others: Callable[[], Sequence[str]], arrays_only: bool = False
 ) -> list[QWidget]:
     """Menus for the element type and the rank. `others` are the types on offer that are not numbers."""
 
@@ -44,8 +45,9 @@ def type_menus(
     def choose(name: str, rank: int) -> None:
         change("type", lambda: str(Type(name, 0 if name in _RANKLESS else max(rank, arrays_only))))
 
-    names = [*_COMMON, *others, *ELEMENTS]
-    element = Choice(lambda: names, lambda: current().name, lambda name: choose(name, current().rank))
+    element = Choice(
+        lambda: [*_COMMON, *others(), *ELEMENTS], lambda: current().name, lambda name: choose(name, current().rank)
+    )
     rank = Choice(
         lambda: _RANKS[arrays_only:],
         lambda: _RANKS[current().rank],
@@ -85,6 +87,7 @@ class AttributeList(QWidget, Bound):
         super().__init__()
         self.document, self.side, self.is_kernel, self.row = document, side, is_kernel, row
         self.rows: list[AttributeRow] = []
+        self.ports: Table = {}  # their declarations
         self.add_button = QPushButton(theme.icon("add"), "Add attribute" if row else f"Add {side[:-1]}")
         self.add_button.clicked.connect(self._add)
         body = QWidget()
@@ -105,18 +108,30 @@ class AttributeList(QWidget, Bound):
         return self.row.name() if self.row else ""
 
     @property
-    def ports(self) -> Table:
-        return attributes.ports_of(self.document.graph.nodes[self.node], self.side, self.bundle)
+    def spec(self) -> NodeSpec:
+        return self.document.wiring.specs[self.node]
 
     @property
+    def is_fixed(self) -> bool:
+        """Whether its names are those of a code file's signature, or of a struct, which the inspector leaves alone."""
+        return bool(self.spec.signature and (self.row or self.document.graph.nodes[self.node].code_file))
+
     def other_types(self) -> Sequence[str]:
-        if self.row:
+        if self.spec.signature and self.side == "inputs":
+            return ["any", *STRUCTURES]
+        if self.row or self.spec.signature:
             return ["any"]
         return EVERY_TYPE if not self.is_kernel else ["any", *(BUNDLES if self.side == "inputs" else ["bundle"])]
 
     def refresh(self) -> None:
+        graph = self.document.graph
+        if self.spec.signature:
+            self.ports = parameters.ports_of(graph, self.node, self.spec, self.side, self.bundle)
+        else:
+            self.ports = attributes.ports_of(graph.nodes[self.node], self.side, self.bundle)
         if self.row:
             self.setVisible(self.row.read().get("type") == str(BUNDLE))
+        self.add_button.setVisible(not self.is_fixed)
         while len(self.rows) > len(self.ports):
             self.rows[-1].hide()
             self.rows.pop().deleteLater()
@@ -124,32 +139,42 @@ class AttributeList(QWidget, Bound):
             self.rows.append(AttributeRow(self, len(self.rows)))
             self._body.addWidget(self.rows[-1])
         for row in self.rows:
-            refresh_children(row)
+            row.refresh()
 
-    def edit(self, verb: str, change: Callable[..., Graph], name: str, *arguments: object) -> bool:
-        return self.document.edit(
-            f"{verb} Attribute",
-            lambda graph: change(graph, self.node, self.side, inside.join(self.bundle, name), *arguments),
-        )
+    def edit(self, verb: str, name: str, *arguments: object, options: Callable[[], Table] = dict) -> bool:
+        """Calls `add_attribute` or the like, in whichever module suits the node once typed code has been applied."""
+
+        def change(graph: Graph) -> Graph:
+            function = getattr(parameters if self.spec.signature else attributes, f"{verb}_attribute")
+            edited: Graph = function(
+                graph, self.node, self.side, inside.join(self.bundle, name), *arguments, **options()
+            )
+            return edited
+
+        return self.document.edit(f"{verb.title()} Attribute", change)
 
     def rename(self, old: str, new: str) -> None:
         file = self.document.graph.nodes[self.node].code_file
-        if self.edit("Rename", attributes.rename_attribute, old, new) and file and old != new:
+        if self.edit("rename", old, new) and file and old != new:
             self.document.refused.emit(f"{file} was left as it is; change '{old}' to '{new}' there too")
 
     def _add(self) -> None:
         self.document.flush()
         name, type = self._suggestion()
-        if self.edit("Add", attributes.add_attribute, edits.free_name(name, self.ports), str(type)):
-            self.rows[-1].show()
-            self.rows[-1].name_field.setFocus()
-            self.rows[-1].name_field.selectAll()
+        taken = parameters.taken(self.document.graph, self.node) if self.spec.signature else self.ports
+        if self.edit("add", name := edits.free_name(name, taken), str(type)) and name in self.ports:
+            row = self.rows[list(self.ports).index(name)]
+            row.show()
+            row.name_field.setFocus()
+            row.name_field.selectAll()
 
     def _suggestion(self) -> tuple[str, Type]:
         if self.row:
             return next((item for item in GEOMETRY.items() if item[0] not in self.ports), ("x", Type("float", 1)))
         if self.side == "inputs":
             return "x", FLOAT
+        if self.spec.signature:
+            return "y", Type("float", parameters.launch_rank(self.document.graph, self.node))
         return "y", Type("float", attributes.launch_rank(self.document.graph.nodes[self.node]))
 
 
@@ -163,7 +188,7 @@ class AttributeRow(QWidget):
             self.read, self.change, owner.other_types, owner.is_kernel and not is_input
         )
         self.more = tool_button("more", "More options")
-        remove = tool_button("remove", "Remove", lambda: owner.edit("Remove", attributes.remove_attribute, self.name()))
+        remove = tool_button("remove", "Remove", lambda: owner.edit("remove", self.name()))
         rows = option_rows(self.read, self.change, ranges=is_input and not owner.row)
         if is_input:
             switches = [self._switch("optional", "An array that is missing arrives empty.")]
@@ -177,7 +202,7 @@ class AttributeRow(QWidget):
         up, down = (
             tool_button(word, f"Move {word}", partial(self._move, steps)) for word, steps in (("up", -1), ("down", 1))
         )
-        rows.append(("Order", box(up, down, None, across=True), ""))
+        rows.append(("Order", order := box(up, down, None, across=True), ""))
         options = form(rows)
         options.setContentsMargins(12, 2, 0, 4)
         main = box(self.name_field, self.element, self.rank, self.more, remove, across=True, spacing=3)
@@ -185,6 +210,13 @@ class AttributeRow(QWidget):
         box(main, options, *filter(None, [self.listed]), into=self)
         options.hide()
         self.more.toggled.connect(options.setVisible)
+        self._remove, self._order = remove, order
+
+    def refresh(self) -> None:
+        self.name_field.setReadOnly(self.owner.is_fixed)
+        self._remove.setHidden(self.owner.is_fixed)
+        self._order.setDisabled(self.owner.is_fixed)
+        refresh_children(self)
 
     def name(self) -> str:
         return list(self.owner.ports)[self.position]
@@ -193,7 +225,7 @@ class AttributeRow(QWidget):
         return port_table(self.owner.ports[self.name()])
 
     def change(self, key: str, make: Callable[[], Any]) -> None:
-        self.owner.edit("Change", lambda *port: attributes.change_attribute(*port, **{key: make()}), self.name())
+        self.owner.edit("change", self.name(), options=lambda: {key: make()})
 
     def _switch(self, key: str, tip: str) -> Switch:
         switch = Switch(key, lambda: self.read().get(key), lambda on: self.change(key, lambda: on or None))
@@ -205,7 +237,7 @@ class AttributeRow(QWidget):
 
     def _move(self, steps: int) -> None:
         if 0 <= self.position + steps < len(self.owner.rows):
-            self.owner.edit("Move", attributes.move_attribute, self.name(), steps)
+            self.owner.edit("move", self.name(), steps)
             other = self.owner.rows[self.position + steps]  # the open options follow the attribute
             self.more.setChecked(other.more.isChecked())
             other.more.setChecked(True)

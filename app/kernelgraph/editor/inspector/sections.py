@@ -24,7 +24,7 @@ from kernelgraph.editor.inspector.typed import (
 from kernelgraph.editor.inspector.values import path_control
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import box, label, tooltip
-from kernelgraph.model.editing import attributes, edits, embedding, inside
+from kernelgraph.model.editing import attributes, edits, embedding, following, inside, parameters
 from kernelgraph.model.errors import Error
 from kernelgraph.model.formula import CONSTANTS, FUNCTIONS
 from kernelgraph.model.graph import Graph, load_group
@@ -137,7 +137,8 @@ class _CodeSection(Section):
         def change(graph: Graph, name: str) -> Graph:
             if path:
                 read_text(graph.locate(path))  # the embedded code must not be dropped for a file that is not there
-                return edits.set_keys(graph, name, code=None, code_file=path)
+                linked = edits.set_keys(graph, name, code=None, code_file=path)
+                return parameters.choose_kernel(linked, name) if self.node.kind is Kind.KERNEL else linked
             if "code_file" not in self.node:
                 return graph
             file = graph.locate(self.node["code_file"])
@@ -150,7 +151,7 @@ class _CodeSection(Section):
 class KernelSection(_CodeSection):
     def __init__(self, document: Document, session: Session) -> None:
         super().__init__(document, Kind.KERNEL)
-        self.dim = self.field("dim", lambda text: read_shape(text, array_inputs(document)) or self.node.get("dim"))
+        self.dim = Field(lambda: show_shape(self.node.get("dim")), self._set_dim, "the first array")
         _offer(self.dim, lambda: [*array_inputs(document), "1024", "256, 256"])
         self.carry = self.field("carry", read_carry, "equal names", show_carry)
         _offer(self.carry, self._carries)
@@ -164,7 +165,33 @@ class KernelSection(_CodeSection):
             ("Device", self.device_menu(session, lambda: self.node.get("device", "auto")), "auto is the graph's."),
             self.file_row,
         ]
-        box(self.inputs, self.outputs, label("Launch", "heading"), form(rows), into=self)
+        self.kernel = Choice(self._kernels, self._kernel, self._choose)
+        self._chooser = form([("Kernel", self.kernel, "Which of the code's kernels this node runs.")])
+        box(self.inputs, self.outputs, label("Launch", "heading"), form(rows), self._chooser, into=self)
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._chooser.setVisible(self.applies() and self.kernel.count() > 1)
+
+    def _set_dim(self, text: str) -> None:
+        def change(graph: Graph, name: str) -> Graph:
+            dim = read_shape(text, array_inputs(self.document))
+            if self.spec and self.spec.signature:
+                return following.with_dim(graph, name, dim)
+            return edits.set_keys(graph, name, dim=dim) if dim else graph
+
+        self.edit("Change dim", change)
+
+    def _kernels(self) -> list[str]:
+        return list(following.headers(parameters.code_of(self.graph, self.document.node or "")))
+
+    def _kernel(self) -> str:
+        header = parameters.header_of(self.graph, self.document.node or "")
+        return header.kernel if header else str(self.node.get("kernel", _NONE))
+
+    def _choose(self, kernel: str) -> None:
+        if kernel != self._kernel():
+            self.edit("Change Kernel", lambda graph, name: parameters.choose_kernel(graph, name, kernel))
 
     def _carries(self) -> list[str]:
         """Suggests the current carry, extended by each pair of ports that have the same type."""
@@ -187,7 +214,7 @@ class PythonSection(_CodeSection):
 class InputSection(Section):
     def __init__(self, document: Document) -> None:
         super().__init__(document, Kind.INPUT)
-        kind = box(*type_menus(self._declaration, self._declare, EVERY_TYPE), None, across=True)
+        kind = box(*type_menus(self._declaration, self._declare, lambda: EVERY_TYPE), None, across=True)
         box(
             label("Declaration", "heading"),
             form([("Type", kind, ""), *option_rows(self._declaration, self._declare, True)]),

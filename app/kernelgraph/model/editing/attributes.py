@@ -22,6 +22,7 @@ from kernelgraph.model.values import neutral, plain
 Side: TypeAlias = Literal["inputs", "outputs"]
 SIDES: tuple[Side, Side] = ("inputs", "outputs")
 
+LAUNCH_SIZES = {1: 1024, 2: 256, 3: 32, 4: 16}  # of each axis, for each rank, until the user says
 _STARTER_DIM = [256, 256]
 STARTER: Table = {
     "type": "kernel",
@@ -73,6 +74,12 @@ def launch_rank(node: Table) -> int:
     return min(max(rank, 1), 4)
 
 
+def thread_axes(code: str) -> int:
+    """The number of indices that some code takes from `wp.tid()`."""
+    unpacked = re.search(r"^\s*([\w, ]+?)\s*=\s*\w+\.tid\(\)", code, re.MULTILINE)
+    return min(unpacked[1].count(",") + 1, 4) if unpacked else 1
+
+
 def code_names(code: str, side: Side) -> list[str]:
     """What some code calls its inputs, or its outputs: in `compute`, and in the functions that it hands them to."""
     compute = re.search(r"\bdef compute\(\s*(\w+)[^,)]*,\s*(\w+)", code)
@@ -105,14 +112,22 @@ def add_attribute(graph: Graph, node: str, side: Side, name: str, declared: obje
 
 def remove_attribute(graph: Graph, node: str, side: Side, name: str) -> Graph:
     bundle, key, ports = _find(graph, node, side, name)
+    return _set_ports(drop_references(graph, node, side, name), node, side, bundle, merged(ports, {key: None}))
+
+
+def drop_references(graph: Graph, node: str, side: Side, name: str) -> Graph:
+    """Removes a port's links and value, and its name from other keys."""
     graph = set_keys(graph, node, **_references(graph.nodes[node], side, name, None))
     if side == "outputs":
-        graph = redirect(graph, {}, {(node, name): None})
-    else:
-        graph = set_value(set_link(graph, (node, name), None), node, name, None)
-        if graph.nodes[node].get("iteration_input") == name:
-            graph = set_keys(graph, node, iteration_input=None)
-    return _set_ports(graph, node, side, bundle, merged(ports, {key: None}))
+        return redirect(graph, {}, {(node, name): None})
+    graph = set_value(set_link(graph, (node, name), None), node, name, None)
+    return set_keys(graph, node, iteration_input=None) if graph.nodes[node].get("iteration_input") == name else graph
+
+
+def set_options(graph: Graph, node: str, side: Side, name: str, options: Table | None) -> Graph:
+    """Replaces what a plain kernel's node declares of one port."""
+    ports = merged(ports_of(graph.nodes[node], side), {name: options and _briefly(options)})
+    return set_keys(graph, node, **{side: ports})
 
 
 def move_attribute(graph: Graph, node: str, side: Side, name: str, steps: int) -> Graph:
@@ -165,9 +180,24 @@ def rename_attribute(graph: Graph, node: str, side: Side, old: str, new: str) ->
         return graph
     _check_free(ports, side, new)
     new_key, new = new, f"{bundle}.{new}" if bundle else new
+    graph = rename_references(graph, node, side, old, new)
+    table = graph.nodes[node]
+    changes: Table = {side: _with_ports(table, side, bundle, rekeyed(ports, old_key, new_key))}
+    if "code" in table:
+        # An output bundle that lists nothing has the attributes of the input with its name.
+        inherits = bundle in ports_of(table, "outputs") and not ports_of(table, "outputs", bundle)
+        owners = code_names(table.code, side) + (code_names(table.code, "outputs") if inherits else [])
+        sides = "|".join(owners)
+        changes["code"] = re.sub(rf"(?<![\w.])({sides})\.{re.escape(old)}\b", rf"\1.{new}", table.code)
+    return set_keys(graph, node, **changes)
 
-    def rekeyed(items: Table, old: str = old, new: str = new) -> Table:
-        return {new if key == old else key: value for key, value in items.items()}
+
+def rekeyed(items: Table, old: str, new: str) -> Table:
+    return {new if key == old else key: value for key, value in items.items()}
+
+
+def rename_references(graph: Graph, node: str, side: Side, old: str, new: str) -> Graph:
+    """Moves a port's links and value to its new name, and puts that in sizes and other keys."""
 
     def resized(size: Any) -> Any:
         if isinstance(size, list):
@@ -181,17 +211,10 @@ def rename_attribute(graph: Graph, node: str, side: Side, old: str, new: str) ->
         return port | {"shape": resized(port["shape"])} if is_shaped else port
 
     table = graph.nodes[node]
-    changes: Table = {side: _with_ports(table, side, bundle, rekeyed(ports, old_key, new_key))}
-    changes |= _references(table, side, old, new)
-    if "code" in table:
-        # An output bundle that lists nothing has the attributes of the input with its name.
-        inherits = bundle in ports_of(table, "outputs") and not ports_of(table, "outputs", bundle)
-        owners = code_names(table.code, side) + (code_names(table.code, "outputs") if inherits else [])
-        sides = "|".join(owners)
-        changes["code"] = re.sub(rf"(?<![\w.])({sides})\.{re.escape(old)}\b", rf"\1.{new}", table.code)
+    changes = _references(table, side, old, new)
     if side == "outputs":
         return redirect(set_keys(graph, node, **changes), {}, {(node, old): new})
-    changes |= {key: rekeyed(table[key]) for key in ("links", "values") if key in table}
+    changes |= {key: rekeyed(table[key], old, new) for key in ("links", "values") if key in table}
     changes |= {
         key: resized(table[key]) for key in ("dim", "block_dim", "iterations", "iteration_input") if key in table
     }

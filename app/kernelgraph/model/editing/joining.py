@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from kernelgraph.model import bypass, generics
-from kernelgraph.model.editing import attributes, edits
+from kernelgraph.model.editing import attributes, edits, parameters
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import arranging, faces
@@ -89,7 +89,7 @@ def feed(wiring: Wiring, source: Socket, name: str, kind: Type | None = None) ->
     """Link an output to the first free input of a node that fits, or else to its spare socket."""
     kind = kind or wiring.output_type(source)
     free = [port for port in inputs_for(wiring.specs[name], kind) if port not in wiring.links[name]]
-    if not (free or "in" in faces.spares(wiring.graph.nodes[name])):
+    if not (free or "in" in faces.spares(wiring.graph.nodes[name], wiring.specs[name])):
         raise InputError(f"not linked: '{name}' has no free input that takes {kind}")
     return link(wiring, source, (name, next(iter(free), SPARE)), kind)
 
@@ -98,7 +98,7 @@ def draw(wiring: Wiring, name: str, target: Socket) -> Graph:
     """Link an input to the first output of a node that fits, or else to its spare socket."""
     spec = wiring.specs[target[0]]
     fitting = outputs_for(wiring.specs[name], spec, target[1])
-    if not (fitting or "out" in faces.spares(wiring.graph.nodes[name])):
+    if not (fitting or "out" in faces.spares(wiring.graph.nodes[name], wiring.specs[name])):
         raise InputError(f"not linked: '{name}' has no output that gives {wiring.input_type(target)}")
     return link(wiring, (name, next(iter(fitting), SPARE)), target)
 
@@ -135,6 +135,8 @@ def _add_input(wiring: Wiring, name: str, wanted: str, kind: Type) -> tuple[Grap
             below = arranging.boxes(wiring.inner[name])
             table["position"] = [round(below[others[-1]].x), round(max(box.bottom for box in below.values())) + 20]
         return graph.with_inside(name, edits.add_node(inner, port, table)), port
+    if wiring.specs[name].signature:
+        return parameters.add_matching(graph, name, "inputs", wanted, PortSpec(kind))
     graph, port = attributes.add_matching(graph, name, "inputs", wanted, PortSpec(kind))
     is_used = any(source == name for source, _ in faces.wires(wiring).values())
     if not is_used and all(node.get(key) == attributes.STARTER[key] for key in ("code", "dim", "outputs")):
@@ -164,5 +166,6 @@ def _add_output(wiring: Wiring, name: str, target: Socket) -> tuple[Graph, str]:
         wanted = next(bundles, wanted)
     is_single = spec.kind is Kind.KERNEL and other.known.is_numeric and not other.known.rank
     other = replace(other, type=Type(other.type.name, 1)) if is_single else other
-    graph, port = attributes.add_matching(wiring.graph, name, "outputs", wanted, other)
-    return attributes.change_attribute(graph, name, "outputs", port, shape=[1]) if is_single else graph, port
+    ports = parameters if spec.signature else attributes
+    graph, port = ports.add_matching(wiring.graph, name, "outputs", wanted, other)
+    return ports.change_attribute(graph, name, "outputs", port, shape=[1]) if is_single else graph, port

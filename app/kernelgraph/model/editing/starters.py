@@ -161,5 +161,7 @@ def apply(graph: Graph, name: str, starter: Starter, library: Library) -> Graph:
     old = wiring.specs[name].outputs
     suited = next((key for key in old if can_link(port.type, old[key].known)), next(iter(old), None))
     graph = edits.redirect(graph, {}, {(name, key): output if key == suited else None for key in old})
-    cleared = dict.fromkeys(["values", "code_file", "block_dim", "iterations", "iteration_input", "carry", "fit"])
+    cleared = dict.fromkeys(
+        ["values", "code_file", "kernel", "block_dim", "iterations", "iteration_input", "carry", "fit"]
+    )
     return edits.set_keys(graph, name, **cleared | starter.node | {"links": links})

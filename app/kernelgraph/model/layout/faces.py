@@ -8,6 +8,7 @@ from functools import cached_property
 
 from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY
 from kernelgraph.model.wiring import Socket, Wiring
 
@@ -56,7 +57,9 @@ def _widest(names: list[str], letter: float = _LETTER) -> int:
     return round(letter * min(max(map(len, names), default=0), _LONGEST_NAME))
 
 
-def spares(node: Node) -> tuple[str, ...]:
+def spares(node: Node, spec: NodeSpec) -> tuple[str, ...]:
+    if spec.signature and node.code_file is not None:
+        return ()  # its ports are those of a file, which is never rewritten
     return ("in", "out") if node.kind.has_code else ("in",) if node.is_embedded_group else ()
 
 
@@ -86,6 +89,6 @@ def faces(wiring: Wiring) -> dict[str, Face]:
         return any(type.rank or type.is_bundle or type.name == "any" for type in types)
 
     return {
-        name: Face(name, inputs[name], outputs[name], has_picture(name), spares(node))
+        name: Face(name, inputs[name], outputs[name], has_picture(name), spares(node, specs[name]))
         for name, node in wiring.graph.nodes.items()
     }
