@@ -189,6 +189,14 @@ def test_a_dropped_script_is_linked_and_runs_only_once_trusted(open_window, tmp_
     assert user.nodes["k"] == wired().nodes["k"] and user.shown() == [3, 6]
 
 
+def test_a_node_function_can_be_read_before_it_is_trusted(open_window):
+    code = "def twice(x):\n    return 2.0 * x\n"
+    user = open_window()
+    node = {"type": "function", "inputs": {"x": "float"}, "outputs": {"y": "float"}, "code": code}
+    user.document.open(graph_of(f=node), trusted=False)
+    assert user.code.editor.code() == code and user.code.editor.isReadOnly()
+
+
 def test_a_kernel_in_a_group_follows_through_a_save_and_an_undo(qapp, tmp_path):
     document = Document()
     document.open(graph_of(g={"type": "group", "nodes": wired().nodes}), trusted=False)

@@ -20,7 +20,7 @@ from kernelgraph.model.errors import GRAPH_CODE, Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec
-from kernelgraph.model.specs import CORE, NodeSpec
+from kernelgraph.model.specs import CORE, FUNCTION, NodeSpec
 from kernelgraph.model.storage.disk import normalised, read_text
 from kernelgraph.model.types import BUNDLE, GEOMETRY
 from kernelgraph.worker.protocol.explanations import ExplainNode, Hints
@@ -148,7 +148,7 @@ class CodePanel(QWidget):
     @property
     def _name(self) -> str | None:
         """The shown node's name, if it is still in the open group. Other panels may handle a change first."""
-        return self._last_name if self.document.graph.nodes.get(self._last_name, Node()).kind.has_code else None
+        return self._last_name if _is_shown(self.document.graph.nodes.get(self._last_name, Node())) else None
 
     @property
     def _node(self) -> Node:
@@ -211,7 +211,7 @@ class CodePanel(QWidget):
         return unread or next((error for error in errors if not shared or error.origin == GRAPH_CODE), None)
 
     def _missing(self) -> list[missing.Missing]:
-        if not self._node or self.document.read_only:
+        if not self._node.kind.has_code or self.document.read_only:
             return []
         if self._spec.signature:
             return [] if self._file else missing.find_parameters(self._spec, self.editor.code(), self._shared_code)
@@ -251,7 +251,7 @@ class CodePanel(QWidget):
 
     def _follow_selection(self) -> None:
         name = self.document.node
-        if name and self.document.graph.nodes[name].kind.has_code:
+        if name and _is_shown(self.document.graph.nodes[name]):
             before, self._kernel = self._kernel, self.document.root.identity(self.document.path(name))
             if self.tabs.currentIndex() == _SHARED_TAB:
                 self.tabs.setCurrentIndex(_NODE_TAB)
@@ -261,7 +261,7 @@ class CodePanel(QWidget):
 
     def _refresh(self) -> None:
         document, tab = self.document, self.tabs.currentIndex()
-        kernels = [name for name, node in document.graph.nodes.items() if node.kind.has_code]
+        kernels = [name for name, node in document.graph.nodes.items() if _is_shown(node)]
         name = (document.root.name_of(self._kernel) or "").rpartition(".")[2]
         name = self._last_name = name if name in kernels else next(reversed(kernels), "")
         self._kernel = document.root.identity(document.path(name)) if name else None
@@ -271,7 +271,7 @@ class CodePanel(QWidget):
         if self.is_pending:
             return
         node, file = self._node, self._file
-        is_embedded = tab == _SHARED_TAB or (bool(node) and file is None)
+        is_embedded = tab == _SHARED_TAB or (node.kind.has_code and file is None)
         self.editor.setReadOnly(bool(document.read_only) or not is_embedded)
         self.editor.setPlaceholderText(_PLACEHOLDERS.get(tab, ""))
         self.templates.setVisible(node.kind is Kind.KERNEL and not document.read_only)
@@ -359,6 +359,11 @@ class CodePanel(QWidget):
         self.offer.setText(offer[:600])
         self.fix_button.setText(f"{'Remove' if gone else 'Create'} (Alt+Enter)")
         self.fix_bar.setVisible(bool(wanted or gone))
+
+
+def _is_shown(node: Node) -> bool:
+    """A node function's code is read-only, but the user must be able to read it before trusting it."""
+    return node.kind.has_code or node.type == FUNCTION
 
 
 def _menu_button(text: str, tip: str) -> QToolButton:
