@@ -104,11 +104,12 @@ def test_a_script_with_no_main_loop_is_one_frame_with_a_picture(record):
         wp.launch(drift, 300, [x, wp.ones(300), 0.5])
         wp.launch(shade, 600, [x, 300, 2, wp.zeros(600)])
     main()
+    options = dict(origin="lower")
     sys.exit(0)
     """)
     outputs = kg.Runner(graph).run()
     assert list(outputs) == ["picture", "pixels"] and graph.setting("frames") == 1
-    np.testing.assert_allclose(outputs["picture"], np.outer([0, 0.5], np.linspace(0, 1, 300) + 0.5), atol=1e-6)
+    np.testing.assert_allclose(outputs["picture"], np.outer([0.5, 0], np.linspace(0, 1, 300) + 0.5), atol=1e-6)
 
 
 @pytest.mark.parametrize(

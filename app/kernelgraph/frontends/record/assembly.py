@@ -126,6 +126,9 @@ class _Assembly:
         shape = [int(size.components[0]) for size in sizes if isinstance(size, Number)]
         if len(shape) == 2 and (math.prod(shape),) == value.shape:
             rows = self.root.add("rows", {"type": "array.reshape", "values": {"shape": shape}, "links": {"x": link}})
+            if self.frames.is_upside_down:
+                flip = {"type": "array.slice", "values": {"reverse": True}, "links": {"x": f"{rows}.result"}}
+                rows = self.root.add("upright", flip)
             self.root.add("picture", {"type": "output", "links": {"value": f"{rows}.result"}})
 
     def _add_sliders(self) -> None:
@@ -164,6 +167,7 @@ class _Assembly:
     def _tidy(self, scope: Scope) -> None:
         for inner in (member for member in scope.members if isinstance(member, Scope) and member.name in scope.nodes):
             self._tidy(inner)
+            _merge_outputs(scope.nodes, inner.name)
             if not any("name" in node or node["type"] == "loop" for node in inner.nodes.values()):
                 del inner.table["repeat"]  # every pass is the same
                 continue
@@ -199,6 +203,16 @@ def _prune(nodes: dict[str, Table]) -> None:
     for _, node in _walk(nodes):
         if "nodes" in node:
             node["links"] = {port: link for port, link in node["links"].items() if port in node["nodes"]}
+
+
+def _merge_outputs(nodes: dict[str, Table], group: str) -> None:
+    """What a group carries is an output already."""
+    inner = nodes[group]["nodes"]
+    carried = {node["links"]["value"]: node["name"] for node in inner.values() if "name" in node}
+    for port, name in _outputs(nodes[group]).items():
+        if port == name and (same := carried.get(inner[name]["links"]["value"])):
+            del inner[name]
+            _relink(nodes, {f"{group}.{port}": f"{group}.{same}"})
 
 
 def _outputs(group: Table) -> dict[str, str]:

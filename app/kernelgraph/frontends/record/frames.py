@@ -28,6 +28,7 @@ class Frames:
     count: int
     results: dict[str, Series]
     is_named: bool  # whether the script chose the results
+    is_upside_down: bool
 
     @property
     def length(self) -> int:
@@ -59,7 +60,7 @@ def divide(trace: Trace) -> Frames:
     results = _named(trace) if last.named else _found(trace, ops, setup)
     if not results:
         raise last.site.error("no array holds the result of a launch here, so there is nothing to record")
-    return Frames(ops, setup, len(frames), results, bool(last.named))
+    return Frames(ops, setup, len(frames), results, bool(last.named), trace.is_upside_down)
 
 
 def _roots(trace: Trace) -> list[Op]:
@@ -120,7 +121,7 @@ def _found(trace: Trace, ops: list[Op], setup: int) -> dict[str, Series]:
     start = setup + reference * length
     taken = {leaf for op in ops[: start + length] for value in op.inputs.values() for leaf in leaves(value)}
     carried: dict[object, tuple[Op, str]] = {}
-    for op in ops[start + length :]:
+    for op in sorted(ops[start + length :], key=lambda op: not op.is_own):
         for port, value in op.inputs.items():
             for leaf in leaves(value):
                 carried.setdefault(leaf, (op, port))
@@ -129,8 +130,8 @@ def _found(trace: Trace, ops: list[Op], setup: int) -> dict[str, Series]:
     chosen = {}
     for output in held[reference]:
         if output in carried and output.op.position >= setup:
-            is_structure = carried[output][0].inputs[carried[output][1]].type.is_bundle
-            chosen[output] = (output.op, output.port) if is_structure else carried[output]
+            op, port = carried[output]
+            chosen[output] = (op, port) if op.is_own and not op.inputs[port].type.is_bundle else (output.op, output.port)
         elif output not in taken and output.op.position >= start:
             chosen[output] = output.op, output.port
     shown = {output: result.shown for frame in held for output, result in frame.items()}

@@ -71,7 +71,6 @@ class Scope:
         self.table: Table = {}  # of its group
         self.members: list[Scope | str] = []  # for each item, an inner scope or the name of an op's node
         self._links: dict[object, str] = {}
-        self._outputs: dict[str, str] = {}  # a group's ports, by the links that they give
 
     @property
     def is_frames(self) -> bool:
@@ -117,8 +116,7 @@ class Scope:
     def link(self, values: Values, use: Use, delay: int = 0) -> str:
         if link := self._computed(values, use):
             return link
-        if None in values:
-            values, use = self._taken_like(values) or (values, use)
+        values, use = self._taken_like(values) or (values, use)
         if values not in self._links:
             self._links[values] = self._from_elsewhere(values, use, delay)
         return self._links[values]
@@ -154,9 +152,10 @@ class Scope:
     def result(self, values: Values, use: Use) -> str:
         """The group's output that has these values after its last pass."""
         link = self.link(tuple(each for value in values for each in (*[None] * (self.repeats - 1), value)), use)
-        if link not in self._outputs:
-            self._outputs[link] = self.add(f"last_{use.name}", {"type": "output", "links": {"value": link}})
-        return f"{self.name}.{self._outputs[link]}"
+        if ("output", link) not in self._links:
+            port = self.add(f"last_{use.name}", {"type": "output", "links": {"value": link}})
+            self._links["output", link] = f"{self.name}.{port}"
+        return self._links["output", link]
 
     def _from_elsewhere(self, values: Values, use: Use, delay: int) -> str:
         known = [value for value in values if value]
@@ -199,7 +198,6 @@ class Scope:
             self.nodes[name]["links"]["next"] = following
         else:
             self.add(f"next_{name}", {"type": "output", "name": name, "links": {"value": following}})
-            self._outputs.setdefault(following, name)
         return f"{name}.value"
 
     def _derived(self, value: Derived, parts: dict[str, Values], use: Use) -> str:
@@ -214,7 +212,7 @@ class Scope:
         if value.node == "triangles":
             table = {"type": "kernel", "dim": ["indices.shape[0] // 3"], "code": _TRIANGLES}
         for port, values in parts.items():
-            self.feed(table, port, values, use._replace(name=f"{use.name}_{port}") if value.type.is_bundle else use)
+            self.feed(table, port, values, use._replace(name=_part_name(use.name, value, port)))
         return f"{self.add(use.name, table)}.{value.output}"
 
     def _bundle(self, parts: dict[str, Values], use: Use) -> str:
@@ -303,18 +301,23 @@ class Scope:
     def _taken(self) -> dict[object, dict[Values, Use]]:
         """What the ops take from before their pass, by each pass's number and value."""
         found: dict[object, dict[Values, Use]] = {}
-        for offset, op in enumerate(self.found.ops[self.starts[0] :][: self.length]):
-            pending = [(port, self.values_of(offset, port)) for port, value in op.inputs.items()]
-            for port, values in pending:
-                pending += (_parts(values) or {}).items()
+        ops = self.found.ops[self.starts[0] : self.starts[0] + self.length]
+        for offset, op in sorted(enumerate(ops), key=lambda pair: not pair[1].is_own):
+            pending = [(port, self.values_of(offset, port)) for port in op.inputs]
+            for name, values in pending:
+                pending += ((_part_name(name, values[0], port), part) for port, part in (_parts(values) or {}).items())
                 if not isinstance(values[0], Number) and _last_op(values[0]) < self.starts[0]:
                     for pair in enumerate(values):
-                        found.setdefault(pair, {}).setdefault(values, Use(port, op.site))
+                        found.setdefault(pair, {}).setdefault(values, Use(name, op.site))
         return found
 
 
 def _last_op(value: Value | None) -> int:
     return max((op.position for op in sources(value)), default=-1) if value else -1
+
+
+def _part_name(name: str, whole: Value | None, port: str) -> str:
+    return f"{name}_{port}" if whole and whole.type.is_bundle else name
 
 
 def _completed(values: Values) -> list:  # type: ignore[type-arg]

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import itertools
 import linecache
+import re
 import runpy
 import sys
 import time
@@ -27,6 +28,7 @@ from kernelgraph.model.errors import NodeError, describe
 from kernelgraph.model.imports import NEVER_LOCAL
 
 _PATIENCE = 10.0  # seconds for a loop to end in, if another follows it that may be the main one
+_LOWER_ORIGIN = re.compile(r"""\borigin *= *["']lower["']""")  # as given to Matplotlib's imshow
 _LOOPS = (ast.For, ast.While)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
@@ -48,7 +50,8 @@ def record_script(script: Path, arguments: Sequence[str], frames: int, destinati
             raise run.failure(error, f"the script failed: {describe(error)}") from None
     finally:
         sys.settrace(None)
-    return graph_of(run.finished(), destination, script.stem)
+    is_upside_down = bool(_LOWER_ORIGIN.search("".join(linecache.getlines(str(run.script)))))
+    return graph_of(replace(run.finished(), is_upside_down=is_upside_down), destination, script.stem)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernelgraph.frontends.record.kernels import Definition
+from kernelgraph.frontends.record.kernels import COPY_RANGE, Definition
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.ports import Table
 from kernelgraph.model.types import Type
@@ -122,6 +122,11 @@ class Op:
     position: int = -1  # among the ops that the results need
     precedes_reset: bool = False  # whether a fill or a copy comes next, which a loop should not be folded across
 
+    @property
+    def is_own(self) -> bool:
+        """Whether it launches one of the script's kernels, whose parameters give the arrays their names."""
+        return bool(self.definition and self.table["code"] != COPY_RANGE)
+
     @functools.cached_property
     def key(self) -> tuple[object, ...]:
         """Equal for ops that one node can stand for."""
@@ -152,6 +157,7 @@ class Trace:
     frames: list[Frame] = field(default_factory=list)
     start: int | None = None  # the serial number of the first frame's first op, if that is known
     device: str = "cpu"
+    is_upside_down: bool = False  # whether the script shows a picture's first row at the bottom
 
 
 def leaves(value: Value) -> Iterator[Constant | Number | Output]:
