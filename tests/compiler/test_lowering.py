@@ -71,6 +71,7 @@ STRAIGHT = {
         "outputs.y[i, j] = s * t",
         AT,
     ),
+    "a constant edge": on_grid("outputs.y[i, j] = x[i, wp.clamp(wp.min(j + 1, w - 1), 0, LAST)]", "LAST = 39"),
     "choices": on_points(
         "m = wp.mat33(1.0)\nq = wp.normalize(wp.quat(p[0], 0.0, 0.0, 0.0) * wp.floor(p[1] * 2.0))\n"
         "if p[1] < 0.5:\n    p[1] = 0.0\n    m = wp.outer(p, p)\n"

@@ -66,6 +66,17 @@ def probe(mesh: wp.uint64, volume: wp.uint64, bvh: wp.uint64, depth: wp.array[fl
 
 
 @wp.kernel
+def number(indices: wp.array[int]):
+    indices[wp.tid()] = 2 - wp.tid()
+
+
+@wp.kernel
+def look_up(texture: wp.Texture2D, mesh: wp.uint64, x: wp.array[float]):
+    i = wp.tid()
+    x[i] += wp.texture_sample(texture, wp.vec2(0.13 * float(i), 0.4), dtype=float) + wp.mesh_get_point(mesh, 0)[2]
+
+
+@wp.kernel
 def row_sums(rows: wp.array2d[float], sums: wp.array[float]):
     i = wp.tid()
     wp.tile_store(sums, wp.tile_sum(wp.tile_load(rows[i], shape=4)), offset=i)
@@ -263,6 +274,19 @@ def test_hash_grids_meshes_volumes_and_bvhs():
             yield {"counts": counts, "depth": depth}
 
     assert len(of_type(recorded(script), "feedback")) == 3  # and none for the counts, which are overwritten
+
+
+def test_textures_and_a_mesh_whose_indices_a_kernel_made():
+    def script():
+        texels = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
+        texture = wp.Texture2D(texels, address_mode=wp.TextureAddressMode.WRAP)
+        wp.launch(number, 3, [indices := wp.empty(3, dtype=int)])
+        mesh, x = wp.Mesh(wp.array(np.eye(3), dtype=wp.vec3), indices), wp.zeros(N)
+        while True:
+            wp.launch(look_up, N, [texture, mesh.id, x])
+            yield {"x": x}
+
+    assert len(of_type(recorded(script), "spatial.texture")) == 1
 
 
 def test_structs_and_numpy_arguments():

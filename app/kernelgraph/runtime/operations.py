@@ -12,7 +12,7 @@ from kernelgraph.compiler.graph.ir import BundleVar, Length, Shape, Tree, Var
 from kernelgraph.model import pointer
 from kernelgraph.model.errors import prefixed
 from kernelgraph.model.ports import PortSpec
-from kernelgraph.model.types import ANY, BUNDLE
+from kernelgraph.model.types import ANY, BUNDLE, Type
 from kernelgraph.runtime import host
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.kernels import Kernels
@@ -80,7 +80,10 @@ def perform(op: ir.Op, values: Variables, context: Context) -> None:
 @perform.register
 def _convert(op: ir.Convert, values: Variables, context: Context) -> None:
     source, target = values[op.source], op.target
-    if op.how == "cast":
+    if op.how == "cast" and source.shape == (1,) and source.type.is_numeric and target.type == Type(source.type.name):
+        # One number from a kernel, which a loop may take on each repeat. There is nothing to check or to hash.
+        values[target] = Value(target.type, source.array.reshape(source.layout[1:]), f"{source.key}[0]")
+    elif op.how == "cast":
         with prefixed(op.about):
             values[target] = source.cast(target.type)
     elif op.how == "view":

@@ -54,10 +54,13 @@ class Premises:
         has_lap = index.low and size.terms and set((size * -1).terms) <= set(index.low.terms)
         return bool(has_lap) and self.is_inside(index + Bounds(size, size), size)
 
-    def is_below(self, a: Bounds, b: Bounds, tie: bool | None) -> bool | None:
-        """Whether `a` is below `b`, if one of them is an edge of the row. `tie` is the answer if they may be equal."""
+    def is_below(self, a: Bounds, b: Bounds, tie: bool | None, is_min: bool = False) -> bool | None:
+        """Whether `a` is below `b`, if one of them is an edge of the row. `tie` is the answer if they may be equal.
+
+        In a `min`, a large constant is taken for the far edge. In a test it may well be in the middle of the row.
+        """
         if b.moves and not a.moves:
-            answer = self.is_below(b, a, None if tie is None else not tie)
+            answer = self.is_below(b, a, None if tie is None else not tie, is_min)
             return None if answer is None else not answer
         if not (a.moves and a.low and a.high and (edge := b.fixed)):
             return None
@@ -69,7 +72,8 @@ class Premises:
             return False
         # The far edge is a size, or an input with something taken off it. An input alone may well be a radius.
         is_short_of_one = (edge - a.high).constant < 0 or any(factor < 0 for _, factor in gap)
-        if any(factor > 0 and (is_short_of_one or _SIZE.fullmatch(source)) for source, factor in edge.terms):
+        is_size = any(factor > 0 and (is_short_of_one or _SIZE.fullmatch(source)) for source, factor in edge.terms)
+        if is_size or (is_min and not edge.terms and edge.constant > 0):
             return (self.fit(a, b) and self.assume(edge - a.high - (tie is not True))) or None
         return None
 

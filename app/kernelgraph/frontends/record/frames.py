@@ -131,7 +131,9 @@ def _found(trace: Trace, ops: list[Op], setup: int) -> dict[str, Series]:
     for output in held[reference]:
         if output in carried and output.op.position >= setup:
             op, port = carried[output]
-            chosen[output] = (op, port) if op.is_own and not op.inputs[port].type.is_bundle else (output.op, output.port)
+            chosen[output] = (
+                (op, port) if op.is_own and not op.inputs[port].type.is_bundle else (output.op, output.port)
+            )
         elif output not in taken and output.op.position >= start:
             chosen[output] = output.op, output.port
     shown = {output: result.shown for frame in held for output, result in frame.items()}

@@ -215,7 +215,7 @@ class Expressions(ast.NodeTransformer):
         if a.fixed and b.fixed:
             source = f"{PREFIX}wp.{'min' if sign > 0 else 'max'}({a.fixed.source()}, {b.fixed.source()})"
             return self.note(node, Bounds.exactly(source))
-        is_below = self.premises.is_below(a, b, tie=(sign > 0) == a.moves)
+        is_below = self.premises.is_below(a, b, tie=(sign > 0) == a.moves, is_min=sign > 0)
         if is_below is None:
             return self.note(node, self.premises.least(a * sign, b * sign) * sign)
         is_first = is_below == (sign > 0)
