@@ -42,7 +42,7 @@ class StructureId(Value):
     @classmethod
     def built(cls, slot: ir.Slot, bundle: Value, kernels: Kernels) -> "StructureId":
         plain = kernels.structure(slot, bundle, wp.get_device(slot.device))
-        identifier = cls(plain.type, plain.array, plain.key)
+        identifier = cls(plain.type, plain.array, plain.key + bundle.key)  # a refit keeps the number
         identifier.slot, identifier.bundle = slot, bundle
         return identifier
 
