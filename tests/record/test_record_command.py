@@ -112,6 +112,29 @@ def test_a_script_with_no_main_loop_is_one_frame_with_a_picture(record):
     np.testing.assert_allclose(outputs["picture"], np.outer([0.5, 0], np.linspace(0, 1, 300) + 0.5), atol=1e-6)
 
 
+def test_the_arrays_of_a_struct_are_results(record):
+    graph = record("""
+    @wp.struct
+    class State:
+        position: wp.array[float]
+        speed: wp.array[float]
+
+    @wp.kernel
+    def advance(old: State, state: State, dt: float):
+        i = wp.tid()
+        state.speed[i] = old.speed[i] - dt * old.position[i]
+        state.position[i] = old.position[i] + dt * state.speed[i]
+
+    a, b = State(), State()
+    a.position, a.speed, b.position, b.speed = x, v, wp.empty(300), wp.empty(300)
+    for frame in range(9):
+        for _ in range(3):
+            wp.launch(advance, 300, [a, b, 0.1])
+            a, b = b, a
+    """)
+    np.testing.assert_allclose(kg.Runner(graph).run(7)["position"], oscillated(21), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("main", "line", "words"),
     [

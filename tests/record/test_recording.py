@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import runpy
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from warp import launch as imported_launch
 import kernelgraph as kg
 from kernelgraph.model.node import walk
 from kernelgraph.runtime.devices import start_warp
+from support import blocks
 
 N = 12
 
@@ -301,6 +303,12 @@ def test_structs_and_numpy_arguments():
             yield {"x": model.x, "y": y}
 
     recorded(script)
+
+
+def test_the_manual(tmp_path):
+    (tmp_path / "manual.py").write_text(*blocks("docs/recording.md", "python"))
+    later = runpy.run_path(tmp_path / "manual.py")["later"]
+    np.testing.assert_allclose(later, 16 / 5, atol=1e-2)
 
 
 def test_large_arrays_are_saved_beside_the_graph(tmp_path):

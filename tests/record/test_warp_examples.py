@@ -1,4 +1,4 @@
-"""Warp's own examples, recorded as they are installed. They take minutes on a CPU, so only one runs by default."""
+"""Warp's own examples, recorded as they are installed. They take minutes on a CPU, so they are left out by default."""
 
 import os
 
@@ -10,10 +10,9 @@ import kernelgraph as kg
 from benchmarks import recorded
 from kernelgraph.model.node import walk
 
-NAMES = list(recorded.EXAMPLES) if os.environ.get("KERNELGRAPH_TEST_EXAMPLES") else ["wave"]
 
-
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.skipif(not os.environ.get("KERNELGRAPH_TEST_WARP_EXAMPLES"), reason="set KERNELGRAPH_TEST_WARP_EXAMPLES=1")
+@pytest.mark.parametrize("name", recorded.EXAMPLES)
 def test_an_example_gives_a_small_graph_that_matches_it(name, tmp_path):
     graph = kg.load(recorded.record(name, tmp_path))
     assert len(list(walk(graph.nodes))) < 40

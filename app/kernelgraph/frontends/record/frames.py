@@ -2,11 +2,11 @@
 
 import bisect
 import itertools
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from kernelgraph.frontends.record.trace import Constant, Op, Output, Result, Site, Trace, Value, leaves, sources
+from kernelgraph.frontends.record.trace import Constant, Derived, Op, Output, Site, Trace, Value, leaves, sources
 from kernelgraph.model.editing.edits import Names
 from kernelgraph.model.values import Array
 
@@ -117,42 +117,49 @@ def _named(trace: Trace) -> dict[str, Series]:
 def _found(trace: Trace, ops: list[Op], setup: int) -> dict[str, Series]:
     """The arrays that the next frame takes, and those that no launch takes. The one to look at comes first."""
     count = len(trace.frames)
-    length, reference = (len(ops) - setup) // count, max(count - 2, 0)
+    length, reference = (len(ops) - setup) // count, max(count - 2, 0)  # a frame that has a next one, if any has
     start = setup + reference * length
-    taken = {leaf for op in ops[: start + length] for value in op.inputs.values() for leaf in leaves(value)}
-    carried: dict[object, tuple[Op, str]] = {}
+    taken = {array for op in ops[: start + length] for _, array in _arrays(op.inputs.items())}
+    carried: dict[Value, tuple[int, str]] = {}
     for op in sorted(ops[start + length :], key=lambda op: not op.is_own):
-        for port, value in op.inputs.items():
-            for leaf in leaves(value):
-                carried.setdefault(leaf, (op, port))
+        for name, array in _arrays(op.inputs.items()):
+            carried.setdefault(array, (len(carried), name if op.is_own else ""))
 
-    held = [dict(_outputs(frame.held)) for frame in trace.frames]
-    chosen = {}
-    for output in held[reference]:
-        if output in carried and output.op.position >= setup:
-            op, port = carried[output]
-            chosen[output] = (
-                (op, port) if op.is_own and not op.inputs[port].type.is_bundle else (output.op, output.port)
-            )
-        elif output not in taken and output.op.position >= start:
-            chosen[output] = output.op, output.port
-    shown = {output: result.shown for frame in held for output, result in frame.items()}
+    def moved(value: Value, frames: int) -> Value | None:
+        """Its like, so many frames later."""
+        if isinstance(value, Derived):
+            port, part = value.inputs[0]
+            return replace(value, inputs=((port, inner),)) if (inner := moved(part, frames)) else None
+        assert isinstance(value, Output)
+        return Output(ops[at], value.port) if (at := value.op.position + frames * length) >= setup else None
 
-    def interest(output: Output) -> tuple[object, ...]:
-        is_field, is_points = output.type.rank > 1, output.type.name == "vec3"
-        later = Output(ops[output.op.position + (count - 1 - reference) * length], output.port)
-        order = chosen[output][0].position, [*chosen[output][0].inputs, chosen[output][1]].index(chosen[output][1])
-        return -shown.get(later, 0), not is_field, is_field and output.type.name != "float", not is_points, order
+    held = [{result.value: result for result in frame.held} for frame in trace.frames]
+    chosen = []
+    for value in held[reference]:
+        [(own_name, array)], [op] = _arrays([("", value)]), sources(value)
+        if op.position >= (setup if array in carried else start) and (array in carried or array not in taken):
+            values = tuple(moved(value, frame - reference) for frame in range(count))
+            results = [frame.get(each) if each else None for each, frame in zip(values, held, strict=True)]
+            order, name = carried.get(array, (len(carried), ""))
+            is_field, shown = value.type.rank > 1, results[-1].shown if results[-1] else 0
+            interest = -shown, not is_field, value.type.name != ("float" if is_field else "vec3"), -op.position, order
+            series = Series(values, tuple(result and result.data for result in results), op.site)
+            chosen.append((interest, op.name, name or own_name, series))
 
-    names, found = Names(), {}
-    for output in sorted(chosen, key=interest):
-        op, port = chosen[output]
-        positions = [output.op.position + (frame - reference) * length for frame in range(count)]
-        values = tuple(Output(ops[at], output.port) if at >= setup else None for at in positions)
-        data = tuple(frame[value].data if value in frame else None for value, frame in zip(values, held, strict=True))
-        found[names.take(f"{op.name}_{port}" if port in names.taken else port)] = Series(values, data, output.op.site)
-    return found
+    names = Names()
+    return {
+        names.take(f"{kernel}_{name}" if name in names.taken else name): series
+        for _, kernel, name, series in sorted(chosen, key=lambda each: each[0])
+    }
 
 
-def _outputs(results: Iterable[Result]) -> Iterable[tuple[Output, Result]]:
-    return ((leaf, result) for result in results for leaf in leaves(result.value) if isinstance(leaf, Output))
+def _arrays(inputs: Iterable[tuple[str, Value]]) -> Iterator[tuple[str, Value]]:
+    """Those that launches wrote, by the name under which a kernel takes them, or else under which one wrote them."""
+    for name, value in inputs:
+        if isinstance(value, Output):
+            yield name or value.port, value
+        elif isinstance(value, Derived) and value.node == "geometry.get_attribute":
+            yield name or dict(value.values)["name"], value
+        elif isinstance(value, Derived):
+            for port, part in value.inputs:
+                yield from _arrays([(port if value.node == "bundle" else "" if value.type.is_bundle else name, part)])
