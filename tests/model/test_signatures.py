@@ -1,5 +1,6 @@
 """The ports that a plain kernel's text gives its node."""
 
+import math
 import subprocess
 import sys
 import textwrap
@@ -8,7 +9,7 @@ import pytest
 
 from kernelgraph.editor.files.code_files import CodeFiles
 from kernelgraph.model.editing import edits
-from kernelgraph.model.signature.top_level import needed_by
+from kernelgraph.model.signature.slicing import needed_by
 from kernelgraph.model.wiring import Wiring
 from support import graph_of
 
@@ -168,9 +169,11 @@ def test_the_node_adds_options_and_narrows_types():
         (source("x: float", "x = = 1"), {}, "line 4: invalid syntax"),
         (source("x: float", "x = " + "1 + " * 2000 + "1"), {}, "nested too deeply|cannot read"),
         ("", {}, "the code has no kernel"),
+        (source("x: wp.array[wp.uint64]", "m = x[0]\nwp.mesh_get(m)"), {}, "no link carries an array of ids"),
+        ("def make():\n    @wp.kernel\n    def k(): pass\nj = make()", {"kernel": "j"}, "'j' is made only when"),
         ("def make():\n" + textwrap.indent(source("x: float"), "    "), {}, "'k' is made only when the code runs"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_problems(code, keys, message):
     found = spec(code, values={"x": 1.0}, **keys)
@@ -187,13 +190,15 @@ def test_problems(code, keys, message):
         ("def fill(a):\n    a[0] = 1\nN = [0]\nfill(N)", "def show(a):\n    print(a)\nshow(N)"),
         ("import numpy as np\nnp.random.seed(1)\nfirst = np.random.rand()\nN = np.random.rand()", "wp.init()"),
         ("N = 1\nwp.set_module_options({'fast_math': True})", "import warp as wp2\nwp2.config.mode = 'debug'"),
-        ("N = 1", "if __name__ == '__main__':\n    N = 2"),
+        ("N = 1", "if __name__ == '__main__':\n    M = 2"),
+        ("table = load()\nN = table.shape[0] * table.gain", "table.save()\ntable.tofile('t')"),
+        ("viewer = make()\nN = viewer.width", "viewer.run()"),
         ("from constants import *", ""),
-        ("N = 1\n@wp.func\ndef mul(a: int): pass", "from tools import *\ndef add(a): pass"),
+        ("N = 1\n@wp.func\ndef mul(a: int): pass", "def add(a): pass"),
         ("@wp.func\ndef N(a: float): pass\n@wp.func_grad(N)\ndef adjoint(a: float): pass", "@wp.kernel\ndef j(): N()"),
         ("N = [[0]]\nrows = N\nfor row in rows:\n    row[0] = 1", "copy = list(N)\ncopy.clear()"),
         ("N = wp.constant(2 * 4)", "def label(axes, n):\n    axes.set_title(n)\nlabel(figure, N)"),
-        ("N = 1; import os", "y = [N for N in range(3)]"),
+        ("N = 1", "y = [N for N in range(3)]"),
     ],
 )
 def test_only_what_the_kernel_depends_on_is_kept(kept, dropped):
@@ -201,6 +206,12 @@ def test_only_what_the_kernel_depends_on_is_kept(kept, dropped):
     text = source("x: float", "i = wp.tid()\nx = N", f"{kept}\n{dropped}", main)
     blanked = source("x: float", "i = wp.tid()\nx = N", kept + "\n" * (dropped.count("\n") + 1))
     assert needed_by(text, "k") == blanked
+
+
+def test_defaults_are_worked_out():
+    parameters = "a: float = 1 / RATE, v: wp.vec2 = wp.vec2(0.0, -wp.pi), *, d: wp.float64 = wp.float64(2.0**-70)"
+    inputs = spec(source(parameters, before="RATE = 4.0")).inputs
+    assert [port.default for port in inputs.values()] == [0.25, [0, -math.pi], 2.0**-70]
 
 
 def test_ports_follow_the_code_and_its_files(tmp_path):

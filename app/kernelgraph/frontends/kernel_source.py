@@ -200,6 +200,8 @@ class Writer:
             return f"wp.{name}"
         if array := definitions.array_parts(value):
             return f"wp.array{f'{array[1]}d' * (array[1] != 1)}[{self._expression(array[0])}]"
+        if tile := definitions.tile_parts(value):
+            return f"wp.tile({', '.join(map(self._expression, tile))})"
         if referent := definitions.referent(value):
             return f"wp.ref[{self._expression(referent)}]"
         if typing.get_origin(value) is tuple:

@@ -51,6 +51,11 @@ def array_parts(value: Any) -> tuple[Any, int] | None:
     return (value.dtype, value.ndim) if is_annotation else None
 
 
+def tile_parts(value: Any) -> tuple[Any, Any] | None:
+    """The element type and the shape of a tile's annotation."""
+    return (value.dtype, value.shape) if types.is_tile(value) else None
+
+
 def referent(value: Any) -> Any:
     """`T` of `wp.ref[T]`. None for anything else."""
     return value.value_type if isinstance(value, types.Reference) else None

@@ -1,6 +1,7 @@
 """The rewrites that need no types. They come before Warp's front end, which would misread the code without them."""
 
 import ast
+import builtins
 import functools
 
 from kernelgraph.compiler.normalising.context import WARP
@@ -10,7 +11,7 @@ from kernelgraph.compiler.reading.flow import mentioned
 from kernelgraph.compiler.reading.names import Function, Names
 from kernelgraph.compiler.reading.sources import NODE_MODULE, Sources
 from kernelgraph.compiler.reading.syntax import PREFIX, replace_statements, root_of, statements
-from kernelgraph.model.signature.top_level import free_variables
+from kernelgraph.model.signature.top_level import bound_names, free_variables
 
 
 def desugar(trees: dict[str, ast.Module], sources: Sources) -> Names:
@@ -23,6 +24,7 @@ def desugar(trees: dict[str, ast.Module], sources: Sources) -> Names:
         replace_statements(function.tree, _without_else)
         replace_statements(function.tree, functools.partial(_one_at_a_time, function))
         function.forget_bindings()
+        _evaluate_statics_first(function, trees[function.module], names)
     return names
 
 
@@ -33,6 +35,24 @@ def _free_the_name_compute(tree: ast.Module) -> None:
         helper.name = "compute_"
     for use in free_variables(tree, set()) if helpers else ():
         use.id = "compute_" if use.id == "compute" else use.id
+
+
+def _evaluate_statics_first(function: Function, tree: ast.Module, names: Names) -> None:
+    """Warp evaluates `wp.static` where a function is defined, and the passes put copies of it at the module's end."""
+    position = tree.body.index(function.tree) if function.tree in tree.body else len(tree.body)
+    later = [node for node in tree.body[position:] if not isinstance(node, ast.FunctionDef)]
+    if not later:
+        return
+    changing = mentioned(*later).union(*(node.names for node in ast.walk(tree) if isinstance(node, ast.Global)))
+    defined = set(dir(builtins)).union(["wp"], *map(bound_names, tree.body[:position])) - function.bindings.keys()
+    for call in (node for node in ast.walk(function.tree) if isinstance(node, ast.Call) and len(node.args) == 1):
+        if names.resolve(call.func, function) == "warp.static" and names.integer(call, function) is None:
+            value = call.args[0]
+            used = {name.id for name in free_variables(value, set())}
+            if used <= defined and used & changing:
+                name = f"{PREFIX}static_{value.lineno}_{value.col_offset}"
+                tree.body[position:position] = statements(f"{name} = VALUE", value.lineno, VALUE=value)
+                call.args[0] = ast.copy_location(ast.Name(name, ast.Load()), value)
 
 
 def _refuse_misread(sources: Sources, statement: ast.stmt) -> None:

@@ -286,6 +286,7 @@ class _Call:
         elif callee in ("warp.print", "warp.printf"):
             self.hazard("prints, and the lines should come in order", node)
         elif callee == "warp.address_of":
+            self.hand_on(everything, node)
             self.hazard(f"calls {ast.unparse(node.func)}", node)
         elif callee.startswith("warp.volume_store"):
             raise self.error("a volume is an input, and inputs are read-only; write its values to an output", node)

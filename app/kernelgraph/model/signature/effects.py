@@ -38,6 +38,7 @@ class Effects:
     read: set[str] = field(default_factory=set)  # an atomic operation whose result is dropped does not count
     written: set[str] = field(default_factory=set)
     structures: dict[str, str] = field(default_factory=dict)  # such as "mesh"
+    stray_id: str = ""  # a built-in that is given an id which is not one of the kernel's single values
 
 
 def effects_of(kernel: Function, ranks: Mapping[str, int]) -> Effects:
@@ -183,12 +184,17 @@ class _Call:
             return _NOTHING.union(*(_inside(parts, members.get(key, key)) for key, parts in given.items()))
         if name in ("warp.where", "warp.select", "warp.uint64", "warp.handle"):
             return _NOTHING.union(*given.values())
+        if name == "warp.address_of" or (not is_builtin(name) and self.function.module.has_references):
+            for expression in expressions.values():
+                self.reader.note(filter(self.is_element, self.locate(expression)), self.effects.written)
         if not is_builtin(name):
             self.escape(_NOTHING.union(*given.values()))
             return _NOTHING
 
         if structure := _STRUCTURE.fullmatch(name):
-            for part in given.get("0") or given.get("id", _NOTHING):
+            if not (ids := given.get("0") or given.get("id", _NOTHING)) and given and "_next" not in name:
+                self.effects.stray_id = ast.unparse(node.func)
+            for part in ids:
                 self.effects.structures.setdefault(part.path, structure[1].replace("_", ""))
         for expression in set_in_place(name, node):
             self.reader.note(self.locate(expression), self.effects.written)

@@ -2,6 +2,8 @@
 
 import ast
 import contextlib
+import functools
+import math
 import operator
 import re
 from collections.abc import Mapping
@@ -23,7 +25,12 @@ _MAKERS = {
 }
 _OPERATORS: dict[type, Any] = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv},
-    **{ast.Pow: lambda a, b: a ** min(b, 64), ast.Eq: operator.eq, ast.NotEq: operator.ne},
+    **{
+        ast.Div: operator.truediv,
+        ast.Pow: lambda a, b: a ** (min(b, 64) if type(a) is int else b),
+        ast.Eq: operator.eq,
+        ast.NotEq: operator.ne,
+    },
 }
 
 
@@ -63,8 +70,14 @@ class Module:
         self.names: dict[str, Any] = {"wp": Imported("warp")}
         self._others, self._loaded = others, loaded
         self._is_open = False  # to names from a star import that cannot be read
+        self._texts = [*texts, *others.values()]
         for text in texts:
             self._follow(parse(text).body)
+
+    @functools.cached_property
+    def has_references(self) -> bool:
+        """Whether any function here, or in a module beside it, may take a `wp.ref`."""
+        return any(re.search(r"\bref\[", text) for text in self._texts)
 
     def meaning(self, node: ast.expr | None) -> Any:
         match node:
@@ -81,9 +94,10 @@ class Module:
                 return -number
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
                 a, b = self.meaning(left), self.meaning(right)
-                if {type(a), type(b)} == {int} or (isinstance(node, ast.Compare) and {type(a), type(b)} == {str}):
-                    with contextlib.suppress(ZeroDivisionError):
-                        return result if abs(result := _OPERATORS[type(op)](a, b)) <= LARGEST else None
+                if {type(a), type(b)} <= {int, float} or (isinstance(node, ast.Compare) and type(a) is type(b) is str):
+                    with contextlib.suppress(ArithmeticError):
+                        result = _OPERATORS[type(op)](a, b)
+                        return result if isinstance(result, float) or abs(result) <= LARGEST else None
             case ast.IfExp(test, first, second) if isinstance(truth := self.meaning(test), int):
                 return self.meaning(first if truth else second)
             case ast.Subscript(owner, index) if isinstance(generic := self.meaning(owner), Imported):
@@ -93,6 +107,14 @@ class Module:
                 named = {str(keyword.arg): self.meaning(keyword.value) for keyword in keywords}
                 return _made(maker, tuple(map(self.meaning, arguments)), named)
         return None
+
+    def numbers(self, node: ast.expr) -> float | list[float] | None:
+        """The value of a number, or of a vector whose components are written out."""
+        if isinstance(node, ast.Call) and isinstance(kind := type_of(self.meaning(node.func)), Type):
+            parts = [part for part in map(self.meaning, node.args) if isinstance(part, int | float)]
+            is_whole = kind.is_numeric and len(parts) == len(node.args) == math.prod(kind.element.shape)
+            return (parts if parts[1:] else parts[0]) if is_whole and len(kind.element.shape) < 2 else None
+        return value if isinstance(value := self.meaning(node), int | float) else None
 
     def _follow(self, body: list[ast.stmt]) -> None:
         for statement in body:
@@ -114,6 +136,9 @@ class Module:
                     self._assign(target, self.meaning(value))
                 case ast.If(test, first, second) if isinstance(truth := self.meaning(test), int):
                     self._follow(first if truth else second)
+                case ast.Try(attempt) if all(isinstance(each, ast.Import | ast.ImportFrom) for each in attempt):
+                    self.names |= dict.fromkeys(bound_names(statement))
+                    self._follow(attempt)
                 case ast.FunctionDef(name, arguments) if {"func", "kernel"} & set(decorators(statement)):
                     parameters = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
                     types = {each.arg: type_of(self.meaning(each.annotation)) for each in parameters}
@@ -157,6 +182,8 @@ def type_of(meaning: Any) -> Type | Struct | None:
 
 
 def _member(owner: Any, name: str) -> Any:
+    if isinstance(owner, Imported) and owner.name in ("math", "numpy", "warp") and name == "pi":
+        return math.pi
     if isinstance(owner, Imported):
         return Imported(f"{owner.name}.{name}")
     return owner.names.get(name) if isinstance(owner, Module) else None

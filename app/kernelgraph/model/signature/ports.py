@@ -15,13 +15,14 @@ from kernelgraph.model.node import Node
 from kernelgraph.model.ports import PortSpec, Signature, Table, carry_of, parse_port, port_table
 from kernelgraph.model.signature.effects import Effects, effects_of
 from kernelgraph.model.signature.meanings import STRUCTS, Function, Module, Struct
-from kernelgraph.model.signature.top_level import is_kernel, kernels_in, needed_by, parse
+from kernelgraph.model.signature.slicing import needed_by
+from kernelgraph.model.signature.top_level import bound_names, is_kernel, kernels_in, parse
 from kernelgraph.model.specs import CORE, NodeSpec, spec_of
 from kernelgraph.model.storage.disk import Stamp, normalised, read_text, stamp
 from kernelgraph.model.types import ANY, BUNDLE, STRUCTURES, Type, parse_type
 
 _ID = Type("uint64")
-_TAKES_INPUTS = re.compile(r"^def compute\(\s*\w+\s*(,|:\s*Inputs\b)", re.MULTILINE)
+_TAKES_INPUTS = re.compile(r"^def compute\(\s*(inputs\s*,|\w+\s*:\s*Inputs\b)", re.MULTILINE)
 
 
 def kernel_spec(node: Node, shared: str, folder: Path, file: Path | None) -> NodeSpec:
@@ -84,10 +85,10 @@ def plain_kernel(code: str, wanted: str | None) -> str | None:
     name = wanted or ("compute" if "compute" in kernels else next(iter(kernels), None))
     if name not in kernels:
         for inner in (n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and is_kernel(n)):
-            if wanted in (None, inner.name):
+            if wanted in (None, inner.name) or any(wanted in bound_names(each) for each in tree.body):
                 raise InputError(
-                    f"'{inner.name}' is made only when the code runs; move it to the top level, or give the kernel "
-                    "itself to Builder.add",
+                    f"'{wanted or inner.name}' is made only when the code runs; move it to the top level, or give "
+                    "the kernel itself to Builder.add",
                     line=inner.lineno,
                 )
         if wanted is None:
@@ -164,6 +165,9 @@ class _Ports:
         kind = Type(effects.structures.get(path, _ID.name)) if kind == _ID else kind
         if kind.name in STRUCTURES:  # a bundle cannot hold one, so it is a port of its own
             name = path.replace(".", "_")
+        if effects.stray_id and kind.name == _ID.name and kind.rank and path in effects.read:
+            reason = f"{effects.stray_id} takes its id from the array '{path}', and no link carries an array of ids"
+            raise self._error(path, f"{reason}; give each one a parameter of its own")
         is_written = path in effects.written
         is_unread = is_written and (path not in effects.read or bool(made.keys() & {"shape", "fill"}))
         is_optional = is_unread or ("." in name and path not in effects.used)
@@ -190,9 +194,10 @@ class _Ports:
 
     def _default(self, path: str) -> Any:
         arguments = self.function.tree.args
-        for parameter, default in zip(reversed(arguments.args), reversed(arguments.defaults), strict=False):
-            if parameter.arg == path and isinstance(value := self.function.module.meaning(default), int | float):
-                return value
+        defaults = zip(reversed(arguments.args), reversed(arguments.defaults), strict=False)
+        for parameter, default in (*defaults, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)):
+            if parameter.arg == path and default:
+                return self.function.module.numbers(default)
         return None
 
     def _error(self, path: str, message: str) -> InputError:
