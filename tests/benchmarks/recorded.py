@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import importlib
 import io
+import itertools
 import statistics
 import subprocess
 import sys
@@ -52,12 +53,13 @@ def script_of(name):
     return getattr(example, "step", None) or example.render, lambda: getattr(example, EXAMPLES[name][1]).numpy()
 
 
-def graph_of(name, runner, is_still):
-    outputs = {}
+def graph_of(name, runner, camera):
+    """A still picture is drawn again only if something changes, so its `camera` is moved a little."""
+    outputs, moves = {}, itertools.count()
 
     def step():
-        if is_still:
-            runner.invalidate()
+        if camera:
+            runner.set("draw.cam_pos", np.add(camera, 1e-5 * next(moves)))
         outputs.update(runner.step(copy=False) if outputs else runner.run(1, copy=False))
 
     return step, lambda: outputs[EXAMPLES[name][2]]
@@ -83,10 +85,11 @@ def compare(name, folder, seconds):
 
     graph = kg.load(record(name, folder))
     runner, frames = kg.Runner(graph, device="cpu"), graph.setting("frames")
+    camera = graph.nodes["draw"]["values"]["cam_pos"] if frames == 1 else None
     with wp.ScopedDevice("cpu"), contextlib.redirect_stdout(io.StringIO()):
         theirs, expected = timed(*script_of(name), frames, lambda laps: sum(laps) > seconds or len(laps) == MOST_FRAMES)
     for _ in range(2 if sum(theirs) < 2 * seconds else 1):  # the second frame may still compile something
-        ours, got = timed(*graph_of(name, runner, frames == 1), frames, lambda laps: len(laps) >= len(theirs))
+        ours, got = timed(*graph_of(name, runner, camera), frames, lambda laps: len(laps) >= len(theirs))
     return statistics.mean(theirs), statistics.mean(ours), np.mean(abs(got - expected) > 1e-4 * abs(expected).max())
 
 
