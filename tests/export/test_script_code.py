@@ -177,6 +177,20 @@ def test_plain_kernels_are_exported_as_they_stand(tmp_path):
     assert "wp.copy(" not in text.partition("for _ in range(3)")[2].partition("wp.launch")[0]
 
 
+def test_two_kernels_of_a_script_that_sets_a_constant_again(tmp_path):
+    def scaler(name):
+        return f"@wp.kernel\ndef {name}(x: wp.array[float]):\n    x[0] = x[0] * wp.static(K) + K + {name.upper()}\n"
+
+    code = f"K = 2.0\nA = K * 5.0\n{scaler('a')}K = 3.0\nB = K * 7.0\n{scaler('b')}K += 1.0"
+    graph = graph_of(
+        a={"type": "kernel", "code": code, "kernel": "a", "values": {"x": [1.0]}},
+        b={"type": "kernel", "code": code, "kernel": "b", "links": {"x": "a.x"}},
+        result=output("b.x"),
+    )
+    assert kg.Runner(graph).run()["result"] == (2 + 4 + 10) * 3 + 4 + 21
+    exported_and_compared(graph, tmp_path)
+
+
 def test_a_users_text_stays_text(tmp_path):
     words = '"""\nprint(6 * 7)\r\\\x00\x0c\u2028# coding: utf-7\n\'\'\'"""" %(prog)s {x} \\N{'
     graph = graph_of(

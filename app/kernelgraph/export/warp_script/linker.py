@@ -165,6 +165,10 @@ class _Definitions:
     def __init__(self, modules: Modules) -> None:
         self.modules = modules
         self._of: dict[Block, _Definition] = {}
+        # A statement between two that set a name may read its earlier value, and so has to stay between them.
+        plain = [b for b in modules.blocks if not (b.is_import or isinstance(b.tree, ast.FunctionDef | ast.Pass))]
+        places = ([plain.index(b) for b in blocks if b in plain] for blocks in modules.bindings.values())
+        self._spans = [plain[each[0] : each[-1] + 1] for each in places if each[1:]]
 
     def of(self, block: Block) -> _Definition:
         if block not in self._of:
@@ -172,6 +176,7 @@ class _Definitions:
             for member in group:
                 others = [other for symbol in member.binds for other in modules.bindings[symbol]]
                 others += [other for other in modules.blocks if other.is_state and member.is_state]
+                others += [other for span in self._spans if member in span for other in span]
                 group += [other for other in dict.fromkeys(others) if other not in group]
             group.sort(key=modules.blocks.index)
             definition = _Definition(group, list(dict.fromkeys(symbol for each in group for symbol in each.binds)))

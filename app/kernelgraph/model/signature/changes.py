@@ -57,8 +57,8 @@ class Changes:
     def _run(self, node: ast.AST, scope: _Scope | None) -> Iterator[Change]:
         """`scope` is None at the top level."""
         if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
-            targets = (part for loop in node.generators for part in ast.walk(loop.target))
-            scope = (scope or {}) | {part.id: frozenset() for part in targets if isinstance(part, ast.Name)}
+            parts = (part for loop in node.generators for part in ast.walk(loop.target))
+            scope = (scope or {}) | {part.id: frozenset() for part in parts if isinstance(part, ast.Name)}
         for part in node.decorator_list if isinstance(node, Definition) else in_order(node):
             if not (isinstance(node, ast.Call) and part is node.func and isinstance(part, ast.Name)):
                 yield from self._run(part, scope)
