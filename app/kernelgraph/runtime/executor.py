@@ -82,7 +82,7 @@ class Executor:
     def execute(self, context: Context, changed: int = _EVERYTHING) -> None:
         """With the inputs in `values` already. `changed` has a bit for each that is not what it was."""
         values, announce = self.values, context.announce
-        for node, step, dead in self._agendas.get(changed) or self._agenda(changed):
+        for node, step, dead in self._agendas[changed] if changed in self._agendas else self._agenda(changed):
             announce(node)
             try:
                 step(values, context)
@@ -145,7 +145,7 @@ def recorded_bytes(residuals: Iterable[Var], values: Variables) -> int:
 class _LoopStep:
     def __init__(self, op: Loop, executor: Executor) -> None:
         self.op, self.body = op, Executor(op.body, executor.builds, op, executor.report)
-        self.captured = [var for var in op.body.inputs if var in op.inputs]
+        self.captured = set(op.body.inputs).intersection(op.inputs)
         self.variables = [carry.variable for carry in op.carried]
         self.recorded = [var for var in op.residuals if var not in self.captured]
         self.has_index = op.index in op.body.inputs
@@ -175,12 +175,13 @@ class _LoopStep:
                 if history:
                     history.add([inner[var] for var in op.residuals], recorded_bytes(self.recorded, inner))
                 if op.until and inner[op.until].array:
-                    body.report.notes[op.node] = repeats_note(index + 1)
                     break
             else:
                 if op.endless:
                     raise NodeError(op.endless)
             values |= {var: inner[var] for var in op.targets}
+            if op.until:
+                body.report.notes[op.node] = repeats_note(index + 1)
         finally:
             body.held |= self.donated
             body.forget()
@@ -214,8 +215,7 @@ def _is_small(var: Var) -> bool:
 def _suspect(op: Op) -> str:
     """Of fused kernels, the first that reads an array anywhere but at its own element."""
     for call in op.calls if isinstance(op, Launch) else ():
-        if any(
-            var.shape and (port not in call.facts.own or var.shape != call.dim) for port, var in call.arguments.items()
-        ):
-            return call.node
+        for port, var in call.arguments.items():
+            if var.shape and (port not in call.facts.own or var.shape != call.dim):
+                return call.node
     return op.node

@@ -190,7 +190,7 @@ class Region:
             results = {node: result for node, result in tracer.results.items() if node in self.nodes}
             exports: dict[str, dict[str, Tree]] = {}
             for node, port in ((node, port) for node, result in results.items() for port in result.values):
-                if node in self.demand.keep or self.demand.users.get((node, port), self.nodes) - self.nodes:
+                if node in self.demand.keep or not self.nodes.issuperset(self.demand.users.get((node, port), ())):
                     exports.setdefault(node, {})[port] = trace.tree(results[node].values[port])
             program = remove_dead_code(trace.blocks[INPUTS].ops, variables(exports))
         finally:

@@ -65,8 +65,11 @@ class Value:
     def __int__(self) -> int:
         return int(self.array)
 
-    def as_length(self) -> int:
-        """For the size of a new array. A package or a script can take it from a run, if nothing computes with it."""
+    def as_length(self, counted: "Value | None" = None) -> int:
+        """For the size of a new array. A program can take it from a run, if nothing computes with it.
+
+        Lengths that were `counted` in the same mask are known to be equal.
+        """
         return int(self)
 
     @property

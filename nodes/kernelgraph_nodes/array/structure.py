@@ -121,9 +121,8 @@ def concatenate(
         else:
             outputs.result[{", ".join(threads)}] = {at("b", later)}
     """
-    return kernels.launch(body, threads, {"result": Output(kernels.element, tuple(threads.values()))}, a=a, b=b)[
-        "result"
-    ]
+    outputs = {"result": Output(kernels.element, tuple(threads.values()))}
+    return kernels.launch(body, threads, outputs, a=a, b=b)["result"]
 
 
 @node(
@@ -171,18 +170,18 @@ def filter_(
             f"input 'x' has shape {x.shape} and 'mask' has {mask.shape}; give a mask for each element, or for each row"
         )
     rows, rest = math.prod(mask.shape), x.shape[len(mask.shape) :]
-    x, mask = reshaped(x, kernels.element, (rows, *rest)), reshaped(mask, "bool", (rows,))
-    kept = running_totals(kernels, mask, 0, "int", 1)
+    x, flat = reshaped(x, kernels.element, (rows, *rest)), reshaped(mask, "bool", (rows,))
+    kept = running_totals(kernels, flat, 0, "int", 1)
     body = """
         count = int(0)
         if inputs.kept.shape[0] > 0:
             count = inputs.kept[-1]
         count
     """
-    outputs = {"result": Output(kernels.element, (kernels.map(body, {}, (), "int", kept=kept).as_length(), *rest))}
-    threads = threads_of(x.shape)
+    length = kernels.map(body, {}, (), "int", kept=kept).as_length(counted=mask)
+    outputs, threads = {"result": Output(kernels.element, (length, *rest))}, threads_of(x.shape)
     body = f"""
         if inputs.mask[i]:
             outputs.result[{", ".join(["inputs.kept[i] - 1", *list(threads)[1:]])}] = {at("x", threads)}
     """
-    return kernels.launch(body, threads, outputs, x=x, mask=mask, kept=kept)["result"]
+    return kernels.launch(body, threads, outputs, x=x, mask=flat, kept=kept)["result"]

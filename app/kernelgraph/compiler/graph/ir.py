@@ -6,6 +6,7 @@ An op defines the variables in its `target` or `targets`, and reads all the othe
 import functools
 import math
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
@@ -18,6 +19,7 @@ from kernelgraph.model.types import Type
 from kernelgraph.model.values import Array
 
 Shape: TypeAlias = tuple[Any, ...]  # of ints and Lengths
+IS_TRACING = ContextVar("IS_TRACING", default=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,16 @@ class Length:
 
     def __repr__(self) -> str:
         return "n"
+
+    def __eq__(self, other: object) -> bool:
+        """To a pass, sizes are equal if they always are. A node that is being traced needs the true answer.
+
+        Only 0 and 1 may be taken to differ, since nodes ask for those to skip work or to broadcast.
+        """
+        is_same = isinstance(other, Length) and other.var is self.var
+        if IS_TRACING.get() and not is_same and (isinstance(other, Length) or (isinstance(other, int) and other > 1)):
+            raise NeedsDataError(*variables((self, other)))
+        return is_same
 
     def _unknown(self, *_: object) -> NoReturn:
         raise NeedsDataError(self.var)

@@ -25,11 +25,13 @@ def listing(program: Program) -> list[str]:
                 until = f" until {name(op.until)}" if op.until else ""
                 yield f"{_title(op)} {name(op.index)} in range({op.start}, {op.stop}){entering}{until}:"
                 yield from (f"    {line}" for line in lines(op.ops))
-                yield from [f"    carry {listed(carry.following for carry in op.carried)}"] * bool(op.carried)
+                if op.carried:
+                    yield f"    carry {listed(carry.following for carry in op.carried)}"
                 continue
             inputs, outputs = listed(op.inputs), ", ".join(map(declared, op.outputs))
-            yield f"{outputs} = " * bool(outputs) + f"{_title(op)}({inputs})"
-            yield from (f"    {line}" for line in lines(op.body.ops)) if isinstance(op, Adjoint) and op.body else ()
+            yield (f"{outputs} = " if outputs else "") + f"{_title(op)}({inputs})"
+            if isinstance(op, Adjoint) and op.body:
+                yield from (f"    {line}" for line in lines(op.body.ops))
 
     header = f"program({', '.join(map(declared, program.inputs))}):"
     return [header, *(f"    {line}" for line in lines(program.ops)), f"    return {listed(program.outputs)}".rstrip()]

@@ -22,6 +22,8 @@ from kernelgraph.runtime.operations import GuardError
 from kernelgraph.runtime.options import check_count
 from kernelgraph.runtime.value import Value, is_float, leaves, mapped, signature
 
+_MOST_PARTS = 16  # of the set-up. Each new trace may add one, which every later pass would run.
+
 
 class Gradients(NamedTuple):
     loss: float
@@ -137,6 +139,8 @@ class Objective:
         """Takes up the values that have been set since, and says whether the programs hold for them."""
         evaluator, before = self.evaluator, self._set
         if self._version != (evaluator.plan, evaluator.invalidations) or changed(programs.tracer.files):
+            return False
+        if len(programs.setup) > _MOST_PARTS:
             return False
         self._set = now = evaluator.inputs.snapshot()
         for key, value in now.items():

@@ -28,14 +28,16 @@ class Repetition(NamedTuple):
     until: str | None = None  # an output that ends the loop
     endless: str = ""  # the error for reaching that many, if that is one
 
-    def traced(self, trace: Trace, values: Values, most_peeled: float, may_roll: bool = True) -> Values:
-        """Repeats are peeled off until their forms settle and they need no data, and the rest become a loop."""
+    def traced(self, trace: Trace, values: Values, most_peeled: float, shortest: float = 2) -> Values:
+        """Repeats are peeled off until their forms settle and they need no data.
+
+        The rest become a loop, if there are at least `shortest` of them.
+        """
         node, until = trace.node, self.until
         for done in range(self.most):
             try:
                 trace.node = node
-                is_loop = may_roll and (until or done < self.most - 1)
-                if is_loop and (outputs := self._rolled(trace, values, done)) is not None:
+                if self.most - done >= shortest and (outputs := self._rolled(trace, values, done)) is not None:
                     return outputs
             except (Error, NeedsDataError):  # on its own, the repeat fails too or has what it needs
                 if until and not trace.is_eager:

@@ -5,17 +5,21 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from kernelgraph.compiler.graph.ir import (
     BundleVar,
+    Call,
     Check,
     Constant,
     Convert,
+    Copy,
     Guard,
     Length,
+    Loop,
     NeedsDataError,
     Op,
     Program,
@@ -54,6 +58,7 @@ class Trace:
         self.engine: Engine = weakref.proxy(engine)  # a trace and its symbols hold each other, and await the collector
         self.is_eager = is_eager
         self.node = self.about = ""  # the node being traced, and the input that it is receiving
+        self.guarded = CONSTANT  # the greatest depth of the numbers that this node has read
         self.blocks = [Block([], {})]
         self.runnable = INPUTS if is_eager else CONSTANT  # the greatest depth at which numbers can be found
         self.known: dict[Var, Value] = {}
@@ -62,6 +67,8 @@ class Trace:
 
     def add(self, op: Op) -> None:
         depth = max((self.depths[var] for var in op.inputs), default=CONSTANT)
+        if isinstance(op, Call | Copy | Loop):  # it may be right only while their guards hold
+            depth = max(depth, self.guarded)
         self.blocks[max(depth, INPUTS)].ops.append(op)
         self.depths.update(dict.fromkeys(op.outputs, depth))
         if depth <= self.runnable and not isinstance(op, Guard):
@@ -171,6 +178,7 @@ class Symbol(Value):
         if (depth := trace.depth(self)) > CONSTANT:
             guard = Guard(trace.node, self.var, value.array.copy())  # a caller may have lent the array
             trace.memoized((Guard, self.key), depth, lambda: trace.add(guard))
+            trace.guarded = max(trace.guarded, depth)
         return value.host
 
     def is_known_to_pass(self, test: Callable[[Array], object]) -> bool:
@@ -184,8 +192,11 @@ class Symbol(Value):
         guard = Guard(self.trace.node, self.sample.input, self.sample.input_value.array.copy(), test)
         self.trace.memoized((guard.source, test), INPUTS, lambda: self.trace.blocks[INPUTS].ops.insert(0, guard))
 
-    def as_length(self) -> Any:
-        return int(self) if self.sample or self.trace.depth(self) <= self.trace.runnable else Length(self.var)
+    def as_length(self, counted: Value | None = None) -> Any:
+        trace, depth = self.trace, self.trace.depth(self)
+        if self.sample or trace.is_eager or depth <= trace.runnable:  # an adjoint needs sizes that are known
+            return int(self)
+        return trace.memoized((Length, (counted or self).key), depth, lambda: Length(self.var))
 
     def check(self, port: PortSpec) -> None:
         trace, limits = self.trace, (port.min, port.max, port.choices)
@@ -204,6 +215,10 @@ class Symbol(Value):
             return self
         return self._converted("view", Var(type, self.dtype, layout), lambda value: value.viewed(type, layout))
 
+    def aliased(self) -> Value:
+        """The same memory, as another variable."""
+        return self._converted("view", replace(self.var), lambda value: value)
+
     def loosened(self, written: bool = False) -> Value:
         var = Var(ANY, self.dtype, self.layout, written)
         loose = self._converted("loosen", var, lambda value: value.loosened(written))
@@ -215,16 +230,19 @@ class Symbol(Value):
         return self._converted("count", Var(ANY, np.dtype(np.uint8), self.layout), Value.as_counts)
 
     def _converted(self, how: Any, var: Var, convert: Callable[[Value], Value]) -> "Symbol":
-        self.trace.add(Convert(self.trace.node, var, self.var, how, self.trace.about))
-        return Symbol(self.trace, var, self.sample and self.sample._replace(value=convert(self.sample.value)))
+        def converted() -> Symbol:
+            self.trace.add(Convert(self.trace.node, var, self.var, how, self.trace.about))
+            return Symbol(self.trace, var, self.sample and self.sample._replace(value=convert(self.sample.value)))
+
+        key = self.key, how, var.type, var.layout, var.is_written
+        return self.trace.memoized(key, self.trace.depth(self), converted)
 
     def _cast(self, target: Type) -> Var:
         layout, is_changed = self.layout, target.is_numeric and target.element.dtype != self.dtype
         if not target.is_numeric or (is_changed and target.element.dtype.kind != "f"):
             sizes = [1 if isinstance(size, Length) else size for size in layout]
-            Value(self.type, np.broadcast_to(np.zeros((), self.dtype), sizes), "").cast(
-                target
-            )  # if no numbers would do
+            zeros = Value(self.type, np.broadcast_to(np.zeros((), self.dtype), sizes))
+            zeros.cast(target)  # which raises if no numbers would do
         if not target.is_numeric:
             return Var(target, self.dtype, layout)
         if not target.rank and math.prod(layout) == math.prod(target.element.shape):

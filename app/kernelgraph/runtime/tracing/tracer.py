@@ -1,5 +1,6 @@
 """The interpreter, run on symbols. It adds ops to a trace, and launches nothing."""
 
+import functools
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -12,7 +13,7 @@ from kernelgraph.compiler.graph.plan import Group, Loop, Step
 from kernelgraph.model.cpu_backward import CpuBackward
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.node import Kind
-from kernelgraph.model.types import BUNDLE, INT
+from kernelgraph.model.types import BUNDLE, INT, PATH
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
@@ -46,13 +47,13 @@ class Tracer(Evaluation):
         most_peeled: float = math.inf,
         watched: Collection[Socket] = (),
     ) -> None:
-        """The unlinked `sockets` are the program's inputs: with None, all of them. The others are constants.
+        """The unlinked `sockets` are the program's inputs, and the others are constants. Playback gives None, for all.
 
         If it `folds`, the interpreter runs the kernels that depend only on constants. `watched` outputs get a `Tap`.
         """
         super().__init__(trace.engine, nodes, {}, strict=True)
         self.trace, self.sockets, self.folds, self.watched = trace, sockets, folds, watched
-        self.frame, self.state = ZERO, {}
+        self.frame, self.state, self._is_playback = ZERO, {}, sockets is None
         self.inputs: dict[Socket, Value] = {}  # the symbols of those that have been used
         self.initial: Values = {}  # the state for frame 0, of the feedback nodes whose `initial` does not vary
         self.taps: dict[Socket, Value] = {}  # the watched outputs, as the nodes after them get them
@@ -74,7 +75,7 @@ class Tracer(Evaluation):
 
     def input(self, step: Step, port: str) -> Value:
         if (socket := (step.node, port)) not in self.inputs:
-            self.inputs[socket] = self.trace.variables(super()._unlinked(step, port), INPUTS, self.sockets is None)
+            self.inputs[socket] = self.trace.variables(super()._unlinked(step, port), INPUTS, self._is_playback)
         return self.inputs[socket]
 
     def call(self, step: Step, inputs: Values) -> Result:
@@ -119,7 +120,7 @@ class Tracer(Evaluation):
 
     def _host(self, step: Step, inputs: Values, real: Values, frame: Value) -> Result:
         """Runs the node, to learn the forms of its results."""
-        trace, made, texts = self.trace, dict[ir.Var, Value](), list[ir.Var]()
+        trace, made = self.trace, dict[ir.Var, Value]()
         self.files |= self.engine.stamps(real)
         if (result := self.engine.compute(step, real, unique_key())).error:
             return result
@@ -130,7 +131,6 @@ class Tracer(Evaluation):
                 if leaf is value or leaf in value.converted_to():
                     return symbol.cast(leaf.type)
             made[var := var_like(leaf)] = leaf
-            texts.extend([var] * isinstance(leaf.form, str))
             return Symbol(trace, var)
 
         values = {port: mapped(traced, value) for port, value in result.values.items()}
@@ -138,19 +138,26 @@ class Tracer(Evaluation):
         trace.add(ir.Host(step.node, tuple(made), arguments, results, frame.var if isinstance(frame, Symbol) else None))
         trace.pending.pop()
         trace.known |= made
-        for var in texts:  # text is always a constant
-            trace.add(ir.Guard(step.node, var, made[var].array))
-        known = {var: made[var] for var in texts}
-        return Result({port: mapped(lambda leaf: known.get(trace.var(leaf), leaf), v) for port, v in values.items()})
+        texts = {var: leaf for var, leaf in made.items() if isinstance(leaf.form, str)}
+        for var, text in texts.items():  # text is always a constant
+            trace.add(ir.Guard(step.node, var, text.array))
+        return Result({port: mapped(lambda leaf: texts.get(trace.var(leaf), leaf), v) for port, v in values.items()})
 
-    def _evaluate(self, step: Step) -> Result:
-        trace, trace.node = self.trace, step.node
+    def _record(self, step: Step, compute: Callable[[Step], Result], so_far: Result) -> None:
+        trace, guarded, token = self.trace, self.trace.guarded, ir.IS_TRACING.set(True)
+        trace.node, trace.guarded = step.node, CONSTANT
         try:
-            result = super()._evaluate(step)
+            super()._record(step, compute, so_far)
         except ir.NeedsDataError as error:
             if not error.node:
                 error.node, error.blocks = step.node, [block.ops for block in trace.blocks]
             raise
+        finally:
+            ir.IS_TRACING.reset(token)
+            trace.guarded = guarded
+
+    def _evaluate(self, step: Step) -> Result:
+        result = super()._evaluate(step)
         if step.spec.kind is Kind.FEEDBACK and result.ok:
             result = Result({"value": self._state(step, result.values["value"])})
         for port in (port for node, port in self.watched if node == step.node and port in result.values):
@@ -196,10 +203,12 @@ class Tracer(Evaluation):
     def _clock(self, index: int, count: int, step: Step) -> Values:
         readings, trace = super()._clock(index, count, step), self.trace
         number = self._index if self._index and step.spec.kind is Kind.LOOP else ZERO
-        if symbols_in([self.frame, number]):
+        # A loop whose time nothing uses is the same on every frame. Only in playback may a viewer show that time.
+        frame = ZERO if self._index and not (step.varies or self._is_playback) else self.frame
+        if symbols_in([frame, number]):
             fps, time = self.engine.plan.graph.setting("fps"), var_like(readings["time"])
-            trace.add(ir.Clock(step.node, time, trace.var(self.frame), trace.var(number), count, fps))
-            changing = {"time": Symbol(trace, time), "frame": self.frame, "index": number}
+            trace.add(ir.Clock(step.node, time, trace.var(frame), trace.var(number), count, fps))
+            changing = {"time": Symbol(trace, time), "frame": frame, "index": number}
             readings = {name: changing.get(name, value) for name, value in readings.items()}
         return readings
 
@@ -211,7 +220,7 @@ class Tracer(Evaluation):
         return {name: Symbol(self.trace, var) for name, var in targets.items()}
 
     def _compute(self, step: Step, inputs: Values) -> Result:
-        varying = [*inputs.values(), *[self.frame] * host.is_sequence(inputs)]
+        varying = [*inputs.values(), self.frame if host.is_sequence(inputs) else ZERO]
         if self.folds and not symbols_in(varying):
             return self._folded(step, inputs, lambda interpreter: interpreter._compute(step, inputs))
         key = step.node, Value(BUNDLE, inputs).key
@@ -220,23 +229,41 @@ class Tracer(Evaluation):
     def _folded(self, step: Step, inputs: Values, evaluate: Callable[[Evaluation], Result]) -> Result:
         """Every frame must get the same result, though the cache may lose it and Python code may give another."""
 
-        def fold() -> tuple[Result, dict[str, Result]]:
+        def fold() -> Result:
             interpreter = Evaluation(self.engine, self.nodes, {}, strict=True)
             result = evaluate(interpreter)
             self.files |= interpreter.files
-            return result, interpreter.results
+            self.results |= interpreter.results
+            return result
 
-        result, inner = fold() if self._index else self.trace.memoized((step.node, Value(BUNDLE, inputs).key), 0, fold)
+        return fold() if self._index else self._once(step, inputs, fold)
+
+    def _once(self, step: Step, inputs: Values, evaluate: Callable[[], Result]) -> Result:
+        """Later frames and repeats with the same inputs share the step's result, and those of the nodes inside it."""
+
+        def with_inner() -> tuple[Result, dict[str, Result]]:
+            return evaluate(), {i.node: self.results[i.node] for i in step.inside() if i.node in self.results}
+
+        key, depth = (step.node, Value(BUNDLE, inputs).key), self.trace.depth(*inputs.values())
+        result, inner = self.trace.memoized(key, depth, with_inner)
         self.results |= inner
         return result
 
     def _loop(self, step: Step, group: Group, loop: Loop, inputs: Values) -> Result:
-        def has_any(sockets: Collection[Socket]) -> bool:
-            return any(node.startswith(f"{step.node}.") for node, _ in sockets)
-
-        is_open = has_any(self.watched) or has_any(self.sockets or ()) or (step.varies and symbols_in([self.frame]))
-        if self.folds and not (is_open or symbols_in(inputs.values())):
+        is_watched, has_inputs = (_any_inside(step, sockets) for sockets in (self.watched, self.sockets or ()))
+        varies = isinstance(self.frame, Symbol) and (step.varies or any(map(self._may_read_sequence, step.inside())))
+        if self.folds and not (is_watched or has_inputs or varies or symbols_in(inputs.values())):
             return self._folded(step, inputs, lambda interpreter: interpreter._loop(step, group, loop, inputs))
+        traced = functools.partial(self._repeats, step, group, loop, inputs)
+        return traced() if varies or is_watched else self._once(step, inputs, traced)
+
+    def _may_read_sequence(self, step: Step) -> bool:
+        if step.node not in self.nodes or step.spec.kind.is_interface:
+            return False
+        paths = [port for port in step.needs if step.spec.inputs[port].type == PATH]
+        return any(port in step.links or host.is_sequence({port: self._unlinked(step, port)}) for port in paths)
+
+    def _repeats(self, step: Step, group: Group, loop: Loop, inputs: Values) -> Result:
         (count, endless), carried = repeats_of(step, loop, inputs), [name for name in group.outputs if name in inputs]
 
         def repeat(changing: Values, index: Value) -> tuple[Values, Values]:
@@ -248,11 +275,25 @@ class Tracer(Evaluation):
             except InputError:  # a fault only if there is another repeat, which then reports it
                 return outputs, {name: outputs[name] for name in carried}
 
-        around, values, self.trace.node = (self._repeat, self._index), {n: inputs[n] for n in carried}, step.node
+        # In playback no count lets kernels fuse across the group's edge, so that a new count compiles nothing.
+        values, self.trace.node = {name: inputs[name] for name in carried}, step.node
+        if not count:
+            values = {name: mapped(_unfused, value) if self._is_playback else value for name, value in values.items()}
+            return Result(values, note=repeats_note(0))
+        # A viewer shows the gradient of the last repeat alone, so a group that it watches is unrolled.
+        shortest = math.inf if _any_inside(step, self.watched) else 1 if loop.until or self._is_playback else 2
+        around, repetition = (self._repeat, self._index), Repetition(repeat, count, loop.until, endless)
         try:
-            if count:  # a viewer shows the gradient of the last repeat alone, so those that it watches are unrolled
-                repetition = Repetition(repeat, count, loop.until, endless)
-                values = repetition.traced(self.trace, values, self._kernels.most_peeled, not has_any(self.watched))
+            values = repetition.traced(self.trace, values, self._kernels.most_peeled, shortest)
         finally:
             self._repeat, self._index = around
         return Result(values, note=repeats_note(count))
+
+
+def _any_inside(group: Step, sockets: Collection[Socket]) -> bool:
+    return any(node.startswith(f"{group.node}.") for node, _ in sockets)
+
+
+def _unfused(leaf: Value) -> Value:
+    """The same numbers behind a view, across which no kernels are fused."""
+    return leaf.aliased() if isinstance(leaf, Symbol) else leaf

@@ -62,11 +62,10 @@ class Fuser:
             feeders = {leaders[makers[var]] for var in op.inputs if var in makers and self.fuses}
             for leader in sorted(feeders, key=position.__getitem__, reverse=True):
                 members = [*groups[leader], *group]
-                made = [var for member in groups[leader] for var in member.outputs]
-                other = next((user for var in made for user in users[var] if user not in members), None)
-                if not (
-                    reason := self._refusal(groups[leader], group) or (other and f"'{other.node}' needs it sooner")
-                ):
+                made = (var for member in groups[leader] for var in member.outputs)
+                others = (user for var in made for user in users[var] if user not in members)
+                sooner = (f"'{other.node}' needs it sooner" for other in others)
+                if not (reason := self._refusal(groups[leader], group) or next(sooner, None)):
                     group = groups.pop(leader) + group
                 elif leader.node != op.node and not isinstance(leader, Constant):
                     self.refusals[op.node].append(f"'{leader.node}': {reason}")
