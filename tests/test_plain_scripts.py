@@ -80,6 +80,39 @@ def test_a_constant_that_is_set_where_the_kernel_is_launched_is_refused(script, 
     assert caught.value.line == line
 
 
+CONFIG = """
+G, OTHER = 1.0, 0
+def setup(gain):
+    global G
+    G = gain
+def note():
+    global OTHER
+    OTHER = 1
+def fill(table):
+    table[0] = 5.0
+@wp.func
+def N():
+    return G
+"""
+
+
+@pytest.mark.parametrize(
+    ("kept", "dropped"),
+    [
+        ("import config\nconfig.setup(3.0)\nN = config.G", "config.note()"),
+        ("import config as c\nfrom config import N\nc.G = 3.0", "c.OTHER = 2\nc.fill([0])"),
+        ("from config import N, note, setup as start\nstart(3.0)", "note()"),
+        ("from config import *\nsetup(3.0)", "note()"),
+        ("from config import fill\nN = [0]\nfill(N)", "fill([0])"),
+    ],
+)
+def test_changes_are_followed_into_the_modules_beside_a_script(kept, dropped, tmp_path):
+    (tmp_path / "config.py").write_text(CONFIG)
+    (file := tmp_path / "script.py").write_text(f"{KERNEL}{kept}\n{dropped}")
+    spec = graph_of(k={"type": "kernel", "code_file": file.as_posix()}).spec("k", {})
+    assert spec.signature.code == f"{KERNEL}{kept}\n"
+
+
 SCRIPT = """
 try:
     import warp as wp

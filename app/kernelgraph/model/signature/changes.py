@@ -4,7 +4,7 @@ import ast
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kernelgraph.model.signature.top_level import Definition, bound_names, decorators, in_order
@@ -28,18 +28,29 @@ class Change(NamedTuple):
 
 
 class Changes:
-    """Give `of` the statements in their order, since it learns from each which names share an object."""
+    """Give `of` the statements in their order, since it learns from each which names share an object.
 
-    def __init__(self, statements: list[ast.stmt], modules: dict[str, str]) -> None:
-        self._modules = modules
-        self._called = defaultdict[str, list[ast.FunctionDef]](list)  # by name; a method's has a dot before it
-        for node in statements:
-            if isinstance(node, ast.FunctionDef) and not {"kernel", "func"} & set(decorators(node)):
-                self._called[node.name].append(node)
+    What belongs to the modules beside the script has a colon before its name, and a method has a dot.
+    """
+
+    def __init__(self, statements: list[ast.stmt], modules: dict[str, str], beside: Mapping[str, ast.Module]) -> None:
+        self._modules, self._beside = modules, beside
+        others = [node for tree in beside.values() for node in tree.body]
+        self._called = defaultdict[str, list[ast.FunctionDef]](list)
+        for prefix, node in (*(("", node) for node in statements), *((":", node) for node in others)):
+            if isinstance(node, ast.FunctionDef) and {"kernel", "func"}.isdisjoint(decorators(node)):
+                self._called[prefix + node.name].append(node)
             elif isinstance(node, ast.ClassDef):
                 for method in (each for each in node.body if isinstance(each, ast.FunctionDef)):
-                    self._called[node.name if method.name.startswith("__") else f".{method.name}"].append(method)
+                    name = prefix + node.name if method.name.startswith("__") else f".{method.name}"
+                    self._called[name].append(method)
+        self._foreign = {part for node in others for part in (node, *getattr(node, "body", ()))}
+        variables = (bound_names(node) for node in others if isinstance(node, ast.Assign | ast.AnnAssign))
+        self._foreign_scope = {name: frozenset([f":{name}"]) for names in variables for name in names}
+        imports = (node for node in statements if isinstance(node, ast.ImportFrom) and node.module in beside)
+        self.imported = {alias.asname or alias.name: f":{alias.name}" for node in imports for alias in node.names}
         self._sources = defaultdict[str, frozenset[str]](frozenset)  # the names that each was taken from
+        self._sources |= {name: frozenset([source]) for name, source in self.imported.items()}
         self._numbers = set[str]()  # which nothing can change in place
         self._followed, self._own_names = set[object](), functools.cache(_own_names)
 
@@ -70,6 +81,10 @@ class Changes:
         match node:
             case ast.Name(name, ast.Store()) if name not in (scope or {}):
                 yield Change(name, node)
+            case ast.Name(name, ast.Store()) if scope and f":{name}" in scope[name]:
+                yield Change(f":{name}", node)
+            case ast.Attribute(owner, name, ast.Store()) if self._is_beside(owner):
+                yield Change(f":{name}", node)
             case ast.Name(name, ast.Load()) if name not in (scope or {}):  # it may be called, as a callback is
                 yield from self._follow(name, scope)
             case ast.Attribute(owner, ctx=ast.Store() | ast.Del()) | ast.Subscript(owner, ctx=ast.Store() | ast.Del()):
@@ -89,6 +104,8 @@ class Changes:
         if isinstance(call.func, ast.Attribute) and ast.unparse(call.func.value) not in self._modules:
             places += [call.func.value] if _CHANGES_OWNER.fullmatch(word) else []
             yield from self._follow(f".{word}", scope, call)
+        elif isinstance(call.func, ast.Attribute) and self._is_beside(call.func.value):
+            yield from self._follow(f":{word}", scope, call)
         elif isinstance(call.func, ast.Name):
             yield from self._follow(word, scope, call)
         for place in places:
@@ -99,9 +116,10 @@ class Changes:
             yield Change(ANYTHING)
 
     def _follow(self, name: str, scope: _Scope | None, call: ast.Call | None = None) -> Iterator[Change]:
-        for function in self._called.get(name, ()):
+        for function in self._called.get(name) or self._called.get(self.imported.get(name, f":{name}"), []):
             parameters, own = self._own_names(function)
-            inner: _Scope = dict.fromkeys(own, frozenset())
+            is_foreign = function in self._foreign
+            inner: _Scope = (self._foreign_scope if is_foreign else {}) | dict.fromkeys(own, frozenset())
             if call:
                 given = [self._objects(argument, scope) for argument in call.args]
                 if parameters[:1] in (["self"], ["cls"]):
@@ -110,8 +128,11 @@ class Changes:
                 inner |= {keyword.arg: self._objects(keyword.value, scope) for keyword in call.keywords if keyword.arg}
             if (key := (function, frozenset(inner.items()))) not in self._followed:
                 self._followed.add(key)
-                for statement in function.body:
-                    yield from self._run(statement, inner)
+                for change in (change for statement in function.body for change in self._run(statement, inner)):
+                    yield change._replace(place=call) if is_foreign and change.place else change  # a line of the script
+
+    def _is_beside(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Name) and self._modules.get(node.id) in self._beside
 
     def _mutate(self, owner: ast.expr, scope: _Scope | None, place: ast.AST | None = None) -> Iterator[Change]:
         # `wp.config` is the process's own.
@@ -139,6 +160,8 @@ class Changes:
         match node:
             case ast.Name(name):
                 return (scope or {}).get(name, frozenset({name} - self._numbers))
+            case ast.Attribute(owner, name) if self._is_beside(owner):
+                return frozenset([f":{name}"])
             case ast.Attribute(owner, name) if name not in ("shape", "size", "ndim", "dtype"):
                 parts = [owner]
             case ast.Subscript(owner):

@@ -42,13 +42,10 @@ def kernel_spec(node: Node, shared: str, folder: Path, file: Path | None) -> Nod
             if not (_TAKES_INPUTS.search(code) or kernels_in(code) or (node.outputs and not declared.problem)):
                 raise InputError("the code has no kernel; write a function with @wp.kernel on the line above it")
             return declared
-        code = needed_by(code, kernel, shared := _if_readable(normalised(shared)))
-        for home in dict.fromkeys([file.parent if file else folder, folder]):  # a script imports from beside itself
-            files |= (local := LocalModules([shared, code], home)).stamps
-            if local.files:
-                break
-        modules = {name: file for name in local.files if (file := home / f"{name}.py") in local.files[name]}
-        texts = tuple((name, code_in(file, files[file])) for name, file in modules.items())
+        shared = _if_readable(normalised(shared))
+        homes = list(dict.fromkeys([file.parent if file else folder, folder]))  # a script imports from beside itself
+        code = needed_by(code, kernel, shared, _beside([shared, code], homes, files)[1])
+        home, texts = _beside([shared, code], homes, files)
         return replace(_Ports(node, _function(shared, code, kernel, texts)).spec(code, home), files=files)
     except RecursionError:
         error: Error = InputError("an expression is nested too deeply; split it into several statements")
@@ -68,6 +65,19 @@ def code_in(file: Path, version: Stamp) -> str:
         return normalised(read_text(file))
     except InputError as error:
         raise InputError(str(error)) from None
+
+
+def _beside(code: list[str], homes: list[Path], files: dict[Path, Stamp]) -> tuple[Path, tuple[tuple[str, str], ...]]:
+    """The first folder that the code imports from, and the names and texts of those modules. Adds to `files`."""
+    for home in homes:
+        files |= (local := LocalModules(code, home)).stamps
+        if local.files:
+            break
+    texts = {}
+    for name in (name for name in local.files if home / f"{name}.py" in local.files[name]):
+        with contextlib.suppress(InputError):  # the plan reports it, if the kernel needs that module
+            texts[name] = code_in(file := home / f"{name}.py", files[file])
+    return home, tuple(texts.items())
 
 
 def _if_readable(code: str) -> str:

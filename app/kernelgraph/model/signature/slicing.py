@@ -2,12 +2,13 @@
 
 import ast
 import builtins
+import contextlib
 import functools
 import itertools
 import re
 from collections import Counter
 
-from kernelgraph.model.errors import InputError
+from kernelgraph.model.errors import InputError, NodeError
 from kernelgraph.model.signature.builtins import OPERATORS
 from kernelgraph.model.signature.changes import ANYTHING, LAUNCH, Change, Changes
 from kernelgraph.model.signature.top_level import (
@@ -21,15 +22,19 @@ from kernelgraph.model.signature.top_level import (
     top_level,
 )
 
+_Texts = tuple[tuple[str, str], ...]  # by name
 _DRAWS = re.compile(r"\b(random|rng)\b")
 _GENERATOR = re.compile(r"(.*\.)?(default_rng|RandomState|Generator|Random)")
 _RANDOM = "?random"  # stands for the state of the random generators, which each draw reads and changes
 
 
 @functools.lru_cache(maxsize=256)
-def needed_by(text: str, kernel: str, shared: str = "") -> str:
-    """The text with blank lines in place of all that a kernel does not need. `shared` is code that comes before it."""
-    script, own = _script(parse(text)), kernels_in(text)[kernel]
+def needed_by(text: str, kernel: str, shared: str = "", beside: _Texts = ()) -> str:
+    """The text with blank lines in place of all that a kernel does not need.
+
+    `shared` is code that comes before it, and `beside` has the modules that it imports from its folder.
+    """
+    script, own = _script(parse(text), beside), kernels_in(text)[kernel]
     candidates, unsliced = script.before_launch(own)
     bound = set(dir(builtins)).union(["wp", _RANDOM], *map(bound_names, candidates))
     # Warp looks up what a function names when it builds the module, so those names are live at the end.
@@ -51,7 +56,11 @@ def needed_by(text: str, kernel: str, shared: str = "") -> str:
 
 
 class _Script:
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, tree: ast.Module, beside: _Texts) -> None:
+        self._beside = dict[str, ast.Module]()
+        for name, text in beside:
+            with contextlib.suppress(NodeError):  # the compiler reports it, if the kernel needs that module
+                self._beside[name] = parse(text)
         self.statements = list(top_level(tree.body))
         self._definitions = {node.name: node for node in self.statements if isinstance(node, Definition)}
         modules, self._generators = {"wp": "warp"}, set[str]()  # the latter are names for random generators
@@ -65,7 +74,11 @@ class _Script:
                 case ast.Assign([ast.Name(name)], ast.Call(callee)) if _GENERATOR.fullmatch(ast.unparse(callee)):
                     self._generators.add(name)
         self.reads, self._mentions = functools.cache(self._reads), functools.cache(self._find_mentions)
-        follower = Changes(self.statements, modules)
+        follower = Changes(self.statements, modules, self._beside)
+        self._imported = follower.imported | {name: "" for name in modules if modules[name] in self._beside}
+        self._foreign = {
+            node.name: node for tree in self._beside.values() for node in tree.body if isinstance(node, Definition)
+        }
         self._changes = {statement: follower.of(statement) for statement in self.statements}
         self.changed = {each: {change.name for change in changes} for each, changes in self._changes.items()}
 
@@ -98,7 +111,17 @@ class _Script:
     def _find_mentions(self, statement: ast.stmt) -> set[str]:
         names = {name.id for name in free_variables(statement, set())}
         callees = (ast.unparse(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call))
+        if names & self._imported.keys() or ANYTHING in self._imported:
+            names |= self._foreign_reads(statement, names)
         return names | ({_RANDOM} if names & self._generators or any(map(_DRAWS.search, callees)) else set())
+
+    def _foreign_reads(self, statement: ast.stmt, names: set[str]) -> set[str]:
+        """What it may read in the modules beside the script, also through their functions."""
+        found = [*_members(statement), *(self._imported.get(name, name).lstrip(":") for name in names)]
+        for name in found:  # which grows
+            if definition := self._foreign.get(name):
+                found += {use.id for use in free_variables(definition, set())}.union(_members(definition)) - set(found)
+        return {f":{name}" for name in found}
 
 
 _script = functools.lru_cache(maxsize=16)(_Script)  # a script's kernels share one
@@ -106,15 +129,19 @@ _script = functools.lru_cache(maxsize=16)(_Script)  # a script's kernels share o
 
 def _refuse_unsliced(changes: list[Change], used: set[str], kept: list[ast.stmt]) -> None:
     """The statement that launches the kernel is not run, so a value that it sets first would be missed."""
-    members = {node.attr for statement in kept for node in ast.walk(statement) if isinstance(node, ast.Attribute)}
+    members = _members(*kept)
     for name, place in changes:
-        is_member_used = not isinstance(place, ast.Attribute) or place.attr in members
+        is_member_used = not isinstance(place, ast.Attribute) or place.attr in members or name.startswith(":")
         if name in used and isinstance(place, ast.expr) and is_member_used:
             raise InputError(
-                f"the kernel uses '{name}', which this sets on the way to a launch, in code that a node does not run; "
-                "set it at the top level, make it a parameter, or use `kernelgraph record`",
+                f"the kernel uses '{name.lstrip(':')}', which this sets on the way to a launch, in code that a node "
+                "does not run; set it at the top level, make it a parameter, or use `kernelgraph record`",
                 line=place.lineno,
             )
+
+
+def _members(*statements: ast.AST) -> set[str]:
+    return {node.attr for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Attribute)}
 
 
 def _is_assignment(statement: ast.stmt) -> bool:
