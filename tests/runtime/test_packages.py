@@ -3,6 +3,7 @@
 For a long run on other generated graphs: KERNELGRAPH_TEST_SEEDS=100:200 pytest tests/runtime/test_packages.py
 """
 
+import json
 import os
 import tracemalloc
 
@@ -304,14 +305,17 @@ def test_a_node_that_cannot_be_packaged_is_named(path, nodes, reason):
     assert message.startswith(f"node 'n': cannot be packaged: {reason}") and not path.exists()
 
 
-def test_format_1_is_still_read():
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_is_still_read(version):
     """Where its machine code cannot run, it must be refused for the right reason."""
-    built, here = PackageFile(FIXTURE).manifest["target"], code.target("")
+    fixture = FIXTURE.with_name(f"format{version}.kgpack")
+    assert json.loads(members_of(fixture)["manifest.json"])["format"] == version
+    built, here = PackageFile(fixture).manifest["target"], code.target("")
     if built != here:
         reason = "built with Warp 1.20.1" if built["warp"] != here["warp"] else "built for Linux x86_64"
-        assert reason in refusal(kg.load_package, FIXTURE)
+        assert reason in refusal(kg.load_package, fixture)
         return
-    package, weights = kg.load_package(FIXTURE), np.array([1, 2, 2])
+    package, weights = kg.load_package(fixture), np.array([1, 2, 2])
     package.set("points", [[0, 0, 0], [3, 0, 0], [3, 0.5, 0]])
     for frame, turn in np.ndindex(3, 3):
         weights = 2 * weights + frame / 4 + turn
