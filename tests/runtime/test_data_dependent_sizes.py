@@ -44,6 +44,21 @@ def test_lengths_that_turn_out_equal(mask, is_packaged, tmp_path):
         np.testing.assert_array_equal(runner.run()["y"], (2 * p + V)[p > 0])
 
 
+def test_a_length_that_turns_out_to_be_one():
+    ports = {"inputs": {"v": "float[]"}, "outputs": {"v": {"type": "float[]", "shape": [1]}}}
+    graph = graph_of(
+        p=typed("float[]", SAMPLES[0]),
+        mask=positive("p.value"),
+        some=library("array.filter", x="p.value", mask="mask.y"),
+        k=kernel("outputs.v[0] += 0.5", dim=[1], links={"v": "some.result"}, **ports),
+        y=output("k.v"),
+    )
+    runner = kg.Runner(graph, "cpu")
+    for p, expected in zip(SAMPLES, [0.5, 0.5, 3.5, 0.5], strict=True):
+        runner.set("p", p)
+        assert runner.run()["y"].tolist() == [expected]
+
+
 def test_a_package_does_not_guess_whether_lengths_are_equal(tmp_path):
     with pytest.raises(kg.Error, match=r"node 'k': cannot be packaged: a size.* depends on input 'p'"):
         build(tmp_path / "p.kgpack", push("twin"))

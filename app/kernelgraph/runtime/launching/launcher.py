@@ -190,7 +190,8 @@ def outputs_of(
         if output.fill is not None:
             first = Value(Type(output.type.name), output.fill)
         else:
-            first = twin if twin and twin.type.stored_like(output.type) and twin.shape == shape else zero(output.type)
+            is_alike = twin and twin.type.stored_like(output.type) and _is_same_shape(twin.shape, shape)
+            first = twin if twin and is_alike else zero(output.type)
         # An input that is carried from elsewhere is copied, so that no output is ever the memory of another port.
         is_own = kernel.carry.get(name, name) == name and name not in sources
         if first.type == output.type and port not in facts.written and is_own:
@@ -201,6 +202,12 @@ def outputs_of(
     if kernel.default_dim:
         check_default_dim(kernel.default_dim, facts, inputs)
     return outputs
+
+
+def _is_same_shape(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """A size that the data decides is taken to differ from 1, unless its number is asked for."""
+    sizes = zip(one, other, strict=False)
+    return len(one) == len(other) and all(int(a) == int(b) if 1 in (a, b) else a == b for a, b in sizes)
 
 
 @functools.cache
