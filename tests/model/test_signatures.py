@@ -9,6 +9,7 @@ import pytest
 
 from kernelgraph.editor.files.code_files import CodeFiles
 from kernelgraph.model.editing import edits
+from kernelgraph.model.errors import InputError
 from kernelgraph.model.signature.slicing import needed_by
 from kernelgraph.model.wiring import Wiring
 from support import graph_of
@@ -172,8 +173,9 @@ def test_the_node_adds_options_and_narrows_types():
         (source("x: wp.array[wp.uint64]", "m = x[0]\nwp.mesh_get(m)"), {}, "no link carries an array of ids"),
         ("def make():\n    @wp.kernel\n    def k(): pass\nj = make()", {"kernel": "j"}, "'j' is made only when"),
         ("def make():\n" + textwrap.indent(source("x: float"), "    "), {}, "'k' is made only when the code runs"),
+        (source("x: float, dt: float = step()"), {}, "line 3: the default of 'dt' cannot be told without running"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_problems(code, keys, message):
     found = spec(code, values={"x": 1.0}, **keys)
@@ -212,6 +214,16 @@ def test_defaults_are_worked_out():
     parameters = "a: float = 1 / RATE, v: wp.vec2 = wp.vec2(0.0, -wp.pi), *, d: wp.float64 = wp.float64(2.0**-70)"
     inputs = spec(source(parameters, before="RATE = 4.0")).inputs
     assert [port.default for port in inputs.values()] == [0.25, [0, -math.pi], 2.0**-70]
+
+
+def test_a_default_that_must_be_run_needs_a_value():
+    assert spec(source("dt: float = step()"), values={"dt": 0.5}).problem is None
+
+
+@pytest.mark.parametrize("guard", ["if __name__ == '__main__' and FAST:", "if FAST:\n  if __name__ == '__main__':"])
+def test_a_value_that_only_the_script_would_set_is_refused(guard):
+    with pytest.raises(InputError, match="depends on whether the file runs as a script"):
+        needed_by(source("x: float", "x = N", f"FAST, N = True, 1\n{guard}\n    N = 2"), "k")
 
 
 def test_ports_follow_the_code_and_its_files(tmp_path):

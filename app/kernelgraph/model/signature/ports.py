@@ -181,7 +181,7 @@ class _Ports:
         is_written = path in effects.written
         is_unread = is_written and (path not in effects.read or bool(made.keys() & {"shape", "fill"}))
         is_optional = is_unread or ("." in name and path not in effects.used)
-        self._put("input", name, {"optional": is_optional} | given | {"type": str(kind)}, self._default(path))
+        self._put("input", name, {"optional": is_optional} | given | {"type": str(kind)}, self._default(path, kind))
         if is_written or (kind.rank and (made or name in (*self.node.outputs, *carry_of(self.node).values()))):
             self._put("output", name, made | {"type": str(kind)})
         return f"{'outputs' if is_written else 'inputs'}.{name}"
@@ -202,12 +202,16 @@ class _Ports:
                 raise InputError("two of the kernel's parameters or members would have this name; rename one")
             home[attribute] = replace(parse_port(table), default=default)
 
-    def _default(self, path: str) -> Any:
+    def _default(self, path: str, kind: Type) -> Any:
         arguments = self.function.tree.args
         defaults = zip(reversed(arguments.args), reversed(arguments.defaults), strict=False)
         for parameter, default in (*defaults, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)):
-            if parameter.arg == path and default:
-                return self.function.module.numbers(default)
+            if parameter.arg == path and default and kind.is_numeric and not kind.rank:
+                value, port = self.function.module.numbers(default), _port_name(path)
+                if value is None and port not in self.node.input_values and port not in self.node.links:
+                    reason = f"the default of '{path}' cannot be told without running the code"
+                    raise self._error(path, f"{reason}; write its numbers out, or give the node a value for it")
+                return value
         return None
 
     def _error(self, path: str, message: str) -> InputError:

@@ -52,6 +52,7 @@ def needed_by(text: str, kernel: str, shared: str = "", beside: _Texts = ()) -> 
         if late == (late := late.union(*(script.reads(each) for each in kept if isinstance(each, Definition)))):
             break
     _refuse_unsliced(unsliced, late, kept)
+    _refuse_other_guards(kept)
     return _text_of(kept[::-1], script.statements, text.split("\n"))
 
 
@@ -138,6 +139,17 @@ def _refuse_unsliced(changes: list[Change], used: set[str], kept: list[ast.stmt]
                 "does not run; set it at the top level, make it a parameter, or use `kernelgraph record`",
                 line=place.lineno,
             )
+
+
+def _refuse_other_guards(kept: list[ast.stmt]) -> None:
+    """A node's code is not the main module, so such a test could go another way than in the script."""
+    tests = (node for statement in kept for node in run_at_once(statement) if isinstance(node, ast.Compare))
+    if guard := next((test for test in tests if "'__main__'" in ast.unparse(test)), None):
+        raise InputError(
+            "the kernel depends on whether the file runs as a script; "
+            'give `if __name__ == "__main__":` a line of its own at the top level, with no other condition',
+            line=guard.lineno,
+        )
 
 
 def _members(*statements: ast.AST) -> set[str]:
