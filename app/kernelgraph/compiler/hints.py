@@ -70,11 +70,9 @@ class _Reader:
         is_whole = any("int" in name for name in self.types.scalars(right))
         if isinstance(op, ast.Div) and is_whole:
             yield "/ on integers drops the remainder in Warp; write // if that is meant, or convert both with float()"
-        if not isinstance(op, ast.FloorDiv | ast.Mod) or all("uint" in name for name in self.types.scalars(right)):
+        if not isinstance(op, ast.Mod) or all("uint" in name for name in self.types.scalars(right)):
             return
-        if isinstance(op, ast.FloorDiv) and is_whole and self.signs.may_be_negative(left):
-            yield "// on integers rounds towards zero in Warp: -1 // 4 is 0, where Python gives -1"
-        if isinstance(op, ast.Mod) and self.signs.may_be_negative(left, right) and self.sign_matters(node, right):
+        if self.signs.may_be_negative(left, right) and self.sign_matters(node, right):
             yield "% keeps the sign of its left side in Warp: -1 % 4 is -1, where Python gives 3; write (a % n + n) % n"
 
     def sign_matters(self, remainder: ast.BinOp | ast.AugAssign, modulus: ast.expr) -> bool:
