@@ -20,7 +20,7 @@ from kernelgraph.compiler.passes import lanes
 from kernelgraph.compiler.passes.stages import INSIDE
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.runtime.compiling.builds import Builds
-from support import failure, kernel, random, run, runner_for
+from support import failure, graph_of, kernel, output, random, run, runner_for
 
 SEEDS = range(*map(int, os.environ.get("KERNELGRAPH_TEST_SEEDS", "0:2").split(":")))
 WIDTHS = (0, 1, 2, 31, 32, 33, 39, 64, 101, 259, 300)
@@ -158,6 +158,42 @@ def test_a_pass_keeps_the_bits_and_drops_the_checks(name, programs):
     assert "natural(" in interior(lowered)
     assert "flagged(" not in interior(lowered)
     assert ".index(" not in interior(lowered)
+
+
+@pytest.mark.parametrize("checked", [True, False])
+def test_a_flat_launch_is_cut_into_rows(checked, programs):
+    node = kernel(
+        "t = wp.tid()\nw = inputs.n\nj = t % w\ni = t // w\ns = float(t / 40 - t % 40 + t // (w * 2))\n"
+        "if i < inputs.x.shape[0] // w:\n"
+        "    s += inputs.x[i * w + wp.clamp(j + 1, 0, w - 1)]\n"
+        "    s -= inputs.x[wp.max(i - 1, 0) * w + wp.clamp(j - 1, 0, w - 1)]\n"
+        "outputs.y[t] = s + float(j)",
+        inputs={"x": "float[]", "n": "int"},
+    )
+    compare(node, numbers=(1, 2, 33, 300, 2**30 - 1), widths=(0, 31, 64, 1000, 99_999), checked=checked)
+    assert "_kg_start // w" in interior(programs[-1])
+    assert "flagged(" not in interior(programs[-1])
+
+
+def test_fused_kernels_cut_their_launch_at_different_widths(programs):
+    body = "t = wp.tid()\noutputs.y[t] = inputs.x[t] * float(t // inputs.n) + float(t % inputs.n)"
+    ports = {"inputs": {"x": "float[]", "n": "int"}}
+    first, second = kernel(body, **ports), kernel(body, links={"x": "a.y"}, **ports)
+    runner = kg.Runner(graph_of(a=first, b=second, y=output("b.y")), "cpu", threads=2)
+    x, t = np.arange(50_000, dtype=np.float32) % 3, np.arange(50_000)
+    runner.set("a.x", x)
+    for a, b in [(37, 100), (100, 37), (50, -7), (1, 60_000)]:
+        runner.set("a.n", a)
+        runner.set("b.n", b)
+        expected = (x * (t // a) + t % a) * (t // b) + np.fmod(t, b)
+        np.testing.assert_array_equal(runner.run()["y"], expected)
+    assert len(programs[-1].fusion.stages) == 2
+
+
+@pytest.mark.parametrize(("n", "message"), [(0, "by zero"), (40, "index 80 is outside")])
+def test_a_fault_in_a_flat_launch_is_found(n, message):
+    body = "t = wp.tid()\noutputs.y[t] = inputs.x[(t // inputs.n) * inputs.n + t % inputs.n + 1]"
+    assert message in str(failure(kernel(body, inputs={"x": "float[]", "n": "int"}), {"x": random(80), "n": n}))
 
 
 @pytest.mark.parametrize("reason", REFUSED)

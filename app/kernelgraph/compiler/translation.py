@@ -83,7 +83,7 @@ def _translate(fusion: Fusion) -> Translation:
     tree = last.trees[NODE_MODULE]
     if is_driven:
         decorator = last.decorator if "(" in last.decorator else f"{PREFIX}wp.kernel"
-        driver = drivers.Driver(fusion, facts, decorator, bool(sites), last.outcome.slots, updates)
+        driver = drivers.Driver(fusion, facts, decorator, bool(sites), [unit.outcome for unit in units], updates)
         tree.body += statements(driver.source())
     if last.kernel_key.cuda:
         kernel = tree.body[-1] if is_driven else last.compute.tree

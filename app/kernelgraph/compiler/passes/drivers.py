@@ -15,6 +15,7 @@ from kernelgraph.compiler.passes.interior.expressions import PAIRED
 from kernelgraph.compiler.passes.lanes import LANES, MOST_WORDS
 from kernelgraph.compiler.passes.lowering import Attribute
 from kernelgraph.compiler.passes.stages import ANYWHERE, INSIDE, SPAN, thread_indices
+from kernelgraph.compiler.passes.vectors import Outcome
 from kernelgraph.compiler.reading.calls import ROWS
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE
@@ -38,11 +39,12 @@ class Driver:
         facts: list[Facts],
         decorator: str,
         has_sites: bool,
-        slots: int | None,
+        outcomes: list[Outcome],
         updates: list[list[Update]],
     ) -> None:
-        """`slots` is how many variables the lanes keep, if the interior has lanes. Each stage holds `updates` back."""
-        self.slots, self.updates = slots, updates
+        """Each stage has its facts, the outcome of its passes, and the updates that it holds back."""
+        self.slots, self.updates = outcomes[-1].slots, updates
+        self.is_cut = [outcome.is_cut for outcome in outcomes]
         self.fusion, self.facts, self.decorator, self.has_sites = fusion, facts, decorator, has_sites
         self.attributes, self.indices = fusion.attributes, thread_indices(fusion.stages[0].rank)
         self.is_checked, self.is_draft = fusion.stages[0].checked, fusion.stages[0].draft
@@ -87,10 +89,14 @@ class Driver:
     def chunks(self) -> list[str]:
         *outer, column = self.indices
         first, last = ("0", f"dim[{len(outer)}]") if outer else ("begin", "end")
+        first, last = ("start", "finish") if any(self.is_cut) else (first, last)
         row, step = ([], []) if self.is_draft else (self.span(first, last), self.interior(column, last))
         # One loop serves both borders, so that the kernel as written is compiled only once.
         step += [*self.thread(ANYWHERE), f"{column} += 1"]
         row += [f"{column} = {_WP}.int32({first})", *_nested(f"while {column} < {last}:", step)]
+        if any(self.is_cut):
+            row = ["finish = int(end)", *row, "start = int(finish)"]
+            row = ["start = int(begin)", *_nested("while start < end:", row)]
         for axis, index in reversed(list(enumerate(outer))):
             row = _nested(f"for {index} in range({f'dim[{axis}]' if axis else 'begin, end'}):", row)
         take = f"chunk = {ROWS}.take(counter)"
@@ -102,7 +108,9 @@ class Driver:
         """Finds the interior of a row, from `low` up to `high`."""
         cells = [line for place in self.fusion.cells for line in self.cell(place)]  # for their shapes
         row = [f"left = {_WP}.int64({first})", f"right = {_WP}.int64({last})", *cells]
-        row += [self.call(k, SPAN, ["left", "right"], self.indices[:-1]) for k in range(len(self.facts))]
+        for stage, is_cut in enumerate(self.is_cut):
+            row.append(self.call(stage, SPAN, ["left", "right"], [first, last] if is_cut else self.indices[:-1]))
+        row += [f"right = {_WP}.min(right, {_WP}.int64({last}))"] * any(self.is_cut)
         row += [
             f"low = {_WP}.int32({_WP}.min(left, right))",
             f"high = {_WP}.where(has_interior, {_WP}.int32(right), low)",
@@ -177,9 +185,12 @@ class Driver:
                 lines.append(
                     f"{ROWS}.put_{kind}({target}, {ROWS}.get_{kind}({source}))" if kind else f"{target} = {source}"
                 )
-            flag, room = (function == INSIDE and has for has in (self.is_checked, self.slots is not None))
+            extras = self.is_checked, self.is_cut[stage], self.slots is not None
+            flag, start, room = (function == INSIDE and has for has in extras)
             held = [f"{name}{stage}_{k}" for k in range(len(self.updates[stage])) for name in ("address", "held")]
-            lines.append(self.call(stage, function, ["flag"] * flag, self.indices + ["room"] * room + held))
+            lines.append(
+                self.call(stage, function, ["flag"] * flag, self.indices + ["start"] * start + ["room"] * room + held)
+            )
         return lines
 
     def cell(self, place: Place) -> list[str]:

@@ -18,6 +18,7 @@ from kernelgraph.compiler.reading.syntax import INLINE, expression
 class Outcome:
     remarks: list[str]
     slots: int | None = None  # how many variables the lanes keep, if there are lanes
+    is_cut: bool = False  # the launch is flat, and is cut into rows
 
 
 def vectorise(
@@ -28,10 +29,12 @@ def vectorise(
     def place(line: int) -> str:
         return kernel_key.sources.error("", line).place or "the kernel"
 
-    unproven = stages.add_interior(stage, names, trees, kernel_key)
+    wants_lanes = bool(Calls(names).has_loop(stage.tree, stage) or facts.reductions)
+    interior = stages.add_interior(stage, names, trees, kernel_key, may_cut=not wants_lanes)
     outcome = Outcome(["Each row has an interior, where no neighbour's index is clamped, wrapped or tested."])
+    outcome.is_cut = bool(interior.premises.widths)
     if kernel_key.checked:
-        places = ", ".join(map(place, sorted(unproven)))
+        places = ", ".join(map(place, sorted(interior.unproven)))
         outcome.remarks += [f"There, indices are checked at {places}." if places else "There, no index needs a check."]
     calls, (inside,) = Calls(names), names.definitions[f"{NODE_MODULE}.{stages.INSIDE}"]
     try:

@@ -12,6 +12,7 @@ from kernelgraph.compiler.reading.syntax import PREFIX
 from kernelgraph.model.sizes import LARGEST
 
 _BORDER = 16  # a larger constant is not taken for the width of a border
+START = f"{PREFIX}start"  # the first column of a row, in a flat launch that is cut into rows
 _SIZE = re.compile(r"\w+\.shape\[\d\]")
 _THREAD_INDEX = re.compile(rf"{PREFIX}i\d")
 
@@ -21,6 +22,7 @@ class Premises:
     # That a sum is not negative wherever some conditions hold: by the conditions and the terms, the constant.
     sums: dict[tuple[tuple[str, ...], tuple[tuple[str, int], ...]], int] = field(default_factory=dict)
     conditions: tuple[str, ...] = ()  # on the way to the code in hand, and the same all along a row
+    widths: list[Linear] = field(default_factory=list)  # a row ends at each multiple of one of these
 
     def assume(self, *sums: Linear) -> bool:
         """Takes for granted that none is negative, unless one plainly is."""
@@ -73,6 +75,7 @@ class Premises:
         # The far edge is a size, or an input with something taken off it. An input alone may well be a radius.
         is_short_of_one = (edge - a.high).constant < 0 or any(factor < 0 for _, factor in gap)
         is_size = any(factor > 0 and (is_short_of_one or _SIZE.fullmatch(source)) for source, factor in edge.terms)
+        is_size |= any(edge.terms == width.terms and START in a.low.source() for width in self.widths)
         if is_size or (is_min and not edge.terms and edge.constant > 0):
             return (self.fit(a, b) and self.assume(edge - a.high - (tie is not True))) or None
         return None
@@ -98,6 +101,18 @@ class Premises:
         else:
             return None
         return laps if laps >= 0 and self.fit(a, modulus) and self.is_inside(a - modulus * laps, size) else None
+
+    def delinearised(self, width: Bounds) -> tuple[Bounds, Bounds] | None:
+        """The quotient and the remainder of the column, in a row where the quotient does not change."""
+        size = width.fixed
+        if not size or (not size.terms and size.constant <= _BORDER):  # LLVM divides vectors by a constant
+            return None
+        self.assume(size - 1)
+        self.fit(width)
+        self.widths += [size] * (size not in self.widths)
+        quotient = Bounds.exactly(f"{START} // {PREFIX}wp.max({size.source()}, 1)")
+        remainder = Bounds.exactly(COLUMN) - self.product(quotient, width)
+        return (quotient, remainder) if self.is_inside(remainder, size) else None
 
     def remainder(self, a: Bounds, modulus: Bounds) -> Bounds:
         if not (a.low and a.high and a.low.slope in (0, 1) and (size := modulus.fixed)):

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from kernelgraph.compiler.passes.checks import CHECKS
 from kernelgraph.compiler.passes.interior.knowledge import Array, Interior, Known, Truth, all_of, chosen, negated
-from kernelgraph.compiler.reading.bounds import Bounds, Linear
+from kernelgraph.compiler.reading.bounds import COLUMN, Bounds, Linear
 from kernelgraph.compiler.reading.callees import changes_arguments
 from kernelgraph.compiler.reading.calls import FLAG, HOME, ROWS
 from kernelgraph.compiler.reading.flow import mentioned
 from kernelgraph.compiler.reading.names import Function
+from kernelgraph.compiler.reading.premises import START
 from kernelgraph.compiler.reading.sources import NODE_MODULE
 from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
 
@@ -102,9 +103,24 @@ class Expressions(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         a, b = self.number(node.left).closed, self.number(node.right).closed
+        if a == Bounds.exactly(COLUMN) and self.splits_index(node) and (parts := self.premises.delinearised(b)):
+            index, node.left = node.left, expression(START, node.lineno)
+            if not isinstance(node.op, ast.Mod):
+                return self.note(node, parts[0])
+            return self.note(expression(f"INDEX - {START} + REST", node.lineno, INDEX=index, REST=node), parts[1])
         if isinstance(node.op, ast.Mod) and (laps := self.premises.laps(a, b)) is not None:
             return self.note(call("unwrapped", node, node.left, node.right, ast.Constant(laps)), a - b * laps)
         return self.note(node, self.arithmetic(node.left, node.op, node.right))
+
+    def splits_index(self, node: ast.BinOp) -> bool:
+        """Whether it is one half of `i // width` and `i % width`. A remainder alone may well have a short period."""
+        if self.function is not self.interior.flat or not isinstance(node.left, ast.Name):
+            return False
+        divisions = (each for each in ast.walk(self.function.tree) if isinstance(each, ast.BinOp))
+        return isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod) and any(
+            isinstance(each.op, ast.Div | ast.FloorDiv) and mentioned(each.right) >= mentioned(node.right)
+            for each in divisions
+        )
 
     def arithmetic(self, left: ast.expr, op: ast.operator, right: ast.expr) -> Bounds | None:
         a, b = self.known.get(left), self.known.get(right)

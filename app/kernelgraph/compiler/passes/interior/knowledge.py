@@ -40,6 +40,7 @@ class Interior(ABC):
     ) -> None:
         self.names, self.trees, self.constants, self.checked = names, trees, constants, checked
         self.calls, self.premises = Calls(names), Premises()
+        self.flat: Function | None = None  # the kernel, if its launch has one axis, which may be cut into rows
         self.unproven: set[int] = set()  # the lines with an index that may be out of range
         self._copies: dict[object, tuple[str | None, Known]] = {}
 
