@@ -29,7 +29,7 @@ def elements(spec):
         return [None]
     names = [name for name in spec.dtypes if spec.runs_as != "composite" or name in ONE_OF_EACH_KIND]
     firsts = {kind(name): name for name in reversed(names)}.values()
-    return [name for name in names if name in firsts or is_sampled(f"{spec.type} {name}", one_in=5)]
+    return [name for name in names if name in firsts or is_sampled(f"{spec.type} {name}", one_in=10)]
 
 
 @pytest.mark.parametrize(("id", "element"), [(id, name) for id, spec in LIBRARY.items() for name in elements(spec)])

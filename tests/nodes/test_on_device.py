@@ -45,13 +45,13 @@ def chain():
 
 
 @pytest.mark.parametrize("optimize", [True, False])
-def test_only_the_results_are_downloaded(optimize, monkeypatch):
+def test_only_the_results_are_downloaded(optimize):
     downloads, numpy = [], wp.array.numpy
-    with gpus(1) as (gpu,):
+    with gpus(1) as (gpu,), pytest.MonkeyPatch.context() as patch:  # which must be undone before the GPU's own patches
         runner = kg.Runner(chain(), device=gpu.alias, optimize=optimize)
         runner.set("cube", CUBE)
         runner.run(30)
-        monkeypatch.setattr(wp.array, "numpy", lambda self: downloads.append(self.size) or numpy(self))
+        patch.setattr(wp.array, "numpy", lambda self: downloads.append(self.size) or numpy(self))
         both = runner.step()["result"]
     turned = trimesh.transform_points(CUBE["points"], trimesh.transformations.euler_matrix(0, np.radians(30), 0))
     assert_allclose(both["points"], np.vstack([turned, turned]), atol=1e-6)
