@@ -14,13 +14,13 @@ from kernelgraph.model.limits import MOST_REPEATS
 from kernelgraph.model.node import Kind
 from kernelgraph.model.pointer import PointerRecording, recording_of
 from kernelgraph.model.storage.disk import Stamp, changed
-from kernelgraph.model.types import BOOL, INT, PATH, can_link
+from kernelgraph.model.types import BOOL, PATH, can_link
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.failures import explained, refuse_capture
 from kernelgraph.runtime.inputs import about, reading, received
-from kernelgraph.runtime.value import Value
+from kernelgraph.runtime.value import Value, int_value
 
 _NOTHING = Result()
 
@@ -102,8 +102,7 @@ class Evaluation:
         times = {"time": (frame + index / count) / fps, "dt": 1 / (fps * count)}
         counts = {"frame": frame, "index": index, "count": count}
         return {
-            name: reading(step, times[name]) if name in times else Value(INT, np.asarray(counts[name], np.int32))
-            for name in step.spec.outputs
+            name: reading(step, times[name]) if name in times else int_value(counts[name]) for name in step.spec.outputs
         }
 
     def _pointing(self, step: Step) -> dict[str, Value]:

@@ -5,18 +5,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from kernelgraph.compiler.graph.ir import Constant, Launch, Loop, Op, Program, Var
 from kernelgraph.compiler.graph.passes import memory
 from kernelgraph.model.errors import Error, NodeError
-from kernelgraph.model.types import INT
 from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.evaluation import repeats_note
 from kernelgraph.runtime.history import History
 from kernelgraph.runtime.launching.steps import LaunchStep, Report
 from kernelgraph.runtime.operations import Context, Variables, perform, value_for
-from kernelgraph.runtime.value import Value
+from kernelgraph.runtime.value import Value, int_value
 
 Step: TypeAlias = Callable[[Variables, Any], None]  # an op, made ready to run in a context
 Agenda: TypeAlias = list[tuple[str, Step, list[Var]]]  # a node to announce, its step, and what is dead after that
@@ -193,7 +190,7 @@ class _LoopStep:
         inner = self.body.values
         inner.update(zip(self.variables, state, strict=True))
         if self.has_index:
-            inner[self.op.index] = Value(INT, np.asarray(index, np.int32), f"index {index}")
+            inner[self.op.index] = int_value(index, f"index {index}")
         self.body.execute(context)
         return [inner[carry.following] for carry in self.op.carried]
 

@@ -4,15 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from kernelgraph.compiler.graph.ir import NeedsDataError, Program, Tree, variables
 from kernelgraph.compiler.graph.passes.dead_code import remove_dead_code
 from kernelgraph.compiler.graph.passes.fuse import Fuser
 from kernelgraph.compiler.graph.plan import Group, Loop, Step
 from kernelgraph.compiler.graph.regions import in_regions
 from kernelgraph.model.errors import Error
-from kernelgraph.model.types import INT
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.cuda.faults import LateFaultError
@@ -27,7 +24,7 @@ from kernelgraph.runtime.operations import GuardError, realised
 from kernelgraph.runtime.tracing.loops import RefusedError
 from kernelgraph.runtime.tracing.symbols import INPUTS, Trace, symbols_in
 from kernelgraph.runtime.tracing.tracer import Tracer
-from kernelgraph.runtime.value import Value, leaves, signature
+from kernelgraph.runtime.value import Value, int_value, leaves, signature
 
 _MOST_PEELED = 2  # repeats of a loop. One that settles later is left to the interpreter.
 
@@ -243,7 +240,7 @@ class Region:
 
 
 def _frame(engine: Engine) -> Value:
-    return Value(INT, np.asarray(engine.frame, np.int32), f"index {engine.frame}")
+    return int_value(engine.frame, f"index {engine.frame}")
 
 
 def _numbers(values: list[Value]) -> list[Value]:

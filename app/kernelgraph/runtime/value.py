@@ -16,7 +16,7 @@ from kernelgraph.model.digests import digest, fingerprint
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Form, Loose, own_type
 from kernelgraph.model.ports import PortSpec
-from kernelgraph.model.types import ANY, GEOMETRY, Type, can_link, element_named, rounds_to
+from kernelgraph.model.types import ANY, GEOMETRY, INT, Type, can_link, element_named, rounds_to
 from kernelgraph.model.values import Array, Data, coerce
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import FOREIGN, capturing, explained
@@ -245,6 +245,10 @@ def _attribute(name: str, item: Value | Array, key: str | None, written: Any) ->
     usual = GEOMETRY.get(name)
     fits = usual and item.ndim and (item.dtype, item.shape[1:]) == (usual.element.dtype, usual.element.shape)
     return Value(usual, np.ascontiguousarray(item), key) if usual and fits else Value(ANY, item, key, written)
+
+
+def int_value(number: int, key: str | None = None) -> Value:
+    return Value(INT, np.asarray(number, np.int32), key)
 
 
 def leaves(value: Value) -> Collection[Value]:

@@ -29,14 +29,15 @@ def vectorise(
     def place(line: int) -> str:
         return kernel_key.sources.error("", line).place or "the kernel"
 
-    wants_lanes = bool(Calls(names).has_loop(stage.tree, stage) or facts.reductions)
+    calls = Calls(names)
+    wants_lanes = bool(calls.has_loop(stage.tree, stage) or facts.reductions)
     interior = stages.add_interior(stage, names, trees, kernel_key, may_cut=not wants_lanes)
     outcome = Outcome(["Each row has an interior, where no neighbour's index is clamped, wrapped or tested."])
     outcome.is_cut = bool(interior.premises.widths)
     if kernel_key.checked:
         places = ", ".join(map(place, sorted(interior.unproven)))
         outcome.remarks += [f"There, indices are checked at {places}." if places else "There, no index needs a check."]
-    calls, (inside,) = Calls(names), names.definitions[f"{NODE_MODULE}.{stages.INSIDE}"]
+    (inside,) = names.definitions[f"{NODE_MODULE}.{stages.INSIDE}"]
     try:
         if not kernel_key.reshaped:
             raise Unsuitable(0, "did not compile in that form")

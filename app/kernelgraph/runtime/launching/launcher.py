@@ -13,7 +13,7 @@ from kernelgraph.compiler.graph.launch_shape import check_default_dim
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.translation import Translation
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.types import INT, Type
+from kernelgraph.model.types import Type
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.compiling.builds import Build, Builds, Target
 from kernelgraph.runtime.compiling.drafts import Drafts
@@ -22,7 +22,7 @@ from kernelgraph.runtime.launching.buffers import Buffers, start
 from kernelgraph.runtime.launching.launches import RecordedLaunch, obstacle
 from kernelgraph.runtime.launching.threads import cores
 from kernelgraph.runtime.options import Options, Stats
-from kernelgraph.runtime.value import Value
+from kernelgraph.runtime.value import Value, int_value
 
 
 class OutputSpec(NamedTuple):
@@ -163,7 +163,7 @@ def in_order(translation: Translation, ports: Mapping[str, Value]) -> list[Value
 
 
 def counter(kernel: Kernel, number: int) -> dict[str, Value]:
-    return {kernel.iteration_input: Value(INT, np.asarray(number, np.int32))} if kernel.iteration_input else {}
+    return {kernel.iteration_input: int_value(number)} if kernel.iteration_input else {}
 
 
 def carried(kernel: Kernel, outputs: Mapping[str, Value]) -> dict[str, Value]:

@@ -10,7 +10,7 @@ from kernelgraph.model.errors import Error, InputError, NodeError
 from kernelgraph.model.types import BOOL, INT
 from kernelgraph.runtime.evaluation import is_true
 from kernelgraph.runtime.tracing.symbols import Symbol, Trace
-from kernelgraph.runtime.value import Value, leaves, signature
+from kernelgraph.runtime.value import Value, int_value, leaves, signature
 
 Values: TypeAlias = dict[str, Value]
 ZERO = Value(INT, np.zeros((), np.int32))
@@ -49,7 +49,7 @@ class Repetition(NamedTuple):
             if done >= most_peeled:
                 raise RefusedError(f"its shapes or its code still differ between repeats after {done} of them")
             trace.node = node
-            outputs, values = self.body(values, Value(INT, np.asarray(done, np.int32)))
+            outputs, values = self.body(values, int_value(done))
             if until and is_true(outputs[until], until):
                 return outputs
         if self.endless:

@@ -6,14 +6,12 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from kernelgraph.compiler.graph import ir
 from kernelgraph.compiler.graph.plan import Group, Loop, Step
 from kernelgraph.model.cpu_backward import CpuBackward
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.node import Kind
-from kernelgraph.model.types import BUNDLE, INT, PATH
+from kernelgraph.model.types import BUNDLE, PATH
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
@@ -23,7 +21,7 @@ from kernelgraph.runtime.operations import var_like
 from kernelgraph.runtime.tracing.kernels import TracedKernels
 from kernelgraph.runtime.tracing.loops import ZERO, RefusedError, Repetition, Values
 from kernelgraph.runtime.tracing.symbols import CONSTANT, FRAME, INPUTS, Symbol, Trace, symbols_in
-from kernelgraph.runtime.value import Value, is_float, leaves, mapped, unique_key
+from kernelgraph.runtime.value import Value, int_value, is_float, leaves, mapped, unique_key
 
 
 class Frame(NamedTuple):
@@ -66,7 +64,7 @@ class Tracer(Evaluation):
         trace, steps = self.trace, self.engine.plan.steps
         trace.runnable = FRAME if trace.is_eager else CONSTANT
         with trace.block() as ops:
-            self.frame = trace.variables(Value(INT, np.asarray(number, np.int32)), FRAME)
+            self.frame = trace.variables(int_value(number), FRAME)
             self.state, self.results = {key: trace.variables(value, FRAME) for key, value in state.items()}, {}
             self.run(self.engine.plan.outermost.values())
         feedback = (node for node in self.results if steps[node].spec.kind is Kind.FEEDBACK)
