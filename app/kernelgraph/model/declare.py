@@ -50,6 +50,7 @@ class Port:
     soft_max: float | None = None
     choices: Sequence[int | str] | None = None
     optional: bool = False
+    handle: str | None = None  # how it is dragged in the viewer
     attributes: Mapping[str, Any] | None = None  # that a bundle must have
 
 

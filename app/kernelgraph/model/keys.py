@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from kernelgraph.model import formula
 from kernelgraph.model.errors import suggest
+from kernelgraph.model.handles import HANDLES, suits
 from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.optimizer import OPTIONS, OWN_OPTIONS
 from kernelgraph.model.ports import RANGES, Table
@@ -34,7 +35,7 @@ _TOP = ("format", "graph", "fit", "nodes")
 _SETTINGS = {"graph": tuple(DEFAULTS), "fit": ("loss", "steps", *OPTIONS)}
 _ALL_SETTINGS: dict[str, Place] = {key: (table, key) for table, keys in _SETTINGS.items() for key in keys}
 _CODE = ("inputs", "outputs", "code", "code_file")
-_LIMITS = (*RANGES, "choices")
+_LIMITS = (*RANGES, "choices", "handle")
 _COMPUTING = ("type", "position", "values", "links", "fit", "bypass")
 _GROUP = (*_COMPUTING, "repeat", "until", "recording")
 _FUNCTION = (*_COMPUTING, "inputs", "outputs", "code", "dtypes", "dim", "passes")
@@ -141,6 +142,13 @@ def of_node(name: str, node: Node, spec: NodeSpec, library: Library) -> list[Bad
             found += _of_ports(node.get(side, {}), (*place, side), _PORTS[kind, side], known)
     if not spec.problem and not node.kind.is_annotation:
         found += _of_inputs(node, place, spec, known)
+    for input, port in spec.inputs.items() if node.kind.has_code or node.kind is Kind.INPUT else ():
+        if port.handle and not suits(port.handle, port.type):
+            here = (*place, "inputs", input) if node.kind.has_code else place
+            message = (
+                f"'{input}' is a {port.type}, but a {port.handle} handle needs a {' or '.join(HANDLES[port.handle])}"
+            )
+            found.append(BadKey((*here, "handle"), message, is_error=False))
     return found
 
 

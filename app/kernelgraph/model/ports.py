@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernelgraph.model.errors import Error, InputError, prefixed
+from kernelgraph.model.handles import HANDLES
 from kernelgraph.model.types import ANY, BUNDLE, INT, Type, parse_type
 from kernelgraph.model.values import Data, coerce, empty, neutral, to_array
 
@@ -28,6 +29,7 @@ class PortSpec:
     choices: tuple[int | str, ...] = ()
     optional: bool = False
     static: bool = False
+    handle: str = ""  # how it is dragged in the viewer
     default: Any = None
     shape: Any = None
     fill: Any = None
@@ -43,9 +45,9 @@ class PortSpec:
 
     @property
     def options(self) -> Table:
-        """Its limits and its description, as a graph file declares them."""
+        """Its limits, its handle and its description, as a graph file declares them."""
         options = {key: getattr(self, key) for key in RANGES if getattr(self, key) is not None}
-        others = {"choices": list(self.choices), "optional": self.optional, "doc": self.doc}
+        others = {"choices": list(self.choices), "optional": self.optional, "handle": self.handle, "doc": self.doc}
         return options | {key: value for key, value in others.items() if value}
 
     def accept(self, value: Any) -> Data:
@@ -160,7 +162,9 @@ def parse_port(declared: object) -> PortSpec:
     choices = table.get("choices", ())
     if not isinstance(choices, list | tuple) or not all(isinstance(choice, int | str) for choice in choices):
         raise InputError("choices must be a list of integers or of strings")
-    options = {key: table[key] for key in (*RANGES, "optional", "static", "shape", "fill") if key in table}
+    if "handle" in table and table["handle"] not in tuple(HANDLES):
+        raise InputError(f"handle must be one of {', '.join(HANDLES)}, not {table['handle']!r}")
+    options = {key: table[key] for key in (*RANGES, "optional", "static", "handle", "shape", "fill") if key in table}
     kind = parse_type(table["type"])
     if kind == BUNDLE and "attributes" in table:
         options["attributes"] = _parse_attributes(table["attributes"])

@@ -10,7 +10,7 @@ from kernelgraph.model.values import Array
 from kernelgraph_nodes.array.axes import Gradients, check_room
 from kernelgraph_nodes.geometry.meshes import Bundle, Made, unit
 
-Center = Annotated[wp.vec3, Port("Where its middle is.", soft_min=-5, soft_max=5)]
+Center = Annotated[wp.vec3, Port("Where its middle is.", soft_min=-5, soft_max=5, handle="point")]
 
 
 def _sheet(rows: int, columns: int) -> Array:
@@ -79,7 +79,7 @@ def _sphere_back(gradient: Bundle, result: Bundle, /, **_: Any) -> Gradients:
 
 @node("geometry.sphere", host=True, synonyms=["ball", "icosphere"], backward=_sphere_back)
 def sphere(
-    radius: Annotated[float, Port("From its middle to each point.", min=0, soft_max=5)] = 1.0,
+    radius: Annotated[float, Port("From its middle to each point.", min=0, soft_max=5, handle="radius")] = 1.0,
     subdivisions: Annotated[int, Port("Each splits every triangle in four.", min=0, max=8, soft_max=6)] = 4,
     center: Center = (0.0, 0.0, 0.0),
 ) -> Made:
@@ -101,7 +101,11 @@ def _box_back(gradient: Bundle, result: Bundle, /, segments: int, **_: Any) -> G
 
 @node("geometry.box", host=True, synonyms=["cube"], backward=_box_back)
 def box(
-    size: Annotated[wp.vec3, Port("Its extent along X, Y and Z.", min=0, soft_max=10)] = (2.0, 2.0, 2.0),
+    size: Annotated[wp.vec3, Port("Its extent along X, Y and Z.", min=0, soft_max=10, handle="scale")] = (
+        2.0,
+        2.0,
+        2.0,
+    ),
     segments: Annotated[int, Port("How many parts each edge is cut into.", min=1, max=512, soft_max=64)] = 8,
     center: Center = (0.0, 0.0, 0.0),
 ) -> Made:

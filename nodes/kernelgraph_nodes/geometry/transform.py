@@ -16,6 +16,11 @@ from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.geometry.composing import Attributes, as_attribute, at_corners, direction, outlines, points_of
 from kernelgraph_nodes.geometry.meshes import Geometry, Made, listed
 
+_Translation = Annotated[wp.vec3d, Port("How far to move it.", soft_min=-5, soft_max=5, handle="point")]
+_Rotation = Annotated[
+    wp.vec3d, Port("Degrees about X, then Y, then Z.", soft_min=-180, soft_max=180, handle="rotation")
+]
+_Scale = Annotated[wp.vec3d, Port("A factor for each axis.", soft_min=0, soft_max=5, handle="scale")]
 _ADVICE = "transpose a matrix that has its translation there, as USD's do"
 _NO_SHIFT = Value(Type("vec3"), np.zeros(3, np.float32))
 _PARTS = {"linear": "mat33d", "shift": "vec3d", "facing": "mat33d", "mirrors": "int"}
@@ -80,10 +85,10 @@ def transform(
     kernels: Composer,
     /,
     geometry: Geometry,
-    translation: Annotated[wp.vec3d, Port("How far to move it.", soft_min=-5, soft_max=5)] = (0.0, 0.0, 0.0),
-    rotation: Annotated[wp.vec3d, Port("Degrees about X, then Y, then Z.", soft_min=-180, soft_max=180)] = (0, 0, 0),
-    scale: Annotated[wp.vec3d, Port("A factor for each axis.", soft_min=0, soft_max=5)] = (1.0, 1.0, 1.0),
-    matrix: Annotated[wp.mat44d, Port("Applied last. Its last column is a translation.")] = None,
+    translation: _Translation = (0.0, 0.0, 0.0),
+    rotation: _Rotation = (0, 0, 0),
+    scale: _Scale = (1.0, 1.0, 1.0),
+    matrix: Annotated[wp.mat44d, Port("Applied last. Its last column is a translation.", handle="matrix")] = None,
 ) -> Made:
     """Scale, rotate and then move geometry, about the origin.
 

@@ -15,6 +15,7 @@ from kernelgraph.model.editing import attributes, edits, inside, parameters
 from kernelgraph.model.editing.attributes import Side
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.handles import HANDLES, suits
 from kernelgraph.model.ports import Table, port_table
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import BUNDLE, BUNDLES, ELEMENTS, FLOAT, GEOMETRY, STRUCTURES, TEXT, Type, parse_type
@@ -31,16 +32,19 @@ _LISTING_TIPS = {
 }
 
 
+def _declared_type(read: Callable[[], Table]) -> Type:
+    try:
+        return parse_type(read().get("type"))
+    except Error:
+        return Type(str(read().get("type", "any"))[:20])
+
+
 def type_menus(
     read: Callable[[], Table], change: Change, others: Callable[[], Sequence[str]], arrays_only: bool = False
 ) -> list[QWidget]:
     """Menus for the element type and the rank. `others` are the types on offer that are not numbers."""
 
-    def current() -> Type:
-        try:
-            return parse_type(read().get("type"))
-        except Error:
-            return Type(str(read().get("type", "any"))[:20])
+    current = partial(_declared_type, read)
 
     def choose(name: str, rank: int) -> None:
         change("type", lambda: str(Type(name, 0 if name in _RANKLESS else max(rank, arrays_only))))
@@ -66,9 +70,15 @@ def option_rows(read: Callable[[], Table], change: Change, ranges: bool) -> list
         return box(*(_option(read, change, key, key) for key in keys), across=True)
 
     doc = Field(lambda: str(read().get("doc", "")), lambda text: change("doc", lambda: text or None))
+    handle = Choice(
+        lambda: ["none", *(name for name in HANDLES if suits(name, _declared_type(read)))],
+        lambda: str(read().get("handle", "none")),
+        lambda name: change("handle", lambda: name if name in HANDLES else None),
+    )
     limits = [
         ("Limits", pair("min", "max"), "Values outside these are refused."),
         ("Slider", pair("soft_min", "soft_max"), "The slider's ends. Other values can still be typed."),
+        ("Handle", handle, "Lets you drag the value in the viewer."),
     ]
     return [("Description", doc, "Shown as a tooltip."), *(limits if ranges else [])]
 
