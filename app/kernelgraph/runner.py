@@ -61,7 +61,7 @@ class Runner(runner.Runner):
         if axis not in (0, 1, 2):
             raise InputError(f"slice is (axis, index), and the axis is 0, 1 or 2, not {axis}")
         view = View(output, None, kind, attribute, channel=channel, colormap=colormap, levels=_pair("levels", levels))
-        view = replace(view, axis=axis, slices=tuple(slices), ground=ground)
+        view = replace(view, axis=axis if slices else None, slices=tuple(slices), ground=ground)
 
         evaluator = self._evaluator
         evaluator.update(graph := evaluator.plan.graph)

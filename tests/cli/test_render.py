@@ -25,7 +25,10 @@ def test_options_reach_the_files_with_no_display(tmp_path):
         scene=output("dots.y"),
         field=output("k.y"),
     )
-    shell, look = Shell(tmp_path), "--slice 2,0 --channel y --colormap gray --levels 0,255 --size 12 --no-graph"
+    shell, look = (
+        Shell(tmp_path),
+        "--as image --slice 2,0 --channel y --colormap gray --levels 0,255 --size 12 --no-graph",
+    )
     said = shell(f"render g.kgraph -o f/{{frame:02}}.png --show field --start 2 --every 3 --set gain=2 {look}", graph)
     assert "2 frames of 'field'" in said and {path.name for path in (tmp_path / "f").iterdir()} == {"02.png", "05.png"}
     with Image.open(tmp_path / "f/05.png") as image:

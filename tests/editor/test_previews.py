@@ -82,7 +82,7 @@ def test_images_volumes_arrows_and_where_nan_begins(open_window):
     user.hover(user.port("out", "twice.y") + QPoint(1, 0))
     user.hover(user.port("out", "twice.y"))
     user.until(QToolTip.isVisible)
-    assert "float[,]  4 × 5  from " in QToolTip.text() and f"{is_nan.sum()} NaN" in QToolTip.text()
+    assert "float[,]  5 × 4 (w × h)  from " in QToolTip.text() and f"{is_nan.sum()} NaN" in QToolTip.text()
     look(user, "twice")
     assert viewer.non_finite.text() == f"{is_nan.sum()} NaN"
     assert [color(0, column) == MAGENTA for column in range(5)] == is_nan[0].tolist()
@@ -128,13 +128,13 @@ def test_images_volumes_arrows_and_where_nan_begins(open_window):
     (second,) = set(user.window.findChildren(Viewer)) - {viewer}
     look(user, "volume")
     assert second.title.text() == "photo" and second.shown.scale.channel == "rgb"
-    user.choose(viewer.slices.axes, "axis 2")
+    user.choose(viewer.slices.axes, "cut x")
     user.settle()
     named(viewer, "Slice").setFocus()
     user.keys("End", "Left")
     user.hover(at(user, image, spot(1, 2)))
     user.settle()
-    assert viewer.summary.text() == f"[1, 2, 6] = {random(6, 7, 8)[1, 2, 6]!s}"
+    assert viewer.summary.text() == f"[4, 5, 2] = {random(6, 7, 8)[4, 5, 2]!s}"
     second.parent().close()
     assert user.session.view(second) is None
 

@@ -16,6 +16,7 @@ from kernelgraph.worker.previews.pictures import picture
 from kernelgraph.worker.previews.subject import Subject
 from kernelgraph.worker.protocol.scenes import Camera
 from kernelgraph.worker.protocol.views import Region, View
+from kernelgraph_nodes.geometry import shapes
 from support import graph_of, output, random, typed
 
 TRIANGLE = {"points": np.eye(3), "triangles": np.array([[0, 1, 2]])}
@@ -61,7 +62,9 @@ def every_view(type, data):
         ("float[,]", (9, 3), "image"),
         ("vec2[,]", (4, 5, 2), "image"),
         ("color4[,]", (4, 5, 4), "image"),
-        ("vec3[,,]", (3, 1, 5, 3), "image"),
+        ("vec3[,,]", (3, 1, 5, 3), "slice"),
+        ("color3[,,]", (3, 1, 5, 3), "image"),
+        ("color4[]", (9, 4), "colors"),
         ("float[,,,]", (2, 3, 4, 5), "image"),
         ("any", (9, 3), "points"),
         ("any", (9, 9, 3), "image"),
@@ -94,7 +97,7 @@ def test_every_kind_of_number_can_be_shown(dtype):
         ("bundle", {"points": np.array(1.0), "colors": np.array(1.0)}, "table"),
         ("bundle", {"heat": random(5, 6), "flow": random(5, 6, 2)}, "image"),
         ("bundle", {}, "attributes"),
-        ("volume", {"values": random(4, 5, 3), "voxel_size": np.array(0.1)}, "image"),
+        ("volume", {"values": random(4, 5, 3), "voxel_size": np.array(0.1)}, "slice"),
         ("volume", {"nanovdb": np.zeros(9, np.uint8)}, "attributes"),
         ("string", "some words", "table"),
     ],
@@ -107,7 +110,7 @@ def test_levels_channels_and_colours_for_what_is_not_finite():
     row = np.array([[-1, 0, 3, np.nan, np.inf]], np.float32)
     shown = preview("float[,]", row, colormap="gray")
     assert shown.data[0].tolist() == [[0] * 3, [64] * 3, [255] * 3, [255, 0, 255], [0, 255, 255]]
-    assert (shown.summary, shown.non_finite) == ("float[,]  1 × 5  from -1 to 3", "1 NaN, 1 infinite")
+    assert (shown.summary, shown.non_finite) == ("float[,]  5 × 1 (w × h)  from -1 to 3", "1 NaN, 1 infinite")
     assert np.flatnonzero(shown.scale.histogram).tolist() == [0, 32, 127]
     assert preview("float[,]", row, colormap="gray", levels=(1, -1)).data[0, :3, 0].tolist() == [255, 128, 0]
     assert preview("float[,]", row).data[0, 0].tobytes().hex() == "440154"  # where viridis starts
@@ -135,9 +138,9 @@ def test_big_arrays_are_reduced_and_show_their_detail_on_demand():
 
 def test_a_volume_is_cut_along_any_axis_and_its_arrows_lie_in_the_slice():
     field = np.arange(3 * 4 * 5, dtype=np.float32).reshape(3, 4, 5)
-    shown = preview("float[,,]", field, axis=1, slices=(99,), colormap="gray")
+    shown = preview("float[,,]", field, kind="image", axis=1, slices=(99,), colormap="gray")
     assert np.abs(shown.data[..., 0] - field[:, 3] / 59 * 255).max() <= 0.501
-    pixel = preview("float[,,]", field, kind="readout", axis=2, slices=(4,), region=Region(2, 1, 3, 2))
+    pixel = preview("float[,,]", field, kind="image", as_text=True, axis=2, slices=(4,), region=Region(2, 1, 3, 2))
     assert pixel.text == "[2, 1, 4] = 49.0"
 
     def direction(type, shape, vector, **options):
@@ -145,7 +148,36 @@ def test_a_volume_is_cut_along_any_axis_and_its_arrows_lie_in_the_slice():
         return pytest.approx((head - tail) / np.linalg.norm(head - tail))
 
     assert direction("vec2[,]", (4, 5, 2), [3, -4]) == [0.6, -0.8]
-    assert direction("vec3[,,]", (3, 4, 5, 3), [3, 99, 4], axis=1) == [0.8, 0.6]  # rows are axis 0, and columns axis 2
+    assert direction("vec3[,,]", (3, 4, 5, 3), [3, 99, 4], axis=1) == [0.6, 0.8]  # seen from above
+    assert direction("vec3[,,]", (3, 4, 5, 3), [3, 4, 99]) == [0.6, -0.8]
+    assert direction("vec3[,,]", (3, 4, 5, 3), [99, 4, 3], axis=0) == [0.6, -0.8]
+
+
+@pytest.mark.parametrize(("axis", "lit", "shape"), [(None, (0, 2), (4, 3)), (0, (0, 1), (4, 5)), (1, (1, 2), (5, 3))])
+def test_a_volumes_slices_have_y_up(axis, lit, shape):
+    place, field = (2, 3, 1), np.zeros((3, 4, 5), np.float32)
+    field[place] = 1
+    cut = {"axis": axis, "slices": (place[2 if axis is None else axis],), "colormap": "gray"}
+    pixels = preview("float[,,]", field, **cut).data[..., 0]
+    assert pixels.shape == shape and np.argwhere(pixels).tolist() == [list(lit)]
+    assert preview("float[,,]", field, **cut, as_text=True, region=Region(*lit, 0, 0)).text == "[2, 3, 1] = 1.0"
+
+
+def test_a_list_of_colours_is_drawn_as_stripes():
+    colors = Value(parse_type("vec3[]"), np.eye(3, dtype=np.float32))
+    for shown in (subject("color3[]", colors.array), Subject(colors, {"colors": colors})):
+        pixels = picture(shown, View("k", size=(30, 30)))
+        assert (pixels[:, 5::10, :3] == 255 * np.eye(3)).all()
+    assert preview("color3[]", colors.array, as_text=True, region=Region(1, 700, 2, 701)).text == "[2] = 0.0, 0.0, 1.0"
+    assert preview("color3[]", random(2_000_000, 3), size=(180, 90)).data.shape == (90, 180, 3)
+
+
+def test_a_box_has_sharp_edges_and_a_sphere_none():
+    made = shapes.box(np.full(3, 2.0), 8, np.zeros(3))
+    shades = preview("bundle", made, ray_cast=True, size=(120, 120), ground=False).data
+    assert np.sort(np.bincount(shades[shades[..., 3] > 0, 0]))[-3:].sum() > 0.95 * np.count_nonzero(shades[..., 3])
+    made = shapes.sphere(1.0, 2, np.zeros(3))
+    assert (preview("bundle", made).scene.normals == made["normals"]).all()
 
 
 def test_a_table_sorts_all_its_rows_and_sends_few():

@@ -84,7 +84,7 @@ def test_an_image_keeps_its_pixels_and_is_fitted_to_a_size(render):
 
     volume = showing("float[,,]", "np.arange(24.0).reshape(2, 3, 4)")
     render(volume, "v.png", view={"colormap": "gray", "axis": 2, "slices": (1,), "levels": (0, 255)})
-    np.testing.assert_array_equal(pixels("v.png")[..., 0], np.arange(24).reshape(2, 3, 4)[..., 1])
+    np.testing.assert_array_equal(pixels("v.png")[..., 0], np.arange(24).reshape(2, 3, 4)[:, ::-1, 1].T)
 
 
 def test_a_simulation_has_the_same_levels_on_every_frame_in_every_format(render):

@@ -34,7 +34,9 @@ def render(
     ] = None,
     kind: Annotated[
         str | None,
-        typer.Option("--as", metavar="KIND", help="image, arrows, mesh, points, lines, vectors, curve or history."),
+        typer.Option(
+            "--as", metavar="KIND", help="image, slice, colors, arrows, mesh, points, lines, vectors, curve or history."
+        ),
     ] = None,
     attribute: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of a bundle: the one that is shown or that gives the colours.")
@@ -45,7 +47,7 @@ def render(
         str | None, typer.Option(metavar="LOW,HIGH", help="The range of the colours. Default: that of all the frames.")
     ] = None,
     cut: Annotated[
-        str | None, typer.Option("--slice", metavar="AXIS,INDEX", help="Where to cut a volume. Default: 0, halfway.")
+        str | None, typer.Option("--slice", metavar="AXIS,INDEX", help="Where to cut a volume. Default: 2, halfway.")
     ] = None,
     camera: Annotated[str | None, typer.Option(metavar="TURN,TILT", help="In degrees. Default: 30,25.")] = None,
     zoom: Annotated[float, typer.Option(metavar="X", help="At 1, the geometry of all the frames just fits.")] = 1,
@@ -74,7 +76,7 @@ def render(
         channel=channel,
         colormap=colormap,
         levels=_pair("--levels", levels, "0,2.5"),
-        axis=int(axis),
+        axis=int(axis) if slices else None,
         slices=tuple(map(int, slices)),
         ground=not no_ground,
     )

@@ -44,7 +44,7 @@ class Levels(QWidget):
         self.channels, self.colormaps, self.histogram = Menu("Channel"), Menu("Colour map"), Histogram()
         self.low, self.high = (QLineEdit(accessibleName=name, toolTip=name) for name in ("Low level", "High level"))
         for field in (self.low, self.high):
-            field.setFixedWidth(self.fontMetrics().horizontalAdvance("-0.00000") + 12)
+            field.setFixedWidth(self.fontMetrics().horizontalAdvance("-0.000e-00") + 12)
             field.editingFinished.connect(self._read)
         self.automatic = QToolButton(text="Auto", toolTip="Let the levels follow the values")
         self.automatic.clicked.connect(lambda: self.adjusted.emit({"levels": None}))
@@ -150,10 +150,10 @@ class Slices(QWidget):
         for slider in self.sliders:
             slider.valueChanged.connect(lambda: self.adjusted.emit({"slices": self._slices()}))
 
-    def display(self, plane: Plane, axis: int, wanted: tuple[int, ...]) -> None:
+    def display(self, plane: Plane, wanted: tuple[int, ...]) -> None:
         """Shows the slices. A slider stays where it was put while the picture catches up."""
-        leading = len(plane.depths) - 1
-        names = tuple(f"axis {leading + number}" for number in range(3))
+        leading, axis = len(plane.depths) - 1, plane.axis
+        names = tuple(f"cut {'xyz'[number]}" if plane.is_upright else f"axis {leading + number}" for number in range(3))
         self.axes.offer(names, names[axis])
         self.sliders[0].setVisible(leading > 0)
         places = (*wanted, *plane.slices[len(wanted) :])
@@ -161,7 +161,8 @@ class Slices(QWidget):
             with QSignalBlocker(slider):
                 slider.setRange(0, depth - 1)
                 slider.setValue(place)
-        index = [*plane.slices[:-1], *(plane.slices[-1] if number == axis else ":" for number in range(3))]
+        free = "xyz" if plane.is_upright else ":::"
+        index = [*plane.slices[:-1], *(plane.slices[-1] if number == axis else free[number] for number in range(3))]
         self.place.setText(f"[{', '.join(map(str, index))}]")
 
     def _slices(self) -> tuple[int, ...]:

@@ -18,7 +18,7 @@ from kernelgraph.editor.viewer.sheet import SheetView
 from kernelgraph.editor.widgets import box, label, show_text, tool_button, tooltip
 from kernelgraph.model import fitting
 from kernelgraph.model.node import Kind
-from kernelgraph.worker.protocol.views import MOST_COPIED, NO_GRADIENT, READOUT, Preview, View
+from kernelgraph.worker.protocol.views import MOST_COPIED, NO_GRADIENT, Preview, View
 
 # A choice takes back those that were made for what it replaces.
 _DEPENDENTS = {
@@ -27,7 +27,7 @@ _DEPENDENTS = {
     "attribute": ("channel", "levels"),
     "channel": ("levels",),
 }
-_COPY = "copy"
+_COPY, READOUT = "copy", "readout"
 _POINTER_HINT = "Drag to point; Alt+drag to navigate"
 
 
@@ -171,7 +171,7 @@ class Viewer(QWidget):
             options = self.scene.needs() | needs | self._options.get(self.node, {})
             view = View(self.node, size=(max(size.width(), 1), max(size.height(), 1)), **options)
             if self.shown and self.display is self.image and self.image.pixel:
-                readout = replace(view, kind=READOUT, attribute=self.shown.attribute, region=self.image.pixel)
+                readout = replace(view, as_text=True, region=self.image.pixel)
         else:
             self.session.look_at((self, _COPY), None)
         self.session.look_at(self, view)
@@ -255,7 +255,7 @@ class Viewer(QWidget):
         if scale and self.show_levels.isChecked():
             self.levels.display(scale, not options.get("levels"))
         if plane and plane.depths:
-            self.slices.display(plane, options.get("axis", 0), options.get("slices", ()))
+            self.slices.display(plane, options.get("slices", ()))
 
     def _set_remark(self, remark: str) -> None:
         self._remark = remark

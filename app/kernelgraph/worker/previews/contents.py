@@ -1,6 +1,7 @@
 """What one output of a node holds that can be shown: its fields, and its geometry if it has points."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from kernelgraph.model.digests import digest
 from kernelgraph.runtime.value import Value
@@ -14,6 +15,8 @@ class Contents:
         self.value: Value = value
         self.is_sketch = is_sketch
         self.fields: dict[str, Field] = fields_of(value) if value.type.is_bundle else {"": Field.of(value)}
+        if siblings.get("colors") is value and str(value.type) in ("vec3[]", "vec4[]"):  # they are not positions
+            self.fields[""] = replace(self.fields[""], type=str(value.type).replace("vec", "color"))
         self.by_importance = sorted(self.fields.items(), key=lambda item: item[0] not in ("points", "values"))
         self.geometry: Geometry | None = None
         self.key = digest(value.key, value.type)

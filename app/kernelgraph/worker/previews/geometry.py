@@ -11,9 +11,9 @@ from kernelgraph.model.values import Array, finite_range, stray_index
 from kernelgraph.worker.previews.fields import Field
 from kernelgraph.worker.previews.painting import paint, scale_for
 from kernelgraph.worker.protocol.scenes import Bounds, Camera, Scene, ground
-from kernelgraph.worker.protocol.views import Scale, View
+from kernelgraph.worker.protocol.views import PLAIN, Scale, View
 
-_PLAIN, _HEIGHT = "(plain)", "(height)"  # colours that need no attribute
+_HEIGHT = "(height)"  # colours that need no attribute
 _CLAY = (199, 194, 184)
 _POINTS, _VECTORS, _TRIANGLES = 200_000, 1500, 4_000_000
 _FAR = 1e4  # from the origin, as in map coordinates. A scene's 32-bit floats would round them visibly.
@@ -41,7 +41,7 @@ class Geometry:
         if kind == "vectors":
             return sorted(self.vectors, key=lambda name: name != "velocities")
         own = sorted(self.fields, key=lambda name: not self._are_colors(name))
-        others = [_PLAIN, _HEIGHT] if kind == "mesh" else [_HEIGHT, _PLAIN]
+        others = [PLAIN, _HEIGHT] if kind == "mesh" else [_HEIGHT, PLAIN]
         return own + others if own and self._are_colors(own[0]) else others + own
 
     def shown(self, view: View) -> dict[str, Any]:
@@ -55,10 +55,14 @@ class Geometry:
         points = _in_3d(points - origin if origin.any() else points)
         colors, scale = self._colors(points, every, view)
         scene = self._scene(Scene(points, colors), every, view)
-        bounds = _bounds(scene, self.points.element == (2,))
+        bounds = replace(_bounds(scene, self.points.element == (2,)), origin=tuple(origin.tolist()))
         remark = f"1 in {every} shown" if every > 1 else ""
         if _has_stale_normals(scene):
             scene, remark = replace(scene, normals=None), "shaded flat: its normals do not fit"
+        elif scene.normals is not None and len(scene.triangles):
+            from kernelgraph.worker.previews.creases import without_creases  # Warp takes a while to read kernels
+
+            scene = replace(scene, normals=without_creases(scene.points, scene.triangles, scene.normals))
         if origin.any():
             remark = "; ".join(filter(None, [remark, f"drawn relative to {tuple(origin.tolist())}"]))
         shown = {"scale": scale, "bounds": bounds, "text": remark}
@@ -68,8 +72,9 @@ class Geometry:
 
         camera = view.camera or Camera.facing(bounds).framing(bounds, view.size[0] / view.size[1])
         grid = ground(camera, bounds.is_flat, view.smoothing) if view.ground else None
-        pixels, is_whole = cast(scene, grid, camera, view.size)
-        return shown | {"data": pixels} | ({} if is_whole else {"text": "too tangled to draw all of it"})
+        pixels, depths, is_whole = cast(scene, grid, camera, view.size)
+        shown |= {"data": pixels, "depths": depths if view.with_depths else None}
+        return shown | ({} if is_whole else {"text": "too tangled to draw all of it"})
 
     def _scene(self, bare: Scene, every: int, view: View) -> Scene:
         count = len(bare.points)
@@ -94,7 +99,7 @@ class Geometry:
 
     def _colors(self, points: Array, every: int, view: View) -> tuple[Array, Scale | None]:
         colors = np.full((len(points), 4), 255, np.uint8)
-        if view.attribute == _PLAIN:
+        if view.attribute == PLAIN:
             colors[:, :3] = _CLAY
             return colors, None
         if view.attribute == _HEIGHT:

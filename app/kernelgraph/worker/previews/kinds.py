@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from kernelgraph.worker.previews import curves, planes, sheets
 from kernelgraph.worker.previews.contents import Contents
 from kernelgraph.worker.previews.fields import Field
-from kernelgraph.worker.protocol.views import READOUT, View
+from kernelgraph.worker.protocol.views import View
 
 Parts: TypeAlias = dict[str, Any]
 Family: TypeAlias = Literal["plane", "scene", "curve", "sheet"]
@@ -23,6 +23,12 @@ class Kind(NamedTuple):
 def _of_field(family: Family, suits: Callable[[Field], bool], parts: Callable[[Field, View], Parts]) -> Kind:
     """A kind of view that shows a single array."""
     return Kind(family, _suiting(suits), lambda contents, view: parts(contents.fields[str(view.attribute)], view))
+
+
+def _is_volume(contents: Contents) -> bool:
+    """Colours of rank 3, and a file's array that has no type yet, are more likely to be a stack of pictures."""
+    kind = contents.value.type
+    return kind.name == "volume" or (kind.rank == 3 and not kind.name.startswith("color"))
 
 
 def _suiting(suits: Callable[[Field], bool]) -> Callable[[Contents], list[str]]:
@@ -73,8 +79,9 @@ def _one_frame(contents: Contents, view: View) -> Parts:
 
 KINDS: dict[str, Kind] = {
     "image": _of_field("plane", lambda field: field.rank > 1, planes.image),
+    "slice": _of_field("plane", lambda field: field.rank > 2, planes.image)._replace(leads=_is_volume),
+    "colors": _of_field("plane", lambda field: field.rank == 1 and field.is_color, planes.image),
     "arrows": _of_field("plane", lambda field: field.rank > 1 and field.is_spatial, planes.image),
-    READOUT: _of_field("plane", lambda field: field.rank > 1, planes.readout),
     "mesh": _of_geometry("mesh", leads_with="triangles"),
     "points": _of_geometry("points"),
     "lines": _of_geometry("lines", leads_with="lines"),
@@ -90,7 +97,6 @@ KINDS: dict[str, Kind] = {
     ),
 }
 PLANES, SCENES, CURVES = (
-    tuple(name for name, kind in KINDS.items() if kind.family == family and name != READOUT)
-    for family in ("plane", "scene", "curve")
+    tuple(name for name, kind in KINDS.items() if kind.family == family) for family in ("plane", "scene", "curve")
 )
 PICTURED = (*PLANES, *SCENES, *CURVES)  # those that can be rendered

@@ -44,7 +44,7 @@ def bare_ground(view: View, is_flat: bool) -> Image.Image | None:
     if not (view.ground and view.camera):
         return None
     nothing, size = Scene(np.zeros((0, 3)), np.zeros((0, 4))), (_SMOOTHING * view.size[0], _SMOOTHING * view.size[1])
-    pixels, _ = cast(nothing, ground(view.camera, is_flat, _SMOOTHING), view.camera, size)
+    pixels, *_ = cast(nothing, ground(view.camera, is_flat, _SMOOTHING), view.camera, size)
     return Image.fromarray(pixels).reduce(_SMOOTHING)
 
 

@@ -1,5 +1,6 @@
-"""Images, slices of volumes, and the arrows of vector fields."""
+"""Images, slices of volumes, lists of colours, and the arrows of vector fields."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,19 @@ import numpy as np
 from kernelgraph.model.values import Array
 from kernelgraph.worker.previews.fields import Field
 from kernelgraph.worker.previews.painting import paint, scale_for
-from kernelgraph.worker.protocol.views import Plane, Region, Tile, View
+from kernelgraph.worker.protocol.views import SLICE_AXES, Plane, Region, Tile, View
 
 _ARROWS = 28  # along the longer side of what is in sight
+_STRIPES = 360, 720  # the rows and columns of a list's picture
 
 
 def image(field: Field, view: View) -> dict[str, Any]:
     """Downsample a field to an image, keeping at least one sample for each pixel of the screen."""
-    index, cut = _cut(field, view)
-    plane = field.array[index]
+    cut = _Cut(field, view)
+    plane = cut.of(field.array)
     rows, columns = plane.shape[:2]
+    if view.as_text:
+        return _readout(field, cut, view.region or Region(0, 0, 1, 1))
     whole = Region(0, 0, rows, columns)
     region = _within(view.region or whole, whole)
     samples, step = _sampled(plane, whole, view)
@@ -29,32 +33,47 @@ def image(field: Field, view: View) -> dict[str, Any]:
     strokes = None
     if view.kind == "arrows":
         # An image's x is along its columns. In a volume, each component is along the axis with its number.
-        is_volume = field.rank > 2 and field.element == (3,)
-        strokes = _arrows(plane, region, [axis for axis in (2, 1, 0) if axis != view.axis] if is_volume else [0, 1])
-    depths, slices = tuple(field.shape[axis] for axis in cut), tuple(index[axis] for axis in cut)
-    described = Plane((rows, columns), tuple(tiles), depths, slices, strokes)
+        directions = [complex(x, -y) for x, y in SLICE_AXES[cut.axis]] if cut.is_upright else [1, 1j, 0]
+        strokes = _arrows(plane, region, directions[: field.element[0]])
+    depths = tuple(field.shape[axis] for axis in cut.places)
+    slices = tuple(cut.places.values())
+    described = Plane((rows, columns), tuple(tiles), depths, slices, strokes, cut.axis, cut.is_upright)
     return {"data": tiles[0].pixels, "scale": scale, "plane": described}
 
 
-def readout(field: Field, view: View) -> dict[str, Any]:
+class _Cut:
+    """How a field becomes rows and columns. A list is drawn as stripes. A volume is by default cut in the middle."""
+
+    def __init__(self, field: Field, view: View) -> None:
+        self.rank = rank = field.rank
+        self.is_upright = view.kind == "slice" or (view.kind == "arrows" and rank > 2 and field.element == (3,))
+        self.axis = (2 if self.is_upright else 0) if view.axis is None else view.axis % 3
+        self.places: dict[int, int] = {}  # on each axis that is cut
+        for number, axis in enumerate([*range(rank - 3), rank - 3 + self.axis] if rank > 2 else []):
+            length = field.shape[axis]
+            wanted = view.slices[number] if number < len(view.slices) else length // 2
+            self.places[axis] = min(max(wanted, 0), length - 1)
+
+    def of(self, array: Array) -> Array:
+        """The plane of the field's array, or of any other with the same leading axes."""
+        if self.rank == 1:
+            columns = _STRIPES[1]
+            return np.broadcast_to(array[np.arange(columns) * len(array) // columns], (*_STRIPES, *array.shape[1:]))
+        plane = array[tuple(self.places.get(axis, slice(None)) for axis in range(self.rank))]
+        if self.is_upright:
+            plane = (plane, plane.swapaxes(0, 1))[self.axis > 0][:: 1 if self.axis == 1 else -1]
+        return plane
+
+
+def _readout(field: Field, cut: _Cut, pixel: Region) -> dict[str, Any]:
     """One element, as the array holds it."""
-    index, _ = _cut(field, view)
-    place = iter((view.region or (0, 0))[:2])
-    index = tuple(next(place) if isinstance(part, slice) else part for part in index)
-    if not all(0 <= part < length for part, length in zip(index, field.shape, strict=True)):
+    indices = [cut.of(np.broadcast_to(along, field.shape)) for along in np.indices(field.shape, sparse=True)]
+    rows, columns = indices[0].shape
+    if not (0 <= pixel.top < rows and 0 <= pixel.left < columns):
         return {"data": np.zeros(0)}
+    index = tuple(along[pixel.top, pixel.left] for along in indices)
     numbers = np.ravel(field.array[index])
     return {"data": numbers, "text": f"[{', '.join(map(str, index))}] = {', '.join(map(str, numbers))}"}
-
-
-def _cut(field: Field, view: View) -> tuple[tuple[Any, ...], list[int]]:
-    """The index that leaves two axes, and the axes that it cuts: by default in the middle."""
-    cut = [*range(field.rank - 3), field.rank - 3 + view.axis % 3] if field.rank > 2 else []
-    index: list[Any] = [slice(None)] * field.rank
-    for number, axis in enumerate(cut):
-        length = field.shape[axis]
-        index[axis] = min(max(view.slices[number], 0), length - 1) if number < len(view.slices) else length // 2
-    return tuple(index), cut
 
 
 def _within(region: Region, whole: Region) -> Region:
@@ -78,15 +97,15 @@ def _sampled(plane: Array, region: Region, view: View) -> tuple[Array, int]:
     return np.ascontiguousarray(samples), step
 
 
-def _arrows(plane: Array, region: Region, components: list[int]) -> Array:
+def _arrows(plane: Array, region: Region, directions: Sequence[complex]) -> Array:
     """The line segments of a grid of arrows, three for each. The longest arrow spans one cell of the grid."""
     gap = -(-max(region.bottom - region.top, region.right - region.left) // _ARROWS)
     rows, columns = (
         np.arange(start // gap * gap + min(gap, stop - start) // 2, stop, gap)
         for start, stop in ((region.top, region.bottom), (region.left, region.right))
     )
-    x, y = np.moveaxis(plane[np.ix_(rows, columns, np.array(components))].astype(float), -1, 0)
-    centers, vectors = columns + 0.5 + 1j * (rows[:, np.newaxis] + 0.5), x + 1j * y
+    centers = columns + 0.5 + 1j * (rows[:, np.newaxis] + 0.5)
+    vectors = plane[np.ix_(rows, columns)].astype(float) @ np.array(directions, complex)
     drawn = np.isfinite(vectors) & (vectors != 0)
     centers, vectors = centers[drawn], vectors[drawn]
     vectors *= 0.95 * gap / np.abs(vectors).max(initial=1e-300)

@@ -178,8 +178,8 @@ def _lines(
                     film.depths[row, column] = depth
 
 
-def cast(scene: Scene, ground: Scene | None, camera: Camera, size: tuple[int, int]) -> tuple[Array, bool]:
-    """RGBA bytes, clear where there is nothing, and whether all of the scene is in them."""
+def cast(scene: Scene, ground: Scene | None, camera: Camera, size: tuple[int, int]) -> tuple[Array, Array, bool]:
+    """RGBA bytes, clear where there is nothing; their depths; and whether all of the scene is in them."""
     start_warp()
     modules.load(wp.get_module(__name__), wp.get_device("cpu"), 1)
     width, height = size
@@ -201,7 +201,7 @@ def cast(scene: Scene, ground: Scene | None, camera: Camera, size: tuple[int, in
     draw(_lines, scene, scene.lines, 1 / GROUND_BIAS)
     if ground:
         draw(_lines, ground, ground.lines, GROUND_BIAS)
-    return pixels, bool(tests[0] > 0)
+    return pixels, depths, bool(tests[0] > 0)
 
 
 def _shared(array: Array, element: type) -> wp.array:

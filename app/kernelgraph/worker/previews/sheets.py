@@ -47,7 +47,7 @@ def listing(fields: dict[str, Field], view: View) -> dict[str, Any]:
     columns = {
         "attribute": list(fields),
         "type": [each.type for each in facts],
-        "shape": [" × ".join(map(str, each.shape)) for each in facts],
+        "shape": [each.size for each in facts],
         "values": [str(replace(each, type="", shape=())) for each in facts],
     }
     return table({name: Field(np.array(texts, str), 1, "", str(texts)) for name, texts in columns.items()}, view)

@@ -9,13 +9,13 @@ from kernelgraph.worker.previews import curves
 from kernelgraph.worker.previews.contents import Contents
 from kernelgraph.worker.previews.fields import facts_of
 from kernelgraph.worker.previews.kinds import KINDS
-from kernelgraph.worker.protocol.views import READOUT, Preview, View, non_finite
+from kernelgraph.worker.protocol.views import Preview, View, non_finite
 
 
 class Subject(Contents):
     def kinds(self) -> tuple[str, ...]:
         """The kinds of view that suit the value, the best first."""
-        return tuple(name for name in self._attributes if name != READOUT)
+        return tuple(self._attributes)
 
     def settled(self, view: View) -> View:
         """The view, with its kind and attribute replaced by the best ones if they do not suit the value."""

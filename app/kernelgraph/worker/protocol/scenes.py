@@ -37,6 +37,7 @@ class Bounds:
     high: tuple[float, ...]
     radius: float  # of a sphere with the same middle
     is_flat: bool  # the points have only x and y
+    origin: tuple[float, ...] = (0, 0, 0)  # what was taken from the points, if they were too far away to draw
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,14 @@ class Camera:
     def point_at(self, x: float, y: float) -> Array:
         """The world position under a point of the picture, at the depth of the centre."""
         return np.asarray(self.center + np.array([x, y, 0]) @ self.axes * self.distance / FOCAL_LENGTH)
+
+    @property
+    def projection(self) -> Array:
+        """The 3 × 4 matrix that takes a homogeneous world position to a homogeneous one in the picture."""
+        return np.asarray(np.c_[self.axes, -self.axes @ self.eye] * [[FOCAL_LENGTH], [FOCAL_LENGTH], [-1]])
+
+    def shifted(self, by: Array) -> "Camera":
+        return replace(self, center=tuple(np.add(self.center, by).tolist()))
 
     def framing(self, bounds: Bounds, aspect: float) -> "Camera":
         """A camera that looks in the same direction, from just far enough away to see all of `bounds`."""

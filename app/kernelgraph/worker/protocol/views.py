@@ -7,13 +7,15 @@ from kernelgraph.model.layout.palette import COLORS
 from kernelgraph.model.values import Array
 from kernelgraph.worker.protocol.scenes import Bounds, Camera, Scene
 
-READOUT = "readout"  # a kind that no menu offers: the numbers of the pixel that is an image's region
-NO_GRADIENT = "no gradient"  # another such kind: its text says why there is no gradient
+NO_GRADIENT = "no gradient"  # a kind that no menu offers: its text says why there is no gradient
 CRISP_ZOOM = 3  # from here on, an image's pixels are drawn as squares
 DOTTED = 64  # a curve of more points is only a line
 BACKGROUND = COLORS["deep"]  # behind every view
 WINDOW = 64  # a table is asked for in multiples of so many rows
 MOST_COPIED = 1_000_000  # cells
+PLAIN = "(plain)"  # as the attribute of a view of geometry: one colour for all of it
+# For a volume that is cut along x, y or z: how far right and how far up each of those axes leads.
+SLICE_AXES = ((0, 0), (0, 1), (1, 0)), ((1, 0), (0, 0), (0, -1)), ((1, 0), (0, 1), (0, 0))
 _XYZW = ("#ff6b6b", "#7fd18b", "#5aa9ff", "#f0c05a")
 SERIES_COLORS = {1: _XYZW[2:3], 2: _XYZW[:2], 3: _XYZW[:3], 4: _XYZW}  # of curves, by how many there are
 
@@ -42,16 +44,17 @@ class View:
     channel: str | None = None
     colormap: str | None = None
     levels: tuple[float, float] | None = None  # the numbers at the two ends of the colours
-    axis: int = 0  # which of a field's last three axes is cut
+    axis: int | None = None  # which of a field's last three axes is cut
     slices: tuple[int, ...] = ()  # where each axis that is cut is cut
 
     sort: int | None = None  # a table's column
     descending: bool = False
-    as_text: bool = False  # a table's region, to be copied
+    as_text: bool = False  # a table's region, to be copied, or the numbers of the pixel that is an image's region
 
     ray_cast: bool = False  # in 3-D, a picture in place of the scene
     camera: Camera | None = None
     ground: bool = True
+    with_depths: bool = False  # of the picture's pixels, so that it can be combined with others
     smoothing: int = 1  # the picture is to be made so many times smaller, which must not fade the ground
 
 
@@ -86,6 +89,8 @@ class Plane:
     depths: tuple[int, ...]  # the lengths of the axes that were cut
     slices: tuple[int, ...]
     strokes: Array | None = None  # the lines of the arrows: pairs of x and y, in the image's pixels
+    axis: int = 0  # which of the last three axes was cut
+    is_upright: bool = False  # those are x, y and z, and lie as `SLICE_AXES` says
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,7 @@ class Preview:
     sheet: Sheet | None = None
     scene: Scene | None = None
     bounds: Bounds | None = None
+    depths: Array | None = None  # of a ray-cast picture
     is_gradient: bool = False
 
 
@@ -131,10 +137,15 @@ class Facts:
     infinities: int = 0
     attributes: dict[str, "Facts"] = field(default_factory=dict)
 
+    @property
+    def size(self) -> str:
+        """The shape in words. That of an image, or of anything that is shown as one, has its width first."""
+        return "{1} × {0} (w × h)".format(*self.shape) if len(self.shape) == 2 else " × ".join(map(str, self.shape))
+
     def __str__(self) -> str:
         values = self.text or ("from {:.6g} to {:.6g}".format(*self.range) if self.range else "")
         values = ", ".join(filter(None, [values, non_finite(self.nans, self.infinities)]))
-        return "  ".join(filter(None, [self.type, " × ".join(map(str, self.shape)), values]))
+        return "  ".join(filter(None, [self.type, self.size, values]))
 
 
 @dataclass(frozen=True)

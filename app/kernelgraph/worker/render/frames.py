@@ -114,7 +114,7 @@ def _unsuitability(subject: Subject, request: Render) -> int:
     kind = best_kind(subject)
     if is_empty(subject) or kind in SCENES:
         return 0
-    return 4 if not kind else 2 + (kind == "history") if kind in CURVES else int(request.suffix in USD)
+    return 4 if not kind else 2 + (kind == "history") if kind in (*CURVES, "colors") else int(request.suffix in USD)
 
 
 def _with_sources(plan: Plan, paths: list[str]) -> set[str]:

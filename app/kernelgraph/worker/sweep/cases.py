@@ -87,10 +87,10 @@ class CaseEvaluator:
             return None
         subject = Subject(value, result.values)
         view = subject.settled(View("", size=(PICTURE_SIZE, PICTURE_SIZE)))
-        if not (self.for_show or view.kind == "image") or (pixels := picture(subject, view)) is None:
+        if not (self.for_show or view.kind in ("image", "slice")) or (pixels := picture(subject, view)) is None:
             return None
         field, notes, stream = subject.fields.get(str(view.attribute)), PngImagePlugin.PngInfo(), io.BytesIO()
-        if view.kind in ("image", "curve") and field and not field.element and field.facts.range:
+        if view.kind in ("image", "slice", "curve") and field and not field.element and field.facts.range:
             notes.add_text(LEVELS, "from {:.4g} to {:.4g}".format(*field.facts.range))  # since each has its own scale
         Image.fromarray(pixels).save(stream, "png", pnginfo=notes, compress_level=1)
         return stream.getvalue()
