@@ -31,6 +31,12 @@ class _Modules:
 @functools.lru_cache(maxsize=128)
 def find_types(kernel_key: KernelKey) -> Types:
     """Raises for code that Warp refuses."""
+    collect_types(kernel_key, found := Types())
+    return found
+
+
+def collect_types(kernel_key: KernelKey, found: Types) -> None:
+    """If it raises, `found` holds the types of all that Warp read before the mistake."""
     trees = kernel_key.sources.parse()
     names = desugar(trees, kernel_key.sources)
     given = Arguments(kernel_key.sources, (attribute.port for attribute in kernel_key.attributes), kernel_key.bundles)
@@ -46,20 +52,19 @@ def find_types(kernel_key: KernelKey) -> Types:
     try:
         kernel = importer.run_kernel().compute
         wp.set_module_options({"enable_backward": False}, kernel.module)
-        codegen.observe(kernel, kernel_key.block_dim, files, collector := _Collector())
+        codegen.observe(kernel, kernel_key.block_dim, files, _Collector(found))
     except (Exception, SystemExit) as error:
         origins = {module: line_origins(found) for module, found in spans.items()}
         raise explain(error, _Modules(kernel_key, importer.name, origins)) from None
     finally:
         importer.forget()
-    return collector.types
 
 
 class _Collector:
     """Gathers what the code generator reports."""
 
-    def __init__(self) -> None:
-        self.types = Types()
+    def __init__(self, found: Types) -> None:
+        self.types = found
 
     def function(self, span: Span) -> None:
         self.types.functions.add(span)
