@@ -241,7 +241,8 @@ class Window(QMainWindow):
 
     def _report_written(self, files: list[Path]) -> None:
         lines = [f"Wrote {listed([str(file) for file in files])}"] if files else []
-        states = {path: state_of(path, self.session) for path in inside.writers(self.document.root_wiring)}
+        writers = inside.writers(self.document.root_wiring)  # one that waits for Run was edited after it wrote
+        states = {path: state_of(path, self.session) for path in writers if not self.session.is_outdated(path)}
         lines += [f"'{path}' wrote nothing: {state.text}" for path, state in states.items() if not state.is_current]
         self._notify("\n".join(lines), "news" if files and len(lines) == 1 else "warning")
 

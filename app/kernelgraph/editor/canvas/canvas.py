@@ -22,6 +22,7 @@ from kernelgraph.editor.canvas.search import Search
 from kernelgraph.editor.canvas.view import View
 from kernelgraph.editor.canvas.wires import Port, Wire, in_order
 from kernelgraph.editor.document import Document
+from kernelgraph.editor.names import typed_name
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import menu_text, timer, tooltip
 from kernelgraph.model.editing import edits, joining
@@ -310,7 +311,7 @@ class Canvas(View):
             self.document.edit(label, lambda graph: change(graph, name), gesture)
 
     def _rename(self, identity: str, new: str) -> None:
-        self._edit_node("Rename", identity, lambda graph, name: edits.rename_node(graph, name, new))
+        self._edit_node("Rename", identity, lambda graph, name: edits.rename_node(graph, name, typed_name(new)))
 
     def _finish_renaming(self) -> None:
         if isinstance(getattr(text := self._typing_in(), "node", None), NodeItem):

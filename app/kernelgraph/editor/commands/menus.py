@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QToolBar, QWidget
 
 from kernelgraph.editor import theme
 from kernelgraph.editor.commands.command import Command, Menus
+from kernelgraph.editor.commands.text_keys import TextKeys
 from kernelgraph.editor.document import Document
 
 _TITLES = ("&File", "&Edit", "&Node", "&Code", "&Run", "&View", "&Window", "&Help")
@@ -27,6 +28,7 @@ class Commands(dict[str, QAction]):
                 self.table[title] += [None, *rows] if self.table[title] else rows
         self.rows = {command.id: command for rows in self.table.values() for command in rows if command}
         super().__init__({id: self._action(command, window, panels) for id, command in self.rows.items()})
+        TextKeys(window, self.rows.values())
         self.menus = {title: window.menuBar().addMenu(title) for title in _TITLES}
         for title, menu in self.menus.items():
             menu.aboutToShow.connect(self.refresh)

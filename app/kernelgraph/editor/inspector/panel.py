@@ -12,6 +12,7 @@ from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector import sections
 from kernelgraph.editor.inspector.fields import Field, Switch, refresh_children
 from kernelgraph.editor.inspector.value_list import ValueList
+from kernelgraph.editor.names import typed_name
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures, state_of
 from kernelgraph.editor.widgets import box, label, push_button, show_text
@@ -68,7 +69,7 @@ class Inspector(QScrollArea):
 
     def _rename(self, new: str) -> None:
         if old := self.document.node:
-            self.document.edit("Rename", lambda graph: edits.rename_node(graph, old, new))
+            self.document.edit("Rename", lambda graph: edits.rename_node(graph, old, typed_name(new)))
 
     def _flush(self) -> None:
         for field in self.findChildren(Field):

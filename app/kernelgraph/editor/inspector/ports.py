@@ -10,6 +10,7 @@ from kernelgraph.editor import theme
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector.fields import Bound, Choice, Field, Switch, form, refresh_children
 from kernelgraph.editor.inspector.typed import read_shape, read_value, show_shape, show_value
+from kernelgraph.editor.names import typed_name
 from kernelgraph.editor.widgets import box, label, tool_button, tooltip
 from kernelgraph.model.editing import attributes, edits, inside, parameters
 from kernelgraph.model.editing.attributes import Side
@@ -193,7 +194,7 @@ class AttributeRow(QWidget):
         super().__init__()
         self.owner, self.position = owner, position
         is_input = owner.side == "inputs"
-        self.name_field = Field(self.name, lambda new: owner.rename(self.name(), new))
+        self.name_field = Field(self.name, lambda new: owner.rename(self.name(), typed_name(new)))
         self.element, self.rank = type_menus(
             self.read, self.change, owner.other_types, owner.is_kernel and not is_input
         )

@@ -22,6 +22,7 @@ from kernelgraph.editor.inspector.typed import (
     show_value,
 )
 from kernelgraph.editor.inspector.values import path_control
+from kernelgraph.editor.names import typed_name
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import box, label, tooltip
 from kernelgraph.model.editing import attributes, edits, embedding, following, inside, parameters
@@ -236,7 +237,7 @@ class InputSection(Section):
 class OutputSection(Section):
     def __init__(self, document: Document) -> None:
         super().__init__(document, Kind.OUTPUT)
-        name = self.field("name", lambda text: text or None, "the node's name")
+        name = self.field("name", lambda text: typed_name(text) or None, "the node's name")
         box(form([("Result name", name, "What scripts and files call this result.")]), into=self)
 
 

@@ -376,6 +376,7 @@ class Machine:
             self._fail(answer)
         if not isinstance(answer, messages.Evaluated):
             return
+        self._watchdog.note(None)  # before the panels look, or a node that has finished would still be running
         redrawn, was_playing = self._results.take(answer, subjects), self.playing
         was_unsaved = self.recorder.is_unsaved
         if request:
