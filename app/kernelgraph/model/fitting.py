@@ -6,7 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from kernelgraph.model.editing import edits, inside
+import numpy as np
+
+from kernelgraph.model import curves
+from kernelgraph.model.editing import animation, edits, inside
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind, Node
@@ -65,8 +68,9 @@ def _candidates(wiring: Wiring, names: list[str], group: str) -> Iterator[tuple[
         node, spec, path = wiring.graph.nodes[name], wiring.specs[name], inside.join(group, name)
         if name in wiring.passes or (group and spec.kind is Kind.INPUT):  # whose value is its group's
             continue
+        values = curves.values_at(node, spec, 0)
         for port, declared in spec.inputs.items():
-            written = node.input_values.get(port, declared.default)
+            written = values.get(port, declared.default)
             if port in wiring.links[name] or not (port == "value" if spec.type == PARAMETER else _is_real(declared)):
                 continue
             if spec.kind is Kind.INPUT or spec.type == PARAMETER:
@@ -115,8 +119,17 @@ def with_values(wiring: Wiring, values: Mapping[str, Array]) -> Graph:
         group, _, node = path.rpartition(".")
         if linked := inside.read_only_group(graph, group):
             raise InputError(f"'{name}' cannot be saved, because the nodes of '{linked}' are in another file")
-        graph = inside.edit(graph, group, partial(edits.set_value, name=node, port=port, value=plain(value)))
+        graph = inside.edit(graph, group, partial(_with_value, name=node, port=port, value=value))
     return graph
+
+
+def _with_value(graph: Graph, name: str, port: str, value: Array) -> Graph:
+    """A value with a row for each of the input's keys is theirs. Any other has replaced them, as with `--set`."""
+    keys = curves.keys_of(graph.nodes[name], port)
+    if keys and value.shape == (len(keys), *np.shape(keys[0]["value"])):
+        fitted = (key | {"value": row} for key, row in zip(keys, plain(value), strict=True))
+        return animation.set_curve(graph, name, port, fitted)
+    return edits.set_value(graph, name, port, plain(value))
 
 
 def limits(wiring: Wiring, path: str, port: str) -> tuple[float, float]:

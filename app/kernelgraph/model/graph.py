@@ -99,6 +99,18 @@ class Graph:
     def setting(self, key: str) -> Any:
         return self.data.get("graph", {}).get(key, schema.DEFAULTS[key])
 
+    @property
+    def start(self) -> int:
+        """The number of the first frame."""
+        return int(self.setting("start"))
+
+    def frame_numbers(self, count: int) -> range:
+        return range(self.start, self.start + count)
+
+    def frames_with(self, frame: int) -> int:
+        """How many frames a run has, or more if that is needed to reach this one."""
+        return max(int(self.setting("frames")), frame + 1 - self.start)
+
     def identity(self, path: str) -> str:
         """What a node is known by however often it is renamed. One inside a group has the path `group.node`."""
         if "." not in path:

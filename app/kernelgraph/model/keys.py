@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from kernelgraph.model import formula
+from kernelgraph.model import curves, formula
 from kernelgraph.model.errors import suggest
 from kernelgraph.model.handles import HANDLES, suits
 from kernelgraph.model.node import Kind, Node
@@ -36,7 +36,7 @@ _SETTINGS = {"graph": tuple(DEFAULTS), "fit": ("loss", "steps", *OPTIONS)}
 _ALL_SETTINGS: dict[str, Place] = {key: (table, key) for table, keys in _SETTINGS.items() for key in keys}
 _CODE = ("inputs", "outputs", "code", "code_file")
 _LIMITS = (*RANGES, "choices", "handle")
-_COMPUTING = ("type", "position", "values", "links", "fit", "bypass")
+_COMPUTING = ("type", "position", "values", "keys", "links", "fit", "bypass")
 _GROUP = (*_COMPUTING, "repeat", "until", "recording")
 _FUNCTION = (*_COMPUTING, "inputs", "outputs", "code", "dtypes", "dim", "passes")
 _NODES = {
@@ -52,6 +52,8 @@ _NODES = {
     "note": ("type", "position", "text", "size"),
     "backdrop": ("type", "position", "text", "size", "color"),
 }
+_KEY = ("frame", "value", "ease")
+_SYNONYMS_IN_KEY = dict.fromkeys(["easing", "interpolation", "interp"], "ease")
 _PORTS = {
     ("kernel", "inputs"): (*_LIMITS, "optional", "static"),
     ("kernel", "outputs"): ("shape", "fill"),
@@ -66,7 +68,7 @@ def _homes() -> dict[str, str]:
     for table, keys in _SETTINGS.items():
         for key in keys:
             homes.setdefault(key, []).append(f"in [{table}]")
-    usual = dict.fromkeys(_COMPUTING, "on a node") | dict.fromkeys(["values", "links"], "on a node with inputs")
+    usual = dict.fromkeys(_COMPUTING, "on a node") | dict.fromkeys(["values", "keys", "links"], "on a node with inputs")
     usual["bypass"] = "on a node that computes"
     for key in dict.fromkeys(key for keys in _NODES.values() for key in keys):
         titles = [CORE[kind].title for kind, keys in _NODES.items() if key in keys]
@@ -98,6 +100,8 @@ _SYNONYMS = {
         "maximum": "max",
         "pos": "position",
         "val vals": "values",
+        "key keyframes keyframe": "keys",
+        "startframe firstframe framestart": "start",
         "block blocksize": "block_dim",
         "framerate framespersecond": "fps",
         "epsilon": "eps",
@@ -175,16 +179,18 @@ def _of_inputs(node: Node, place: Place, spec: NodeSpec, node_keys: Collection[s
     """The tables and the list that name a node's inputs."""
     is_formula = spec.type == EXPRESSION  # whose spec has an input for whatever is linked or set
     inputs = formula.translate(node["formula"])[0] if is_formula and "formula" in node else spec.inputs
-    for table in ("links", "values"):
-        for port, value in node.get(table, {}).items():
+    yield from _of_keys(node, (*place, "keys"))
+    for table, ports in (("links", node.links), ("values", node.input_values), ("keys", node.input_keys)):
+        for port, value in ports.items():
             if port in inputs or (port == "meta" and isinstance(value, dict)):
                 continue
-            here, message = (*place, table, port), f"it has a link or value for '{port}', but no such input"
-            unset = [name for name in inputs if name not in node.links | node.input_values]
+            what = "keys" if table == "keys" else "a link or value"
+            here, message = (*place, table, port), f"it has {what} for '{port}', but no such input"
+            unset = [name for name in inputs if name not in node.links | node.input_values | node.input_keys]
             if meant := _nearest(port, tuple(unset if is_formula else inputs)):
                 yield BadKey(here, f"{message}; did you mean '{meant}'?", (*place, table, meant))
             elif is_formula:  # the editor keeps a link while the formula is being retyped
-                if table == "values":
+                if table != "links":
                     yield BadKey(here, f"its formula has no '{port}'{suggest(port, unset)}", is_error=bool(unset))
             elif home := ((*place, port) if port in node_keys else _ALL_SETTINGS.get(port)):
                 yield BadKey(here, f"{message}; '{port}' belongs {_HOMES[port]}", home)
@@ -200,6 +206,23 @@ def _of_inputs(node: Node, place: Place, spec: NodeSpec, node_keys: Collection[s
             yield BadKey(here, f"{message}; did you mean '{meant}'?", here, [meant if p == port else p for p in ticks])
         else:
             yield BadKey(here, message + suggest(port, spec.inputs), is_error=False)
+
+
+def _of_keys(node: Node, place: Place) -> Iterator[BadKey]:
+    """The tables that are its inputs' keys."""
+    if not isinstance(node.get("keys", {}), dict):
+        yield BadKey(place, f"keys must be a table of inputs, as in keys = {{ value = {curves.FORM} }}")
+    for port, keys in node.input_keys.items():
+        tables = keys if isinstance(keys, list) and all(isinstance(key, dict) for key in keys) else []
+        strays = sorted({word for key in tables for word in key} - {*_KEY, "meta"})
+        near = {word: meant for word in strays if (meant := _SYNONYMS_IN_KEY.get(word) or _nearest(word, _KEY))}
+        for word in strays:
+            here, fault = (*place, port), f"'{word}' means nothing in the keys of '{port}'"
+            if word in near:
+                corrected = [{near.get(name, name): item for name, item in key.items()} for key in tables]
+                yield BadKey(here, f"{fault}; did you mean '{near[word]}'?", here, corrected)
+            else:
+                yield BadKey(here, f"{fault}; keep your own in a table called meta", is_error=False)
 
 
 def _strays(
@@ -249,7 +272,7 @@ def _table_meant(key: str, value: Any, place: Place, known: Collection[str], por
         return (*place, "nodes", key)
     if "nodes" in known and all(isinstance(item, dict) and "type" in item for item in value.values()):
         return (*place, "nodes")
-    is_spelled_alike = _nearest(key, ("links", "values", "carry")) or _plain(key) in _SYNONYMS
+    is_spelled_alike = _nearest(key, ("links", "values", "keys", "carry")) or _plain(key) in _SYNONYMS
     if "values" in known and all(name in ports for name in value) and not is_spelled_alike:
         return (*place, "links" if all(isinstance(item, str) and "." in item for item in value.values()) else "values")
     telling = {"graph": {"frames", "fps", "device"}, "fit": set(_SETTINGS["fit"])}

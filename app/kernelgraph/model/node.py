@@ -65,6 +65,12 @@ class Node(dict[str, Any]):
         return Kind.of(self.type)
 
     @property
+    def input_keys(self) -> Table:
+        """From an input to its keys, which `curves` reads."""
+        keys = self.get("keys")
+        return keys if isinstance(keys, dict) else {}
+
+    @property
     def nodes(self) -> dict[str, "Node"]:
         """Those that a group holds itself."""
         return self["nodes"] if "nodes" in self and self.kind is Kind.GROUP else {}

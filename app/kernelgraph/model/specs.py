@@ -100,7 +100,7 @@ CORE = {
             "The frame number and the time in seconds.",
             outputs={
                 "time": PortSpec(FLOAT, "frame / fps, in seconds."),
-                "frame": PortSpec(INT, "Counted from 0."),
+                "frame": PortSpec(INT, "Counted from the graph's start."),
                 "dt": PortSpec(FLOAT, "1 / fps, in seconds."),
             },
             synonyms=("clock", "frame"),
@@ -122,7 +122,10 @@ CORE = {
             "feedback",
             "Feedback",
             "Carries a value from one frame to the next: the state of a simulation.",
-            {"initial": PortSpec(ANY, "The value on frame 0."), "next": PortSpec(ANY, "The value on the next frame.")},
+            {
+                "initial": PortSpec(ANY, "The value on the first frame."),
+                "next": PortSpec(ANY, "The value on the next frame."),
+            },
             {"value": PortSpec(ANY)},
             synonyms=("state", "delay", "previous", "solver"),
         ),
@@ -250,5 +253,5 @@ def _expression(node: Node) -> NodeSpec:
     except InputError as error:
         names, code, problem = (), "", error.message
     # What is linked or set stays an input, so that retyping the formula loses nothing.
-    inputs = dict.fromkeys([*names, *node.links, *node.input_values], _PER_ELEMENT)
+    inputs = dict.fromkeys([*names, *node.links, *node.input_values, *node.input_keys], _PER_ELEMENT)
     return replace(CORE[EXPRESSION], inputs=inputs, body=f"    return {code}\n", problem=problem)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from kernelgraph.model import bypass, generics, keys, node_limits
+from kernelgraph.model import bypass, curves, generics, keys, node_limits
 from kernelgraph.model.cycles import cycles
 from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.graph import Graph, blank
@@ -217,8 +217,9 @@ class Wiring:
 
     def ticks(self, node: str) -> bool:
         """Whether a node changes from frame to frame even if its inputs do not."""
-        kind = self.specs[node].kind
-        return (node, "time") in self._used if kind is Kind.LOOP else kind in _TICKING
+        if (kind := self.specs[node].kind) is Kind.LOOP:
+            return (node, "time") in self._used
+        return kind in _TICKING or bool(self.graph.nodes[node].input_keys.keys() - self.links[node].keys())
 
     def refusal(self, source: Socket, target: Socket) -> str | None:
         """Why a new link would not work, if it would not."""
@@ -233,7 +234,9 @@ class Wiring:
         if edited <= {"position"}:
             return True
         keeps_ports = edited <= {"position", "code", "text", "size"}
-        if not (keeps_ports or edited <= {"values", "nodes", "links"}) or old.links != new.links:
+        if not (keeps_ports or edited <= {"values", "keys", "nodes", "links"}) or old.links != new.links:
+            return False
+        if old.input_keys.keys() != new.input_keys.keys():  # other nodes change from frame to frame now
             return False
         if keys.of_node(name, new, spec, self.library) != self._bad_keys.get(name, []):
             return False
@@ -299,7 +302,7 @@ class Wiring:
         ):
             types = {"value": given} if given != ANY and spec.outputs["value"].type.rank in (0, given.rank) else {}
         else:
-            types = generics.infer(spec, linked, self.graph.nodes[name].input_values)
+            types = generics.infer(spec, linked, curves.values_at(self.graph.nodes[name], spec, 0))
         return _with_inferred(spec, types) if types else spec
 
     def _bypassed(self, name: str, linked: dict[str, Type]) -> NodeSpec:

@@ -8,9 +8,11 @@ from pathlib import Path
 from kernelgraph.compiler.graph.template import Template
 from kernelgraph.compiler.reading.sources import Sources, gather
 from kernelgraph.model import precision
+from kernelgraph.model.curves import curve_of
 from kernelgraph.model.digests import digest, fingerprint
 from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.interpolation import Curve
 from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import int_inputs
 from kernelgraph.model.sizes import LARGEST
@@ -49,6 +51,7 @@ class Step:
     varies: bool  # from frame to frame
     device: str
     values: dict[str, Data] = field(default_factory=dict)  # of the unlinked inputs that have one
+    curves: dict[str, Curve] = field(default_factory=dict)  # of those that have keys instead
     bad_values: dict[str, str] = field(default_factory=dict)  # a fault only if nothing is set in their place
     passes: dict[str, str] | None = None  # from outputs to inputs, in a node that computes nothing
     template: Template | None = None  # of a Kernel node
@@ -80,6 +83,12 @@ class Step:
         return ["initial"] if self.spec.kind is Kind.FEEDBACK else list(self.spec.inputs)
 
     @property
+    def fingerprints(self) -> dict[str, str]:
+        """Of the values and the keys of its unlinked inputs."""
+        values = {port: fingerprint(data) for port, data in self.values.items()}
+        return values | {port: digest(c.frames, fingerprint(c.values), c.eases) for port, c in self.curves.items()}
+
+    @property
     def is_kernel(self) -> bool:
         launches = self.spec.runs_as == "kernel" or self.spec.takes_values
         return bool(self.template) or (launches and self.passes is None and not self.error)
@@ -94,7 +103,7 @@ class Step:
 def _in_brief(step: Step, group: Group) -> object:
     """A step in a group, without its name or its place on the canvas."""
     links = {port: (group.steps[source].identity, output) for port, (source, output) in step.links.items()}
-    values = {port: fingerprint(data) for port, data in step.values.items()}
+    values = step.fingerprints
     labels = [label for label, name in group.outputs.items() if name == step.node]
     labels += [step.name] if step.spec.kind is Kind.INPUT else []
     faults = step.error and step.error.message, step.bad_values
@@ -174,7 +183,13 @@ class Plan:
             written = node.input_values.get(port)
             unset = written is None or (declared.type == PATH and written == "")
             home = inner.graph if inner and unset else step.graph
+            keys = node.input_keys.get(port)
+            if inner and unset and keys is None:  # a group's default is that of its input node
+                keys = inner.graph.nodes[port].input_keys.get("value")
             try:
+                if keys is not None and port not in step.links:
+                    step.curves[port] = curve_of(keys, spec, declared)
+                    continue
                 value = None if port in step.links else declared.fallback() if unset else declared.accept(written)
             except InputError as error:
                 step.bad_values[port] = error.message
@@ -188,7 +203,7 @@ class Plan:
         if inner:
             loop, prefix = _loop(node, spec, inner), f"{step.node}."
             outputs = {label: prefix + name for label, (name, _) in inner.results.items()}
-            steps = self._steps(inner, step)
+            steps = self._steps(inner, replace(step, varies=step.varies or bool(step.curves)))
             needed = {prefix + name for name in inner.needed()}
             varies = step.varies or any(other.varies for other in steps.values())
             return replace(step, group=Group(steps, needed, outputs, loop), varies=varies)

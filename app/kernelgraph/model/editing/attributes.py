@@ -10,6 +10,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from kernelgraph.model.curves import keys_of
+from kernelgraph.model.editing.animation import set_curve
 from kernelgraph.model.editing.edits import free_name, merged, redirect, set_keys, set_link, set_value
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
@@ -148,17 +150,21 @@ def change_attribute(graph: Graph, node: str, side: Side, name: str, /, **option
 
 
 def refit_value(graph: Graph, node: str, name: str, port: PortSpec) -> Graph:
-    """Adapt an input's value to a port whose type or limits have changed."""
+    """Adapt an input's value, or its keys, to a port whose type or limits have changed."""
+    if keys := keys_of(graph.nodes[node], name):
+        fitted = [key | {"value": _nearest(key["value"], port)} for key in keys]
+        if any(key["value"] is None for key in fitted):
+            return set_value(graph, node, name, None)
+        return graph if repr(fitted) == repr(keys) else set_curve(graph, node, name, fitted)
     value = graph.nodes[node].input_values.get(name)
-    try:
-        if value is not None:
-            port.accept(value)
-    except InputError:
-        return set_value(graph, node, name, _nearest(value, port))
-    return graph
+    return graph if value is None or (new := _nearest(value, port)) is value else set_value(graph, node, name, new)
 
 
 def _nearest(value: Any, port: PortSpec) -> Any:
+    """The value itself, if the port takes it."""
+    with contextlib.suppress(InputError):
+        port.accept(value)
+        return value
     if port.type.rank or not port.type.is_numeric:
         return None
     fitted = neutral(port.type).astype(float)
@@ -214,7 +220,9 @@ def rename_references(graph: Graph, node: str, side: Side, old: str, new: str) -
     changes = _references(table, side, old, new)
     if side == "outputs":
         return redirect(set_keys(graph, node, **changes), {}, {(node, old): new})
-    changes |= {key: rekeyed(table[key], old, new) for key in ("links", "values") if key in table}
+    changes |= {
+        key: rekeyed(table[key], old, new) for key in ("links", "values", "keys") if isinstance(table.get(key), dict)
+    }
     changes |= {
         key: resized(table[key]) for key in ("dim", "block_dim", "iterations", "iteration_input") if key in table
     }

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelgraph.model.array_likes import as_array
+from kernelgraph.model.curves import curve_of
 from kernelgraph.model.editing import edits, inside, joining
 from kernelgraph.model.errors import Error, InputError, prefixed, suggest
 from kernelgraph.model.graph import Graph, blank
@@ -52,7 +53,7 @@ class Builder:
         self._edit(group, lambda wiring: edits.set_keys(wiring.graph, node, **_keys(keys)), check=node)
 
     def set(self, name: str, value: Any) -> None:
-        """Store the value of an input node or of `node.input`. None goes back to the default."""
+        """Store the value of an input node or of `node.input`, in place of any keys. None goes back to the default."""
         group, (node, port) = self._port(".".join(self._wiring.address(name)), "input")
         self._edit(
             group, lambda wiring: edits.set_value(wiring.graph, node, port, _keys({port: value})[port]), check=node
@@ -129,11 +130,14 @@ class Builder:
 
 def _faults(wiring: Wiring, name: str) -> list[str]:
     found = [wiring.problems[name]] if name in wiring.problems else []
-    for port, value in wiring.graph.nodes.get(name, Node()).input_values.items():
+    node = wiring.graph.nodes.get(name, Node())
+    for port, declared in wiring.specs[name].inputs.items() if node else ():
         try:
             with prefixed(f"input '{port}'"):
-                if port in wiring.specs[name].inputs:
-                    wiring.specs[name].inputs[port].accept(value)
+                if port in node.input_values:
+                    declared.accept(node.input_values[port])
+                if port in node.input_keys:
+                    curve_of(node.input_keys[port], wiring.specs[name], declared)
         except InputError as error:
             found.append(error.message)
     return found

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelgraph.model import curves
 from kernelgraph.model.editing import edits
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
@@ -24,7 +25,9 @@ def to_kernel(wiring: Wiring, name: str, kernel: Table) -> Graph:
     for port, value in node.input_values.items():
         if port in ports and (fitted := _fitted(value, ports[port])) is not None:
             values[port] = fitted
-    keys = {key: value for key, value in kernel.items() if key != "code"} | {"links": links, "values": values}
+    keyed = {port: keys for port, keys in node.input_keys.items() if port in ports}
+    keys = {key: value for key, value in kernel.items() if key != "code"}
+    keys |= {"links": links, "values": values, "keys": keyed}
     graph = edits.set_keys(wiring.graph, name, **keys, formula=None, code=kernel["code"])
     after = Wiring(graph, wiring.library, wiring.entering, wiring.around)
     for other, problem in after.problems.items():
@@ -50,16 +53,19 @@ def expose(wiring: Wiring, name: str, port: str) -> Graph:
 
 
 def parameter_for(wiring: Wiring, name: str, port: str) -> Table:
-    """The keys of an Input node with the type, the limits and the value of an input."""
+    """The keys of an Input node with the type, the limits and the value or keys of an input."""
     graph, spec = wiring.graph, wiring.specs[name]
-    declared, value = spec.inputs[port], graph.nodes[name].input_values.get(port)
+    declared, value = spec.inputs[port], curves.values_at(graph.nodes[name], spec, 0).get(port)
     data = declared.fallback() if value is None else declared.accept(value)
     kind = declared.known if data is None else declared.type_of(data)
     if declared.variable == "T" and isinstance(data, np.ndarray) and not data.ndim and data.dtype.kind != "b":
         kind = number_type(spec) or (INT if data.dtype.kind in "iu" and "int" in spec.dtypes else FLOAT)
     if value is None and data is not None and not declared.optional:
         value = plain(data)
-    return edits.merged({"data": str(kind)}, declared.options | {"values": None if value is None else {"value": value}})
+    given = {"values": None if value is None else {"value": value}}
+    if keys := curves.keys_of(graph.nodes[name], port):
+        given = {"keys": {"value": keys}}
+    return edits.merged({"data": str(kind)}, declared.options | given)
 
 
 def number_type(spec: NodeSpec) -> Type | None:

@@ -53,7 +53,10 @@ def set_keys_of(graph: Graph, changes: Mapping[str, Mapping[str, Any]]) -> Graph
 
 
 def set_value(graph: Graph, name: str, port: str, value: Any) -> Graph:
-    return set_keys(graph, name, values=merged(graph.nodes[name].input_values, {port: value}))
+    """The value takes the place of any keys that the input has."""
+    node = graph.nodes[name]
+    unkeyed = {"keys": merged(node.input_keys, {port: None})} if port in node.input_keys else {}
+    return set_keys(graph, name, values=merged(node.input_values, {port: value}), **unkeyed)
 
 
 def set_link(graph: Graph, target: Socket, source: Socket | None) -> Graph:
@@ -63,7 +66,7 @@ def set_link(graph: Graph, target: Socket, source: Socket | None) -> Graph:
 
 
 def set_formula(graph: Graph, name: str, text: str) -> Graph:
-    """The values of names that a sound formula no longer has are dropped. Links stay, where they can be seen."""
+    """The values of names that a sound formula no longer has are dropped. Links and keys stay, and can be seen."""
     values = graph.nodes[name].input_values
     with contextlib.suppress(InputError):
         used, _ = formula.translate(text)

@@ -143,7 +143,7 @@ def _held(graph: Graph, node: str) -> set[str]:
     table = graph.nodes[node]
     sources = (split_link(link) for other in graph.nodes.values() for link in other.links.values())
     used = {port for source, port in sources if source == node}
-    return {*table.links, *table.input_values, *table.inputs, *table.outputs, *used} - {"meta"}
+    return {*table.links, *table.input_values, *table.input_keys, *table.inputs, *table.outputs, *used} - {"meta"}
 
 
 def _bare_inputs(graph: Graph, node: str) -> dict[str, PortSpec] | None:

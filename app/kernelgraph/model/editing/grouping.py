@@ -104,6 +104,7 @@ def ungroup(wiring: Wiring, group: str) -> Graph:
     names = {name: free.take(name) if name in taken else name for name in inner.nodes}
     inner, converting = edits.redirect(inner, names, {}), _converting(wiring, group)
     added: dict[str, Table] = {}
+    held = {"links": node.links, "values": node.input_values, "keys": node.input_keys}
     shortcuts: dict[str, str] = {}  # past the group's ports
     for name, table in inner.nodes.items():
         if table.kind is Kind.OUTPUT:
@@ -115,8 +116,9 @@ def ungroup(wiring: Wiring, group: str) -> Graph:
             if (link := node.links.get(name)) and name not in converting and "shape" not in table:
                 shortcuts[f"{names[name]}.value"] = link
                 continue
-            given = {key: {"value": node[key][name]} for key in ("links", "values") if name in node.get(key, {})}
-            added[names[name]] = _converter(table, link) if link and wiring.around else table | given
+            given = {key: {"value": ports[name]} for key, ports in held.items() if name in ports}
+            own = edits.merged(table, {"keys": None}) if given else table  # they would win over the group's value
+            added[names[name]] = _converter(table, link) if link and wiring.around else own | given
         else:
             added[names[name]] = table
     graph = edits.add_nodes(graph, added)

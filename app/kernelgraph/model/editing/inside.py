@@ -64,8 +64,8 @@ def edit(graph: Graph, group: str, change: Callable[[Graph], Graph]) -> Graph:
     node = graph.nodes[name]
     changes = {
         key: {inputs.get(port, port): item for port, item in node[key].items() if inputs.get(port, port)}
-        for key in ("links", "values")
-        if key in node
+        for key in ("links", "values", "keys")
+        if isinstance(node.get(key), dict)
     }
     keys = {
         key: ports[node[key]]

@@ -162,6 +162,6 @@ def apply(graph: Graph, name: str, starter: Starter, library: Library) -> Graph:
     suited = next((key for key in old if can_link(port.type, old[key].known)), next(iter(old), None))
     graph = edits.redirect(graph, {}, {(name, key): output if key == suited else None for key in old})
     cleared = dict.fromkeys(
-        ["values", "code_file", "kernel", "block_dim", "iterations", "iteration_input", "carry", "fit"]
+        ["values", "keys", "code_file", "kernel", "block_dim", "iterations", "iteration_input", "carry", "fit"]
     )
     return edits.set_keys(graph, name, **cleared | starter.node | {"links": links})

@@ -52,7 +52,7 @@ def kernel_spec(node: Node, shared: str, folder: Path, file: Path | None) -> Nod
     except Error as failure:
         error = failure
     # What is linked or set stays an input, so that a slip in the code loses nothing.
-    inputs = dict.fromkeys([*node.links, *node.input_values], PortSpec(ANY))
+    inputs = dict.fromkeys([*node.links, *node.input_values, *node.input_keys], PortSpec(ANY))
     problem = ": ".join(filter(None, [error.place, error.message]))
     return replace(CORE["kernel"], inputs=inputs, problem=problem, signature=Signature(error=error), files=files)
 
@@ -208,7 +208,7 @@ class _Ports:
         for parameter, default in (*defaults, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)):
             if parameter.arg == path and default and kind.is_numeric and not kind.rank:
                 value, port = self.function.module.numbers(default), _port_name(path)
-                if value is None and port not in self.node.input_values and port not in self.node.links:
+                if value is None and port not in self.node.input_values | self.node.input_keys | self.node.links:
                     reason = f"the default of '{path}' cannot be told without running the code"
                     raise self._error(path, f"{reason}; write its numbers out, or give the node a value for it")
                 return value

@@ -13,7 +13,8 @@ from kernelgraph.model.storage.toml_values import read_toml
 # MIGRATIONS[n] turns format n + 1 into format n + 2. Only ever append, and add a fixture of the new format.
 MIGRATIONS: list[Callable[[Table], Table]] = []
 
-DEFAULTS: Table = {"title": "", "description": "", "frames": 1, "fps": 60, "device": "auto", "code": ""}
+LAST_START = 10**9  # which leaves room for the frames in an int
+DEFAULTS: Table = {"title": "", "description": "", "start": 0, "frames": 1, "fps": 60, "device": "auto", "code": ""}
 
 Rule = tuple[Callable[[Any], object], str]
 _TEXT: Rule = (lambda value: isinstance(value, str), "text in quotes")
@@ -27,6 +28,7 @@ _GRAPH_RULES: dict[str, Rule] = {
     "description": _TEXT,
     "code": _TEXT,
     "device": _DEVICE,
+    "start": (lambda value: type(value) is int and 0 <= value <= LAST_START, "a whole number, from 0 to a billion"),
     "frames": (lambda value: type(value) is int and 1 <= value < 2**31, "a whole number, 1 or more"),
     "fps": (lambda value: is_number(value) and value > 0, "a number above 0"),
 }

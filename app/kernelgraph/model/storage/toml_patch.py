@@ -89,7 +89,9 @@ class _Patch:
 
     def keep_section(self, section: _Statement) -> None:
         keys = self.move(section.keys)
-        if keys is None or _find(self.new, keys) is None:
+        new, old = keys and _find(self.new, keys), _find(self.old, section.keys)
+        is_edited_array = isinstance(old, list) and repr(new) != repr(old)  # of tables. It is written again, inline.
+        if keys is None or new is None or is_edited_array:
             if self.move(_node_keys(self.old, section.keys) or section.keys[:2]):
                 self.orphans += "".join(statement.comments() for statement in (section, *section.pairs))
                 return
@@ -104,7 +106,7 @@ class _Patch:
         self.sections.append(section)
         for length in range(len(keys) + 1):
             self.homes.setdefault(keys[:length], None)
-            if isinstance(_find(self.new, keys[:length]), list):  # an array of tables, which no edit reaches into
+            if isinstance(_find(self.new, keys[:length]), list):  # an array of tables, which is as it was
                 self.written.add(keys[:length])
                 return
         self.homes[keys] = section
