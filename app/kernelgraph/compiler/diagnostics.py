@@ -7,9 +7,10 @@ from typing import Protocol
 
 from kernelgraph.compiler.importing import filename
 from kernelgraph.compiler.kernel_keys import KernelKey
-from kernelgraph.compiler.mistakes import Code, Mistake
+from kernelgraph.compiler.mistakes import Mistake
 from kernelgraph.compiler.reading.arguments import Arguments
 from kernelgraph.compiler.reading.syntax import PREFIX
+from kernelgraph.compiler.respelling import Code
 from kernelgraph.model.errors import NodeError, describe
 from kernelgraph.warp_private import errors
 

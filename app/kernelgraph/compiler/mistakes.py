@@ -5,11 +5,10 @@ import difflib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import warp as wp
 
-Code: TypeAlias = ast.expr | ast.stmt
+from kernelgraph.compiler.respelling import FOR_NUMBERS, FOREIGN, HOLES, NOISES, SWIZZLE, Code, called
 
 _EVERYDAY = {"float32": "float", "float64": "double", "int32": "int"}
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**"}
@@ -30,6 +29,8 @@ class Mistake:
             found = re.search(pattern, message)
             return [found[0], *found.groups()] if found else []
 
+        if match("undefined symbol|Could not find function|overload for 'step'") and (told := self._foreign(message)):
+            return told
         if match(r"array\(ndim|indices|`address\(\)`|'extract'") and (told := self._indices()):
             return told
         if match(r"`address\(\)` instead of `view\(\)`|overload for '(array_store|address|view)'"):
@@ -55,11 +56,19 @@ class Mistake:
         if found := match(r"Could not find function wp\.(\w+)"):
             self.code = self.code.func if isinstance(self.code, ast.Call) else self.code
             return f"Warp has no function wp.{found[1]} for kernels{_nearest(found[1], dir(wp), 'wp.')}"
-        if found := match(r"`([rgba])` is not an attribute of .*vec"):
-            return f"a vector's components are x, y, z and w; write .{'xyzw'['rgba'.index(found[1])]} for .{found[1]}"
+        if found := match(rf"`({SWIZZLE})` is not an attribute of .*vec(\d?)"):
+            return _swizzled(found[1], int(found[2] or 4))
         if match("ast.JoinedStr"):
             return 'a kernel cannot format strings; use wp.printf("%d %f\\n", i, x)'
         return message
+
+    def _foreign(self, message: str) -> str | None:
+        for call in (node for node in self.function if isinstance(node, ast.Call)):
+            template = FOREIGN.get((name := called(call), len(call.args)))
+            if template and call.lineno <= self.line <= (call.end_lineno or 0) and re.search(rf"\b{name}\b", message):
+                self.code = call.func
+                return f"Warp has no {name}({', '.join(HOLES[: len(call.args)])}); write {template}"
+        return None
 
     def _indices(self) -> str | None:
         subscripts = {node.value: node for node in ast.walk(self.code) if isinstance(node, ast.Subscript)}
@@ -144,6 +153,19 @@ class Mistake:
             return f"{_OPERATORS[function]} does not take {given}; write the number as wp.{vectors[0]}(1.0)"
         if function == "pow" and set(types) == {"int", "float"}:
             return self._mixed(types)
+        if function == "clamp" and vectors:
+            return f"wp.clamp takes numbers; for {_a(vectors[0])}, write wp.min(wp.max(v, low), high), all vectors"
+        if function in FOR_NUMBERS - {"lerp"} and vectors:
+            name = "**" if isinstance(self.code, ast.BinOp) and function == "pow" else f"wp.{function}"
+            return f"{name} does not take {given}; apply it to each component"
+        if function in NOISES and types[0] != "uint32":
+            fault = "a seed from wp.rand_init" if types[0] == "int" and types[1:] else "a seed, which is missing"
+            return f"wp.{function} first takes {fault}; write wp.{function}(wp.rand_init(0), ...)"
+        if re.fullmatch(r"rand[finu]|sample_\w+|poisson", function) and types[0] != "uint32":
+            return (
+                f"wp.{function} first takes a random state, which is missing; "
+                f"write state = wp.rand_init(seed, i), and pass it to wp.{function}"
+            )
         if not isinstance(self.code, ast.Call):
             return f"{_OPERATORS.get(function, function)} does not take {given}"
         advice = f"; if it needs floats, {self._as_float()}" if "int" in types else ""
@@ -162,6 +184,15 @@ class Mistake:
         advice = _nearest(name, {*known, *self.ranks} - {name} if is_plain else set(known) - {name})
         advice = advice or f"; give it a value first, or {other}"
         return f"'{name}' is not defined{advice}"
+
+
+def _swizzled(letters: str, size: int) -> str:
+    components = ["xyzw"["xyzwrgba".index(letter) % 4] for letter in letters]
+    if not set(components) <= set("xyzw"[:size]):
+        return f"this vector has {size} components, so it has no .{letters}"
+    if not components[1:]:
+        return f"a vector's components are x, y, z and w; write .{components[0]} for .{letters}"
+    return f"Warp has no swizzles; for v.{letters}, write wp.vec{len(components)}(v.{', v.'.join(components)})"
 
 
 def _nearest(name: str, known: list[str] | set[str], prefix: str = "") -> str:

@@ -26,11 +26,7 @@ def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
         step.script.parse()
     if not step.is_kernel or step.bad_values:
         return
-    inputs = {
-        port: value
-        for port in step.spec.inputs
-        if (value := _saved(engine, step, port) or _stand_in(engine, step, port))
-    }
+    inputs = assumed_inputs(engine, step)
     if unknown := [port for port in step.spec.inputs if port not in inputs]:
         if step.template and not _is_built_in(engine, step):
             message = "node '%s' was not compiled: the type of input '%s' is known only when the graph runs"
@@ -45,6 +41,12 @@ def compile_ahead(engine: Engine, step: Step, for_cuda: bool) -> None:
         raise
     for hint in hints(engine, step):
         logging.getLogger("kernelgraph").warning("%s", hint.at(step.node))
+
+
+def assumed_inputs(engine: Engine, step: Step) -> dict[str, Value]:
+    """The saved value of each input, or else a stand-in. One whose type is not known yet is left out."""
+    values = {port: _saved(engine, step, port) or _stand_in(engine, step, port) for port in step.spec.inputs}
+    return {port: value for port, value in values.items() if value}
 
 
 def _is_built_in(engine: Engine, step: Step) -> bool:

@@ -12,6 +12,7 @@ from kernelgraph.compiler.graph.ir import Slot
 from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.graph.template import ID, Template
+from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.passes.builtins import asks_for_sign
 from kernelgraph.compiler.passes.checks import ASSERTION
 from kernelgraph.model.digests import digest
@@ -96,6 +97,12 @@ class Kernels:
         else:
             version = _version(step, inputs)
             build(version.kernel, version.arguments)
+
+    def kernel_key(self, step: Step, inputs: Mapping[str, Value], device: Device) -> KernelKey:
+        """That of a Kernel node, for these inputs."""
+        self.builds.folder, version = step.graph.folder, _version(step, inputs)
+        target = target_for(version.kernel, version.arguments, device)
+        return self.builds.kernel_key(version.kernel, version.arguments, target)
 
     def _run_composite(self, step: Step, inputs: Mapping[str, Value], device: Device, key: str) -> Result:
         notes, seconds = list[str](), list[float]()

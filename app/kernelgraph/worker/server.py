@@ -20,11 +20,13 @@ from kernelgraph.runtime.gradients import comparison
 from kernelgraph.runtime.options import Options
 from kernelgraph.runtime.read_ahead import declare_computed_reads
 from kernelgraph.worker import destinations, packaging, scripts, settings
+from kernelgraph.worker.advising import advise
 from kernelgraph.worker.checkpointing import Saver
 from kernelgraph.worker.explaining import explain
 from kernelgraph.worker.fitting import Fitter
 from kernelgraph.worker.playback.live import Live
 from kernelgraph.worker.protocol import messages, sweeps
+from kernelgraph.worker.protocol.advice import Advise
 from kernelgraph.worker.protocol.destinations import CheckDestinations, Destinations
 from kernelgraph.worker.protocol.explanations import Explain, ExplainNode, Hints
 from kernelgraph.worker.protocol.fits import RunFit, Turn
@@ -106,6 +108,9 @@ class Server:
             case Hints(path):
                 evaluator = self.live_for(None, False).evaluator
                 return checking.hints(evaluator, step) if (step := evaluator.plan.steps.get(path)) else []
+            case Advise(path):
+                live = self.live_for(None, False)  # a node that was stopped must not run its top-level code again
+                return None if path in live.timeline.halted else advise(live.evaluator, path)
             case RunFit():
                 return self.fitter.run(request, self.to, self.send)
             case Turn():

@@ -1,0 +1,39 @@
+"""What would mend a kernel's code. It needs only the inputs' types, so the node need not be linked yet."""
+
+import contextlib
+
+from kernelgraph.compiler.rewrites import rewrite
+from kernelgraph.model.errors import Error
+from kernelgraph.model.storage.disk import normalised
+from kernelgraph.model.types import BUNDLE
+from kernelgraph.runtime.checking import assumed_inputs
+from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.inputs import received
+from kernelgraph.worker.protocol.advice import Advice, Texts
+
+
+def advise(evaluator: Evaluator, path: str) -> Advice:
+    if not (step := evaluator.plan.steps.get(path)):
+        return Advice()
+    arriving = {}
+    for port in step.spec.inputs:
+        with contextlib.suppress(Error, KeyError):  # nothing arrives yet
+            if port in step.links:
+                source, output = step.links[port]
+                arriving[port] = received(step, port, evaluator.results[source].values[output])
+            else:
+                arriving[port] = evaluator.inputs.unlinked(step, port)
+    bundles = {
+        name: tuple(arriving[name].attributes) if name in arriving else ("points",)
+        for name, port in step.spec.inputs.items()
+        if port.type == BUNDLE
+    }
+    inputs = assumed_inputs(evaluator, step) | arriving
+    if not step.template or inputs.keys() != step.spec.inputs.keys():
+        return Advice(bundles)
+    written = Texts(normalised(step.graph.nodes[step.name].code), step.template.sources.shared)
+    try:
+        kernel_key = evaluator.kernels.kernel_key(step, inputs, evaluator.devices.choose(step.device))
+    except Error:  # which the node reports
+        return Advice(bundles)
+    return Advice(bundles, written, Texts(*rewrite(kernel_key, written.own)))
