@@ -17,6 +17,8 @@ def passes(spec: NodeSpec, linked: Mapping[str, Type]) -> dict[str, str]:
     """Each output takes the input of its name, else the first of its type, else a generic one. Linked ones go first."""
     if spec.kind is Kind.FEEDBACK:
         return {"value": "initial"}
+    if spec.kind is Kind.SWITCH:
+        return {"value": next((name for name in spec.inputs if name in linked and name != "index"), "in0")}
     inputs = sorted(spec.inputs, key=lambda name: name not in linked)
     types = {name: arriving(spec.inputs[name], linked.get(name)) for name in inputs}
     found = {}

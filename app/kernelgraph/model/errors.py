@@ -62,6 +62,14 @@ class InputError(Error):
     exit_status = 2
 
 
+class UnsetError(InputError):
+    """An input has neither a link nor a value yet. `brief` says so in a few words."""
+
+    def __init__(self, message: str, brief: str = "unfinished inside") -> None:
+        super().__init__(message)
+        self.brief = brief
+
+
 class NodeError(Error):
     """A node failed to compile or to run."""
 

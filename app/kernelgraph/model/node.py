@@ -19,6 +19,8 @@ class Kind(StrEnum):
     TIME = auto()
     LOOP = auto()
     POINTER = auto()
+    SWITCH = auto()
+    REROUTE = auto()
     NOTE = auto()
     BACKDROP = auto()
     LIBRARY = auto()

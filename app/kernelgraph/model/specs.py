@@ -78,6 +78,7 @@ EXPRESSION = "math.expression"
 FUNCTION = "function"  # not in CORE, since only `Builder.add` makes one
 PARAMETER = "learn.parameter"
 _PER_ELEMENT = PortSpec(ANY, default=0.0, variable="T", any_rank=True)
+_BRANCHES = [f"in{number}" for number in range(100)]
 CORE = {
     spec.type: spec
     for spec in (
@@ -144,6 +145,22 @@ CORE = {
             },
             synonyms=("iteration", "substep"),
         ),
+        NodeSpec(
+            "switch",
+            "Switch",
+            "Gives the input that `index` chooses, of any type. The other branches are not evaluated.",
+            {"index": PortSpec(INT, "0 chooses in0, 1 chooses in1, and so on.", soft_min=0)},
+            {"value": PortSpec(ANY)},
+            synonyms=("branch", "choose"),
+        ),
+        NodeSpec(
+            "reroute",
+            "Reroute",
+            "A dot on a wire, which only leads it another way.",
+            {"value": PortSpec(ANY)},
+            {"value": PortSpec(ANY)},
+            synonyms=("dot", "knot"),
+        ),
         NodeSpec("python", "Python", "A step in plain Python, for NumPy or SciPy.", synonyms=("script", "numpy")),
         NodeSpec(
             EXPRESSION,
@@ -191,6 +208,8 @@ def spec_of(table: Table, library: Library) -> NodeSpec:
         inputs, outputs = {"value": value}, {"value": PortSpec(value.type, value.doc)}
     elif node.kind is Kind.GROUP:
         return with_group_ports(CORE[node.type], node.nodes)
+    elif node.kind is Kind.SWITCH:
+        return _switch(node)
     elif node.type == EXPRESSION:
         return _expression(node)
     elif node.type == FUNCTION:
@@ -217,6 +236,15 @@ def with_group_ports(spec: NodeSpec, nodes: Mapping[str, Node]) -> NodeSpec:
         if node.kind is Kind.OUTPUT
     }
     return replace(spec, inputs=inputs, outputs=outputs)
+
+
+def _switch(node: Node) -> NodeSpec:
+    """It always has a free input after the last one in use."""
+    used = {*node.links, *node.input_values, *node.get("keys", {})}
+    last = max((number for number, port in enumerate(_BRANCHES) if port in used), default=0)
+    spec = CORE[node.type]
+    index = replace(spec.inputs["index"], soft_max=max(last, 1))
+    return replace(spec, inputs={"index": index} | dict.fromkeys(_BRANCHES[: last + 2], PortSpec(ANY)))
 
 
 def _function(node: Node) -> NodeSpec:

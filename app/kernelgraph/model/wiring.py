@@ -58,7 +58,7 @@ class Wiring:
         self.graph, self.library, self.entering, self.around = graph, library, entering, around
         self.files: dict[Path, Stamp] = {}  # of the groups and the kernels' code, at any depth
         self.inner: dict[str, Wiring] = {}  # of each group that can be opened
-        self.passes: dict[str, dict[str, str]] = {}  # of each bypassed node, from its outputs to its inputs
+        self.passes: dict[str, dict[str, str]] = {}  # from outputs to inputs, of each reroute and bypassed node
         self.specs: dict[str, NodeSpec] = {}
         self.problems: dict[str, str] = {}
         self._bad_keys: dict[str, list[keys.BadKey]] = {}
@@ -86,7 +86,8 @@ class Wiring:
         for name in order:
             linked = {port: self.output_type(source) for port, source in self.links[name].items()}
             self.specs[name] = self._with_linked_types(name, self.specs[name], linked)
-            if (node := graph.nodes[name]).bypass and not (node.kind.is_source or node.kind.is_interface):
+            kind = (node := graph.nodes[name]).kind
+            if kind is Kind.REROUTE or (node.bypass and not (kind.is_source or kind.is_interface)):
                 self.specs[name] = self._bypassed(name, linked)
         for name in names:
             for port, source in self.links[name].items():
@@ -106,6 +107,12 @@ class Wiring:
     def kinds(self) -> set[Kind]:
         """Those that the graph uses, at any depth."""
         return {spec.kind for spec in self.specs.values()}.union(*(inner.kinds for inner in self.inner.values()))
+
+    @functools.cached_property
+    def in_branches(self) -> set[str]:
+        """The nodes that feed a branch of a Switch."""
+        switches = (links for name, links in self.links.items() if self.specs[name].kind is Kind.SWITCH)
+        return self.upstream(source for links in switches for port, (source, _) in links.items() if port != "index")
 
     def bad_keys(self) -> list[tuple[str, keys.BadKey]]:
         """The bad keys at any depth, each with its node's path. That is empty for the outermost file's own keys."""
@@ -201,6 +208,12 @@ class Wiring:
     def sources(self, node: str, delayed: bool = False) -> list[str]:
         return [source for port, (source, _) in self.links[node].items() if delayed or not self.is_delayed(node, port)]
 
+    def origin(self, socket: Socket) -> Socket:
+        """The output whose value a link carries, past any reroutes."""
+        while self.specs[node := socket[0]].kind is Kind.REROUTE and self.links[node] and node not in self.problems:
+            socket = self.links[node]["value"]
+        return socket
+
     def upstream(self, nodes: Iterable[str], delayed: bool = True) -> set[str]:
         """`nodes` and all that they depend on."""
         return _reached(nodes, lambda node: self.sources(node, delayed))
@@ -209,9 +222,9 @@ class Wiring:
         """The roots, and the nodes whose values they use. A bypassed node uses only those that it hands on."""
 
         def sources(node: str) -> list[str]:
-            if node not in self.passes or node in self.problems or self.specs[node].kind is Kind.FEEDBACK:
-                return self.sources(node, delayed=True)
-            return [source for port, (source, _) in self.links[node].items() if port in self.passes[node].values()]
+            uses_all = node not in self.passes or node in self.problems or self.specs[node].kind is Kind.FEEDBACK
+            used = (link for port, link in self.links[node].items() if uses_all or port in self.passes[node].values())
+            return [self.origin(link)[0] for link in used]
 
         return _reached(self.roots if roots is None else roots, sources)
 
@@ -297,6 +310,10 @@ class Wiring:
             return spec
         if spec.is_group:
             types = self._open_group(name, linked)
+        elif spec.kind is Kind.SWITCH:
+            node = self.graph.nodes[name]
+            given = {linked.get(port, ANY) for port in {*linked, *node.input_values, *node.get("keys", {})} - {"index"}}
+            types = {"value": given.pop()} if len(given) == 1 else {}
         elif (
             spec.kind is Kind.INPUT and (given := self.entering.get(name)) and spec.outputs["value"].type.name == "any"
         ):

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from kernelgraph.compiler.graph.branches import Schedule, in_branches
 from kernelgraph.compiler.graph.plan import Group, Loop, Plan, Step
 from kernelgraph.model.digests import digest
+from kernelgraph.model.editing.inside import join, wiring_in
 from kernelgraph.model.errors import Error, InputError, NodeError, prefixed
 from kernelgraph.model.limits import MOST_REPEATS
 from kernelgraph.model.node import Kind
@@ -36,6 +38,14 @@ class Evaluation:
         self._destinations: dict[tuple[str, int], list[Path]] = {}  # of the writers, on their first repeat
         self._entering: dict[str, Value] = {}  # for the input nodes of groups
         self._repeat = 0, 1  # the index and the count in the nearest loop
+        self._has_switches = Kind.SWITCH in engine.plan.wiring.kinds
+        self._wanted: set[str] = set()
+        self._unused: set[str] = set()  # evaluated, though no result uses them with the branches that were chosen
+
+    def want(self, nodes: Iterable[str]) -> None:
+        """These are to be evaluated even in a branch that no Switch chooses."""
+        if self._has_switches:
+            self._wanted.update(path for node in nodes for path in accumulate(node.split("."), join))
 
     def run_outermost(self, steps: Collection[Step]) -> None:
         self.run(steps)
@@ -43,10 +53,31 @@ class Evaluation:
     def run(self, steps: Iterable[Step]) -> None:
         """Evaluates those that are wanted of one graph's or one group's steps."""
         steps = [step for step in steps if step.node in self.nodes]
-        self._evaluate_all(steps)
+        if self._has_switches and any(step.branches for step in steps):
+            steps = self._evaluate_chosen(steps)
+        else:
+            self._evaluate_all(steps)
         for step in steps:
             if step.spec.kind is Kind.FEEDBACK and self.results[step.node].ok:
                 self._record(step, self._close_loop, self.results[step.node])
+
+    def _evaluate_chosen(self, steps: list[Step]) -> list[Step]:
+        """Leaves out the branches that no Switch chooses, and gives the other steps."""
+        reroutes = {step.node for step in steps if step.spec.kind is Kind.REROUTE}  # which links go past
+        group, optional = steps[0].node.rpartition(".")[0], (in_branches(steps) | reroutes) - self._wanted
+        wiring = wiring_in(self.engine.plan.wiring, group)
+        assert wiring
+        schedule = Schedule(steps, self._chosen, self._evaluate_all)
+        schedule.demand(join(group, name) for name in (*(node for node, _ in wiring.results.values()), *wiring.writers))
+        self._unused = (self._unused | schedule.steps.keys()) - schedule.done
+        schedule.demand(step.node for step in steps if step.node not in optional)
+        for stale in (part for step in steps if step.node not in schedule.done for part in (step, *step.inside())):
+            self.results.pop(stale.node, None)  # of an earlier repeat
+        return [step for step in steps if step.node in schedule.done]
+
+    def _chosen(self, switch: Step) -> Step | None:
+        self._record(switch, self._evaluate, _NOTHING)
+        return switch.branches.get(self.results[switch.node].note)
 
     def _evaluate_all(self, steps: list[Step]) -> None:
         for step in steps:
@@ -74,7 +105,10 @@ class Evaluation:
                 return Result(waits_for=above.waits_for or source)
         inputs = {port: self._input(step, port) for port in step.needs}
         if step.passes is not None:
-            return Result({output: inputs[port] for output, port in step.passes.items()})
+            note = step.passes["value"] if step.spec.kind is Kind.SWITCH else ""
+            return Result({output: inputs[port] for output, port in step.passes.items()}, note=note)
+        if step.branches:
+            return Result(note=_branch(step, int(inputs["index"])))
         if step.spec.kind.is_clock:
             return Result(self._clock(*(self._repeat if step.spec.kind is Kind.LOOP else (0, 1)), step))
         if step.spec.kind is Kind.POINTER:
@@ -163,9 +197,9 @@ class Evaluation:
         self._entering |= {f"{step.node}.{name}": value for name, value in inputs.items()}
         before = {name: self.results.get(name) for name in group.steps}
         self.run(group.steps.values())
-        inner = {name: self.results[name] for name in group.steps if name in self.nodes}
+        inner = {name: self.results[name] for name in group.steps if name in self.results}
         for name, result in inner.items():
-            if result.error and name in group.needed:
+            if result.error and name in group.needed and name not in self._unused:
                 return Result(
                     error=type(result.error)(f"'{group.steps[name].name}' failed inside it: {result.error.message}")
                 )
@@ -181,7 +215,8 @@ class Evaluation:
         state = [value.key for inner in inside if (value := engine.state.get(inner.identity))]
         halted = [inner.identity for inner in inside if inner.node in self.halted]
         given = engine.inputs.given_inside(step)
-        key = digest(step.definition, len(inside), _keys(inputs), given, state, clock, halted, self._kept(step))
+        asked = len(inside), [inner.identity for inner in inside if inner.node in self._wanted]
+        key = digest(step.definition, asked, _keys(inputs), given, state, clock, halted, self._kept(step))
 
         result = engine.cache.get(key)
         if result and not changed(result.files):
@@ -219,6 +254,13 @@ class Evaluation:
             if endless:
                 raise NodeError(endless)
         return Result(outputs, seconds=seconds, note=repeats_note(done), keys=tuple(cache.used_since(began)))
+
+
+def _branch(switch: Step, index: int) -> str:
+    """The input that an index chooses."""
+    if (port := f"in{index}") not in switch.branches:
+        raise InputError(f"index is {index}, which chooses no input; use 0 for in0, 1 for in1, and so on")
+    return port
 
 
 def repeats_of(step: Step, loop: Loop, inputs: Mapping[str, Value]) -> tuple[int, str]:

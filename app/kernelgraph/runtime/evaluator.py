@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelgraph.compiler.graph.branches import in_branches
 from kernelgraph.compiler.graph.plan import Plan, Step
 from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.graph import Graph
@@ -134,16 +135,19 @@ class Evaluator(Engine):
         halted: Mapping[str, str] = {},
         strict: bool = False,
         keep: Collection[str] | None = None,
+        wanted: Collection[str] = (),
     ) -> None:
         """Fill `results` for this frame. `nodes` must include all that they depend on, inside groups too.
 
         The `halted` nodes fail with the given message. With `strict`, the first failure is raised. With `keep`, this is
-        a frame plan: only those nodes and the feedback nodes are sure to have values.
+        a frame plan: only those nodes and the feedback nodes are sure to have values. In a branch that no Switch
+        chooses, only the nodes that are kept or `wanted` are evaluated.
         """
         if keep is None or not self.kernels.launcher.optimize:
             evaluation = Evaluation(self, nodes, halted, strict)
         else:
             evaluation = FrameEvaluation(self, self._frame_plan(set(nodes), set(keep)), halted, strict)
+        evaluation.want([*wanted, *(keep or ())])
         self.kernels.builds.in_use = len(self.plan.steps)
         self.results, self.seconds = evaluation.results, evaluation.seconds
         if strict and self._sound != (self.plan, nodes):  # before anything slow has run
@@ -207,8 +211,14 @@ class Evaluator(Engine):
         return tuple(written)
 
     def faults(self, steps: Iterable[Step], unset_inputs: bool = True) -> Iterable[Error]:
-        """The first fault of each step that shows without running anything."""
-        for step in steps:
+        """The first fault of each step that shows without running anything.
+
+        `unset_inputs` is for a run that is about to start. That meets the faults in a Switch's branch if it chooses it.
+        """
+        steps = list(steps)
+        branches = (self.plan.steps[node] for node in in_branches(steps)) if unset_inputs else ()
+        optional = {part.node for step in branches for part in (step, *step.inside())}
+        for step in (step for step in steps if step.node not in optional):
             try:
                 if step.error:
                     raise step.error

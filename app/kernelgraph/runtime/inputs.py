@@ -12,7 +12,7 @@ from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model import precision
 from kernelgraph.model.array_likes import check_plain
 from kernelgraph.model.digests import fingerprint
-from kernelgraph.model.errors import InputError, describe, prefixed
+from kernelgraph.model.errors import InputError, UnsetError, describe, prefixed
 from kernelgraph.model.generics import is_generic, is_weak
 from kernelgraph.model.lengths import check_lengths
 from kernelgraph.model.node import Kind
@@ -95,12 +95,14 @@ class Inputs:
                 raise InputError(step.bad_values[port])
         if port not in step.values:
             if step.spec.kind is Kind.INPUT:
-                raise InputError(
-                    f"this {declared.type} input has no value; give it one, as with --set {step.node}=@FILE"
+                raise UnsetError(
+                    f"this {declared.type} input has no value; give it one, as with --set {step.node}=@FILE",
+                    "needs a value",
                 )
             advice = "choose a file" if declared.type == PATH else "link it to another node's output"
+            brief = "needs a file" if declared.type == PATH else f"needs a link to {port}"
             optional = ", or make it optional" if step.template else ""
-            raise InputError(f"input '{port}' has nothing yet; {advice}{optional}")
+            raise UnsetError(f"input '{port}' has nothing yet; {advice}{optional}", brief)
         if socket not in self._constants:
             data = step.values[port]
             written = dict.fromkeys(data, ()) if isinstance(data, dict) else ()  # a graph file has only plain numbers

@@ -47,14 +47,14 @@ class FramePlan:
         for step in (step for step in self.plan.steps.values() if step.node in nodes):
             for socket in step.links.values():
                 self.demand.users.setdefault(socket, set()).add(step.node)
-        self._orders: dict[str, list[Step | Region]] = {}
+        self._orders: dict[tuple[int, ...], list[Step | Region]] = {}
 
     def order(self, steps: list[Step]) -> "list[Step | Region]":
-        """Of the steps of one graph or group. A region that has to be cut is replaced in the list."""
-        if (first := steps[0].node if steps else "") not in self._orders:
+        """Of some steps of one graph or group. A region that has to be cut is replaced in the list."""
+        if (key := tuple(map(id, steps))) not in self._orders:
             parts = in_regions(steps, self.nodes, self.only_varying)
-            self._orders[first] = [Region(part, self.demand) if isinstance(part, list) else part for part in parts]
-        return self._orders[first]
+            self._orders[key] = [Region(part, self.demand) if isinstance(part, list) else part for part in parts]
+        return self._orders[key]
 
     def regions(self) -> "Iterator[Region]":
         return (part for order in self._orders.values() for part in order if isinstance(part, Region))
@@ -175,6 +175,7 @@ class Region:
         tracer = Tracer(trace := Trace(engine), self.demand.nodes, None, False, _MOST_PEELED)
         given = [trace.variables(value, INPUTS, is_sample=True) for value in (_frame(engine), *incoming)]
         tracer.frame = given[0]
+        tracer.want(self.demand.keep)
         for (node, port), symbols in zip(self.incoming, given[1:], strict=True):
             tracer.results.setdefault(node, Result()).values[port] = symbols
         try:

@@ -80,7 +80,16 @@ class Step:
         """The inputs that it reads on this frame."""
         if self.passes is not None:
             return list(self.passes.values())
+        if self.spec.kind is Kind.SWITCH:
+            return ["index"]
         return ["initial"] if self.spec.kind is Kind.FEEDBACK else list(self.spec.inputs)
+
+    @functools.cached_property
+    def branches(self) -> dict[str, "Step"]:
+        """Of a Switch: for each input that it can choose, a step that only hands that input on."""
+        is_switch = self.spec.kind is Kind.SWITCH and self.passes is None and not self.error
+        ports = list(self.spec.inputs)[1:] if is_switch else []
+        return {port: replace(self, passes={"value": port}) for port in ports}
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -155,12 +164,13 @@ class Plan:
             sources = [self.steps.get(prefix + source) for source in wiring.sources(name)]
             sources += [around] if spec.kind is Kind.INPUT else []
             devices = [node.get("device") if spec.kind is Kind.KERNEL else None, wiring.graph.setting("device")]
+            links = {port: wiring.origin(link) for port, link in wiring.links[name].items()}
             step = Step(
                 path,
                 self.graph.identity(path),
                 wiring.graph,
                 spec,
-                {port: (prefix + source, output) for port, (source, output) in wiring.links[name].items()},
+                {port: (prefix + source, output) for port, (source, output) in links.items()},
                 wiring.ticks(name) or any(source.varies for source in sources if source),
                 next((d for d in devices if d not in (None, "auto")), around.device if around else "auto"),
                 exact=path in self.exact,

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from kernelgraph.export.onnx import arrays, layers, maths
+from kernelgraph.export.onnx import arrays, branches, layers, maths
 from kernelgraph.export.onnx.tensors import DOUBLE, Tensor, Writer
 from kernelgraph.model import generics, parameter, precision
 from kernelgraph.model.errors import Error, InputError, prefixed
@@ -23,7 +23,7 @@ from kernelgraph.model.values import Array, to_array
 from kernelgraph.model.wiring import Wiring
 
 _FIRST_OPSET = 12
-_WITH_FORMS = {"math.cast", EXPRESSION, PARAMETER}
+_WITH_FORMS = {"math.cast", "switch", EXPRESSION, PARAMETER}
 _FAMILIES = {"math": maths.FORMS, "array": arrays.FORMS, "learn": layers.FORMS}
 _WITH_FORMS |= {f"{family}.{name}" for family, forms in _FAMILIES.items() for name in forms}
 
@@ -73,7 +73,8 @@ class Export:
             if not used.isdisjoint(node.output):
                 used.update(node.input)
                 nodes.append(node)
-        body = helper.make_graph(nodes[::-1], name, self.inputs, outputs, writer.initializers(used) + self.optional)
+        nodes = branches.nested(nodes[::-1], (output.name for output in outputs))
+        body = helper.make_graph(nodes, name, self.inputs, outputs, writer.initializers(used) + self.optional)
         opsets = [helper.make_opsetid("", writer.opset)]
         model = helper.make_model(
             body,
@@ -149,7 +150,7 @@ class Export:
             with prefixed(f"input '{port}'"):
                 if port not in wiring.links[name]:
                     return self._unlinked(spec, spec.inputs[port], node.input_values.get(port))
-                source, output = wiring.links[name][port]
+                source, output = wiring.origin(wiring.links[name][port])
                 if output not in values[source]:
                     raise InputError(f"'{source}' is bypassed, and has no input to pass on")
                 value, declared = values[source][output], spec.inputs[port]
@@ -157,6 +158,8 @@ class Export:
 
         if name in wiring.passes or spec.kind is Kind.OUTPUT:
             return {output: given(port) for output, port in wiring.passes.get(name, {"value": "value"}).items()}
+        if spec.kind is Kind.SWITCH:
+            return {"value": _switched(given("index").tensor, {port: given(port) for port in _branches(wiring, name)})}
         inputs = {port: given(port) for port in spec.inputs}
         if spec.is_group:
             return self._results(wiring.inner[name], inputs, f"{prefix}{name}.")
@@ -232,8 +235,34 @@ def _typed_number(tensor: Tensor) -> _Value:
 
 
 def _needed(wiring: Wiring) -> set[str]:
-    """Writers are left out: a model has only results."""
-    return wiring.needed() & wiring.upstream(node for node, _ in wiring.results.values())
+    """Writers are left out, since a model has only results, and so are the branches that a Switch cannot choose."""
+    found, waiting = set(), [node for node, _ in wiring.results.values()]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            links, is_switch = wiring.links[name], wiring.specs[name].kind is Kind.SWITCH
+            ports = ["index", *_branches(wiring, name)] if is_switch and name not in wiring.passes else links
+            waiting += [links[port][0] for port in ports if port in links]
+    return found & wiring.needed()
+
+
+def _branches(wiring: Wiring, switch: str) -> list[str]:
+    """The inputs that a Switch may choose."""
+    links, values = wiring.links[switch], wiring.graph.nodes[switch].input_values
+    ports = [port for port in wiring.specs[switch].inputs if port != "index" and (port in links or port in values)]
+    return ports if "index" in links else [port for port in ports if port == f"in{values.get('index', 0)}"]
+
+
+def _switched(index: Tensor, inputs: Mapping[str, _Value]) -> _Value:
+    choices = {int(port.removeprefix("in")): value for port, value in inputs.items()}
+    if index.constant is not None:
+        choices = {number: value for number, value in choices.items() if number == index.constant}
+    if not choices:
+        raise InputError("its index chooses no input; use 0 for in0, 1 for in1, and so on")
+    first, *others = choices.values()
+    if any(other.form != first.form or other.tensor.rank != first.tensor.rank for other in others):
+        raise InputError("ONNX needs all its branches to have one type and rank; convert them, or unlink its index")
+    return first._replace(tensor=branches.switch(index, {number: value.tensor for number, value in choices.items()}))
 
 
 def _without_form(wiring: Wiring, prefix: str) -> list[tuple[str, str]]:

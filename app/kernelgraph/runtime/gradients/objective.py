@@ -167,7 +167,7 @@ class Objective:
         with (evaluator := self.evaluator).excursion():
             evaluator.frame, evaluator.state = 0, {}
             for _ in range(self.frames):
-                evaluator.evaluate(self._nodes, strict=True)
+                evaluator.evaluate(self._nodes, strict=True, wanted=[node for node, _ in self._outputs.values()])
                 evaluator.advance()
 
     def _upstream(self, paths: Iterable[str]) -> set[str]:
@@ -176,7 +176,7 @@ class Objective:
         while waiting:
             if (path := waiting.pop()) not in nodes and (step := plan.steps.get(path)):
                 nodes.add(path)
-                ports = step.links if step.spec.kind is Kind.FEEDBACK else step.needs
+                ports = step.links if step.spec.kind is Kind.FEEDBACK or step.branches else step.needs
                 waiting += [step.links[port][0] for port in ports if port in step.links]
                 waiting += [path.rpartition(".")[0], *(step.group.needed if step.group else ())]
         return nodes

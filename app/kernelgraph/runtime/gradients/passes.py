@@ -62,6 +62,7 @@ class Programs:
         self.evaluator, self.frames, self.wrt, self._sockets = evaluator, frames, wrt, outputs
         self.tracer = tracer = Tracer(trace := Trace(evaluator, is_eager=True), nodes, given, watched=watched)
         tracer.sockets, tracer.inputs = set(given), {at: trace.variables(value, INPUTS) for at, value in given.items()}
+        tracer.want(node for node, _ in outputs.values())
         trace.known = {}
         self.inputs = [
             (leaf.var, socket, attribute)

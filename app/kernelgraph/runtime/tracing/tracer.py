@@ -58,6 +58,7 @@ class Tracer(Evaluation):
         self.probes: dict[ir.Var, int] = {}  # with their depths
         self._kernels = TracedKernels(trace, most_peeled)
         self._index: Value | None = None  # in the nearest loop
+        self.want(node for node, _ in watched)
 
     def trace_frame(self, state: Mapping[str, Value], number: int = 0) -> Frame:
         """Traces the whole graph for any frame whose state has the forms of this one's."""
@@ -229,6 +230,7 @@ class Tracer(Evaluation):
 
         def fold() -> Result:
             interpreter = Evaluation(self.engine, self.nodes, {}, strict=True)
+            interpreter.want(self._wanted)
             result = evaluate(interpreter)
             self.files |= interpreter.files
             self.results |= interpreter.results

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kernelgraph.compiler.graph.ir import Frames, NeedsDataError, Op, Program, Tree, variables
 from kernelgraph.compiler.graph.passes.dead_code import remove_dead_code
+from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.sizes import LARGEST
@@ -91,15 +92,29 @@ def _to_fix(
     causes = remove_dead_code((op for ops in error.blocks for op in ops), error.variables, effects=()).inputs
     sockets = [owners[var] for var in causes if var in owners]
     arrays = sorted(names[socket] for socket in sockets if not _is_single(samples[socket]))
-    is_host = not (step.is_kernel or step.group)
+    use, refusal = _wording(step)
     if causes and len(sockets) == len(causes) and not arrays:
-        why = f"node '{step.node}' runs on the host" if is_host else f"it decides a size in node '{step.node}'"
-        return dict.fromkeys(sockets, why)
+        return dict.fromkeys(sockets, use)
     cause = f"input '{arrays[0]}'" if arrays and len(sockets) == len(causes) else "time, feedback or a loop"
-    reason = f"a size, a count or a static input depends on {cause}, and those must be known beforehand"
-    if is_host:
-        reason = f"it runs on the host, and depends on {cause}; do that outside the graph, or in a kernel"
-    raise RefusedError(reason, node=step.node, file=plan.graph.label) from None
+    raise RefusedError(refusal.format(cause), node=step.node, file=plan.graph.label) from None
+
+
+def _wording(step: Step) -> tuple[str, str]:
+    """For a step that reads numbers while it is traced: why an input is fixed, and why the graph is refused."""
+    if step.branches:
+        return (
+            f"it chooses the branch of node '{step.node}'",
+            "its index depends on {}, and only one branch is exported; give it a fixed index, or use a Select node",
+        )
+    if step.is_kernel or step.group:
+        return (
+            f"it decides a size in node '{step.node}'",
+            "a size, a count or a static input depends on {}, and those must be known beforehand",
+        )
+    return (
+        f"node '{step.node}' runs on the host",
+        "it runs on the host, and depends on {}; do that outside the graph, or in a kernel",
+    )
 
 
 def _is_single(value: Value) -> bool:

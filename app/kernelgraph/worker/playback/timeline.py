@@ -40,6 +40,7 @@ class Timeline:
         self.shows_every_frame = True  # as a history does
         self._frame_seconds = 0.0
         self._kept: frozenset[str] | None = None  # the nodes whose values the last evaluation kept, if not all
+        self._viewed = frozenset[str]()
         self.take = PointerRecording()  # what the mouse did that the graph does not have yet
         self.recorded = PointerRecording()  # the part of that which the editor has not been told of
         self._recordings: dict[str, PointerRecording] = {}  # the graph's and the take together, by Pointer node
@@ -57,6 +58,11 @@ class Timeline:
     def is_whole(self) -> bool:
         """Whether every node's result is there."""
         return self._is_evaluated and self._kept is None
+
+    @property
+    def _feedbacks(self) -> list[str]:
+        """They all run, since an edit may have a Switch choose any of them on any frame."""
+        return [step.node for step in self._simulation.feedbacks]
 
     def reset(self) -> None:
         self.evaluator.reset()
@@ -98,10 +104,12 @@ class Timeline:
 
     def evaluate(self, keep: frozenset[str] | None = None) -> None:
         """Evaluate this frame. With `keep`, only those nodes' values are kept, which is quicker."""
+        if keep is not None and keep != self._viewed:  # which may be in a branch that no Switch has chosen
+            self._viewed, self._is_evaluated = keep, self._is_evaluated and keep <= self.evaluator.results.keys()
         if self.is_whole or (self._is_evaluated and keep is not None and keep <= (self._kept or frozenset())):
             return
         evaluator = self.evaluator
-        evaluator.evaluate(evaluator.plan.steps, self.halted, keep=keep)
+        evaluator.evaluate(evaluator.plan.steps, self.halted, keep=keep, wanted=[*self._viewed, *self._feedbacks])
         self._is_evaluated, self._kept = True, keep
         self.files = evaluator.files
         self._tell()
@@ -154,7 +162,7 @@ class Timeline:
 
     def _skim(self) -> None:
         """Evaluate only the simulation, on a frame that nobody will see."""
-        self.evaluator.evaluate(self._simulation.nodes, self.halted, keep=())
+        self.evaluator.evaluate(self._simulation.nodes, self.halted, keep=(), wanted=self._feedbacks)
         self._is_evaluated, self._kept = True, frozenset()
 
     def _save(self) -> None:
