@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kernelgraph.cli.options import GraphOrPackage
 from kernelgraph.cli.package_info import print_package
 from kernelgraph.cli.printing import print_table, printable
+from kernelgraph.model import curves
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import load
 from kernelgraph.model.library import installed
@@ -15,6 +16,8 @@ from kernelgraph.model.storage.sequences import is_numbered
 from kernelgraph.model.storage.toml_values import value_text
 from kernelgraph.model.types import PATH
 from kernelgraph.model.wiring import Wiring
+
+_SETTINGS = ("frames", "fps", "device")
 
 
 def info(file: GraphOrPackage) -> None:
@@ -28,7 +31,10 @@ def info(file: GraphOrPackage) -> None:
     for name, spec in wiring.specs.items():
         if spec.kind is Kind.INPUT:
             value, port = graph.nodes[name].input_values.get("value"), spec.inputs["value"]
-            inputs.append([name, str(port.type), "" if value is None else f"= {value_text(value):.40}", port.doc])
+            given = curves.summary(graph.nodes[name], "value") or (
+                "" if value is None else f"= {value_text(value):.40}"
+            )
+            inputs.append([name, str(port.type), given, port.doc])
     for prefix, inner in _levels(wiring):
         nodes += [[prefix + name, spec.type, _signature(spec)] for name, spec in inner.specs.items()]
     for name, source in wiring.results.items():
@@ -39,7 +45,7 @@ def info(file: GraphOrPackage) -> None:
     print(printable(graph.setting("title") or file.name))
     for line in graph.setting("description").splitlines():
         print(printable(line))
-    print(", ".join(f"{key} = {graph.setting(key)}" for key in ("frames", "fps", "device")))
+    print(", ".join(f"{key} = {graph.setting(key)}" for key in (*["start"] * bool(graph.start), *_SETTINGS)))
     for heading, rows in (("Inputs", inputs), ("Outputs", outputs), ("Nodes", nodes)):
         print_table(heading, rows)
     faults = [(path, key.message) for path, key in wiring.bad_keys()]

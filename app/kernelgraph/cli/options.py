@@ -29,7 +29,7 @@ Settings = Annotated[
 ]
 Frames = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, max=LARGEST, help="Evaluate frames 0 to N-1. Default: the graph's own."),
+    typer.Option(metavar="N", min=1, max=LARGEST, help="Evaluate N frames from the graph's start. Default: its own."),
 ]
 Device = Annotated[
     str | None, typer.Option(metavar="auto|cpu|cuda[:N]", help="Use this device, whichever the graph names.")

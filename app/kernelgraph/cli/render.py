@@ -24,7 +24,7 @@ def render(
     show: Annotated[
         str, typer.Option(metavar="NAME", help="An output, a node or node.output. Default: the first that suits FILE.")
     ] = "",
-    start: Annotated[int, typer.Option(metavar="N", min=0, help="Leave out the frames before this one.")] = 0,
+    start: Annotated[int | None, typer.Option(metavar="N", min=0, help="Leave out the frames before this one.")] = None,
     every: Annotated[int, typer.Option(metavar="N", min=1, help="Write only every Nth frame.")] = 1,
     fps: Annotated[
         float | None, typer.Option(metavar="X", help="Frames a second in the file. Default: the graph's own speed.")
@@ -61,8 +61,11 @@ def render(
 ) -> None:
     """Write an output as pictures, a movie or animated USD, as the viewer shows it. It needs no display."""
     graph = load(file)
-    if start >= (frames := shared.frames_of(graph)):
-        raise InputError(f"--start {start} is after the last frame, {frames - 1}; raise --frames")
+    frames, start = graph.frame_numbers(shared.frames_of(graph)), graph.start if start is None else start
+    if start < frames.start:
+        raise InputError(f"--start {start} is before the graph's first frame, {frames.start}")
+    if start >= frames.stop:
+        raise InputError(f"--start {start} is after the last frame, {frames[-1]}; raise --frames")
     for flag, number in (("--fps", fps), ("--zoom", zoom)):
         if number is not None and not 0.001 <= number <= 1000:
             raise InputError(f"{flag} {number:g}: give a number from 0.001 to 1000")
@@ -80,9 +83,9 @@ def render(
         slices=tuple(map(int, slices)),
         ground=not no_ground,
     )
-    angles, span = _pair("--camera", camera, "30,25"), range(start, frames, every)
+    angles, span = _pair("--camera", camera, "30,25"), range(start, frames.stop, every)
     request = Render(shared.job(graph), output, span, view, _size(size), angles, zoom, background, fps, with_graph)
-    rendered: Rendered = supervise(request, shared.timeout, lambda notice: getattr(notice, "text", None), frames)
+    rendered: Rendered = supervise(request, shared.timeout, lambda notice: getattr(notice, "text", None), len(frames))
     for warning in rendered.warnings:
         print(f"{graph.label}: warning: {warning}", file=sys.stderr)
     print(f"wrote {rendered.summary}")

@@ -57,14 +57,14 @@ def run(
                 advice = "run the graph" if no_optimize else "give it to kernelgraph build"
                 raise InputError(f"{flag} cannot change code that is compiled already; {advice}")
             settings, frames = parse_settings(shared.settings), shared.frames or built["frames"]
-            request = RunPackage(file, function, settings, shared.threads, frames, every)
+            request, start = RunPackage(file, function, settings, shared.threads, frames, every), built.get("start", 0)
     else:
         graph = load(file)
         if function:
             raise InputError("--function is for a package, and this is a graph", file=graph.label)
         job = replace(shared.job(graph), optimize=not no_optimize)
         saving = messages.Checkpointing(checkpoint, checkpoint_every) if checkpoint else None
-        request = messages.Run(job, shared.frames_of(graph), every, saving)
+        request, start = messages.Run(job, shared.frames_of(graph), every, saving), graph.start
     if every and not out:
         raise InputError("--every writes files, so it needs --out DIR")
     if checkpoint_every is not None and not checkpoint:
@@ -81,7 +81,7 @@ def run(
 
     def write_frame(notice: messages.Progress) -> None:
         if out and notice.outputs:
-            arrays.write_all(out, notice.outputs, notice.frame)
+            arrays.write_all(out, notice.outputs, start + notice.frame)
 
     saved = 0  # frames
 
@@ -89,7 +89,7 @@ def run(
         nonlocal saved
         assert checkpoint
         checkpoint_file.write(checkpoint, notice.contents)
-        saved = notice.contents.manifest["frame"]
+        saved = notice.contents.manifest["frame"] - start
 
     to = Destinations(use, request.frames, out) if out or report or checkpoint else None
     try:

@@ -5,6 +5,7 @@ import textwrap
 from typing import Any
 from xml.etree import ElementTree
 
+from kernelgraph.model import curves
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import annotations, arranging
 from kernelgraph.model.layout.boxes import Box, bounds
@@ -103,7 +104,7 @@ class _Diagram:
         if name in self.wiring.passes:
             return "bypassed"
         if spec.kind is Kind.INPUT:
-            return str(node.input_values.get("value", spec.inputs["value"].type))
+            return curves.summary(node, "value") or str(node.input_values.get("value", spec.inputs["value"].type))
         return " ".join(node["formula"].split()) if spec.type == EXPRESSION else spec.title
 
     def _socket(self, socket: Socket, side: str) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from kernelgraph.model.interpolation import Curve
 from kernelgraph.model.node import Node
 from kernelgraph.model.ports import PortSpec, Table, is_number
 from kernelgraph.model.specs import NodeSpec
-from kernelgraph.model.values import plain
+from kernelgraph.model.values import Array, plain
 
 EASES = ("smooth", "linear", "hold")
 FORM = "[{ frame = 0, value = 0.0 }, { frame = 24, value = 1.0 }]"
@@ -55,6 +55,13 @@ def values_at(node: Node, spec: NodeSpec, frame: float) -> Table:
         with contextlib.suppress(InputError):
             values[port] = plain(curve_of(node.input_keys[port], spec, spec.inputs[port]).at(frame))
     return values
+
+
+def rounded(value: Array) -> Any:
+    """A value from between two keys, without the digits that nobody would type."""
+    if value.dtype.kind == "f":
+        value = np.array([float(f"{number:.7g}") for number in value.flat]).reshape(value.shape)
+    return value.tolist()
 
 
 def summary(node: Node, port: str) -> str:

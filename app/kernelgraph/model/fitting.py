@@ -112,6 +112,11 @@ def address(wiring: Wiring, name: str) -> Socket:
     return (name, "value") if found and found[0].specs[found[1]].type == PARAMETER else wiring.address(name)
 
 
+def has_keys(wiring: Wiring, name: str) -> bool:
+    path, port = address(wiring, name)
+    return bool((found := inside.find(wiring, path)) and port in found[0].graph.nodes[found[1]].input_keys)
+
+
 def with_values(wiring: Wiring, values: Mapping[str, Array]) -> Graph:
     graph = wiring.graph
     for name, value in values.items():

@@ -15,7 +15,7 @@ from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.graph import Graph, blank
 from kernelgraph.model.limits import DEEPEST
 from kernelgraph.model.node import Kind, Node
-from kernelgraph.model.ports import PortSpec
+from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
 from kernelgraph.model.types import ANY, Type, can_link
@@ -200,6 +200,13 @@ class Wiring:
             hint = suggest(node, inputs) or "; name a node's input as node.input"
             raise InputError(f"there is no input node '{node}'{hint}", file=self.graph.label)
         return node, port or "value"
+
+    def keys_of(self, name: str, port: str) -> list[Table]:
+        """An input's own or, on a group that gives it no value, those of the Input node inside."""
+        node = self.graph.nodes[name]
+        if name in self.inner and port not in node.input_values and port not in node.input_keys:
+            return curves.keys_of(self.inner[name].graph.nodes[port], "value")
+        return curves.keys_of(node, port)
 
     def is_delayed(self, node: str, port: str) -> bool:
         """Whether an input is read only on the next frame."""

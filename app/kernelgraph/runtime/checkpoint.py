@@ -87,8 +87,8 @@ class Checkpointer:
     def save(self, path: Path, snapshot: Snapshot) -> None:
         """For a caller with no `FileUse` of its own."""
         evaluator, use = self.evaluator, FileUse()
-        frames = max(evaluator.plan.graph.setting("frames"), snapshot.frame + 1)
-        file_checks.declare_reads(evaluator, use, evaluator.plan.needed, range(frames))
+        frames = evaluator.plan.graph.frames_with(snapshot.frame)
+        file_checks.declare_reads(evaluator, use, evaluator.plan.needed, frames)
         use.read(self.files, "this run")
         file_checks.Writers().begin(evaluator, frames, use)
         use.reserve(path, "save_state")  # even as a new file, it would change a folder that is read
@@ -105,7 +105,7 @@ class Checkpointer:
         with checkpoint_file.reading(path):
             changed_files = self._hashes.differences(plan.graph, manifest["files"])
             _refuse(provenance.differences(manifest["graph"], graph), changed_files)
-            if not (type(frame := manifest["frame"]) is int and 0 <= frame <= LARGEST):
+            if not (type(frame := manifest["frame"]) is int and plan.graph.start <= frame <= LARGEST):
                 raise ValueError(f"{frame!r:.20} is not a frame")
             state = {plan.steps[n].identity: v for n, v in unpacked(manifest["feedback"]).items()}
             results = {plan.steps[n].node: Result(unpacked(t)) for n, t in manifest["results"].items()}

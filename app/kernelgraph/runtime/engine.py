@@ -30,7 +30,7 @@ class Engine:
         self.inputs = Inputs()
         self.scripts = ScriptResults()
         self.announce: Callable[[str | None], None] = lambda node: None  # told of each node before it runs, and after
-        self.frame = 0
+        self.frame = plan.graph.start
         self.pointer: Mapping[str, PointerRecording] = {}  # the editor's, in place of the graph's, by identity
         self.state: dict[str, Value] = {}  # of the feedback nodes, by their identities
         self.set_files: dict[str, Path] = {}  # whose data were given to inputs, by the inputs' names

@@ -166,7 +166,7 @@ class Evaluation:
         result = self.results[step.node]
         if "next" in step.links and not self.results[step.links["next"][0]].ok:
             return result
-        is_given = "next" in step.links or "next" in step.values
+        is_given = "next" in step.links or "next" in step.values or "next" in step.curves
         following = self._input(step, "next") if is_given else result.values["value"]
         return replace(result, values=result.values | {"next": following})
 
@@ -186,7 +186,7 @@ class Evaluation:
             raise kind(f"input '{port}', from {source}.{output}: {error.message}") from None
 
     def _unlinked(self, step: Step, port: str) -> Value:
-        return self.engine.inputs.unlinked(step, port)
+        return self.engine.inputs.unlinked(step, port).at(self.engine.frame)
 
     def _kept(self, step: Step) -> object:
         """Which of the nodes in a group have values, if not all."""

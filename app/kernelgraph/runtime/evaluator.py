@@ -72,7 +72,7 @@ class Evaluator(Engine):
         return tuple(self.kernels.versions.get(step.definition, ())) if step.is_kernel else ()
 
     def reset(self) -> None:
-        self.frame = 0
+        self.frame = self.plan.graph.start
         self.state.clear()
 
     @contextmanager

@@ -24,16 +24,16 @@ def named_paths(engine: Engine, nodes: Collection[str]) -> Iterator[tuple[Step, 
                     yield step, Path(str(value.host)) if value else None
 
 
-def declare_reads(engine: Engine, use: FileUse, nodes: Collection[str], frames: range) -> None:
+def declare_reads(engine: Engine, use: FileUse, nodes: Collection[str], frames: int) -> None:
     plan = engine.plan
     use.read(filter(None, [plan.graph.path, *plan.files]), "this run")
     use.read(engine.set_files.values(), "--set")
     for step, path in named_paths(engine, nodes):
         if path and not step.spec.writes:
-            use.read(each_numbered(path, frames), f"node '{step.node}'")
+            use.read(each_numbered(path, plan.graph.frame_numbers(frames)), f"node '{step.node}'")
 
 
-def guard(engine: Engine, use: FileUse, nodes: Collection[str], frames: range) -> None:
+def guard(engine: Engine, use: FileUse, nodes: Collection[str], frames: int) -> None:
     """For a command that writes: declares the files that the nodes name now, and any others as they are read."""
     declare_reads(engine, use, nodes, frames)
     engine.command_files = use
@@ -53,10 +53,10 @@ class Writers:
         self._use, self._plan = use or FileUse(), None
         if not engine.plan.wiring.writers:
             return
-        declare_reads(engine, self._use, engine.plan.needed, range(frames))
+        declare_reads(engine, self._use, engine.plan.needed, frames)
         for step, path in named_paths(engine, engine.plan.needed):
             if path and step.spec.writes:
-                self._declare(engine, step.node, each_numbered(path, range(frames)))
+                self._declare(engine, step.node, each_numbered(path, engine.plan.graph.frame_numbers(frames)))
         self._plan, self._changes, self._paths = engine.plan, engine.inputs.changes, _paths(engine)
 
     def check(
@@ -70,7 +70,7 @@ class Writers:
             return
         has_other_paths = engine.inputs.changes != self._changes and _paths(engine) != self._paths
         if is_one_frame or has_other_paths or engine.plan is not self._plan:
-            self.begin(engine, max(engine.plan.graph.setting("frames"), engine.frame + 1))
+            self.begin(engine, engine.plan.graph.frames_with(engine.frame))
         self._use.read(read, "this run")
         for node, inputs in firing.items():
             self._declare(engine, node, host.files(inputs))

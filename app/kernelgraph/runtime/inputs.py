@@ -18,6 +18,7 @@ from kernelgraph.model.lengths import check_lengths
 from kernelgraph.model.node import Kind
 from kernelgraph.model.types import ANY, DOUBLE, FLOAT, PATH, Type
 from kernelgraph.model.values import Array
+from kernelgraph.runtime.keyed import Keyed
 from kernelgraph.runtime.value import Value
 
 
@@ -87,13 +88,14 @@ class Inputs:
         return [(at, value.key) for at, value in self._given.items() if at[0].startswith(f"{group.identity}.")]
 
     def unlinked(self, step: Step, port: str) -> Value:
+        """It is `Keyed` if the input has keys, unless a value has been given in their place."""
         socket, declared = (step.identity, port), step.spec.inputs[port]
-        if socket in self._given:
-            return received(step, port, self._given[socket])
+        if given := self._given.get(socket):
+            return given if isinstance(given, Keyed) else received(step, port, given)
         if port in step.bad_values:
             with about(step, port):
                 raise InputError(step.bad_values[port])
-        if port not in step.values:
+        if port not in step.values and port not in step.curves:
             if step.spec.kind is Kind.INPUT:
                 raise UnsetError(
                     f"this {declared.type} input has no value; give it one, as with --set {step.node}=@FILE",
@@ -104,11 +106,12 @@ class Inputs:
             optional = ", or make it optional" if step.template else ""
             raise UnsetError(f"input '{port}' has nothing yet; {advice}{optional}", brief)
         if socket not in self._constants:
-            data = step.values[port]
+            curve = step.curves.get(port)
+            data = curve.values[0, ...] if curve else step.values[port]
             written = dict.fromkeys(data, ()) if isinstance(data, dict) else ()  # a graph file has only plain numbers
             kind = ANY if step.exact and precision.holds_float(step.spec, declared) else _type_of(step, port, data)
             _check_shape(step, value := Value(kind, data, fingerprint(data), written))
-            self._constants[socket] = value
+            self._constants[socket] = Keyed(curve, kind) if curve else value
         return self._constants[socket]
 
 
@@ -166,6 +169,8 @@ def _brings_doubles(value: Value) -> bool:
     """Whether it has doubles that its input's type does not show, or chooses them from a menu of types."""
     if value.type.is_bundle:
         return any(map(_brings_doubles, value.attributes.values()))
+    if isinstance(value, Keyed):
+        return False
     if value.type.is_text:
         return precision.is_double_element(str(value.host))
     return value.type.name == "any" and getattr(value, "dtype", None) == np.float64 and not is_weak(value.form)

@@ -11,6 +11,7 @@ from kernelgraph.compiler.graph import ir
 from kernelgraph.compiler.graph.ir import BundleVar, Length, Shape, Tree, Var
 from kernelgraph.model import pointer
 from kernelgraph.model.errors import prefixed
+from kernelgraph.model.interpolation import Curve
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import ANY, BUNDLE, Type
 from kernelgraph.runtime import host
@@ -134,6 +135,16 @@ def _pointer(op: ir.Pointer, values: Variables, context: Context) -> None:
 
 
 @perform.register
+def _keys(op: ir.Keys, values: Variables, context: Context) -> None:
+    values[op.target] = value_for(op.target, _curve(op, values[op.source]).at(int(values[op.frame])))
+
+
+@functools.lru_cache(maxsize=1024)
+def _curve(op: ir.Keys, rows: Value) -> Curve:
+    return Curve(op.frames, rows.array, op.eases, op.rotates)
+
+
+@perform.register
 def _build(op: ir.Build, values: Variables, context: Context) -> None:
     values[op.target] = StructureId.built(op.slot, realised(BundleVar(BUNDLE, op.parts), values), context.kernels)
 
@@ -142,7 +153,7 @@ def _build(op: ir.Build, values: Variables, context: Context) -> None:
 def _host(op: ir.Host, values: Variables, context: Context) -> None:
     assert isinstance(context, Engine)
     inputs = {port: realised(tree, values) for port, tree in op.arguments.items()}
-    inputs = host.on_frame(inputs, int(values[op.frame]) if op.frame else 0)
+    inputs = host.on_frame(inputs, int(values[op.frame]) if op.frame else context.plan.graph.start)
     if (result := context.compute(context.plan.steps[op.node], inputs, unique_key())).error:
         raise result.error
     for port, tree in op.results.items():

@@ -33,7 +33,8 @@ def of_graph(engine: Engine) -> Table:
     """For each node that a run needs."""
     plan = engine.plan
     steps = (step for node, step in plan.steps.items() if node in plan.needed)
-    return {"fps": plan.graph.setting("fps"), "nodes": {step.node: _of_node(engine, step) for step in steps}}
+    nodes = {step.node: _of_node(engine, step) for step in steps}
+    return {"fps": plan.graph.setting("fps"), "start": plan.graph.start, "nodes": nodes}
 
 
 def differences(saved: Table, now: Table) -> Iterator[str]:
@@ -42,6 +43,8 @@ def differences(saved: Table, now: Table) -> Iterator[str]:
     yield from (f"this run has no node '{node}'" for node in saved["nodes"] if node not in now["nodes"])
     if saved["fps"] != now["fps"]:
         yield f"its fps is {saved['fps']}, not {now['fps']}"
+    if (start := saved.get("start", 0)) != now["start"]:
+        yield f"its start is {start}, not {now['start']}"
     for node, new in now["nodes"].items():
         old = saved["nodes"].get(node, new)
         if old["keys"] != new["keys"]:

@@ -27,8 +27,8 @@ def declare_computed_reads(evaluator: Evaluator, use: FileUse, frames: int, writ
     ]
     nodes = plan.with_insides(plan.wiring.needed({*groups, *(source for _, (source, _) in links)}))
     with evaluator.excursion(), evaluator.rehearsal():
-        while evaluator.frame < frames:
-            evaluator.evaluate(nodes)
+        while evaluator.frame < plan.graph.start + frames:
+            evaluator.evaluate(nodes, wanted=[source for _, (source, _) in links])
             use.read(evaluator.files, "this run")
             for step, (source, output) in links:
                 if (value := evaluator.results[source].values.get(output)) and isinstance(text := value.host, str):

@@ -19,6 +19,7 @@ from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.evaluation import Evaluation
 from kernelgraph.runtime.executor import Executor
 from kernelgraph.runtime.failures import FOREIGN, DeviceLostError
+from kernelgraph.runtime.keyed import Keyed
 from kernelgraph.runtime.lowering import lower
 from kernelgraph.runtime.operations import GuardError, realised
 from kernelgraph.runtime.tracing.loops import RefusedError
@@ -210,8 +211,9 @@ class Region:
         return self._executor
 
     def _take_unlinked(self, engine: Engine) -> None:
-        self._unlinked = [engine.inputs.unlinked(*socket) for socket in self._traced.unlinked]
-        self._numbers, self._changes = _numbers(self._unlinked), engine.inputs.changes
+        held = [engine.inputs.unlinked(*socket) for socket in self._traced.unlinked]
+        self._unlinked, self._has_keys = [v.at(engine.frame) for v in held], any(isinstance(v, Keyed) for v in held)
+        self._numbers, self._changes = _numbers(held), engine.inputs.changes
 
     def _still_fits(self, engine: Engine, incoming: list[Value]) -> bool:
         """Whether the values have the forms that were traced. The program's guards see to their numbers."""
@@ -226,7 +228,8 @@ class Region:
     def _execute(
         self, executor: Executor | Replay, engine: Engine, incoming: list[Value], seconds: dict[str, float]
     ) -> dict[str, Result]:
-        outputs = executor.run(engine, [_frame(engine), *_numbers(incoming), *self._numbers])
+        unlinked = [value.at(engine.frame) for value in self._numbers] if self._has_keys else self._numbers
+        outputs = executor.run(engine, [_frame(engine), *_numbers(incoming), *unlinked])
         values, results = dict(zip(executor.program.outputs, outputs, strict=True)), self._traced.results
         while executor.report.seconds:
             node, spent = executor.report.seconds.popitem()

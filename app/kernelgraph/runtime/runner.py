@@ -53,12 +53,12 @@ class Runner:
     def set(self, name: str, value: Any) -> None:
         """Give a value to an input node, or to `node.input`: a number, a list, or a NumPy, Warp or DLPack array.
 
-        A bundle is a dict of those.
+        A bundle is a dict of those. The value takes the place of any keys.
         """
         self._evaluator.set(name, value)
 
     def run(self, frames: int | None = None, copy: bool = True) -> dict[str, Any]:
-        """Evaluate frames 0 to `frames` - 1, by default the graph's own number, and give the last one's outputs.
+        """Evaluate so many frames from the graph's start, by default its own number, and give the last one's outputs.
 
         Each is a NumPy array or, for a bundle, a dict of them.
         With `copy=False` they are read-only views, valid until the next run.
@@ -100,7 +100,8 @@ class Runner:
         """The gradient of an output that holds one number, on the last frame, with respect to each name in `wrt`.
 
         The names are those of `set`, and each gradient is an array like its value or, for a bundle, a dict of them.
-        It runs from frame 0, writes no files, and leaves a simulation that `step` is advancing where it was.
+        That of an input with keys has a row for each.
+        It runs from the start, writes no files, and leaves a simulation that `step` is advancing where it was.
         """
         return self.value_and_gradients(loss, wrt, frames)[1]
 

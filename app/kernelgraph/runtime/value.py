@@ -65,6 +65,10 @@ class Value:
     def __int__(self) -> int:
         return int(self.array)
 
+    def at(self, frame: int) -> "Value":
+        """What an input that holds it has on a frame. Only keys give another value."""
+        return self
+
     def as_length(self, counted: "Value | None" = None) -> int:
         """For the size of a new array. A program can take it from a run, if nothing computes with it.
 

@@ -33,7 +33,7 @@ class Saver:
         if not os.path.exists(path):
             return 0
         results = self._checkpointer.load(path, self._graph)
-        if (done := evaluator.frame) > frames or (done == frames and not results):
+        if (done := evaluator.frame - evaluator.plan.graph.start) > frames or (done == frames and not results):
             advice = f"give --frames {done + (not results)} or more, or another checkpoint file"
             raise InputError(
                 f"the checkpoint is after {done} frames, and a run cannot go back; {advice}", file=str(path)
@@ -42,7 +42,7 @@ class Saver:
             evaluator.command_files.read(self._checkpointer.files, "this run")
         self._send(messages.Resumed(done))
         if done == frames:
-            evaluator.frame, evaluator.results = done - 1, results
+            evaluator.frame, evaluator.results = evaluator.frame - 1, results
         return done
 
     def frame_done(self) -> None:

@@ -20,8 +20,8 @@ def declare_outputs(to: Destinations | None, bundles: Mapping[str, bool], frames
             to.use.write(arrays.file_for(to.out, name, is_bundle, frame), f"--out's '{name}'")
 
 
-def frames_written(frames: int, every: int | None) -> list[int | None]:
-    return [None, *(first_frames(range(0, frames, every)) if every else ())]
+def frames_written(frames: range, every: int | None) -> list[int | None]:
+    return [None, *(first_frames(frames[::every]) if every else ())]
 
 
 def bundles_in(outputs: Mapping[str, object]) -> dict[str, bool]:
@@ -38,7 +38,7 @@ def known_bundles(wiring: Wiring) -> dict[str, bool]:
 def check(evaluator: Evaluator, to: Destinations) -> None:
     """Against all that the editor reads on its way to a frame. It has to run the graph only if a path is computed."""
     nodes = evaluator.plan.steps
-    file_checks.declare_reads(evaluator, to.use, nodes, range(to.frames))
+    file_checks.declare_reads(evaluator, to.use, nodes, to.frames)
     if any(not (path or step.spec.writes) for step, path in file_checks.named_paths(evaluator, nodes)):
         for _ in range(to.frames):
             evaluator.evaluate(nodes)

@@ -39,7 +39,8 @@ def run(
         to.use.read([request.path], "this run")
         to.use.read([value for _, value in request.settings if isinstance(value, Path)], "--set")
     bundles = destinations.bundles_in(file.function(request.function)["outputs"])
-    destinations.declare_outputs(to, bundles, destinations.frames_written(request.frames, request.every))
+    frames = range(package.start, package.start + request.frames)
+    destinations.declare_outputs(to, bundles, destinations.frames_written(frames, request.every))
     for name, value in request.settings:
         package.set(name, settings.meant_by(value, types[name]) if name in types else value)
     began = reported = time.perf_counter()
@@ -47,7 +48,7 @@ def run(
         outputs = package.step(copy=False)
         wanted = request.every and frame % request.every == 0
         if wanted:
-            destinations.declare_outputs(to, bundles, [frame])
+            destinations.declare_outputs(to, bundles, [frames[frame]])
         if wanted or time.perf_counter() > reported + _PROGRESS_SECONDS:
             send(messages.Progress(frame, outputs if wanted else None))
             reported = time.perf_counter()

@@ -14,7 +14,7 @@ from kernelgraph.worker.protocol.scripts import Exported, ExportScript
 
 def export(request: ExportScript, evaluator_for: Callable[[Job], Evaluator]) -> Exported:
     evaluator, use = evaluator_for(replace(request.job, device="cpu", optimize=False)), FileUse()
-    file_checks.guard(evaluator, use, evaluator.plan.steps, range(request.frames))
+    file_checks.guard(evaluator, use, evaluator.plan.steps, request.frames)
     files.claim_script(request.path, use)
     script = write_script(evaluator, dict(request.job.settings), request.path.name, request.frames)
     evaluator.outputs()  # a script has no checks, so a fault on the first frame is reported now

@@ -150,12 +150,13 @@ class Server:
         evaluator.announce = self.scratch.announce
         settings.apply(evaluator, job.settings)
         if self.to:
-            file_checks.guard(evaluator, self.to.use, evaluator.plan.needed, range(self.to.frames))
+            file_checks.guard(evaluator, self.to.use, evaluator.plan.needed, self.to.frames)
         return evaluator
 
     def run(self, request: messages.Run) -> messages.Finished:
         evaluator = self.evaluator(request.job)
-        numbers = destinations.frames_written(request.frames, request.every)
+        frames = request.job.graph.frame_numbers(request.frames)
+        numbers = destinations.frames_written(frames, request.every)
         destinations.declare_outputs(self.to, destinations.known_bundles(evaluator.plan.wiring), numbers)
         evaluator.command_files = evaluator.command_files or FileUse()
         evaluator.writers.begin(evaluator, request.frames, evaluator.command_files)
@@ -164,7 +165,7 @@ class Server:
         self.saver = saver = Saver(evaluator, request.checkpoint, self.send) if request.checkpoint else None
         done = saver.resume(request.frames) if saver else 0
         declare_computed_reads(evaluator, evaluator.command_files, request.frames, bool(request.every))
-        first, last = evaluator.frame, request.frames - 1
+        first, last = evaluator.frame - frames.start, request.frames - 1
         began = reported = time.perf_counter()
         with saver.saving_at_end() if saver else contextlib.nullcontext():
             for frame in range(first, request.frames):
@@ -173,7 +174,7 @@ class Server:
                 wanted = request.every and frame % request.every == 0
                 if wanted or frame in (first, last):  # for the outputs whose types were not known
                     outputs = evaluator.last_outputs()  # which downloads them
-                    now = [*(numbers if frame == first else [None]), *([frame] if wanted else [])]
+                    now = [*(numbers if frame == first else [None]), *([frames[frame]] if wanted else [])]
                     destinations.declare_outputs(self.to, destinations.bundles_in(outputs), now)
                 written += len(evaluator.write(only_sequences=frame < last))
                 for name, seconds in evaluator.seconds.items():

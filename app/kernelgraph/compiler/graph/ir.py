@@ -198,6 +198,18 @@ class Pointer(Op):
     recording: str
 
 
+@dataclass(frozen=True, eq=False)
+class Keys(Op):
+    """An input's value on this frame. The source has a row for each of its keys, and the rest is as in a `Curve`."""
+
+    target: Var
+    frame: Var
+    source: Var
+    frames: tuple[float, ...]
+    eases: tuple[str, ...]
+    rotates: bool
+
+
 class Slot(NamedTuple):
     """One place where a structure is kept. Kernels that are linked to the same output share it."""
 

@@ -102,6 +102,8 @@ class Export:
             try:
                 if name in wiring.problems:
                     raise InputError(wiring.problems[name])
+                if keyed := wiring.graph.nodes[name].input_keys.keys() - wiring.links[name].keys():
+                    raise InputError(f"input '{min(keyed)}' has keys, and a model has no frames; give it one value")
                 if wiring.specs[name].kind is Kind.INPUT:
                     values[name] = {"value": self._input(wiring, name, entering)}
                 else:

@@ -18,6 +18,7 @@ from kernelgraph.model.ports import Table
 from kernelgraph.model.types import ANY, DOUBLE, FLOAT, PATH
 from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.keyed import Keyed
 from kernelgraph.runtime.lowering import lower
 from kernelgraph.runtime.operations import var_like
 from kernelgraph.runtime.tracing.loops import RefusedError
@@ -41,7 +42,7 @@ class Builder:
             raise InputError(f"cannot be packaged: {error.message}", node=error.node, file=error.file) from None
         if not function.table["outputs"]:
             raise InputError("the graph has no results; add an output node", file=evaluator.plan.graph.label)
-        self.manifest["functions"][name] = {"frames": frames} | function.table
+        self.manifest["functions"][name] = {"start": evaluator.plan.graph.start, "frames": frames} | function.table
 
     def module(self, build: Build) -> str:
         if (name := build.translation.name) not in self.manifest["modules"]:
@@ -74,7 +75,10 @@ class _Function:
         numbers = [self.encoder.stored(var, leaf.array) for var, leaf in zip(own, leaves(sample), strict=True)]
         options = {key: value for key, value in port.options.items() if value not in (math.inf, -math.inf)}
         form = dict(zip(sample.attributes, numbers, strict=True)) if sample.type.is_bundle else numbers[0]
-        kind = DOUBLE if port.type == FLOAT and sample.type == ANY else sample.type  # on its way to a double
+        kind = (
+            DOUBLE if port.type == FLOAT and sample.at(0).type == ANY else sample.at(0).type
+        )  # on its way to a double
+        options |= {"keyed": True} if isinstance(sample, Keyed) else {}
         return options | {"type": str(kind), "variables": form, "fixed": given.fixed}
 
     def _compiled(self, ops: Iterable[Op]) -> Iterator[Op]:

@@ -13,7 +13,7 @@ from kernelgraph.model.values import Array
 
 _KINDS = {
     kind.__name__.lower(): kind
-    for kind in (ir.Launch, ir.Loop, ir.Frames, ir.Convert, ir.Copy, ir.Check, ir.Clock, ir.Pointer, ir.Build)
+    for kind in (ir.Launch, ir.Loop, ir.Frames, ir.Convert, ir.Copy, ir.Check, ir.Clock, ir.Pointer, ir.Keys, ir.Build)
 }
 _VARIABLES = {"target", "targets", "source", "arguments", "starts", "frame", "index", "until", "parts", "results"}
 

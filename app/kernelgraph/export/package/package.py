@@ -63,6 +63,7 @@ class Package:
             setup = [op for op in ops if not isinstance(op, Frames)]
             shared = {var for op in setup for var in op.outputs} & {var for op, _ in self._phases for var in op.inputs}
             self._setup = Executor(Program.of(setup, shared), builds)
+        self.start: int = self._phases[0][0].start  # the first frame's number
         self._frame, self._is_set_up = 0, False
 
     @property
@@ -85,7 +86,7 @@ class Package:
             raise self._file.fault(error) from None
 
     def run(self, frames: int | None = None, copy: bool = True) -> dict[str, Any]:
-        """Evaluate frames 0 to `frames` - 1, by default the graph's own number, and give the last one's outputs.
+        """Evaluate so many frames from the graph's start, by default its own number, and give the last one's outputs.
 
         With `copy=False` they are read-only views.
         """
@@ -111,7 +112,7 @@ class Package:
             self._is_set_up = True
         if not self._frame:
             values |= {carry.variable: values[carry.initial] for carry in phase.carried}
-        values[phase.index] = value_for(phase.index, self._frame)
+        values[phase.index] = value_for(phase.index, self.start + self._frame)
         self._execute(body)
         outputs: dict[str, Any] = self._output(phase.results, copy)
         values |= {c.variable: values[c.following if following is phase else c.initial] for c in following.carried}
@@ -148,9 +149,10 @@ class Package:
         for key, array in given.items():
             var = self._variables[numbers[key]]
             with prefixed(key and f"attribute '{key}'"):
-                if array.shape != var.layout:
+                if array.shape != (shape := var.layout[1:] if table.get("keyed") else var.layout):
                     advice = "build it again with a sample of that shape"
-                    raise InputError(f"the package was built for shape {var.layout}, not {array.shape}; {advice}")
+                    raise InputError(f"the package was built for shape {shape}, not {array.shape}; {advice}")
+                array = np.broadcast_to(array, var.layout)  # every key takes the value
                 if (array.dtype.kind == "U") != (var.dtype.kind == "U"):
                     raise InputError(f"expected {'text' if var.dtype.kind == 'U' else 'numbers'}")
                 element = array.dtype != var.dtype and element_named(var.dtype)

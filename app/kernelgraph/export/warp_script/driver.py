@@ -54,6 +54,7 @@ class Driver:
         self._structures: dict[ir.Slot, str] = {}
 
     def write(self, ops: Sequence[ir.Op]) -> str:
+        assert isinstance(ops[-1], ir.Frames)
         self._last = ops[-1]
         self._block(ops, ())
         return textwrap.indent("\n".join(self._lines), INDENT).strip("\n")
@@ -110,6 +111,8 @@ class Driver:
                 self._clock(op)
             case ir.Pointer():
                 self._pointer(op)
+            case ir.Keys():
+                self._keys(op)
             case ir.Build():
                 self._build(op)
             case ir.Call():
@@ -194,6 +197,13 @@ class Driver:
         for port, var in op.targets.items():
             column = np.array([reading.get(port, np.zeros(var.layout)) for reading in readings], var.dtype)
             self._assign(var, self._claim(f"{node}_{port}"), f"{operands.literal(column, f'{node}_{port}')}[{row}]")
+
+    def _keys(self, op: ir.Keys) -> None:
+        operands, word = self.operands, self.operands.word_for(op.target, leaf(op.node))
+        curve, rows = self._claim(f"{word}_curve"), operands.host(op.source)
+        items = [repr(list(op.frames)), rows, f"[{', '.join(map(quoted, op.eases))}]", *["rotates=True"] * op.rotates]
+        operands.setup.append(bracketed(f"{curve} = {operands.support('Curve')}(", items, ")", WIDTH - len(INDENT)))
+        self._assign(op.target, self._claim(word, f"{word}_now"), f"{curve}.at({operands.number(op.frame)})[()]")
 
     def _build(self, op: ir.Build) -> None:
         kind, operands = op.slot.kind, self.operands
@@ -345,7 +355,7 @@ class Driver:
             if on_device
             else f"{name} = {self._snapshot(source, form)}"
         )
-        self._say(f"if frame == 0:\n{INDENT}{code}")
+        self._say(f"if frame == {self._last.start}:\n{INDENT}{code}")
 
     def _snapshot(self, source: Var, form: Var) -> str:
         """Its numbers on the host, where no launch will change them."""

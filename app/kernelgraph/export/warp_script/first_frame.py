@@ -1,4 +1,4 @@
-"""Rolling frame 0 into the loop over the other frames.
+"""Rolling the first frame into the loop over the other frames.
 
 The tracer peels it off if a feedback node's initial value is computed during it, though it launches the same kernels.
 """
@@ -12,7 +12,7 @@ from kernelgraph.export.warp_script.aliases import Aliases
 
 @dataclass(frozen=True, eq=False)
 class Initialise(ir.Op):
-    """On frame 0, gives a carried variable its first value. Its `Carry` has the variable itself as the initial one."""
+    """Gives a carried variable its value on the first frame. Its `Carry` has itself as the initial one."""
 
     variable: Var
     source: Var
@@ -40,7 +40,7 @@ def rolled(ops: tuple[ir.Op, ...]) -> tuple[ir.Op, ...]:
             body.insert(body.index(op) + 1, Initialise(op.node, carry.variable, source))
             start = carry.variable
         carried.append(carry._replace(initial=start))
-    whole = replace(rest, ops=tuple(body), carried=tuple(carried), start=0)
+    whole = replace(rest, ops=tuple(body), carried=tuple(carried), start=first.start)
     return (*(op for op in ops if op not in loops), whole) if _defined(first).isdisjoint(whole.inputs) else ops
 
 

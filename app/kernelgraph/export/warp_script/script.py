@@ -32,6 +32,7 @@ from kernelgraph.model.storage.disk import read_text
 from kernelgraph.model.types import PATH
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.keyed import Keyed
 from kernelgraph.runtime.tracing.loops import RefusedError
 from kernelgraph.runtime.tracing.whole import GraphInput, TracedGraph, trace_graph
 from kernelgraph.runtime.value import Value
@@ -74,10 +75,13 @@ def _parameters(evaluator: Evaluator) -> Iterator[str]:
     """The single numbers that the user chose, on any node. They are named in the script, and can be set."""
     plan = evaluator.plan
     for path, node in walk(plan.graph.nodes):
-        for port in plan.steps[path].values if path in plan.needed and not node.kind.is_interface else ():
-            is_chosen = port in node.input_values or node.kind in (Kind.KERNEL, Kind.GROUP)
+        if path not in plan.needed or node.kind.is_interface:
+            continue
+        step = plan.steps[path]
+        for port in [*step.values, *step.curves]:
+            is_chosen = port in node.input_values | node.input_keys or node.kind in (Kind.KERNEL, Kind.GROUP)
             if is_chosen and port != node.get("iteration_input"):
-                value = evaluator.inputs.unlinked(plan.steps[path], port)
+                value = evaluator.inputs.unlinked(step, port).at(evaluator.frame)
                 if not (value.type.is_bundle or value.shape or isinstance(value.form, str)):
                     yield f"{path}.{port}"
 
@@ -140,12 +144,14 @@ class _Writer:
         graph, support = self.plan.graph, self.linker.support
         tables = self._tables()
         options = ['device="cpu"'] * (graph.setting("device") == "cpu")
+        if keyed := [quoted(name) for name, each in self.inputs.items() if isinstance(each.sample, Keyed)]:
+            options.append(f"keyed=[{', '.join(keyed)}]")
         stored = ""
         if self.operands.stored:
             stored = f'STORED_FILE = {support("Path")}(__file__).with_suffix(".npz")\n'
             stored += "STORED = dict(np.load(STORED_FILE))\n\n"
             options.append("sources=[STORED_FILE]")
-        start = f"{support('main')}({', '.join(['simulate', 'INPUTS', 'FIXED', 'FRAMES', *options])})"
+        start = bracketed(f"{support('main')}(", ["simulate", "INPUTS", "FIXED", "FRAMES", *options], ")", WIDTH - 4)
         origin = f"Exported from {graph.path.name}" if graph.path else "Exported"
         about = [graph.setting("title"), graph.setting("description"), f"{origin} by Kernelgraph. To run it:"]
         notes = [node.get("text", "") for node in graph.nodes.values() if node.kind is Kind.NOTE]
@@ -160,7 +166,7 @@ class _Writer:
             + self.body,
             heading("Support"),
             self.linker.helper_code(),
-            f'if __name__ == "__main__":\n{INDENT}{start}\n',
+            f'if __name__ == "__main__":\n{textwrap.indent(start, INDENT)}\n',
         ]
         return "\n\n\n".join(parts)
 
@@ -180,7 +186,8 @@ class _Writer:
         free, fixed = list[str](), list[str]()
         for name, each in self.inputs.items():
             if not each.fixed:
-                free.append(_row(name, self._literal(name, each.sample), each.port.doc))
+                remark = "The values of its keys. " * isinstance(each.sample, Keyed) + each.port.doc
+                free.append(_row(name, self._literal(name, each.sample), remark))
             elif each.sample.type != PATH:  # which is of this machine
                 fixed.append(_row(name, self._literal(name, each.sample), each.fixed))
         return [

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import warp as wp
 
+from kernelgraph.model.interpolation import Curve  # noqa: F401 (inputs with keys use it)
 from kernelgraph.runtime.launching.orientation import Shells
 
 
@@ -170,7 +171,7 @@ def to_numpy(data):
     return data.numpy() if isinstance(data, wp.array) else np.asarray(data)
 
 
-def main(simulate, inputs, fixed, frames, device="auto", sources=()):
+def main(simulate, inputs, fixed, frames, device="auto", sources=(), keyed=()):
     parser = argparse.ArgumentParser(epilog=f"inputs: {', '.join(inputs) or 'none'}")
     parser.add_argument("--frames", type=int, default=frames, metavar="N", help=f"run this many frames ({frames})")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a TOML value, or @FILE")
@@ -185,7 +186,9 @@ def main(simulate, inputs, fixed, frames, device="auto", sources=()):
         name, _, text = (part.strip() for part in setting.partition("="))
         sources += [Path(text[1:])] if text.startswith("@") else []
         try:
-            if name in inputs:
+            if name in keyed:  # every key takes the value
+                inputs[name] = np.full_like(inputs[name], in_form_of(inputs[name][0], parse_value(text)))
+            elif name in inputs:
                 inputs[name] = in_form_of(inputs[name], parse_value(text))
             elif name not in fixed:
                 raise ValueError(f"no such input; choose from {', '.join(inputs)}, or export again with this --set")

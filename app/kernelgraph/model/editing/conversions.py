@@ -55,7 +55,8 @@ def expose(wiring: Wiring, name: str, port: str) -> Graph:
 def parameter_for(wiring: Wiring, name: str, port: str) -> Table:
     """The keys of an Input node with the type, the limits and the value or keys of an input."""
     graph, spec = wiring.graph, wiring.specs[name]
-    declared, value = spec.inputs[port], curves.values_at(graph.nodes[name], spec, 0).get(port)
+    declared, keys = spec.inputs[port], wiring.keys_of(name, port)
+    value = plain(curves.curve_of(keys, spec, declared).at(0)) if keys else graph.nodes[name].input_values.get(port)
     data = declared.fallback() if value is None else declared.accept(value)
     kind = declared.known if data is None else declared.type_of(data)
     if declared.variable == "T" and isinstance(data, np.ndarray) and not data.ndim and data.dtype.kind != "b":
@@ -63,7 +64,7 @@ def parameter_for(wiring: Wiring, name: str, port: str) -> Table:
     if value is None and data is not None and not declared.optional:
         value = plain(data)
     given = {"values": None if value is None else {"value": value}}
-    if keys := curves.keys_of(graph.nodes[name], port):
+    if keys:
         given = {"keys": {"value": keys}}
     return edits.merged({"data": str(kind)}, declared.options | given)
 

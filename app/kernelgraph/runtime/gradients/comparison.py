@@ -44,7 +44,7 @@ def give_stand_ins(evaluator: Evaluator) -> None:
 
 
 def compare(evaluator: Evaluator, frames: int = 1) -> list[GradCheck]:
-    """On the last frame, and in a repeated group on the last repeat. It leaves the evaluator on frame 0."""
+    """On the last frame, and in a repeated group on the last repeat. It leaves the evaluator on the first."""
     plan, comparisons = evaluator.plan, []
     evaluator.reset()
     try:

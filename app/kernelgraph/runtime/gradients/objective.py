@@ -149,7 +149,7 @@ class Objective:
             if not (socket := self._inputs.get(key)):
                 return False
             old, self._given[socket] = self._given[socket], self._value(socket)
-            if signature(self._given[socket]) != signature(old):
+            if (type(self._given[socket]), signature(self._given[socket])) != (type(old), signature(old)):
                 return False
         return before.keys() <= now.keys()
 
@@ -165,7 +165,7 @@ class Objective:
     def _interpret(self) -> None:
         """Runs the frames node by node, which puts a failure into words."""
         with (evaluator := self.evaluator).excursion():
-            evaluator.frame, evaluator.state = 0, {}
+            evaluator.reset()
             for _ in range(self.frames):
                 evaluator.evaluate(self._nodes, strict=True, wanted=[node for node, _ in self._outputs.values()])
                 evaluator.advance()

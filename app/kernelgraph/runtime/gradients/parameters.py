@@ -7,6 +7,7 @@ from kernelgraph.model.specs import PARAMETER
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.evaluation import Evaluation
 from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.keyed import Keyed
 from kernelgraph.runtime.value import Value, unique_key
 
 
@@ -20,7 +21,8 @@ class Parameter:
         evaluator.port(self.address)  # which raises if it cannot be set
         self._is_parameter = (evaluator.plan.steps[self.node].spec.type, self.port) == (PARAMETER, "value")
         self._first: Value | None = None
-        form = self.held().form
+        form = (held := self.held()).form
+        self._keyed = held if isinstance(held, Keyed) else None
         # Plain numbers take the precision of what they meet, so they have to stay plain.
         self._is_plain = isinstance(form, Loose) and form.written and not self._is_parameter
 
@@ -48,6 +50,8 @@ class Parameter:
             assert self._first
             value = array.viewed(self._first.type, self._first.layout)
             self.evaluator.inputs.put(self.evaluator.plan.steps[self.node], self.port, value)
+        elif self._keyed and array.shape == self._keyed.shape:
+            self.evaluator.inputs.put(self.evaluator.plan.steps[self.node], self.port, self._keyed.with_values(array))
         elif like := self._first:
             value = Value(like.type, array.astype(like.dtype), unique_key(), () if self._is_plain else None)
             self.evaluator.inputs.put(self.evaluator.plan.steps[self.node], self.port, value)
@@ -64,6 +68,7 @@ class Parameter:
         around = [plan.steps[name] for name in plan.wiring.upstream([self.node.partition(".")[0]])]
         nodes = {part.node for step in around for part in (step, *step.inside())}
         evaluation = Evaluation(self.evaluator, nodes, {}, strict=False)
+        evaluation.want([self.node])
         evaluation.run(plan.outermost.values())
         if (result := evaluation.results.get(self.node)) and "result" in result.values:
             return result.values["result"]

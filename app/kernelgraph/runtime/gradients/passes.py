@@ -60,6 +60,7 @@ class Programs:
         watched: Collection[Socket],
     ) -> None:
         self.evaluator, self.frames, self.wrt, self._sockets = evaluator, frames, wrt, outputs
+        self.start = evaluator.plan.graph.start  # here frames count from 0, and only the programs see their numbers
         self.tracer = tracer = Tracer(trace := Trace(evaluator, is_eager=True), nodes, given, watched=watched)
         tracer.sockets, tracer.inputs = set(given), {at: trace.variables(value, INPUTS) for at, value in given.items()}
         tracer.want(node for node, _ in outputs.values())
@@ -91,7 +92,7 @@ class Programs:
         """Puts a new variant first. Gives what was computed on the way."""
         tracer, trace = self.tracer, self.tracer.trace
         with self._tracing(number, values) as known:
-            frame = tracer.trace_frame(state, number)
+            frame = tracer.trace_frame(state, self.start + number)
             following = {key: trace.tree(value) for key, value in frame.following.items()}
             self.initial, outputs = {key: trace.tree(value) for key, value in tracer.initial.items()}, self._outputs()
         body = Differentiable(remove_dead_code(frame.ops, variables((following, outputs))))
@@ -107,11 +108,11 @@ class Programs:
 
     @contextlib.contextmanager
     def _tracing(self, number: int, values: Variables) -> Iterator[Variables]:
-        evaluator, trace = self.evaluator, self.tracer.trace
+        evaluator, trace, frame = self.evaluator, self.tracer.trace, self.start + number
         trace.known = known = dict(values)
         evaluator.kernels.builds.in_use = len(self.tracer.nodes)
-        with evaluator.excursion(), contextlib.nullcontext() if self.variants else evaluator.cache.sweeping(number):
-            evaluator.frame, evaluator.state = number, {}
+        with evaluator.excursion(), contextlib.nullcontext() if self.variants else evaluator.cache.sweeping(frame):
+            evaluator.frame, evaluator.state = frame, {}
             try:
                 yield known
             finally:
@@ -236,7 +237,8 @@ class Forward:
     def _run(
         self, variant: _Variant, number: int, state: _State, known: Variables
     ) -> tuple[_FrameRecord, _State, _Variant, Variables]:
-        own, links = {variant.number: value_for(variant.number, number, f"index {number}")}, []
+        frame = self._programs.start + number
+        own, links = {variant.number: value_for(variant.number, frame, f"index {frame}")}, []
         for key, symbols in variant.state.items():
             own |= _bound(symbols, state.values[key])
             pairs = zip(leaves(symbols), variables(state.sources[key]), strict=True)

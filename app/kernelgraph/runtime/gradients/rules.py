@@ -12,6 +12,7 @@ from kernelgraph.compiler.graph.ir import (
     Call,
     CustomGradient,
     Host,
+    Keys,
     Loop,
     Tap,
     Tree,
@@ -22,7 +23,7 @@ from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.runtime import host, typed
 from kernelgraph.runtime.executor import Executor, Step, prepare
 from kernelgraph.runtime.failures import FOREIGN, explained
-from kernelgraph.runtime.gradients import meshes
+from kernelgraph.runtime.gradients import curves, meshes
 from kernelgraph.runtime.gradients.adjoints import CallAdjoint
 from kernelgraph.runtime.gradients.backward import Backward, NotFiniteError, no_gradient, size
 from kernelgraph.runtime.operations import Variables, realised
@@ -41,6 +42,8 @@ def _adjoint(op: Adjoint, executor: Executor) -> Step:
         rule = CallAdjoint(op.forward, op.wanted)
     elif isinstance(op.forward, Build):  # of a mesh, since a kernel refuses a gradient to any other structure
         rule = functools.partial(meshes.split, op)
+    elif isinstance(op.forward, Keys):
+        rule = functools.partial(curves.pull_back, op)
     elif op.body:
         rule = functools.partial(_loop, op, Executor(op.body, {}))
 

@@ -17,6 +17,7 @@ from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.evaluation import Evaluation, repeats_note, repeats_of
 from kernelgraph.runtime.inputs import in_type_of
+from kernelgraph.runtime.keyed import Keyed
 from kernelgraph.runtime.operations import var_like
 from kernelgraph.runtime.tracing.kernels import TracedKernels
 from kernelgraph.runtime.tracing.loops import ZERO, RefusedError, Repetition, Values
@@ -51,16 +52,16 @@ class Tracer(Evaluation):
         """
         super().__init__(trace.engine, nodes, {}, strict=True)
         self.trace, self.sockets, self.folds, self.watched = trace, sockets, folds, watched
-        self.frame, self.state, self._is_playback = ZERO, {}, sockets is None
+        self.frame, self.state, self._is_playback = int_value(self.engine.plan.graph.start), {}, sockets is None
         self.inputs: dict[Socket, Value] = {}  # the symbols of those that have been used
-        self.initial: Values = {}  # the state for frame 0, of the feedback nodes whose `initial` does not vary
+        self.initial: Values = {}  # the state for the first frame, of the feedback nodes whose `initial` does not vary
         self.taps: dict[Socket, Value] = {}  # the watched outputs, as the nodes after them get them
         self.probes: dict[ir.Var, int] = {}  # with their depths
         self._kernels = TracedKernels(trace, most_peeled)
         self._index: Value | None = None  # in the nearest loop
         self.want(node for node, _ in watched)
 
-    def trace_frame(self, state: Mapping[str, Value], number: int = 0) -> Frame:
+    def trace_frame(self, state: Mapping[str, Value], number: int) -> Frame:
         """Traces the whole graph for any frame whose state has the forms of this one's."""
         trace, steps = self.trace, self.engine.plan.steps
         trace.runnable = FRAME if trace.is_eager else CONSTANT
@@ -74,7 +75,9 @@ class Tracer(Evaluation):
 
     def input(self, step: Step, port: str) -> Value:
         if (socket := (step.node, port)) not in self.inputs:
-            self.inputs[socket] = self.trace.variables(super()._unlinked(step, port), INPUTS, self._is_playback)
+            # Playback samples keys itself, so that nothing runs again while a value holds.
+            held = super()._unlinked(step, port) if self._is_playback else self.engine.inputs.unlinked(step, port)
+            self.inputs[socket] = self.trace.variables(held, INPUTS, self._is_playback)
         return self.inputs[socket]
 
     def call(self, step: Step, inputs: Values) -> Result:
@@ -197,7 +200,23 @@ class Tracer(Evaluation):
 
     def _unlinked(self, step: Step, port: str) -> Value:
         is_input = self.sockets is None or (step.node, port) in self.sockets
-        return self.input(step, port) if is_input else super()._unlinked(step, port)
+        value = self.input(step, port) if is_input else self.engine.inputs.unlinked(step, port)
+        if self._is_playback or port not in step.curves:
+            return value
+        held = self.engine.inputs.unlinked(step, port)
+        return self._sampled(step, held, value) if isinstance(held, Keyed) else value
+
+    def _sampled(self, step: Step, keyed: Keyed, rows: Value) -> Value:
+        trace, curve, frame = self.trace, keyed.curve, self.frame
+        if not symbols_in([frame, rows]):
+            return keyed.at(int(frame))
+
+        def sample() -> Value:
+            target, keys = var_like(keyed.at(0)), (curve.frames, curve.eases, curve.rotates)
+            trace.add(ir.Keys(step.node, target, trace.var(frame), trace.var(rows), *keys))
+            return Symbol(trace, target)
+
+        return trace.memoized((keyed, rows.key, frame.key), trace.depth(frame, rows), sample)
 
     def _clock(self, index: int, count: int, step: Step) -> Values:
         readings, trace = super()._clock(index, count, step), self.trace

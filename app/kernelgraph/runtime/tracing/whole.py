@@ -65,8 +65,8 @@ def _frames(tracer: Tracer) -> list[Op]:
     """Frames are peeled off until the state keeps its forms, so that the next would be the same."""
     trace, plan, loops = tracer.trace, tracer.engine.plan, list[Op]()
     state: Values = {}
-    for number in range(_MOST_PHASES + 1):
-        frame = tracer.trace_frame(state)
+    for number in plan.graph.frame_numbers(_MOST_PHASES + 1):
+        frame = tracer.trace_frame(state, number)
         before, after = signatures(frame.state), signatures(frame.following)
         carried = carries(
             trace, frame.state, tracer.initial | state, frame.following if before == after else frame.state

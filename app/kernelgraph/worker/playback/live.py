@@ -107,17 +107,18 @@ class Live:
             timeline.reset()
         if request.retry:
             evaluator.retry()
-        began = evaluator.frame
-        target = began if request.frame is None else request.frame
+        began, start = evaluator.frame, timeline.start
         is_asked = request.job or request.retry or request.write
         if is_asked or request.halted != timeline.halted or changed(timeline.files):
-            if request.is_playing and evaluator.frame:
+            if request.is_playing and began > start:
                 timeline.advance(request.pointer)  # first, so that a drag does not have each frame evaluated twice
             timeline.halted = request.halted
             if timeline.edit(request.job.graph if request.job else evaluator.plan.graph):
                 return True, False
+        stays = began if timeline.start == start else timeline.start
+        target = stays if request.frame is None else max(request.frame, timeline.start)
         if request.trial is not None and self.try_values(request.trial):
-            timeline.reset()  # they act from frame 0, and the frames on the way are not worth showing
+            timeline.reset()  # they act from the start, and the frames on the way are not worth showing
             deadline = time.perf_counter() + _REPLAY_SECONDS
         if request.is_playing:
             # After a rewind, the mouse must not paint all the frames on the way back.

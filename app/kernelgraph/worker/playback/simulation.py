@@ -3,7 +3,6 @@
 import contextlib
 
 from kernelgraph.compiler.graph.plan import Plan, Step
-from kernelgraph.model.digests import fingerprint
 from kernelgraph.model.errors import Error
 from kernelgraph.model.generics import Loose
 from kernelgraph.model.node import Kind
@@ -38,7 +37,7 @@ class Simulation:
                 initial = (
                     evaluator.results[link[0]].values[link[1]] if link else evaluator.inputs.unlinked(step, "initial")
                 )
-                types[step.identity, "initial"] = _type(initial)
+                types[step.identity, "initial"] = _type(initial.at(evaluator.frame))
             with contextlib.suppress(KeyError):  # as declared, since a node that the old state does not fit has failed
                 source, output = step.links["next"]
                 if (declared := evaluator.plan.steps[source].spec.outputs[output].known).name != "any":
@@ -48,7 +47,7 @@ class Simulation:
 
 def _rule(step: Step, plan: Plan) -> object:
     links = {port: (plan.steps[source].identity, output) for port, (source, output) in step.links.items()}
-    values = {port: fingerprint(data) for port, data in step.values.items()}
+    values = step.fingerprints
     return step.definition, step.device, step.passes, [port.type for port in step.spec.inputs.values()], links, values
 
 

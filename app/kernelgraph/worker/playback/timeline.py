@@ -49,6 +49,10 @@ class Timeline:
         self.reset()
 
     @property
+    def start(self) -> int:
+        return self.evaluator.plan.graph.start
+
+    @property
     def position(self) -> Position:
         frames = self.checkpoints.frames
         span = range(frames[0], frames[-1] + 1) if frames else range(0)
@@ -72,13 +76,16 @@ class Timeline:
 
     def edit(self, graph: Graph) -> bool:
         """Switch to an edited graph and its files. Returns True if a new type of state restarts the simulation."""
-        evaluator, before = self.evaluator, self._simulation
+        evaluator, before, start = self.evaluator, self._simulation, self.start
         has_other_data = before.reads_files and any(path not in evaluator.plan.files for path in changed(self.files))
         evaluator.update(replace(graph, data=_shared(graph.data, evaluator.plan.graph.data)))
         self._simulation = simulation = Simulation(evaluator.plan)
-        if has_other_data or simulation.rules != before.rules:
+        if self.start != start:
+            self.reset()
+        elif has_other_data or simulation.rules != before.rules:
             self.checkpoints.clear()
-            self._diverged = (self._diverged or evaluator.frame or None) if simulation.feedbacks else None
+            is_under_way = simulation.feedbacks and evaluator.frame > start
+            self._diverged = (self._diverged or evaluator.frame) if is_under_way else None
             self._save()
         self._take_up_recordings()
         self._is_evaluated = False
@@ -129,10 +136,10 @@ class Timeline:
     def jump_towards(self, target: int) -> None:
         """Go to the nearest frame before `target` whose state is known."""
         evaluator = self.evaluator
-        frame, state = (self.checkpoints.nearest(target) or (0, {})) if self._simulation.feedbacks else (target, {})
+        frame, state = self.checkpoints.nearest(target) or (self.start if self._simulation.feedbacks else target, {})
         if frame <= evaluator.frame <= target:
             return
-        if self._diverged and not frame:  # which makes it a true run of the graph again
+        if self._diverged and frame == self.start:  # which makes it a true run of the graph again
             self.reset()
         self.visit(frame, state)
 
@@ -166,7 +173,7 @@ class Timeline:
         self._is_evaluated, self._kept = True, frozenset()
 
     def _save(self) -> None:
-        if self._simulation.feedbacks and self.evaluator.frame:
+        if self._simulation.feedbacks and self.evaluator.frame > self.start:
             self.checkpoints.add(self.evaluator.frame, self.evaluator.state)
 
     def _take_up_recordings(self) -> None:

@@ -19,7 +19,9 @@ def chart(preview: Preview, size: tuple[int, int], levels: tuple[float, float] |
     em = max(10 * _TIMES, min(image.size) // 45)
     pen, font, line = ImageDraw.Draw(image), ImageFont.load_default(em), max(_TIMES, em // 8)
     low, high = _padded(*(levels or finite_range(preview.data)))
-    first, last = _padded(0, end or float(preview.x.max(initial=0)), 0.02)
+    first, last = _padded(
+        float(preview.x[0]) if end and preview.x.size else 0, end or float(preview.x.max(initial=0)), 0.02
+    )
     rows, columns = _ticks(low, high, image.height / (4 * em)), _ticks(first, last, image.width / (8 * em), least=1)
     left = max((font.getlength(text) for text in rows.values()), default=0) + em
     right, top, bottom = image.width - em, em, image.height - 2 * em

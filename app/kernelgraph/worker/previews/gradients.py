@@ -27,10 +27,10 @@ class GradientViews:
 def _gradient(evaluator: Evaluator, node: str, port: str) -> Value | str:
     if not (loss := fitting.chosen_loss(evaluator.plan.wiring)):
         return "choose a loss in the Fit panel"
-    frame = evaluator.frame
+    graph, frame = evaluator.plan.graph, evaluator.frame
     try:
-        frames = max(evaluator.plan.graph.setting("frames"), frame + 1)
-        watched = Objective(evaluator, [loss], [], frames, [(node, port)]).evaluate(frame=frame).watched
+        objective = Objective(evaluator, [loss], [], graph.frames_with(frame), [(node, port)])
+        watched = objective.evaluate(frame=frame - graph.start).watched
     except Error as error:
         return error.in_file
     return watched.get((node, port), "only floating-point values have one")

@@ -114,7 +114,7 @@ class Warned:
 
 @dataclass(frozen=True)
 class Progress(Notice):
-    frame: int  # just done
+    frame: int  # just done, counted from 0 whatever the graph's start
     outputs: dict[str, Array | Bundle] | None = None
 
 

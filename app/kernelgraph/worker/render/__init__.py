@@ -39,10 +39,10 @@ class Renderer:
     def __init__(self, evaluator: Evaluator, request: Render, scratch: Scratch, send: Callable[[object], None]) -> None:
         self.evaluator, self.request, self.send, self.graph = evaluator, request, send, request.job.graph
         self._use = FileUse()
-        file_checks.guard(evaluator, self._use, evaluator.plan.steps, range(request.frames.stop))
+        file_checks.guard(evaluator, self._use, evaluator.plan.steps, count := request.frames.stop - self.graph.start)
         for file in each_numbered(request.path, request.written_frames):
             self._use.write(file, _WRITER)
-        declare_computed_reads(evaluator, self._use, request.frames.stop)
+        declare_computed_reads(evaluator, self._use, count)
         make_folder(folder := Path(os.path.realpath(request.path)).parent)
         self._drafts = scratch.annex(folder)
         self._details: list[str] = []  # for the summary

@@ -28,7 +28,7 @@ class FrameSource:
         self._reported = 0.0
         candidates = _candidates(evaluator.plan, request.view.node, request.view.port)
         self._aim([node for node, _ in candidates.values()])
-        evaluator.frame = 0 if self._simulates else request.written_frames[0]
+        evaluator.frame = evaluator.plan.graph.start if self._simulates else request.written_frames[0]
         self._evaluate("starting")
         self.name = min(candidates, key=lambda name: _unsuitability(_subject(evaluator, *candidates[name]), request))
         self.node, self._port = candidates[self.name]
@@ -67,7 +67,7 @@ class FrameSource:
     def _evaluate(self, doing: str) -> int:
         evaluator, frame = self.evaluator, self.evaluator.frame
         if time.perf_counter() > self._reported + _PROGRESS_SECONDS:
-            self.send(Rendering(frame - 1, text=f"{doing}: frame {frame}"))
+            self.send(Rendering(frame - 1 - evaluator.plan.graph.start, text=f"{doing}: frame {frame}"))
             self._reported = time.perf_counter()
         evaluator.evaluate(self._nodes, strict=True, keep=self._keep)
         evaluator.announce(None)

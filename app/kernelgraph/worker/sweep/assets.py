@@ -27,7 +27,7 @@ class Assets:
         self.plan = plan
         # An input node's text that happens to name a folder is not taken for a path.
         paths = {*given, *(path for path in _texts(plan) if not os.path.isdir(path))}
-        data = {file for path in paths for file in _sequence(path, frames)}
+        data = {file for path in paths for file in _sequence(path, plan.graph.frame_numbers(frames))}
         self._stamps = {part: stamp(part) for file in data for part in files_behind(file)} | plan.files
         self.paths = sorted(self._stamps)  # with folders, and with files that are missing
         self.files = list(filter(os.path.isfile, self.paths))
@@ -76,9 +76,9 @@ def _texts(plan: Plan) -> Iterator[Path]:
                 yield step.graph.locate(value)
 
 
-def _sequence(path: Path, frames: int) -> Iterator[Path]:
+def _sequence(path: Path, frames: range) -> Iterator[Path]:
     """The file on each frame, up to the first that is missing."""
-    for frame in range(frames if is_numbered(path) else 1):
+    for frame in frames if is_numbered(path) else frames[:1]:
         yield (file := Path(numbered(path, frame)))
         if not os.path.exists(file):
             return

@@ -6,7 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelgraph.compiler.graph.ir import Adjoint, Build, Call, CustomGradient, Host, Loop, Op, Program, Var, variables
+from kernelgraph.compiler.graph.ir import (
+    Adjoint,
+    Build,
+    Call,
+    CustomGradient,
+    Host,
+    Keys,
+    Loop,
+    Op,
+    Program,
+    Var,
+    variables,
+)
 from kernelgraph.model.types import ANY
 
 # A hash grid or a BVH only chooses among points or boxes, so there is no gradient to lose in one.
@@ -63,7 +75,7 @@ def _reversed(ops: Iterable[Op], active: set[Var]) -> tuple[tuple[Op, ...], Prog
             ends = (var for carry in op.carried for var in carry)
             backward.append(Adjoint(op.node, op, frozenset(active.intersection(ends)), (history,), body))
         else:
-            residuals = op.inputs if isinstance(op, Call) else ()
+            residuals = op.inputs if isinstance(op, Call | Keys) else ()
             residuals += op.inputs + op.outputs if isinstance(op, Host | CustomGradient) else ()
             backward.append(Adjoint(op.node, op, frozenset(active.intersection(_differentiable(op))), residuals))
         forward.append(op)
