@@ -1,6 +1,6 @@
 """How the real window responds, each figure beside its yardstick from the same run. See docs/performance.md.
 
-    python tests/benchmarks/editor.py [edit] [stalls] [slider] [playback] [uncapped] [opening]
+    python tests/benchmarks/editor.py [edit] [stalls] [slider] [handle] [playback] [uncapped] [opening]
 
 It needs a display, or xvfb-run. The exit status is 1 if a target is missed.
 """
@@ -15,7 +15,7 @@ import numpy as np
 import warp as wp
 import workloads
 from peers.with_warp import direct_kernel
-from PySide6.QtCore import QEvent, QEventLoop, QObject, QPoint, Qt, QTimer
+from PySide6.QtCore import QEvent, QEventLoop, QObject, QPoint, QPointF, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QSlider, QWidget
 
@@ -48,6 +48,14 @@ def compute(inputs: Inputs, outputs: Outputs):
     outputs.image[i, j] = {pixel}
 '''
 """
+BALL = """
+format = 1
+[nodes.ball]
+type = "geometry.sphere"
+[nodes.move]
+type = "geometry.transform"
+links = { geometry = "ball.geometry" }
+"""
 PIXELS = {"float": "wave", "color3": "wp.vec3(wave, wave * wave, 1.0 - wave)"}
 
 
@@ -61,7 +69,7 @@ class Screen(QObject):
             widget.installEventFilter(self)
 
     def eventFilter(self, watched, event):
-        if event.type() == QEvent.Type.Paint and self.viewer.shown is not self.last:
+        if event.type() == QEvent.Type.Paint and self.viewer.shown is not self.last and not self.viewer.busy:
             self.last, self.count = self.viewer.shown, self.count + 1
             self.loop.quit()  # which takes effect once the window has been painted and flushed
         return False
@@ -169,23 +177,32 @@ def stalls(window):
     return all(usual <= 50 for usual, _ in delays.values())
 
 
-def drag(window, node):
-    """The ms from each move of the mouse on a node's slider to the repainted viewer."""
+def on_slider(window):
+    slider = next(slider for slider in window.inspector.findChildren(QSlider) if slider.isVisible())
+    return slider.mapTo(window, slider.rect().center()) + QPoint(TICKS // 2, 0)
+
+
+def on_handle(window):
+    _, grip = next(window.viewer.handles.grips())
+    return window.viewer.display.mapTo(window, QPointF(*grip.tip).toPoint())
+
+
+def drag(window, node, find=on_slider):
+    """The ms from each move of the mouse, to the left from the place that `find` gives, to the repainted viewer."""
     window.document.select([node])
     settle(window)
-    screen, slider, handle = Screen(window.viewer), window.inspector.findChild(QSlider), window.windowHandle()
-    middle = slider.mapTo(window, slider.rect().center())
-    QTest.mousePress(handle, LEFT, NO_KEYS, middle - QPoint(TICKS // 2 + 1, 0))
+    screen, start, handle = Screen(window.viewer), find(window), window.windowHandle()
+    QTest.mousePress(handle, LEFT, NO_KEYS, start)
     settle(window)
     times = []
     for tick in range(TICKS):
         count, began = screen.count, time.perf_counter()
-        QTest.mouseMove(handle, middle + QPoint(tick - TICKS // 2, 0))
+        QTest.mouseMove(handle, start - QPoint(tick + 1, 0))
         if screen.count == count:
             screen.loop.exec()
         times.append(1000 * (time.perf_counter() - began))
         wait(milliseconds=8)  # as a mouse reports
-    QTest.mouseRelease(handle, LEFT, NO_KEYS, middle + QPoint(TICKS // 2 - 1, 0))
+    QTest.mouseRelease(handle, LEFT, NO_KEYS, start - QPoint(TICKS, 0))
     return np.percentile(times, [50, 90])
 
 
@@ -203,6 +220,25 @@ def slider(window):
             f"the kernel {own:.1f} ms (target {own + 35:.0f} ms)"
         )
         met.append(slow <= own + 35)
+    return all(met)
+
+
+def handle(window):
+    """The same value of the same graph is dragged both ways."""
+    rings = RINGS.format(type="float", pixel="wave").replace("max = 0.2", 'max = 0.5, handle = "radius"')
+    met = []
+    for title, text, node in (("a 1024² image", rings, "rings"), ("a Transform", BALL, "move")):
+        rounds = []
+        for find in [on_slider, on_handle] * ROUNDS:
+            show(window, kg.loads(text))
+            rounds.append(drag(window, node, find))
+        (theirs, their_slow), (ours, slow) = np.median(rounds[::2], axis=0), np.median(rounds[1::2], axis=0)
+        limit = 1.1 * theirs + 1
+        print(
+            f"handle on {title}: median {ours:.1f} ms (target {limit:.1f} ms), 90th percentile {slow:.1f} ms; "
+            f"its slider {theirs:.1f} and {their_slow:.1f} ms"
+        )
+        met.append(ours <= limit)
     return all(met)
 
 
@@ -316,7 +352,7 @@ def opening(window):
 
 
 def main():
-    parts = {part.__name__: part for part in (edit, stalls, slider, playback, uncapped, opening)}
+    parts = {part.__name__: part for part in (edit, stalls, slider, handle, playback, uncapped, opening)}
     system.prepare(needs_display=True)
     application.start()
     window = Window(remember=False)

@@ -100,7 +100,7 @@ def test_images_volumes_arrows_and_where_nan_begins(open_window):
     assert spot(row, column) == before + QPoint(-40, 25)
     user.hover(at(user, image, spot(row - 1, column)))
     user.settle()
-    assert viewer.summary.text() == f"[{row - 1}, {column}] = {', '.join(map(str, photo[row - 1, column]))}"
+    assert viewer.readout.text() == f"[{row - 1}, {column}] = {', '.join(map(str, photo[row - 1, column]))}"
 
     # One channel, with levels that are typed, refused, dragged and put back.
     user.keys("H")
@@ -134,7 +134,7 @@ def test_images_volumes_arrows_and_where_nan_begins(open_window):
     user.keys("End", "Left")
     user.hover(at(user, image, spot(1, 2)))
     user.settle()
-    assert viewer.summary.text() == f"[4, 5, 2] = {random(6, 7, 8)[4, 5, 2]!s}"
+    assert viewer.readout.text() == f"[4, 5, 2] = {random(6, 7, 8)[4, 5, 2]!s}"
     second.parent().close()
     assert user.session.view(second) is None
 

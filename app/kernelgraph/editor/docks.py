@@ -1,6 +1,7 @@
 """Arranges the panels' docks in the window."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
+from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
 
 from kernelgraph.editor.widgets import timer
@@ -9,6 +10,14 @@ Area, Way = Qt.DockWidgetArea, Qt.Orientation
 _HOMES = {"Inspector": Area.RightDockWidgetArea, "Code": Area.BottomDockWidgetArea, "Viewer": Area.BottomDockWidgetArea}
 _COVERS = "covers"  # a dock's property: the title of the one that it is in front of
 _TALL = 1100  # a window of this height has room under the inspector
+
+
+class _Dock(QDockWidget):
+    closing = Signal()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.closing.emit()
+        super().closeEvent(event)
 
 
 class Docks(dict[str, QDockWidget]):
@@ -20,6 +29,7 @@ class Docks(dict[str, QDockWidget]):
         self._behind: dict[str, str] = {}
         self._tall: set[str] = set()
         self._put_away: set[str] = set()
+        self.layout_to_restore: QByteArray | None = None  # while one panel has the whole window
         self._tidier = timer(window, self._show_titles)
         Option = QMainWindow.DockOption
         window.setDockOptions(Option.AllowNestedDocks | Option.AllowTabbedDocks | Option.GroupedDragging)
@@ -32,14 +42,17 @@ class Docks(dict[str, QDockWidget]):
         self._tall |= {title} if is_tall else set()
 
     def open_beside(self, title: str, panel: QWidget) -> None:
-        """Opens a temporary dock beside the viewer. Closing it deletes it."""
+        """Opens a temporary dock beside the viewer. Closing it deletes it, and gives the viewer its room."""
+        self.restore()
         dock, beside = self._open(title, panel), self["Viewer"]
         if beside.isVisible() and not beside.isFloating() and not self.window.tabifiedDockWidgets(beside):
             half = beside.width() // 2
             self.window.splitDockWidget(beside, dock, Way.Horizontal)
             self.window.resizeDocks([beside, dock], [half, half], Way.Horizontal)
+        dock.closing.connect(lambda: self._hand_over(dock, beside))
 
     def open_in_front(self, title: str, panel: QWidget, of: str) -> QDockWidget:
+        self.restore()
         dock = self._open(title, panel)
         dock.setProperty(_COVERS, of)
         self._put_in_front(dock, self[of])
@@ -51,6 +64,8 @@ class Docks(dict[str, QDockWidget]):
         dock.deleteLater()
 
     def show(self, title: str) -> None:
+        if self[title].isHidden():
+            self.restore()
         self[title].show()
         self[title].raise_()
 
@@ -60,8 +75,27 @@ class Docks(dict[str, QDockWidget]):
             panel.activateWindow()
             panel.setFocus()
 
+    def toggle_enlarged(self, panel: QWidget) -> None:
+        """Gives a panel the whole window, or puts everything back."""
+        if self.layout_to_restore:
+            self.restore()
+            return
+        self.layout_to_restore = self.window.saveState()
+        for dock in self._all():
+            if dock.widget() is panel:
+                dock.setFloating(False)
+            dock.setVisible(dock.widget() is panel)
+        self.window.centralWidget().hide()
+
+    def restore(self) -> None:
+        if layout := self.layout_to_restore:
+            self.layout_to_restore = None
+            self.window.centralWidget().show()
+            self.window.restoreState(layout)
+
     def enlarge_canvas(self) -> None:
         """Hide the docks under the canvas or, if there are none, bring them back."""
+        self.restore()
         below = [dock for dock in self._all() if self.window.dockWidgetArea(dock) == Area.BottomDockWidgetArea]
         shown = {dock.objectName() for dock in below if not (dock.isHidden() or dock.isFloating())}
         for dock in below:
@@ -70,6 +104,7 @@ class Docks(dict[str, QDockWidget]):
         self._put_away = shown
 
     def reset(self) -> None:
+        self.restore()
         window, fronts = self.window, {title: self[title] for title in _HOMES}
         for title, dock in self.items():
             behind = self._behind[title]
@@ -96,6 +131,20 @@ class Docks(dict[str, QDockWidget]):
         if fronts["Inspector"] is not inspector:
             window.resizeDocks([inspector, fronts["Inspector"]], [height * 7 // 10, height * 3 // 10], Way.Vertical)
 
+    def _hand_over(self, dock: QDockWidget, heir: QDockWidget) -> None:
+        """Has a closing dock's width go to another in its row. Qt would share it among all of them."""
+        bottom = dock.geometry().bottom()
+        row = [
+            other
+            for other in self._all()
+            if other.isVisible() and not other.isFloating() and other.geometry().bottom() == bottom
+        ]
+        if dock in row and heir in row:
+            row.remove(dock)
+            gap = min(max(other.x() - dock.x() - dock.width(), dock.x() - other.x() - other.width()) for other in row)
+            widths = [other.width() + (dock.width() + gap) * (other is heir) for other in row]
+            QTimer.singleShot(0, heir, lambda: self.window.resizeDocks(row, widths, Way.Horizontal))
+
     def _put_in_front(self, dock: QDockWidget, of: QDockWidget) -> None:
         if not (of.isHidden() or of.isFloating()):
             self.window.tabifyDockWidget(of, dock)
@@ -105,14 +154,15 @@ class Docks(dict[str, QDockWidget]):
     def _all(self) -> list[QDockWidget]:
         return list(self.window.findChildren(QDockWidget))
 
-    def _open(self, title: str, panel: QWidget) -> QDockWidget:
+    def _open(self, title: str, panel: QWidget) -> _Dock:
         dock = self._dock(title, panel)
         dock.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.window.addDockWidget(Area.BottomDockWidgetArea, dock)
         return dock
 
-    def _dock(self, title: str, panel: QWidget) -> QDockWidget:
-        dock = QDockWidget(title, self.window, objectName=title)
+    def _dock(self, title: str, panel: QWidget) -> _Dock:
+        dock = _Dock(title, self.window, objectName=title)
+        dock.closing.connect(self.restore)
         dock.setWidget(panel)
         panel.windowTitleChanged.connect(dock.setWindowTitle)
         for signal in (dock.dockLocationChanged, dock.topLevelChanged, dock.visibilityChanged):

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtGui import QCloseEvent
-from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QMessageBox, QSizePolicy, QToolBar, QWidget
+from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QMessageBox, QSizePolicy, QToolBar, QToolTip, QWidget
 
 from kernelgraph.editor.breadcrumb import Breadcrumb
 from kernelgraph.editor.canvas import commands as canvas_commands
@@ -40,7 +40,7 @@ from kernelgraph.editor.timeline.bar import Timeline
 from kernelgraph.editor.viewer import commands as viewer_commands
 from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.editor.welcome import Welcome
-from kernelgraph.editor.widgets import Bar, box, label, listed, show_text, timer
+from kernelgraph.editor.widgets import Bar, box, label, listed, show_text, timer, tooltip
 from kernelgraph.model.editing import inside
 
 _NOTICE_MILLISECONDS = 8000
@@ -129,6 +129,7 @@ class Window(QMainWindow):
         if not self.files.may_drop():
             event.ignore()
             return
+        self.docks.restore()
         self._close_welcome()
         if self.remember:
             settings = storage.settings()
@@ -168,9 +169,13 @@ class Window(QMainWindow):
             fit_commands.menus(self.fit, self.docks),
             sweep_commands.menus(self, self.session, lambda id: self.commands[id]),
             viewer_commands.menus(self.viewer, self.docks),
-            actions.panel_menus(self.docks, self.canvas.setFocus, lambda: self.timeline.ruler.setFocus()),
+            actions.panel_menus(self.docks, self._focus_canvas, lambda: self.timeline.ruler.setFocus()),
             own,
         ]
+
+    def _focus_canvas(self) -> None:
+        self.docks.restore()
+        self.canvas.setFocus()
 
     def _build_centre(self) -> None:
         self.offer = Offer(self.autosave, lambda: self.new_window().autosave)
@@ -238,6 +243,8 @@ class Window(QMainWindow):
         self.notice.style().polish(self.notice)
         show_text(self.notice, _sentence(text))
         self._notice_timer.start()
+        if self.docks.layout_to_restore:  # a viewer has the whole window, so the canvas is hidden
+            QToolTip.showText(self.mapToGlobal(self.rect().center()), tooltip(self.notice.text()), self)
 
     def _report_written(self, files: list[Path]) -> None:
         lines = [f"Wrote {listed([str(file) for file in files])}"] if files else []

@@ -8,7 +8,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, Qt
 
 from kernelgraph.editor import theme
-from kernelgraph.editor.viewer.display import Display
+from kernelgraph.editor.viewer.display import GHOST_OPACITY, Display
 from kernelgraph.editor.widgets import box
 from kernelgraph.worker.protocol.views import DOTTED, SERIES_COLORS, Preview, Region
 
@@ -26,10 +26,12 @@ class CurveView(Display):
         self.now = pg.InfiniteLine(pen=theme.color("faint"))  # a history's frame
         self.plot.addItem(self.now, ignoreBounds=True)
         self.curves: list[Any] = []
+        self._ghost_curves: list[Any] = []
         self._shown: Preview | None = None
         self.plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         box(self.plot, into=self)
         self.plot.getViewBox().sigRangeChangedManually.connect(self.changed)
+        self.plot.getViewBox().sigRangeChangedManually.connect(self.zoomed)
         self.plot.scene().sigMouseMoved.connect(self._read_out)
 
     def display(self, preview: Preview, is_new: bool) -> None:
@@ -49,6 +51,16 @@ class CurveView(Display):
             is_smooth = len(series) <= _SMOOTHED
             finite = np.where(is_finite, series, np.nan)
             curve.setData(preview.x, finite, connect="finite", symbol=symbol, antialias=is_smooth)
+        for curve in self._ghost_curves:
+            self.plot.removeItem(curve)
+        self._ghost_curves = [
+            self.plot.plot(ghost.x, series, connect="finite", pen=theme.color("text"))
+            for ghost in self.ghosts
+            for series in ghost.data.T
+        ]
+        for curve in self._ghost_curves:
+            curve.setOpacity(GHOST_OPACITY)
+            curve.setZValue(-1)
         if is_new:
             self.plot.setRange(xRange=(0, 2), yRange=(0, 2))  # a single point would keep the last curve's scale
             self.plot.enableAutoRange()
@@ -59,9 +71,19 @@ class CurveView(Display):
         low, high = self.plot.viewRange()[0]
         return {"region": Region(math.floor(low), 0, math.ceil(high) + 1, 0)}
 
-    def frame_all(self) -> None:
-        self.plot.enableAutoRange()
+    def save_zoom(self) -> Any:
+        return None if self.plot.getViewBox().autoRangeEnabled()[0] else self.plot.viewRange()
+
+    def restore_zoom(self, saved: Any) -> None:
+        if saved:
+            self.plot.setRange(xRange=saved[0], yRange=saved[1], padding=0)
+        else:
+            self.plot.enableAutoRange()
         self.changed.emit()
+
+    def frame_all(self) -> None:
+        self.restore_zoom(None)
+        self.zoomed.emit()
 
     def leaveEvent(self, event: QEvent) -> None:
         self.hovered.emit("")

@@ -22,6 +22,7 @@ class DrawRequest:
     camera: Camera
     size: QSize
     deliver: Callable[[QImage | None], None]  # called on the thread, and with None if OpenGL turns out to be missing
+    ghosts: tuple[tuple[Scene, Camera], ...] = ()
 
 
 class Renderer:
@@ -48,7 +49,7 @@ class Renderer:
                     from kernelgraph.editor.viewer.shading import Rasterizer  # PyOpenGL is slow to import, and may fail
 
                     rasterizer = Rasterizer()
-                image = rasterizer.draw(request.scene, request.ground, request.camera, request.size)
+                image = rasterizer.draw(request.scene, request.ground, request.camera, request.size, request.ghosts)
             except Exception:  # drivers fail in many ways, and the worker can draw the same picture
                 self.is_missing, image = True, None
             with contextlib.suppress(RuntimeError):  # its view has been closed

@@ -1,46 +1,51 @@
 """The 3-D view. OpenGL draws it or, where there is none, the worker does."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen, QResizeEvent
+from PySide6.QtGui import QImage, QMouseEvent, QPainter, QResizeEvent
 
-from kernelgraph.editor import theme
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.viewer import opengl
-from kernelgraph.editor.viewer.display import Navigable, Ray
+from kernelgraph.editor.viewer.display import GHOST_OPACITY, Navigable, Ray, Space
 from kernelgraph.editor.viewer.thumbnails import to_image
-from kernelgraph.worker.protocol.scenes import AXIS_COLORS, Bounds, Camera, Scene, ground
+from kernelgraph.worker.protocol.scenes import GHOST_BIAS, Bounds, Camera, ground
 from kernelgraph.worker.protocol.views import Preview
 
-_COMPASS = 18  # the length of its arms
 # How many times larger the geometry may get before it is framed again, and how much another node's may differ.
 _GROWTH, _LIKENESS, _LIKENESS_IF_MOVED = 3, 1.3, 4
 
 
 class SceneView(Navigable):
-    _drawn = Signal(object)
+    _drawn = Signal(int, object)
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.has_ground = True
-        self.is_drawing = False
+        self._undrawn = 0  # how many pictures have been requested and have not come
         self._is_behind = False
         self._drawn.connect(self._take, Qt.ConnectionType.QueuedConnection)
         self.forget()
 
+    @property
+    def is_drawing(self) -> bool:
+        return self._undrawn > 0
+
     def forget(self) -> None:
-        self.camera, self._was_moved, self._image = Camera(), False, QImage()
-        self._scene: Scene | None = None
+        self.camera, self._was_moved, self._images = Camera(), False, [QImage(), QImage()]
+        self._sides: list[Preview] = []
         self._bounds = self._framed = Bounds((0, 0, 0), (0, 0, 0), 0, False)
 
     def display(self, preview: Preview, is_new: bool) -> None:
         """Shows a scene. The camera is kept for similar bounds, so that two nodes can be compared."""
         assert preview.bounds
-        self._scene, self._bounds = preview.scene, preview.bounds
+        self._sides = [side for side in (preview, self.other) if side]
+        self._bounds = preview.bounds.joined(*(one.bounds for one in (*self._sides[1:], *self.ghosts) if one.bounds))
         if self._bounds.is_flat != self._framed.is_flat:
             self.camera, self._was_moved = Camera.facing(self._bounds), False
         larger, smaller = _reach(self._bounds, self._framed), _reach(self._framed, self._bounds)
@@ -53,7 +58,10 @@ class SceneView(Navigable):
         elif preview.scene:
             self._draw()
         if not preview.scene:
-            self._image = QImage() if is_lost and is_new else to_image(preview.data)
+            for number, side in enumerate(self._sides):
+                self._images[number] = (
+                    QImage() if side.scene or (is_lost and is_new) else _with_ghosts(side, self.ghosts)
+                )
             self.update()
 
     def needs(self) -> dict[str, Any]:
@@ -61,8 +69,29 @@ class SceneView(Navigable):
             return {}
         return {"ray_cast": True, "camera": self.camera, "ground": self.has_ground}
 
+    def needs_of(self, layer: Preview) -> dict[str, Any]:
+        return {"camera": self._camera_for(layer)} if opengl.renderer().is_missing else {}
+
+    def space(self, in_pixels: bool, has_depth: bool) -> Space | None:
+        width, height = self.width(), self.height()
+        to_screen = np.array([[height, 0, width / 2], [0, -height, height / 2], [0, 0, 1]])
+        projection = to_screen @ self.camera.shifted(self._bounds.origin).projection
+        return None if in_pixels else Space(projection, np.zeros(3), self._bounds.is_flat and not has_depth)
+
+    def compass(self) -> Iterable[Sequence[float]]:
+        return list(self.camera.axes.T.tolist())
+
+    def save_zoom(self) -> Any:
+        return self.camera.shifted(self._bounds.origin), self._bounds.is_flat
+
+    def restore_zoom(self, saved: Any) -> None:
+        if saved[1] == self._bounds.is_flat:
+            self.camera, self._was_moved = saved[0].shifted(np.negative(self._bounds.origin)), True
+            self._draw()
+
     def frame_all(self) -> None:
         self._frame(self._bounds)
+        self.zoomed.emit()
 
     def look_from(self, turn: float, tilt: float) -> None:
         """Turns the camera to these angles, in degrees, and frames the scene."""
@@ -92,19 +121,15 @@ class SceneView(Navigable):
         else:
             self._frame(self._framed)
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        with QPainter(self) as painter:
-            painter.fillRect(self.rect(), theme.color("deep"))
-            area = QRectF(0, 0, self._image.width() * self.height() / max(self._image.height(), 1), self.height())
-            area.moveCenter(QRectF(self.rect()).center())
-            painter.drawImage(area, self._image)
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.translate(_COMPASS + 14, self.height() - _COMPASS - 14)
-            for name, color, (x, y, _) in zip("xyz", AXIS_COLORS, self.camera.axes.T.tolist(), strict=True):
-                if length := round(math.hypot(x, y), 1):
-                    painter.setPen(QPen(QColor(*color), 1.5))
-                    painter.drawLine(QPointF(), QPointF(x, -y) * _COMPASS)
-                    painter.drawText(QPointF(x, -y) * (_COMPASS + 7 / length) + QPointF(-3, 4), name)
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        super().mousePressEvent(event)
+        self._was_moved |= bool(self.held)  # or the camera would follow what a handle moves
+
+    def paint_side(self, painter: QPainter, side: int) -> None:
+        image = self._images[side]
+        area = QRectF(0, 0, image.width() * self.height() / max(image.height(), 1), self.height())
+        area.moveCenter(QRectF(self.rect()).center())
+        painter.drawImage(area, image)
 
     def _in_picture(self, at: QPointF) -> tuple[float, float]:
         return (at.x() - self.width() / 2) / self.height(), 0.5 - at.y() / self.height()
@@ -117,26 +142,50 @@ class SceneView(Navigable):
     def _move_camera(self, camera: Camera) -> None:
         self.camera, self._was_moved = camera, True
         self._draw()
+        self.zoomed.emit()
+
+    def _camera_for(self, preview: Preview) -> Camera:
+        """The camera, from the origin that a preview's points have."""
+        return self.camera.shifted(np.subtract(self._bounds.origin, (preview.bounds or self._bounds).origin))
 
     def _draw(self) -> None:
         """Requests a picture. Only one is drawn at a time, and the next uses the latest scene and camera."""
         self._is_behind = self.is_drawing
         if opengl.renderer().is_missing:
             self.changed.emit()
-        elif self._scene and not self.is_drawing:
-            self.is_drawing = True
+        elif not self.is_drawing:
             size = self.size() * self.devicePixelRatioF()
-            grid = ground(self.camera, self._bounds.is_flat) if self.has_ground else None
-            opengl.renderer().draw(opengl.DrawRequest(self._scene, grid, self.camera, size, self._deliver))
+            ghosts = tuple((ghost.scene, self._camera_for(ghost)) for ghost in self.ghosts if ghost.scene)
+            for number, side in enumerate(self._sides):
+                if side.scene:
+                    self._undrawn += 1
+                    camera, deliver = self._camera_for(side), partial(self._deliver, number)
+                    grid = ground(camera, self._bounds.is_flat) if self.has_ground else None
+                    opengl.renderer().draw(opengl.DrawRequest(side.scene, grid, camera, size, deliver, ghosts))
 
-    def _deliver(self, image: QImage | None) -> None:
-        self._drawn.emit(image)
+    def _deliver(self, side: int, image: QImage | None) -> None:
+        self._drawn.emit(side, image)
 
-    def _take(self, image: Any) -> None:
-        self.is_drawing, self._image = False, image or self._image
+    def _take(self, side: int, image: Any) -> None:
+        self._undrawn, self._images[side] = self._undrawn - 1, image or self._images[side]
         self.update()
-        if self._is_behind or not image:
+        if not self.is_drawing and (self._is_behind or not image):
             self._draw()
+
+
+def _with_ghosts(preview: Preview, ghosts: list[Preview]) -> QImage:
+    """Blends the nearest of the ghosts into a ray-cast picture, wherever it is in front."""
+    image = to_image(preview.data)
+    if (depths := preview.depths) is not None:
+        layer = np.zeros_like(preview.data)
+        for ghost in ghosts:
+            if ghost.depths is not None and ghost.depths.shape == depths.shape:
+                layer = np.where((ghost.depths * GHOST_BIAS < depths)[..., np.newaxis], ghost.data, layer)
+                depths = np.minimum(depths, ghost.depths * GHOST_BIAS)
+        with QPainter(image) as painter:
+            painter.setOpacity(GHOST_OPACITY)
+            painter.drawImage(0, 0, to_image(layer))
+    return image
 
 
 def _reach(bounds: Bounds, around: Bounds) -> float:

@@ -1,6 +1,7 @@
 """The OpenGL calls that draw a scene: lit triangles, lines, and points as dots or as balls."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from OpenGL import GL
@@ -14,11 +15,12 @@ from PySide6.QtOpenGL import (
 )
 
 from kernelgraph.editor import theme
-from kernelgraph.worker.protocol.scenes import FOCAL_LENGTH, GROUND_BIAS, NEAREST, Camera, Scene
+from kernelgraph.editor.viewer.display import GHOST_OPACITY
+from kernelgraph.worker.protocol.scenes import FOCAL_LENGTH, GHOST_BIAS, GROUND_BIAS, NEAREST, Camera, Scene
 
 _VERTEX = """#version 120
 uniform mat4 modelview, projection;
-uniform float pixels, dot_size, bias;  // pixels: how many a length of 1 covers, at a distance of 1
+uniform float pixels, dot_size, bias, opacity;  // pixels: how many a length of 1 covers, at a distance of 1
 attribute vec3 point, normal;
 attribute vec4 color;
 attribute float radius;
@@ -28,7 +30,7 @@ varying float ball;
 void main() {
     seen = (modelview * vec4(point, 1.0)).xyz;
     facing = mat3(modelview) * normal;
-    paint = color;
+    paint = vec4(color.rgb, color.a * opacity);
     ball = radius;
     gl_Position = projection * vec4(seen * bias, 1.0);
     gl_PointSize = radius > 0.0 ? max(2.0 * radius * length(modelview[0].xyz) * pixels / -seen.z, 1.5) : dot_size;
@@ -42,7 +44,7 @@ vec4 lit(vec3 n) {  // by lamps that move with the camera, as in the ray-caster
     vec3 key = vec3(-0.41, 0.66, 0.63), fill = vec3(0.8, -0.1, 0.59);
     float diffuse = 0.26 + 0.08 * n.y + 0.66 * max(dot(n, key), 0.0) + 0.16 * max(dot(n, fill), 0.0);
     float gloss = pow(max(dot(n, normalize(key - normalize(seen))), 0.0), 48.0);
-    return vec4(paint.rgb * diffuse + 0.22 * gloss, 1.0);
+    return vec4(paint.rgb * diffuse + 0.22 * gloss, paint.a);
 }
 """
 _SURFACE = """
@@ -79,7 +81,9 @@ class Rasterizer:
         GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
         GL.glClearColor(*(part / 255 for part in bytes.fromhex(theme.COLORS["deep"][1:])), 1)
 
-    def draw(self, scene: Scene, ground: Scene | None, camera: Camera, size: QSize) -> QImage:
+    def draw(
+        self, scene: Scene, ground: Scene | None, camera: Camera, size: QSize, ghosts: Sequence[tuple[Scene, Camera]]
+    ) -> QImage:
         size = size.expandedTo(QSize(2, 2))
         if self._framebuffer.size() != size:
             self._framebuffer = QOpenGLFramebufferObject(size, self._format)
@@ -89,13 +93,23 @@ class Rasterizer:
         GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
         self._draw(scene, camera, 1 / GROUND_BIAS)
         if ground:
+            GL.glDepthMask(False)  # or its faded lines would cut through the ghosts
             self._draw(ground, camera, GROUND_BIAS)
+            GL.glDepthMask(True)
+        for opacity, test in (
+            (0, GL.GL_LESS),
+            (GHOST_OPACITY, GL.GL_LEQUAL),
+        ):  # first the depths, so that only the nearest shows
+            GL.glDepthFunc(test)
+            for ghost, its_camera in ghosts:
+                self._draw(ghost, its_camera, GHOST_BIAS, opacity)
+        GL.glDepthFunc(GL.GL_LESS)
         GL.glFinish()  # PyOpenGL lets other threads run while it waits
         if (image := self._framebuffer.toImage()).isNull():
             raise OSError("OpenGL gave no picture")
         return image
 
-    def _draw(self, scene: Scene, camera: Camera, line_bias: float) -> None:
+    def _draw(self, scene: Scene, camera: Camera, bias: float, opacity: float = 1) -> None:
         for place, array in enumerate((scene.points, scene.colors, scene.normals, scene.radii)):
             if array is None:
                 GL.glDisableVertexAttribArray(place)
@@ -114,13 +128,15 @@ class Rasterizer:
         ):
             if not indices.size:
                 continue
+            is_blended = mode == GL.GL_LINES or opacity < 1
             program.bind()
             program.setUniformValue(program.uniformLocation("modelview"), modelview)
             program.setUniformValue(program.uniformLocation("projection"), projection)
             GL.glUniform1f(program.uniformLocation("pixels"), FOCAL_LENGTH * height)
             GL.glUniform1f(program.uniformLocation("dot_size"), scene.dot_size(height))
-            GL.glUniform1f(program.uniformLocation("bias"), line_bias if mode == GL.GL_LINES else 1)
-            (GL.glEnable if mode == GL.GL_LINES else GL.glDisable)(GL.GL_BLEND)
+            GL.glUniform1f(program.uniformLocation("bias"), bias if is_blended else 1)
+            GL.glUniform1f(program.uniformLocation("opacity"), opacity)
+            (GL.glEnable if is_blended else GL.glDisable)(GL.GL_BLEND)
             GL.glDrawElements(mode, indices.size, GL.GL_UNSIGNED_INT, indices.view(np.uint32))
 
 

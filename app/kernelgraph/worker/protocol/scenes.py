@@ -11,6 +11,7 @@ from kernelgraph.model.values import Array
 FOCAL_LENGTH = 0.5 / math.tan(math.radians(15))  # in heights of the picture
 NEAREST = 0.01  # what is nearer than this part of the camera's distance is not drawn
 GROUND_BIAS = 1.005  # the ground counts as this much further away, so that it hides behind a sheet that lies on it
+GHOST_BIAS = 1.002  # likewise a ghost, so that it hides behind the same surface in view
 _TURN, _TILT = math.radians(30), math.radians(25)
 _GROUND_CELLS = 24  # at most, each way from its middle
 AXIS_COLORS = (235, 90, 90), (110, 200, 120), (80, 150, 245)
@@ -38,6 +39,16 @@ class Bounds:
     radius: float  # of a sphere with the same middle
     is_flat: bool  # the points have only x and y
     origin: tuple[float, ...] = (0, 0, 0)  # what was taken from the points, if they were too far away to draw
+
+    def joined(self, *others: "Bounds") -> "Bounds":
+        """Bounds that hold the others too, from the same origin as these."""
+        parts = [self, *others]
+        lows, highs = np.array(
+            [np.add([part.low, part.high], np.subtract(part.origin, self.origin)) for part in parts]
+        ).swapaxes(0, 1)
+        low, high = lows.min(axis=0), highs.max(axis=0)
+        radius = max(np.linalg.norm(lows + highs - low - high, axis=1) / 2 + [part.radius for part in parts])
+        return replace(self, low=tuple(low.tolist()), high=tuple(high.tolist()), radius=float(radius))
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,7 @@ class Camera:
         """The 3 × 4 matrix that takes a homogeneous world position to a homogeneous one in the picture."""
         return np.asarray(np.c_[self.axes, -self.axes @ self.eye] * [[FOCAL_LENGTH], [FOCAL_LENGTH], [-1]])
 
-    def shifted(self, by: Array) -> "Camera":
+    def shifted(self, by: Array | tuple[float, ...]) -> "Camera":
         return replace(self, center=tuple(np.add(self.center, by).tolist()))
 
     def framing(self, bounds: Bounds, aspect: float) -> "Camera":
