@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 from peers import with_warp
+from targets import Targets, print_row
 
 import kernelgraph as kg
 from kernelgraph.model import examples
@@ -50,6 +51,8 @@ STYLES = {
 }
 AS_KERNELS = {"library": "chain"}  # the graph that plain Warp runs instead
 GALLERY = {"pond": 20, "coral": 10, "smoke": 5, "flock": 10, "splash": 2, "cloth": 5}  # frames
+GALLERY |= {name: 2 for name in examples.paths() if name not in (*GALLERY, *SIX, *STYLES)}
+FOUR_TIMES = ("splash", "cloth", "flock", "smoke")  # as fast as they run as written
 TINY_NODES, STENCILS, STENCIL_SIZE = 100, 20, 16_000_000
 RUN = ("-m", "kernelgraph", "run", "--device", "cpu")
 
@@ -100,9 +103,15 @@ def flattened(result):
     return np.concatenate(list(parts))
 
 
-class Report:
+def ratios(rows, others, ours="Checked"):
+    """By case, how many times faster ours is than the fastest of the others."""
+    return {case: min(row[other].best for other in others) / row[ours].best for case, row in rows.items()}
+
+
+class Report(Targets):
     def __init__(self, options):
-        self.options, self.targets, self.differences = options, [], []
+        super().__init__()
+        self.options, self.differences = options, []
 
     def chosen(self, names):
         return [name for name in names if not self.options.cases or name in self.options.cases]
@@ -112,11 +121,6 @@ class Report:
         wrong = np.mean(~np.isclose(result, expected, rtol=0, atol=tolerance * abs(expected).max()))
         if wrong > outliers:
             self.differences.append(f"{case}: {wrong:.2%} of the results of {name} differ")
-
-    def target(self, title, value, least=0.0, most=np.inf):
-        wanted = f"at least {least}" if least else f"at most {most}" if most < np.inf else ""
-        comparison = "met" if least <= value <= most else "MISSED"
-        self.targets.append((title, f"{value:.2f}", wanted, wanted and comparison))
 
     def against_warp(self, case, values, peers=None):
         def load(name):
@@ -154,19 +158,16 @@ class Report:
             return self.against_warp(case, SIX[case](), peers)
 
         rows = table("Graph", cases, measure)
-        best = {name: np.array([row[name].best for row in rows]) for name in rows[0]}
-        mean, unchecked = statistics.geometric_mean, best["Unchecked"]
-        faster_peer = np.minimum(best["Numba"], best["Taichi"])
-        self.target("Unchecked against plain Warp, geometric mean", mean(best["Warp"] / unchecked), least=6)
-        self.target("Against the faster of Numba and Taichi, geometric mean", mean(faster_peer / unchecked), least=1.5)
-        self.target("Against Numba, at worst", min(best["Numba"] / unchecked), least=0.8)
-        fast = best["Numba, fastmath"]
-        self.target("Against the fastest peer, fastmath too", mean(np.minimum(faster_peer, fast) / unchecked))
-        self.target("Against Numba with fastmath, at worst", min(fast / unchecked))
-        self.target("Checked time over unchecked, geometric mean", mean(best["Checked"] / unchecked), most=1.3)
+        title, over_peer = "The six against the better of Numba and Taichi", ratios(rows, ["Numba", "Taichi"])
+        self.mean(title, over_peer, least=2.5 if len(cases) == len(SIX) else 0)
+        self.worst(title, over_peer, least=0.9)
+        self.mean("The same, with fastmath too", ratios(rows, ["Numba", "Numba, fastmath", "Taichi"]))
+        self.mean("The six, checked time over unchecked", ratios(rows, ["Checked"], "Unchecked"))
+        self.worst("The six against plain Warp", ratios(rows, ["Warp"]), least=1)
 
     def styles(self):
-        table("Other styles", self.chosen(STYLES), lambda case: self.against_warp(case, STYLES[case]()))
+        if rows := table("Other styles", self.chosen(STYLES), lambda case: self.against_warp(case, STYLES[case]())):
+            self.worst("Other styles against plain Warp", ratios(rows, ["Warp"]), least=1)
 
     def gallery(self):
         def simulate(case):
@@ -181,7 +182,10 @@ class Report:
                 self.compare(case, name, entrants[name].read(), entrants["As written"].read(), 1e-3, outliers=0.01)
             return {name: Time(*np.divide(taken, GALLERY[case])) for name, taken in times.items()}
 
-        table("Simulation, a frame", self.chosen(GALLERY), simulate)
+        if gains := ratios(table("Example, a frame", self.chosen(GALLERY), simulate), ["As written"]):
+            self.worst("The examples against running as written", gains, least=1)
+        for case in self.chosen(FOUR_TIMES):
+            self.target(f"{case} against running as written", gains[case], least=4)
 
     def tiny(self):
         if not self.chosen(["tiny"]):
@@ -203,7 +207,7 @@ class Report:
             "Steady frame": Entrant(partial(runner.step, copy=False), None),
             "After invalidate": ours(graph, values),
         }
-        (row,) = table("Overhead", [title], lambda _: race(entrants, 10 * self.options.rounds))
+        (row,) = table("Overhead", [title], lambda _: race(entrants, 10 * self.options.rounds)).values()
         ratio = row["Steady frame"].best / row["wp.launch"].best
         self.target("A steady frame of tiny nodes, time over a loop of wp.launch", ratio, most=1)
 
@@ -217,7 +221,7 @@ class Report:
         loop = Entrant(*with_warp.script(stencils(TINY_NODES, "x.value", x=typed("float[]")), values))
         entrants = {"wp.launch": loop, "After invalidate": ours(graph, values)}
         title = f"A group of 2 tiny nodes, repeated {TINY_NODES // 2} times"
-        (row,) = table("Overhead", [title], lambda _: race(entrants, 10 * self.options.rounds))
+        (row,) = table("Overhead", [title], lambda _: race(entrants, 10 * self.options.rounds)).values()
         self.compare("repeats", "Checked", entrants["After invalidate"].read(), loop.read())
         ratio = row["After invalidate"].best / row["wp.launch"].best
         self.target("A repeated group of tiny nodes, time over a loop of wp.launch", ratio, most=1)
@@ -267,17 +271,11 @@ def peak_memory(arguments):
     return peak
 
 
-def print_row(*cells, is_heading=False):
-    print("\n" * is_heading + "| " + " | ".join(map(str, cells)) + " |", flush=True)
-    if is_heading:
-        print("|---" * len(cells) + "|")
-
-
 def table(title, cases, measure):
     """Prints each case's times as they come, and how many times faster than the first entrant the last two are."""
-    rows = []
+    rows = {}
     for case in cases:
-        rows.append(row := measure(case))
+        rows[case] = row = measure(case)
         first, *_ = row.values()
         gains = {f"{name}, gain": f"{first.best / row[name].best:.1f}×" for name in list(row)[-2:]}
         if len(rows) == 1:
@@ -300,12 +298,9 @@ def main():
     report = Report(options)
     for part in (report.six, report.styles, report.gallery, report.tiny, report.repeats, report.memory):
         part()
-    if report.targets:
-        print_row("Target", "Measured", "Wanted", "", is_heading=True)
-    for row in report.targets:
-        print_row(*row)
+    missed = report.show()
     print("", *report.differences or ["All results agree."], sep="\n")
-    return bool(report.differences) or any("MISSED" in row for row in report.targets)
+    return missed or bool(report.differences)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Whole programs in Kernelgraph, Numba and Taichi, each in a process of its own. See docs/performance.md.
 
-Needs the `bench` extra. The exit status is 1 if a program fails or a result differs.
+Needs the `bench` extra. The exit status is 1 if a program fails, a result differs or a target is missed.
 
 Each folder of `programs` holds graph.kgraph, with_numba.py and with_taichi.py (each `prepare(inputs) -> run`), and
 case.py, which has:
@@ -16,18 +16,19 @@ import contextlib
 import importlib
 import multiprocessing
 import os
-import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from targets import Targets, print_row
 
 PROGRAMS = Path(__file__).parent / "programs"
-RUNNERS = {"As written": {"optimize": False, "checked": False}, "Kernelgraph": {}}
+RUNNERS = {"As written": {"optimize": False, "checked": False}, "Unchecked": {"checked": False}, "Kernelgraph": {}}
 PEERS = ("Numba", "Taichi")
-ENTRANTS = ("As written", *PEERS, "Kernelgraph")
+ENTRANTS = ("As written", *PEERS, "Unchecked", "Kernelgraph")
+SEVEN = ("cg", "diffsim", "kmeans", "lbm", "mpm", "raymarch", "sph")  # the targets against peers are for these
 
 
 def load(program, module):
@@ -79,6 +80,24 @@ def error(result, reference, outliers):
     return np.quantile(np.abs(result - reference), 1 - outliers) / np.abs(reference).max()
 
 
+def race(title, programs, differences):
+    """Prints each program's times. Gives the speed over the better peer's and as written, and the cost of checks."""
+    print_row(f"{title}, best ms", *ENTRANTS, "Against the better peer", is_heading=True)
+    over_peer, over_written, checks = {}, {}, {}
+    for program in programs:
+        case, seconds, results = load(program, "case"), {}, {}
+        for entrant in ENTRANTS:
+            seconds[entrant], results[entrant] = measure_alone(entrant, program)
+            found = error(results[entrant], results["As written"], getattr(case, "outliers", 0))
+            if not found <= case.tolerance:
+                differences.append(f"{program}: {entrant} differs by {found:.1e}, over {case.tolerance:.0e}")
+        ours = seconds["Kernelgraph"]
+        over_peer[program] = min(seconds[peer] for peer in PEERS) / ours
+        over_written[program], checks[program] = seconds["As written"] / ours, ours / seconds["Unchecked"]
+        print_row(program, *(f"{1e3 * taken:.1f}" for taken in seconds.values()), f"{over_peer[program]:.2f}×")
+    return over_peer, over_written, checks
+
+
 def main():
     programs = sorted(path.parent.name for path in PROGRAMS.glob("*/case.py"))
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -87,22 +106,22 @@ def main():
     if unknown := set(chosen) - set(programs):
         parser.error(f"there is no program called {', '.join(unknown)}")
 
-    print(f"{'Best ms':10}", *(f"{heading:>12}" for heading in (*ENTRANTS, "Better peer")))
-    over_peer, over_written, differences = [], [], []
-    for program in chosen:
-        case, seconds, results = load(program, "case"), {}, {}
-        for entrant in ENTRANTS:
-            seconds[entrant], results[entrant] = measure_alone(entrant, program)
-            found = error(results[entrant], results["As written"], getattr(case, "outliers", 0))
-            if not found <= case.tolerance:
-                differences.append(f"{program}: {entrant} differs by {found:.1e}, and may by {case.tolerance:.0e}")
-        over_peer.append(min(seconds[peer] for peer in PEERS) / seconds["Kernelgraph"])
-        over_written.append(seconds["As written"] / seconds["Kernelgraph"])
-        print(f"{program:10}", *(f"{1e3 * s:12.1f}" for s in seconds.values()), f"{over_peer[-1]:11.2f}×", flush=True)
-    print(f"\nAgainst the better peer, geometric mean: {statistics.geometric_mean(over_peer):.2f}×")
-    print(f"Against the graph as written, geometric mean: {statistics.geometric_mean(over_written):.2f}×")
+    targets, differences = Targets(), []
+    if seven := [program for program in chosen if program in SEVEN]:
+        over_peer, over_written, checks = race("The seven", seven, differences)
+        targets.mean("The seven against the better peer", over_peer, least=2 if len(seven) == len(SEVEN) else 0)
+        targets.worst("The seven against the better peer", over_peer, least=0.9)
+        targets.worst("The seven against running as written", over_written, least=1)
+        targets.worst("The seven, checked time over unchecked", checks, most=1.1)
+    if others := [program for program in chosen if program not in SEVEN]:
+        over_peer, over_written, checks = race("Other styles", others, differences)
+        targets.mean("The others against the better peer", over_peer)
+        targets.worst("The others against the better peer", over_peer)
+        targets.worst("The others against running as written", over_written, least=1)
+        targets.mean("The others, checked time over unchecked", checks)
+    missed = targets.show()
     print("", *differences or ["All results agree."], sep="\n")
-    return bool(differences)
+    return missed or bool(differences)
 
 
 if __name__ == "__main__":
