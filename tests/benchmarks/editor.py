@@ -183,7 +183,7 @@ def on_slider(window):
 
 
 def on_handle(window):
-    _, grip = next(window.viewer.handles.grips())
+    _, grip = window.viewer.handles.grips()[0]
     return window.viewer.display.mapTo(window, QPointF(*grip.tip).toPoint())
 
 
@@ -231,6 +231,7 @@ def handle(window):
         rounds = []
         for find in [on_slider, on_handle] * ROUNDS:
             show(window, kg.loads(text))
+            window.viewer.scene.zoom(0.2, QPointF())  # so that neither drag takes the ball out of sight
             rounds.append(drag(window, node, find))
         (theirs, their_slow), (ours, slow) = np.median(rounds[::2], axis=0), np.median(rounds[1::2], axis=0)
         limit = 1.1 * theirs + 1

@@ -134,8 +134,8 @@ def test_geometry(open_window, monkeypatch, has_opengl):
 
     red, background = color(-0.2), color_at(user, scene, 0.99, 0.99)
     assert red[0] > 150 > 10 > red[1] and color(-0.75) == pytest.approx(red, abs=2)
-    ghost = color(1.5) - 0.65 * background
-    assert ghost.min() > 30 and color(0.75) == pytest.approx(0.65 * red + ghost, abs=4)
+    ghost = color(1.5) - 0.5 * background
+    assert ghost.min() > 30 and color(0.75) == pytest.approx(0.5 * red + ghost, abs=4)
     assert color(-1.5) == pytest.approx(color(1.5), abs=4)
 
     user.select("green")

@@ -156,7 +156,7 @@ def test_handles_in_3d(open_window):
         Rotation.from_euler("yx", [60, 60], degrees=True), 1e-5
     )
     user.keys("T")
-    assert not list(user.viewer.handles.grips())
+    assert not user.viewer.handles.grips()
 
 
 def test_handles_on_an_image_through_links_on_keys_and_during_playback(open_window):

@@ -36,6 +36,7 @@ def menus(first: Viewer, docks: Docks) -> Menus:
         viewer.setFocus()
 
     shared = first.shared
+    first.document.opened.connect(docks.restore)  # the bar that asks for trust is above the canvas
 
     return {
         "&View": [

@@ -56,11 +56,11 @@ class Comparison:
             if not (name := self.session.document.root.name_of(layer.node)):
                 continue
             preview, fault = self.session.preview((self, layer)), ""
+            has_place = layer.is_ghost or isinstance(display, Navigable)
+            has_place &= not preview or display_for(preview) is display
             if state_of(name, self.session).failed:
                 fault = "failed"
-            elif (preview and display_for(preview) is not display) or not (
-                layer.is_ghost or isinstance(display, Navigable)
-            ):
+            elif not has_place:
                 fault = "cannot be shown in this kind of view"
             elif preview and layer.is_ghost:
                 ghosts.append(preview)
@@ -74,15 +74,15 @@ class Comparison:
         last = self.session.preview((self, layer))
         view = replace(view, node=layer.node, port=layer.port, **(display.needs_of(last) if last else {}))
         if layer.is_ghost:
-            kind, attribute = (
-                (None, PLAIN) if shown.bounds else ("image" if shown.kind == "arrows" else shown.kind, None)
-            )
-            kind = "slice" if shown.plane and shown.plane.is_upright else kind
-            plain = {"channel": None, "levels": None, "colormap": "gray", "ground": False, "gradient": False}
-            return replace(view, kind=kind, attribute=attribute, **plain)  # type: ignore[arg-type]
+            kind = None if shown.bounds else shown.kind  # geometry is shown as suits it best
+            if shown.plane:
+                kind = "slice" if shown.plane.is_upright else "image"
+            view = replace(view, kind=kind, attribute=PLAIN, gradient=False, ground=False)
+            return replace(view, channel=None, levels=None, colormap="gray")
         # The same numbers get the same colours on both sides.
-        scale = shown.scale
-        is_alike = scale and (
-            not last or (last.scale and (last.scale.channel, last.attribute) == (scale.channel, shown.attribute))
-        )
-        return replace(view, levels=scale.levels if scale and is_alike else None)
+        is_alike = not last or _colored_by(last) == _colored_by(shown)
+        return replace(view, levels=shown.scale.levels if shown.scale and is_alike else None)
+
+
+def _colored_by(preview: Preview) -> tuple[str, str] | None:
+    return (preview.attribute, preview.scale.channel) if preview.scale else None

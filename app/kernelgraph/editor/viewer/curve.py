@@ -8,7 +8,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, Qt
 
 from kernelgraph.editor import theme
-from kernelgraph.editor.viewer.display import GHOST_OPACITY, Display
+from kernelgraph.editor.viewer.display import FAINT, Display
 from kernelgraph.editor.widgets import box
 from kernelgraph.worker.protocol.views import DOTTED, SERIES_COLORS, Preview, Region
 
@@ -59,7 +59,7 @@ class CurveView(Display):
             for series in ghost.data.T
         ]
         for curve in self._ghost_curves:
-            curve.setOpacity(GHOST_OPACITY)
+            curve.setOpacity(FAINT)
             curve.setZValue(-1)
         if is_new:
             self.plot.setRange(xRange=(0, 2), yRange=(0, 2))  # a single point would keep the last curve's scale

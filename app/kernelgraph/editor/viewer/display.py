@@ -19,7 +19,7 @@ Ray = tuple[Any, Any]  # its origin and its direction
 _BUTTONS = {"left": Button.LeftButton, "middle": Button.MiddleButton, "right": Button.RightButton}
 _WHEEL_ZOOM = 1.25  # for each click of the wheel
 _COMPASS = 18  # the length of its arms
-GHOST_OPACITY = 0.35
+FAINT = 0.35  # the opacity of a ghost on an image or among curves
 
 
 class Space(NamedTuple):

@@ -148,21 +148,11 @@ def rotation(anchor: Anchor, value: Array) -> Iterator[Grip]:
         if anchor.faces(plane := np.roll(axes, -1 - axis, 0)[:2]):
             steps = _RING * _CIRCLE @ plane
             lines = _segments(anchor.place(steps))
+            color, drag = AXIS_COLORS[axis], partial(turn, axis, plane)
             if value.ndim:  # the far side is left out
-                yield Grip(
-                    "xyz"[axis],
-                    AXIS_COLORS[axis],
-                    partial(turn, axis, plane),
-                    lines=lines[steps[1:] @ anchor.towards > -0.12],
-                )
+                yield Grip("xyz"[axis], color, drag, lines=lines[steps[1:] @ anchor.towards > -0.12])
             else:
-                yield Grip(
-                    "",
-                    AXIS_COLORS[axis],
-                    partial(turn, axis, plane),
-                    anchor.place(_RING * turned(value)[0]),
-                    lines=lines,
-                )
+                yield Grip("", color, drag, anchor.place(_RING * turned(value)[0]), lines=lines)
 
 
 def scale(anchor: Anchor, value: Array) -> Iterator[Grip]:
@@ -172,10 +162,8 @@ def scale(anchor: Anchor, value: Array) -> Iterator[Grip]:
         return _rounded(value, value + size * growth * which, _decade(abs(size).min()) / (10 if snaps else 1000))
 
     for axis, way in anchor.axes(anchor.turn[: value.size if value.ndim else 0]):
-        line = anchor.place(np.outer([0.12, _SCALE], way))
-        yield Grip(
-            "xyz"[axis], AXIS_COLORS[axis], partial(stretch, _AXES[axis, : value.size], line[1]), line[1], "square"
-        )
+        tip = anchor.place(_SCALE * way)
+        yield Grip("xyz"[axis], AXIS_COLORS[axis], partial(stretch, _AXES[axis, : value.size], tip), tip, "square")
     corner = anchor.center + np.array([0.7, -0.7]) * _REACH
     yield Grip("", _WHITE, partial(stretch, 1, corner), corner, "square")
 
@@ -188,10 +176,10 @@ def turned(rotation: Array) -> Array:
     if rotation.size == 4:
         *vector, w = _unit(rotation)
         return np.asarray(_AXES + 2 * np.cross(vector, np.cross(vector, _AXES) + w * _AXES))
-    axes = _AXES
-    for axis, angle in zip(_AXES, np.radians(rotation if rotation.ndim else [0, 0, rotation]), strict=True):
-        axes = axes @ turned(np.array([*axis * math.sin(angle / 2), math.cos(angle / 2)]))
-    return axes
+    angles = np.radians(rotation if rotation.ndim else _AXES[2] * rotation)
+    (cx, cy, cz), (sx, sy, sz) = np.cos(angles).tolist(), np.sin(angles).tolist()
+    about_x, about_y = [[1, 0, 0], [0, cx, sx], [0, -sx, cx]], [[cy, 0, -sy], [0, 1, 0], [sy, 0, cy]]
+    return np.asarray(np.array(about_x) @ about_y @ [[cz, sz, 0], [-sz, cz, 0], [0, 0, 1]])
 
 
 def _unit(vector: Array) -> Array:

@@ -59,6 +59,7 @@ class Handles(Tool):
         self.session, self.document = session, session.document
         self._display: Navigable | None = None
         self._handles: list[Handle] = []
+        self._placed: tuple[object, list[tuple[Handle, Grip]]] = None, []  # the grips, and what they were made for
         self._asked: set[str] = set()  # the inputs whose values come from the worker
         self._hovered: tuple[str, str] | None = None
         self._gesture: _Gesture | None = None
@@ -79,14 +80,14 @@ class Handles(Tool):
         if (gesture := self._gesture) and gesture.handle.has_keys and gesture.frame != self.session.playback.playhead:
             self._write(gesture)  # or, during playback, the value would leave a mouse that is held still
 
-    def grips(self) -> Iterator[tuple[Handle, Grip]]:
-        """A handle sits at the last point before it among the inputs, or else at the first."""
-        points = [handle for handle in self._handles if handle.port.handle in _POINTS]
-        point = points[0] if points else None
-        for handle in self._handles:
-            point = handle if handle.port.handle in _POINTS else point
-            if handle.home and handle.port.handle in GRIPS and (anchor := self._anchor(handle, point)):
-                yield from ((handle, grip) for grip in GRIPS[handle.port.handle](anchor, handle.value))
+    def grips(self) -> list[tuple[Handle, Grip]]:
+        if not (self._display and self._handles):
+            return []
+        spaces = (self._display.space(in_pixels, has_depth=False) for in_pixels in (False, True))
+        key = self._handles, [space and (space.projection.tolist(), space.is_flat) for space in spaces]
+        if key != self._placed[0]:  # playback repaints them on every frame
+            self._placed = key, list(self._place())
+        return self._placed[1]
 
     def hover(self, at: QPointF | None) -> bool:
         found = self._under(at) if at is not None else None
@@ -117,7 +118,7 @@ class Handles(Tool):
             self._display.update()
 
     def paint(self, painter: QPainter) -> None:
-        for handle, grip in self.grips():
+        for handle, grip in sorted(self.grips(), key=lambda pair: not len(pair[1].lines)):
             is_hovered = (handle.name, grip.name) == self._hovered
             color, dark = QColor(*grip.color).lighter(150 if is_hovered else 100), QColor(0, 0, 0, 150)
             lines = [QLineF(*line) for line in grip.lines.reshape(-1, 4).tolist()]
@@ -133,6 +134,15 @@ class Handles(Tool):
         place = np.array([at.x(), at.y()])
         found = min(self.grips(), key=lambda pair: pair[1].distance(place), default=None)
         return found if found and found[1].distance(place) <= _NEAR else None
+
+    def _place(self) -> Iterator[tuple[Handle, Grip]]:
+        """A handle sits at the last point before it among the inputs, or else at the first."""
+        points = [handle for handle in self._handles if handle.port.handle in _POINTS]
+        point = points[0] if points else None
+        for handle in self._handles:
+            point = handle if handle.port.handle in _POINTS else point
+            if handle.home and handle.port.handle in GRIPS and (anchor := self._anchor(handle, point)):
+                yield from ((handle, grip) for grip in GRIPS[handle.port.handle](anchor, handle.value))
 
     def _anchor(self, handle: Handle, point: Handle | None) -> Anchor | None:
         assert self._display
@@ -165,15 +175,14 @@ class Handles(Tool):
             self._asked.add(name)
             self.session.look_at((self, name), View(root.identity(path), input, "table"))
             table = self.session.preview((self, name))
-            return table and Handle(name, port, tuple(table.data.astype(float).flat), None)
+            return Handle(name, port, tuple(table.data.astype(float).flat), None) if table else None
         wiring, node = _find(wiring, path)
         spec = wiring.specs[node]
         value = values_at(wiring.graph.nodes[node], spec, self.session.playback.playhead).get(input)
         value = plain(port.accept(spec.inputs[input].fallback() if value is None else value))
         home = None if inside.read_only_group(root, path.rpartition(".")[0]) else (root.identity(path), input)
-        return Handle(
-            name, port, tuple(np.array(value, float).flat), home, input in wiring.graph.nodes[node].input_keys
-        )
+        has_keys = input in wiring.graph.nodes[node].input_keys
+        return Handle(name, port, tuple(np.array(value, float).flat), home, has_keys)
 
     def _write(self, gesture: _Gesture) -> None:
         assert gesture.handle.home
@@ -184,9 +193,8 @@ class Handles(Tool):
         value = gesture.value
         for port in (gesture.handle.port, spec.inputs[input]):
             value = np.clip(value, port.min, port.max)
-            value = (
-                np.rint(value).astype(int) if port.type.is_numeric and port.type.element.dtype.kind != "f" else value
-            )
+            if port.type.is_numeric and port.type.element.dtype.kind != "f":
+                value = np.rint(value).astype(int)
         group, _, node = path.rpartition(".")
         gesture.frame = frame = self.session.playback.playhead
 
@@ -206,12 +214,13 @@ def _find(root: Wiring, path: str) -> tuple[Wiring, str]:
 
 
 def _source(root: Wiring, path: str, port: str) -> tuple[str, str, bool]:
-    """Follows links through Input nodes, to the input that holds a value or the output that computes it."""
+    """Follows links through reroutes and Input nodes to the input that holds a value, or the output that gives it."""
     (wiring, name), group = _find(root, path), path.rpartition(".")[0]
     if group and wiring.specs[name].kind is Kind.INPUT:
         return _source(root, group, name)
     if not (link := wiring.links[name].get(port)):
         return path, port, False
+    link = wiring.origin(link)
     source = inside.join(group, link[0])
     holds_it = wiring.specs[link[0]].kind is Kind.INPUT and link[0] not in wiring.problems
     return _source(root, source, "value") if holds_it else (source, link[1], True)
@@ -223,7 +232,7 @@ def _paint_tip(painter: QPainter, grip: Grip, size: float) -> None:
     painter.translate(*grip.tip.tolist())
     painter.scale(size, size)
     if grip.shape == "arrow":
-        x, y = grip.tip - grip.lines[0, 0]
+        x, y = (grip.tip - grip.lines[0, 0]).tolist()
         painter.rotate(math.degrees(math.atan2(y, x)))
     if grip.shape == "dot":
         painter.drawEllipse(QPointF(), 5, 5)

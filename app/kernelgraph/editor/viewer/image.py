@@ -10,7 +10,7 @@ from PySide6.QtGui import QBrush, QColor, QImage, QMouseEvent, QPainter, QPen, Q
 
 from kernelgraph.editor import theme
 from kernelgraph.editor.session.session import Session
-from kernelgraph.editor.viewer.display import GHOST_OPACITY, Navigable, Space
+from kernelgraph.editor.viewer.display import FAINT, Navigable, Space
 from kernelgraph.editor.viewer.thumbnails import to_image
 from kernelgraph.worker.protocol.views import CRISP_ZOOM, SLICE_AXES, Plane, Preview, Region
 
@@ -108,7 +108,7 @@ class ImageView(Navigable):
     def paint_side(self, painter: QPainter, side: int) -> None:
         for number, (plane, images) in enumerate(self._sides[side]):
             painter.save()
-            painter.setOpacity(GHOST_OPACITY if number else 1)
+            painter.setOpacity(FAINT if number else 1)
             self._paint_plane(painter, plane, images, is_ghost=number > 0)
             painter.restore()
 

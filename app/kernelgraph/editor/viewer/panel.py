@@ -1,7 +1,6 @@
 """A viewer: the selected or the pinned node's output, in the view that suits its type."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QEvent, Qt
@@ -120,7 +119,7 @@ class Viewer(QWidget):
 
     @property
     def display(self) -> Display | None:
-        return self.shown and self._display_for(self.shown)
+        return self._display_for(self.shown) if self.shown else None
 
     def compare(self, node: str | None, is_ghost: bool) -> None:
         """Makes a node a ghost or side B of the wipe, with the output last chosen for it. If it is one, it stops."""
@@ -174,7 +173,8 @@ class Viewer(QWidget):
         for title, is_ghost in (("Ghosts", True), ("Wipe Against", False)):
             submenu, chosen = menu.addMenu(title), self.comparison.nodes(is_ghost)
             for node in dict.fromkeys([*map(document.root.identity, paths), *chosen]):
-                action = submenu.addAction(document.root.name_of(node) or "", partial(self.compare, node, is_ghost))
+                action = submenu.addAction(document.root.name_of(node) or "")
+                action.triggered.connect(lambda _, node=node, is_ghost=is_ghost: self.compare(node, is_ghost))
                 action.setCheckable(True)
                 action.setChecked(node in chosen)
         menu.addSeparator()

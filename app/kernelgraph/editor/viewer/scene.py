@@ -12,9 +12,9 @@ from PySide6.QtGui import QImage, QMouseEvent, QPainter, QResizeEvent
 
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.viewer import opengl
-from kernelgraph.editor.viewer.display import GHOST_OPACITY, Navigable, Ray, Space
+from kernelgraph.editor.viewer.display import Navigable, Ray, Space
 from kernelgraph.editor.viewer.thumbnails import to_image
-from kernelgraph.worker.protocol.scenes import GHOST_BIAS, Bounds, Camera, ground
+from kernelgraph.worker.protocol.scenes import GHOST_BIAS, GHOST_OPACITY, Bounds, Camera, ground
 from kernelgraph.worker.protocol.views import Preview
 
 # How many times larger the geometry may get before it is framed again, and how much another node's may differ.

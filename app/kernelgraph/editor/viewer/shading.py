@@ -15,8 +15,15 @@ from PySide6.QtOpenGL import (
 )
 
 from kernelgraph.editor import theme
-from kernelgraph.editor.viewer.display import GHOST_OPACITY
-from kernelgraph.worker.protocol.scenes import FOCAL_LENGTH, GHOST_BIAS, GROUND_BIAS, NEAREST, Camera, Scene
+from kernelgraph.worker.protocol.scenes import (
+    FOCAL_LENGTH,
+    GHOST_BIAS,
+    GHOST_OPACITY,
+    GROUND_BIAS,
+    NEAREST,
+    Camera,
+    Scene,
+)
 
 _VERTEX = """#version 120
 uniform mat4 modelview, projection;

@@ -13,7 +13,7 @@ wp.set_module_options({"enable_backward": False})
 _SMOOTH = math.cos(math.radians(40))  # the normals along a box's edge are 45 degrees from its faces'
 
 
-@wp.kernel
+@wp.kernel  # type: ignore[untyped-decorator]
 def _clear(points: wp.array[wp.vec3], triangles: wp.array[wp.vec3i], normals: wp.array[wp.vec3]) -> None:
     corners = triangles[wp.tid()]
     face = wp.cross(points[corners[1]] - points[corners[0]], points[corners[2]] - points[corners[0]])

@@ -65,7 +65,7 @@ class Geometry:
             scene = replace(scene, normals=without_creases(scene.points, scene.triangles, scene.normals))
         if origin.any():
             remark = "; ".join(filter(None, [remark, f"drawn relative to {tuple(origin.tolist())}"]))
-        shown = {"scale": scale, "bounds": bounds, "text": remark}
+        shown: dict[str, Any] = {"scale": scale, "bounds": bounds, "text": remark}
         if not view.ray_cast:
             return shown | {"data": points, "scene": scene}
         from kernelgraph.worker.previews.raycast import cast  # Warp takes a while to read its kernels

@@ -12,6 +12,7 @@ FOCAL_LENGTH = 0.5 / math.tan(math.radians(15))  # in heights of the picture
 NEAREST = 0.01  # what is nearer than this part of the camera's distance is not drawn
 GROUND_BIAS = 1.005  # the ground counts as this much further away, so that it hides behind a sheet that lies on it
 GHOST_BIAS = 1.002  # likewise a ghost, so that it hides behind the same surface in view
+GHOST_OPACITY = 0.5
 _TURN, _TILT = math.radians(30), math.radians(25)
 _GROUND_CELLS = 24  # at most, each way from its middle
 AXIS_COLORS = (235, 90, 90), (110, 200, 120), (80, 150, 245)
