@@ -68,10 +68,8 @@ class Camera:
     @property
     def axes(self) -> Array:
         """The camera's right, up and back vectors, as rows."""
-        level = math.cos(self.tilt)
-        back = [-math.sin(self.turn) * level, math.sin(self.tilt), math.cos(self.turn) * level]
-        right = [math.cos(self.turn), 0, math.sin(self.turn)]
-        return np.array([right, np.cross(back, right), back])
+        x, z, level, rise = math.cos(self.turn), math.sin(self.turn), math.cos(self.tilt), math.sin(self.tilt)
+        return np.array([[x, 0, z], [z * rise, level, -x * rise], [-z * level, rise, x * level]])
 
     @property
     def eye(self) -> Array:
