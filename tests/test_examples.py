@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import trimesh
-from scipy import ndimage, optimize
+from scipy import integrate, interpolate, ndimage, optimize
 from scipy.spatial import cKDTree
 
 import kernelgraph as kg
@@ -104,6 +104,22 @@ def coral(device):
         u, v = state[..., 0], state[..., 1]
         state = state + spread * [0.2, 0.1] + np.stack([0.0545 * (1 - u) - u * v * v, u * v * v - 0.1165 * v], -1)
     np.testing.assert_allclose(simulation.step()["state"], state, atol=1e-5)
+
+
+def crane(device):
+    """With the fitted keys, SciPy's pendulum ends at rest over the mark too."""
+    values, outputs = fitted("crane", device)
+    frames, speeds = np.arange(0, 60, 10), values["speed"]
+    slopes = interpolate.PchipInterpolator(frames / 20, speeds).derivative()(frames / 20) * [0, 1, 1, 1, 1, 0]
+    speed = interpolate.CubicHermiteSpline(frames / 20, speeds, slopes)
+
+    def swing(time, state):
+        push = speed(time, 1) if time < 2.5 else 0
+        return state[1], -(push * np.cos(state[0]) + 9.8 * np.sin(state[0])) / 1.5
+
+    angle, turning = integrate.solve_ivp(swing, (0, 3), (0, -speeds[0] / 1.5), max_step=0.01).y[:, -1]
+    assert outputs["loss"] < 1e-3 and speed.integrate(0, 2.5) == pytest.approx(3, abs=0.05)
+    assert abs(angle) < 0.05 and abs(turning) < 0.1
 
 
 def decay(device):

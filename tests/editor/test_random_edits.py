@@ -8,12 +8,12 @@ import numpy as np
 from PySide6.QtCore import QPoint
 
 import kernelgraph as kg
-from kernelgraph.model.editing import attributes, edits, inside
+from kernelgraph.model.editing import animation, attributes, edits, inside
 from kernelgraph.model.wiring import Wiring
 from sampling import LONG_RUN
 from support import graph_of, kernel, output, typed
 
-STEPS = 500 if LONG_RUN else 200
+STEPS, FRAMES = 500 if LONG_RUN else 200, 9
 SCALE = kernel(
     "i = wp.tid()\noutputs.y[i] = inputs.gain * inputs.x[i]",
     inputs={"x": {"type": "float[]", "optional": True}, "gain": "float"},
@@ -60,6 +60,7 @@ class Monkey:
             target = self.random.choice(wires)
             self.show(target.partition(".")[0])
             self.user.drag(start := self.user.port("in", target), start - QPoint(20, 60))
+            self.user.keys("Esc")  # dropped on its own source, it would still be held
 
     def move(self):
         if name := self.pick():
@@ -75,7 +76,29 @@ class Monkey:
     def set_value(self):
         if name := self.choose("math.add", "math.multiply", "kernel"):
             port = "gain" if self.user.nodes[name]["type"] == "kernel" else "b"
-            self.document.edit("Set", lambda graph: edits.set_value(graph, name, port, self.random.randint(-4, 4) / 2))
+            value, frame = self.random.randint(-4, 4) / 2, self.user.session.playback.playhead
+            self.document.edit("Set", lambda graph: animation.set_at(graph, name, port, value, frame))
+
+    def key(self):
+        self.choose("math.add", "math.multiply", "kernel")
+        if buttons := list(self.user.inspector.values.key_buttons.values()):
+            self.user.session.seek(self.random.randrange(FRAMES))
+            self.user.qtbot.wait(1)
+            self.user.click(self.random.choice(buttons))
+
+    def edit_keys(self):
+        ruler = self.user.window.timeline.ruler
+        self.document.select([])
+        if frames := sorted(ruler.keyframes.frames()):
+            start, end = (
+                ruler.mapTo(self.user.window, QPoint(round(ruler.x_of(frame)), ruler.key_height))
+                for frame in (self.random.choice(frames), self.random.randrange(FRAMES))
+            )
+            if self.random.random() < 0.8:
+                self.user.drag(start, end)
+            else:
+                self.user.click(start)
+                self.user.keys("Del")
 
     def reorder(self):
         if name := self.choose("kernel"):
@@ -94,6 +117,8 @@ class Monkey:
             self.move: 2,
             self.rename: 2,
             self.set_value: 5,
+            self.key: 5,
+            self.edit_keys: 3,
             self.reorder: 1,
             lambda: self.press("Ctrl+D"): 2 * (not crowded),
             lambda: self.press("Ctrl+C", "Ctrl+V"): 1 * (not crowded),
@@ -130,6 +155,7 @@ def check_canvas(user):
 def check_file_and_run(user, path):
     """Gives how many results were compared."""
     document, compared = user.document, 0
+    user.session.seek(FRAMES // 2)
     user.keys("Ctrl+S")
     saved = kg.load(path)
     assert saved.data == document.root.data
@@ -140,7 +166,9 @@ def check_file_and_run(user, path):
         for port in spec.outputs:
             values = None
             with contextlib.suppress(kg.Error):
-                values = kg.Runner(edits.add_node(bare, "probe", output(f"{name}.{port}"))).run()["probe"]
+                values = kg.Runner(edits.add_node(bare, "probe", output(f"{name}.{port}"))).run(FRAMES // 2 + 1)[
+                    "probe"
+                ]
             if status.error or status.waits_for:
                 assert values is None or spec.is_group, name
             elif values is not None and values.size:
@@ -154,10 +182,11 @@ def test_canvas_model_file_and_a_fresh_run_agree(open_window, tmp_path):
     nodes = {
         "x": typed("float[]", [1, 2, 3]),
         "k": SCALE | {"links": {"x": "x.value"}},
-        "sum": {"type": "math.add", "links": {"a": "k.y"}},
+        "sum": {"type": "math.add", "links": {"a": "k.y"}, "keys": {"b": [{"frame": k, "value": k} for k in (1, 6)]}},
         "y": output("sum.result"),
     }
-    graph_of(**{name: node | {"position": [250 * k, 0]} for k, (name, node) in enumerate(nodes.items())}).save(path)
+    placed = {name: node | {"position": [250 * k, 0]} for k, (name, node) in enumerate(nodes.items())}
+    graph_of({"frames": FRAMES}, **placed).save(path)
     user = open_window(kg.load(path))
     user.keys("Ctrl+M")
     user.pause = 1
@@ -188,6 +217,7 @@ def test_canvas_model_file_and_a_fresh_run_agree(open_window, tmp_path):
         if done.total() % 100 == 0:
             compared += check_file_and_run(user, path)
     assert compared >= 10 and done.keys() >= {"Undo", "Redo", "Link", "Group", "Ungroup", "Rename", "Duplicate"}, done
+    assert done.keys() >= {"Set Key", "Move Keys"}, done
 
     for data in reversed(states[:now]):
         user.document.undo()

@@ -39,17 +39,16 @@ def test_playing_scrubbing_and_diverging(open_window):
     user.keys("End")
     assert frame() == 40 and session.launches - launches < 20  # from a checkpoint
     user.fill(timeline.frame, "100")
-    assert frame() == 100 and timeline.ruler.extent == 160
+    assert frame() == 100 and timeline.ruler.span == (0, 160)
 
-    user.fill(named(timeline, "First frame"), "10")
     user.fill(named(timeline, "Last frame"), "14")
     assert user.document.root.setting("frames") == 15
     user.choose(timeline.at_end, "Loop")
     played = []
     session.previewed.connect(lambda: played[-1:] == [session.frame] or played.append(session.frame))
     user.click(user.button("play"))
-    user.until(lambda: played.count(10) > 2)
-    assert played[played.index(10) :][:11] == [10, 11, 12, 13, 14] * 2 + [10]
+    user.until(lambda: played.count(0) > 2)
+    assert played[played.index(0) :][:31] == [*range(15)] * 2 + [0]
     user.choose(timeline.at_end, "Stop")
     user.until(lambda: not session.playing)
     assert frame() == 14

@@ -36,7 +36,9 @@ from kernelgraph.editor.session import commands as session_commands
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures, state_of
 from kernelgraph.editor.sweep import commands as sweep_commands
+from kernelgraph.editor.timeline import commands as timeline_commands
 from kernelgraph.editor.timeline.bar import Timeline
+from kernelgraph.editor.timeline.keyframes import Keyframes
 from kernelgraph.editor.viewer import commands as viewer_commands
 from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.editor.welcome import Welcome
@@ -69,12 +71,12 @@ class Window(QMainWindow):
         self.problems, self.console = Problems(document, session, self.code), Console(document, session)
         self.fit = FitPanel(document, session)
         self.files.before_closing.append(self.fit.trial.keep)  # so that the user is asked whether to save them
-        self.docks = Docks(self)
+        self.docks, self.keyframes = Docks(self), Keyframes(session)
         panels: dict[str, QWidget] = {"canvas": self.canvas, "code": self.code, "viewer": self.viewer}
         self.commands: Commands = Commands(self, document, self._command_tables(), panels)
         files_commands.insert_submenus(self.commands.menus["&File"], self.commands["import"], self.files)
         self.inspector = Inspector(document, session, self.commands)
-        self.timeline: Timeline = Timeline(session, self.commands)
+        self.timeline: Timeline = Timeline(self.keyframes, self.commands)
         self.autosave: Autosave = Autosave(self.files, self.code, self.inspector, remember)
         self.welcome: Welcome | None = None
         self._build_centre()
@@ -166,6 +168,7 @@ class Window(QMainWindow):
             canvas_commands.menus(self.canvas, self.files.choose_group),
             code_commands.menus(self.code),
             session_commands.menus(self.session),
+            timeline_commands.menus(self.keyframes, self.docks),
             fit_commands.menus(self.fit, self.docks),
             sweep_commands.menus(self, self.session, lambda id: self.commands[id]),
             viewer_commands.menus(self.viewer, self.docks),

@@ -10,6 +10,7 @@ from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import state_of
 from kernelgraph.editor.viewer.thumbnails import port_tip
 from kernelgraph.editor.widgets import timer
+from kernelgraph.model import curves
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.layout.faces import SPARE
 from kernelgraph.model.node import Node
@@ -61,7 +62,8 @@ class Monitor(QObject):
             thumbnail = self.session.thumbnail(self.document.path(source[0]))
             holds = port_tip(thumbnail, source[1]) if thumbnail else ""
         else:
-            value = self.document.graph.nodes.get(name, Node()).input_values.get(key, spec.default)
+            node = self.document.graph.nodes.get(name, Node())
+            value = curves.summary(node, key) or node.input_values.get(key, spec.default)
             holds = "" if value is None else f"{catalog.type_text(spec)} = {value!s:.80}"
         return f"{key}: {holds or catalog.type_text(spec)}\n{spec.doc}".strip()
 

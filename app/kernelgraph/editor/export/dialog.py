@@ -25,6 +25,7 @@ from kernelgraph.editor.session.playback import LAST_FRAME
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.editor.widgets import box, label, show_text, tool_button
+from kernelgraph.model import fitting
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.storage.sequences import is_numbered, numbered, unnumbered
 from kernelgraph.worker.protocol.renders import CLEAR, LONGEST_SIDE, MOVIES, USD, USUAL_SIZE, Render
@@ -105,6 +106,8 @@ class ExportDialog(QDialog):
                 self.viewer = viewer
                 viewer.destroyed.connect(self._lose_viewer)
             graph, playback = self.document.root, self.session.playback
+            for field in (self.frame, self.first, self.last):
+                field.setMinimum(playback.start)
             if not self._is_named:
                 self.file.setText(str((graph.path or graph.folder / "untitled").with_suffix(_STILL)))
                 self.first.setValue(playback.start)
@@ -181,7 +184,7 @@ class ExportDialog(QDialog):
             return True
         self.subject.setText(f"{view.node}, as {view.kind}")
         edited = self.session.playback.position.diverged
-        caution = f"The graph was edited on frame {edited}. The export runs it from frame 0, so it will differ."
+        caution = f"The graph was edited on frame {edited}. The export runs it from the start, so it will differ."
         show_text(self.caution, caution if edited else "")
         plane = self.viewer.shown and self.viewer.shown.plane
         if self._subject != (subject := (view.node, view.port, view.kind, plane and plane.shape)):
@@ -228,10 +231,17 @@ class ExportDialog(QDialog):
             self._rename(self.formats.currentData())
         path = self.document.root.folder / os.path.expanduser(self.file.text().strip())
         ending, job = _ending(path.name), self.session.job
-        job = replace(job, settings=(*job.settings, *self.session.trial_in(job.graph).items()))  # a fit's, if any
+        trial, wiring = self.session.trial_in(job.graph), self.document.root_wiring  # a fit's values, if any
+        keyed = {
+            name: trial.pop(name) for name in list(trial) if fitting.has_keys(wiring, name)
+        }  # which --set would drop
+        graph = fitting.with_values(wiring.rewired(job.graph, wiring.library), keyed)
+        job = replace(job, graph=graph, settings=(*job.settings, *trial.items()))
         if ending == SCRIPT:
             return ExportScript(job, path, job.graph.setting("frames"))
         first, last = (self.frame.value(),) * 2 if ending == _STILL else (self.first.value(), self.last.value())
+        if first < job.graph.start:
+            raise InputError(f"Frame {first} is before the graph's start, {job.graph.start}.")
         if first > last:
             raise InputError(f"The first frame, {first}, is after the last.")
         return Render(
@@ -265,7 +275,7 @@ class ExportDialog(QDialog):
 
     def _show_progress(self, notice: Any) -> None:
         if isinstance(self.task.request, Render):
-            self.bar.setRange(0, self.task.request.frames.stop)
+            self.bar.setRange(0, self.task.request.frames.stop - self.task.request.job.graph.start)
             self.bar.setValue(notice.frame + 1)
             self.outcome.setText(notice.text.capitalize())
 

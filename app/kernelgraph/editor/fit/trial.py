@@ -97,8 +97,9 @@ class Trial(QObject):
         wiring, name = inside.find(self.document.root_wiring, self.document.root.name_of(socket[0]) or "") or (None, "")
         if not wiring or socket[1] in wiring.links[name] or not (port := wiring.specs[name].inputs.get(socket[1])):
             return None
-        values = wiring.graph.nodes[name].input_values
-        return port.type, port.min, port.max, values if wiring.specs[name].type == PARAMETER else values.get(socket[1])
+        node = wiring.graph.nodes[name]
+        held = node.input_values if node.type == PARAMETER else (node.input_values | node.input_keys).get(socket[1])
+        return port.type, port.min, port.max, held
 
     def _follow(self) -> None:
         """Drops the fitted value of any input that the user has edited."""

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 from kernelgraph.editor import theme
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.fit.trial import Trial
-from kernelgraph.model import fitting
+from kernelgraph.model import curves, fitting
 from kernelgraph.model.editing import inside
 from kernelgraph.model.graph import Graph
 
@@ -55,9 +55,9 @@ class Values(QTreeWidget):
             row.setCheckState(0, Check.Checked if found[name] else Check.Unchecked)
             path, port = fitting.address(wiring, name)
             if around := inside.find(wiring, path):
-                written = around[0].graph.nodes[around[1]].input_values.get(port)
+                written = (node := around[0].graph.nodes[around[1]]).input_values.get(port)
                 default = around[0].specs[around[1]].inputs[port].default
-                row.setData(1, _WRITTEN, _brief(default if written is None else written))
+                row.setData(1, _WRITTEN, curves.summary(node, port) or _brief(default if written is None else written))
         self.show_values()
 
     def show_values(self) -> None:

@@ -33,7 +33,7 @@ class Inspector(QScrollArea):
         self.header = box(self.name, self.kind, self.bypass, across=True, spacing=8)
         self.title = label(role="title", wrap=True)
         self.doc, self.more_doc = (label(role="dim", wrap=True) for _ in "12")
-        self.values = ValueList(document)
+        self.values = ValueList(session)
         self.kernel, self.python = sections.KernelSection(document, session), sections.PythonSection(document)
         self.formula, self.group = sections.FormulaSection(document), sections.GroupSection(document)
         others = (

@@ -118,6 +118,7 @@ class GraphSection(Section):
         rows: list[tuple[str, QWidget, str]] = [
             ("Title", self.field("title", lambda text: text or None), ""),
             ("Description", self.field("description", lambda text: text or None), ""),
+            ("Start", self.field("start", read_value, "0", show_value), "The number of the first frame."),
             ("Frames", self.field("frames", read_value, "1", show_value), "How many a headless run evaluates."),
             ("Frame rate", self.field("fps", read_value, "60", show_value), "Frames a second."),
             ("Device", self.device_menu(session, lambda: document.graph.setting("device")), "auto is CUDA if present."),

@@ -2,13 +2,17 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtCore import QPoint
+from PySide6.QtGui import QCursor
+from PySide6.QtWidgets import QApplication, QLineEdit, QVBoxLayout, QWidget
 
 from kernelgraph.editor.canvas.catalog import port_tip
-from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector.fields import Bound, form, refresh_children
+from kernelgraph.editor.inspector.keying import KeyButton, can_have_keys
 from kernelgraph.editor.inspector.ramp import RampControl
 from kernelgraph.editor.inspector.values import Input, control
+from kernelgraph.editor.session.playhead import Playhead
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import box, label, tool_button
 from kernelgraph.model import ramps
 from kernelgraph.model.editing import conversions
@@ -18,18 +22,38 @@ from kernelgraph.model.node import Kind
 class ValueList(QWidget, Bound):
     """The inputs of the selected node or, with none selected, of the open group or the graph."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self.document = document
+        self.session, self.document = session, session.document
+        self.key_buttons: dict[str, KeyButton] = {}
         self.controls: dict[str, QWidget] = {}
         self._built_for: object = None
         self._content = QWidget()
         self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(0, 0, 0, 0)
         self._layout.addWidget(self._content)
+        Playhead(self, session).moved.connect(self._follow_playhead)
+
+    def pointed_at(self) -> Input | None:
+        """The input that is being typed in, or is under the mouse, or else has the focus."""
+        rows = [(row, button.input) for button in self.key_buttons.values() if (row := button.parentWidget())]
+        focus = QApplication.focusWidget()
+        focused = [input for row, input in rows if focus and row.isAncestorOf(focus)]
+        mouse = self.mapFromGlobal(QCursor.pos()).y() if self.underMouse() else -1
+        hovered = [i for row, i in rows if row.underMouse()] or [
+            i for row, i in rows if 0 <= mouse - row.mapTo(self, QPoint()).y() < row.height()
+        ]
+        is_typing = isinstance(focus, QLineEdit) and focus.isModified()
+        return next(iter(focused * is_typing + hovered + focused), None)
+
+    def _follow_playhead(self) -> None:
+        for button in self.key_buttons.values():
+            is_wanted = button.state != "none" and not (self.session.playing and button.visibleRegion().isEmpty())
+            if is_wanted and (row := button.parentWidget()):
+                refresh_children(row)
 
     def refresh(self) -> None:
-        inputs = {caption: Input(self.document, *socket) for caption, socket in self._sockets().items()}
+        inputs = {caption: Input(self.session, *socket) for caption, socket in self._sockets().items()}
         layout = [(caption, i.path, i.port, i.link, i.holds_array, i.is_editable) for caption, i in inputs.items()]
         if (self.document.group, layout) != self._built_for:
             self._built_for = self.document.group, layout
@@ -50,7 +74,7 @@ class ValueList(QWidget, Bound):
     def _build(self, inputs: dict[str, Input]) -> None:
         stops = [inputs[port] for port in ramps.PORTS if port in inputs and not inputs[port].link]
         has_ramp = len(stops) == len(ramps.PORTS) and ramps.has_ramp(stops[0].spec)
-        self.controls = {}
+        self.controls, self.key_buttons = {}, {}
         rows: list[tuple[str, QWidget, str]] = []
         for caption, input in inputs.items():
             if has_ramp and input is stops[0]:
@@ -59,20 +83,23 @@ class ValueList(QWidget, Bound):
                 row.setEnabled(input.is_editable)
             elif not (has_ramp and input in stops):
                 self.controls[caption] = label(f"← {input.link}", "dim", wrap=True) if input.link else control(input)
-                rows.append((caption, self._row(input, self.controls[caption]), port_tip(input.name, input.port)))
+                rows.append((caption, self._row(caption, input), port_tip(input.name, input.port)))
         self._content.hide()
         self._content.deleteLater()
         self._content = box(label("Values" if self.document.node else "Parameters", "heading"), form(rows))
         self._layout.addWidget(self._content)
 
-    def _row(self, input: Input, control: QWidget) -> QWidget:
-        control.setEnabled(input.is_editable or bool(input.link))
-        is_here = input.group == self.document.group and not input.spec.kind.is_interface
-        if input.link or not (is_here and input.is_editable):
+    def _row(self, caption: str, input: Input) -> QWidget:
+        control, buttons = self.controls[caption], list[QWidget]()
+        if input.link:
             return control
-        tip = "Expose on the group" if input.group else "Make it a parameter of the graph"
-        expose = tool_button("expose", tip, partial(self._expose, input))
-        return box(control, expose, across=True, spacing=2, grow=control)
+        control.setEnabled(input.is_editable)
+        if can_have_keys(input):
+            buttons.append(self.key_buttons.setdefault(caption, KeyButton(input, control)))
+        if input.group == self.document.group and input.is_editable and not input.spec.kind.is_interface:
+            tip = "Expose on the group" if input.group else "Make it a parameter of the graph"
+            buttons.append(tool_button("expose", tip, partial(self._expose, input)))
+        return box(control, *buttons, across=True, spacing=0, grow=control) if buttons else control
 
     def _expose(self, input: Input) -> None:
         input.edit("Expose", lambda graph: conversions.expose(self.document.wiring, input.node, input.name))

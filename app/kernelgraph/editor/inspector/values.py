@@ -1,5 +1,6 @@
 """The control that fits each type of input."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -10,16 +11,19 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QFileDialog, QGridLayout, QSlider, QWidget
 
-from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector.fields import Bound, Choice, Field, Switch
+from kernelgraph.editor.inspector.numbers import NumberField
 from kernelgraph.editor.inspector.swatch import Swatch, from_color, to_color
-from kernelgraph.editor.inspector.typed import read_value, show_value
+from kernelgraph.editor.inspector.typed import axes_of, read_value, show_value
+from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import box, label, tool_button
-from kernelgraph.model.editing import edits, inside
+from kernelgraph.model import curves
+from kernelgraph.model.editing import animation, edits, inside
 from kernelgraph.model.editing.conversions import number_type
-from kernelgraph.model.errors import Error
+from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.graph import Graph
-from kernelgraph.model.ports import PortSpec, is_number
+from kernelgraph.model.interpolation import Curve
+from kernelgraph.model.ports import PortSpec, Table, is_number
 from kernelgraph.model.precision import widened
 from kernelgraph.model.specs import NodeSpec
 from kernelgraph.model.types import ANY, FLOAT, PATH
@@ -32,10 +36,19 @@ _STEPS = 1000
 class Input:
     """One input of the node at a path."""
 
-    def __init__(self, document: Document, path: str, name: str) -> None:
-        self.document, self.path, self.name = document, path, name
+    def __init__(self, session: Session, path: str, name: str) -> None:
+        self.document, self.playback, self.path, self.name = session.document, session.playback, path, name
         self.group, _, self.node = path.rpartition(".")
         self.port = self.spec.inputs[name]
+        self._curve: tuple[list[Table], Curve] | None = None
+
+    @property
+    def frame(self) -> int:
+        return self.playback.playhead
+
+    @property
+    def keys(self) -> list[Table]:
+        return self._wiring.keys_of(self.node, self.name)
 
     @property
     def _wiring(self) -> Wiring:
@@ -67,7 +80,38 @@ class Input:
         return is_open and np.ndim(self.get()) > len(self.port.type.element.shape)
 
     def written(self) -> Any:
-        return self.graph.nodes[self.node].input_values.get(self.name)
+        """Its value in the graph, or what its keys give on this frame."""
+        if not (keys := self.keys):
+            return self.graph.nodes[self.node].input_values.get(self.name)
+        held = next((key for key in reversed(keys) if key["frame"] <= self.frame), keys[0])
+        with contextlib.suppress(Error):
+            if not self._curve or self._curve[0] != keys:
+                self._curve = keys, curves.curve_of(keys, self.spec, widened(self.spec, self.port))
+            if held["frame"] < self.frame < keys[-1]["frame"] and held.get("ease") != "hold":
+                return curves.rounded(self._curve[1].at(self.frame))
+        return held["value"]
+
+    def add_key(self) -> None:
+        def change(graph: Graph) -> Graph:
+            if (value := self.get()) in ("", []):
+                raise InputError(f"'{self.name}' has nothing to key yet; type a number first")
+            curves.curve_of([{"frame": 0, "value": value}], self.spec, self.port)  # which raises if it cannot be keyed
+            return animation.set_key(self._with_own_keys(graph), self.node, self.name, value, self.frame)
+
+        self.edit("Set Key", change)
+
+    def remove_key(self) -> None:
+        keys = [key for key in self.keys if key["frame"] != self.frame]
+        self.edit(
+            "Delete Key", lambda graph: animation.set_curve(self._with_own_keys(graph), self.node, self.name, keys)
+        )
+
+    def remove_keys(self) -> None:
+        self.edit("Delete Keys", lambda graph: edits.set_value(graph, self.node, self.name, self.get()))
+
+    def _with_own_keys(self, graph: Graph) -> Graph:
+        is_inherited = self.name not in graph.nodes[self.node].input_keys and self.keys
+        return animation.set_curve(graph, self.node, self.name, self.keys) if is_inherited else graph
 
     def edit(self, label: str, change: Callable[[Graph], Graph], gesture: object = None) -> None:
         self.document.flush()
@@ -84,13 +128,19 @@ class Input:
         return "" if data is None else plain(data)
 
     def set(self, make: Callable[[], Any], gesture: object = None) -> None:
-        """Sets the value that `make` returns. If `make` raises, the edit is refused with its message."""
+        """Sets the value that `make` returns, or keys it. If `make` raises, the edit is refused with its message."""
 
         def change(graph: Graph) -> Graph:
             if (value := make()) is not None:
                 data = widened(self.spec, self.port).accept(value)  # all its digits may reach a double
                 value = plain(data) if self.port.type.is_numeric else value
-            return edits.set_value(graph, self.node, self.name, value)
+            if self.keys:
+                if value is None:
+                    raise InputError("a key needs a value; to remove it, click the diamond")
+                curves.curve_of(
+                    [{"frame": -1, "value": self.get()}, {"frame": self.frame, "value": value}], self.spec, self.port
+                )
+            return animation.set_at(self._with_own_keys(graph), self.node, self.name, value, self.frame)
 
         self.edit(f"Change {self.node if self.name == 'value' else self.name}", change, gesture)
 
@@ -156,8 +206,11 @@ def path_control(field: Field, home: Callable[[], Graph], title: str, saves: boo
 
 
 def _number(input: Input, index: tuple[int, ...]) -> Field:
-    return Field(
-        lambda: show_value(input.component(index)), lambda text: input.set_component(index, lambda: read_value(text))
+    axes = axes_of(input.port.type, input.port.type.element.shape[0]) if len(index) == 1 else ""
+    return NumberField(
+        lambda: show_value(input.component(index)),
+        lambda text: input.set_component(index, lambda: read_value(text)),
+        axis=axes and axes[index[0]],
     )
 
 
@@ -168,7 +221,7 @@ def _slider_row(input: Input, index: tuple[int, ...]) -> QWidget:
 
 
 def _number_width(field: Field) -> int:
-    return field.fontMetrics().horizontalAdvance("0" * 7) + 14
+    return field.fontMetrics().horizontalAdvance("0" * 7) + 14 + field.textMargins().left()
 
 
 def _takes_numbers(port: PortSpec) -> bool:
@@ -191,7 +244,9 @@ class _Numbers(QWidget, Bound):
     def __init__(self, input: Input) -> None:
         super().__init__()
         self.input, self.slider = input, Slider(input, ())
-        self.field = Field(self._text, lambda text: input.set(lambda: read_value(text)), "link it, or type a value")
+        self.field = NumberField(
+            self._text, lambda text: input.set(lambda: read_value(text)), "link it, or type a value"
+        )
         self.field.setToolTip("A number, or a list such as [1, 2, 3]")
         box(self.slider, self.field, across=True, spacing=8, into=self)
 
@@ -227,13 +282,16 @@ class Slider(QSlider, Bound):
         self.is_whole = _is_whole(input)
         self.gesture: object = None
         self.low, self.high = _span(input.port, 0, self.is_whole)
+        self._written: float | None = None
         self.valueChanged.connect(self._write)
 
     def refresh(self) -> None:
         value = self.input.component(self.index)
         if self.gesture or not is_number(value):
             return
-        if not self.low <= value <= self.high or self.is_whole != _is_whole(self.input):
+        # A value from elsewhere is given room to rise, but one that was dragged to the end stays there.
+        has_room = self.low <= value < self.high or value == self._written
+        if not has_room or self.is_whole != _is_whole(self.input):
             self.is_whole = _is_whole(self.input)
             self.low, self.high = _span(self.input.port, value, self.is_whole)
         with QSignalBlocker(self):
@@ -245,7 +303,8 @@ class Slider(QSlider, Bound):
         span = self.high - self.low
         value = self.low + span * self.value() / (self.maximum() or 1)
         value = round(value) if self.is_whole else round(value, 3 - math.floor(math.log10(span or 1)))
-        self.input.set_component(self.index, lambda: min(max(value, self.low), self.high), self.gesture)
+        self._written = min(max(value, self.low), self.high)
+        self.input.set_component(self.index, lambda: self._written, self.gesture)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if event.button() == Qt.MouseButton.LeftButton:

@@ -34,7 +34,7 @@ def menus(session: Session) -> Menus:
             Command("error", "&Go to Error", "F8", lambda: operations.go_to_error(session), lambda: failures(session)),
             _switch("live", "&Live Evaluation", "Ctrl+Shift+L", lambda: session.live, session.set_live),
             None,
-            _running("reset", "R&eset to Frame 0", "Ctrl+R", session.reset, icon="reset"),
+            _running("reset", "R&eset to the Start", "Ctrl+R", session.reset, icon="reset"),
             Command("clear_recording", "Cle&ar Pointer Recording", "", session.clear_recording, can_clear),
             _running("back", "Step &Back", "Ctrl+Left", lambda: session.step(-1), icon="back"),
             _running("play", "&Play", "Space F5", play, icon="play", appearance=play_or_pause),

@@ -24,7 +24,7 @@ def code(wiring: Wiring, path: str) -> object:
 
 def outdated(then: Wiring | None, now: Wiring) -> set[str]:
     """Returns the names of the outermost nodes whose results the edits have made stale."""
-    if not then or any(then.graph.setting(key) != now.graph.setting(key) for key in ("code", "fps", "device")):
+    if not then or any(then.graph.setting(key) != now.graph.setting(key) for key in ("code", "start", "fps", "device")):
         return set(now.specs)
     old = {then.graph.identity(name): (_own(then, name), _inner(then, name)) for name in then.specs}
     names: set[str] = set()

@@ -78,7 +78,6 @@ class Machine:
         self.trial: dict[Socket, Array] = {}  # a fit's values, by identity and port, in place of the graph's
         self.playback.set_fitting(False)
         self.playback.rewind()
-        self.playback.start = 0
         self._results, self._mouse = Results(), Mouse()
         self._watchdog, self._halts = Watchdog(self.workers), HaltedNodes()
         self.recorder = Recorder(self.document)
@@ -196,7 +195,7 @@ class Machine:
         """Starts or ends a fit. Starting pauses playback, and seeks to the frame of the loss."""
         self.playback.set_fitting(on)
         if on:
-            self.playback.seek(self.document.root.setting("frames") - 1)
+            self.playback.seek(self.playback.start + self.document.root.setting("frames") - 1)
             self._apply()
         self.notify("updated")
 
@@ -258,12 +257,12 @@ class Machine:
         self.notify("previewed")
 
     def reset(self) -> None:
-        """Go to frame 0, and forget the checkpoints and what the mouse has done since the last save."""
+        """Go to the start, and forget the checkpoints and what the mouse has done since the last save."""
         if self.recorder.revert():
             self.notify("warned", "Reset took back what the mouse did since the last save. Undo restores it.")
         self.pending |= Pending.RESET
         self._invalidate(Sync.STALE_JOB)  # the settings may have changed too
-        self.playback.seek(0)
+        self.playback.seek(self.playback.start)
         self.apply_edits()
 
     def clear_recording(self) -> None:
@@ -398,7 +397,7 @@ class Machine:
         if has_changed or was_unsaved != self.recorder.is_unsaved:
             self.notify("updated")
         if answer.is_retyped:
-            self.notify("warned", "the simulation's state has another type now, so it starts again from frame 0")
+            self.notify("warned", "the simulation's state has another type now, so it starts again")
         if request and request.write:
             self.notify("wrote", list(answer.written))
 

@@ -26,26 +26,21 @@ class Playback:
         self.mode, self.at_end = Mode.PAUSED, AtEnd.GO_ON
         self.uncapped = False
         self._next_tick = 0.0
-        self._start = 0
         self.rewind()
 
     @property
     def end(self) -> int:
         """The frame that a headless run ends on."""
-        return min(int(self.document.root.setting("frames")) - 1, LAST_FRAME) or _USUAL_END
+        return min(self.start + (int(self.document.root.setting("frames")) - 1 or _USUAL_END), LAST_FRAME)
 
     @property
     def start(self) -> int:
-        return min(self._start, self.end - 1)
-
-    @start.setter
-    def start(self, frame: int) -> None:
-        self._start = frame
+        return self.document.root.start
 
     @property
     def playhead(self) -> int:
         """The frame on screen, or the one that the worker is catching up with."""
-        return self.position.frame if self.target is None else self.target
+        return max(self.start, self.position.frame if self.target is None else self.target)
 
     @property
     def rate(self) -> float | None:
@@ -60,7 +55,7 @@ class Playback:
         return self.target is not None or self._is_due
 
     def rewind(self) -> None:
-        self.position = Position()
+        self.position = Position(self.start)
         self.pause()
 
     def play(self) -> None:
@@ -87,12 +82,12 @@ class Playback:
         self._schedule_tick()
 
     def seek(self, frame: int) -> None:
-        self.target = max(0, min(frame, LAST_FRAME))
+        self.target = max(self.start, min(frame, LAST_FRAME))
 
     def next_move(self) -> tuple[int | None, bool]:
         """The frame to go to, if any, and whether each frame on the way is to be played."""
         is_due, self._is_due, frame = self._is_due, False, self.position.frame
-        start, end = (0, LAST_FRAME) if self.at_end is AtEnd.GO_ON else (self.start, self.end)
+        start, end = self.start, LAST_FRAME if self.at_end is AtEnd.GO_ON else self.end
         if is_due and self.target is None:
             if start <= frame < end:
                 return end if self.uncapped else frame + 1, True
@@ -101,7 +96,7 @@ class Playback:
 
     def arrive(self, position: Position, asked: int | None, was_playing: bool, is_barred: bool) -> None:
         frames, self.position = position.frame - self.position.frame, position
-        if self.target == asked and (is_barred or asked == position.frame):
+        if self.target == asked and (is_barred or position.frame == max(asked or 0, self.start)):
             self.target = None
         if not (self.mode is Mode.PLAYING and was_playing):
             return

@@ -45,7 +45,7 @@ class SweepDialog(QDialog):
         self.start = push_button("Start", self._toggle, minimumWidth=80)
         self.frames = QSpinBox(minimum=1, maximum=LARGEST, accessibleName="Frames", maximumWidth=90)
         self.frames.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
-        self.frames.setToolTip("Each case runs from frame 0, and its last frame is shown.")
+        self.frames.setToolTip("Each case runs from the start, and its last frame is shown.")
         self.outputs = QComboBox(accessibleName="Output", toolTip="The output that is pictured.", visible=False)
         self.outputs.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.progress = QProgressBar(textVisible=False, maximumHeight=4)
@@ -62,7 +62,7 @@ class SweepDialog(QDialog):
     def showEvent(self, event: QShowEvent) -> None:
         self._follow()
         if not self.rows.rows:
-            self.frames.setValue(max(self.document.root.setting("frames"), self.session.frame + 1))
+            self.frames.setValue(self.document.root.frames_with(self.session.frame))
             self.rows.add()
 
     def hideEvent(self, event: QHideEvent) -> None:

@@ -1,1 +1,1 @@
-"""The timeline bar and its ruler."""
+"""The timeline bar, its ruler, and the keys on it and in the curve editor."""

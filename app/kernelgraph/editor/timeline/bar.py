@@ -7,21 +7,24 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QSpinBox, QToolButton, QWidget
 
+from kernelgraph.editor.inspector.numbers import WholeNumberBox
 from kernelgraph.editor.session.playback import LAST_FRAME, AtEnd
-from kernelgraph.editor.session.session import Session
+from kernelgraph.editor.timeline.keyframes import Keyframes
 from kernelgraph.editor.timeline.ruler import Ruler
 from kernelgraph.editor.widgets import box, label
 from kernelgraph.model.editing import edits
+from kernelgraph.model.storage.schema import LAST_START
 
 
 class Timeline(QWidget):
-    def __init__(self, session: Session, commands: Mapping[str, QAction]) -> None:
+    def __init__(self, keyframes: Keyframes, commands: Mapping[str, QAction]) -> None:
         super().__init__()
-        self.session, self.playback = session, session.playback
+        self.session = session = keyframes.session
+        self.playback = session.playback
         self.frame = _number("Frame", "The frame on screen")
-        self.start = _number("First frame", "The first frame of the range")
+        self.start = _number("First frame", "The first frame, on which a simulation and a headless run begin")
         self.end = _number("Last frame", "The last frame of the range, which is also where a headless run ends")
-        self.ruler = Ruler(session)
+        self.ruler = Ruler(keyframes)
         self.at_end = QComboBox(accessibleName="At the end", toolTip="What playing does at the end of the range")
         self.at_end.addItems([choice.value for choice in AtEnd])
         self.at_end.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -29,18 +32,20 @@ class Timeline(QWidget):
         self.clock.setFixedWidth(self.fontMetrics().horizontalAdvance("000.00 s   0000 fps"))
         self.diverged = QToolButton(text="Diverged", focusPolicy=Qt.FocusPolicy.TabFocus)
         self.diverged.setProperty("role", "diverged")
-        reset, back, play, step, uncapped, self.clear = (
-            _button(commands[id]) for id in ("reset", "back", "play", "step", "uncapped", "clear_recording")
+        reset, back, play, step, uncapped, curves, self.clear = (
+            _button(commands[id]) for id in ("reset", "back", "play", "step", "uncapped", "curves", "clear_recording")
         )
         settings = (self.start, self.end, self.at_end, uncapped, self.clock)
-        parts = (reset, back, play, step, self.frame, self.ruler, self.diverged, self.clear, *settings)
+        parts = (reset, back, play, step, self.frame, self.ruler, curves, self.diverged, self.clear, *settings)
         box(*parts, across=True, grow=self.ruler, into=self)
 
         self.frame.valueChanged.connect(session.seek)
         self.start.valueChanged.connect(self._set_start)
         self.end.valueChanged.connect(self._set_end)
         self.at_end.textActivated.connect(self._set_at_end)
-        self.diverged.clicked.connect(lambda: session.seek(0))  # unlike Reset, this keeps what the mouse did
+        self.diverged.clicked.connect(
+            lambda: session.seek(self.playback.start)
+        )  # unlike Reset, this keeps what the mouse did
         for field in (self.frame, self.start, self.end):
             field.lineEdit().returnPressed.connect(self.ruler.setFocus)  # so that Space plays
         for signal in (session.previewed, session.updated, session.document.changed, self.ruler.released):
@@ -48,11 +53,14 @@ class Timeline(QWidget):
         self._refresh()
 
     def _set_start(self, frame: int) -> None:
-        self.playback.start = frame
-        self._refresh()
+        """The end stays where it is, unless the start passes it. Then the range keeps its length."""
+        is_open = self.session.document.root.setting("frames") == 1
+        frames = {} if is_open or frame >= self.playback.end else {"frames": self.playback.end + 1 - frame}
+        self.session.document.edit("Set Start", partial(edits.set_settings, start=frame or None, **frames), group="")
 
     def _set_end(self, frame: int) -> None:
-        self.session.document.edit("Set Frames", partial(edits.set_settings, frames=frame + 1), group="")
+        frames = frame + 1 - self.playback.start
+        self.session.document.edit("Set Frames", partial(edits.set_settings, frames=frames), group="")
 
     def _set_at_end(self, text: str) -> None:
         self.playback.at_end = AtEnd(text)
@@ -60,15 +68,15 @@ class Timeline(QWidget):
 
     def _refresh(self) -> None:
         playback, document = self.playback, self.session.document
-        _show(self.frame, playback.playhead, 0, LAST_FRAME)
-        _show(self.start, playback.start, 0, playback.end - 1)
-        _show(self.end, playback.end, 1, LAST_FRAME)
+        _show(self.frame, playback.playhead, playback.start, LAST_FRAME)
+        _show(self.start, playback.start, 0, LAST_START)
+        _show(self.end, playback.end, playback.start + 1, LAST_FRAME)
         self.at_end.setCurrentText(playback.at_end.value)
         rate = "" if playback.rate is None else f"   {playback.rate:.0f} fps"
         self.clock.setText(f"{self.session.frame / document.root.setting('fps'):.2f} s{rate}")
         if (frame := playback.position.diverged) is not None:
             self.diverged.setToolTip(
-                f"The graph was edited on frame {frame}, so a run from frame 0 would differ. Click to start again."
+                f"The graph was edited on frame {frame}, so a run from the start would differ. Click to start again."
             )
         if not self.ruler.is_held:  # or it would change its length under the mouse
             self.diverged.setVisible(frame is not None)
@@ -79,8 +87,8 @@ class Timeline(QWidget):
 
 
 def _number(name: str, tip: str) -> QSpinBox:
-    field = QSpinBox(accessibleName=name, toolTip=tip, keyboardTracking=False, alignment=Qt.AlignmentFlag.AlignCenter)
-    field.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+    field = WholeNumberBox(accessibleName=name, toolTip=tip, keyboardTracking=False)
+    field.setAlignment(Qt.AlignmentFlag.AlignCenter)
     field.setFixedWidth(field.fontMetrics().horizontalAdvance("00000000"))
     return field
 

@@ -1,0 +1,32 @@
+"""Tells a panel that the playhead has moved."""
+
+from PySide6.QtCore import QObject, Signal
+
+from kernelgraph.editor.session.session import Session
+from kernelgraph.editor.widgets import timer
+
+_PLAYING_MILLISECONDS = 125
+
+
+class Playhead(QObject):
+    """During playback it signals only now and then, since drawing a panel for every frame would slow that."""
+
+    moved = Signal()
+
+    def __init__(self, parent: QObject, session: Session) -> None:
+        super().__init__(parent)
+        self._session, self._told = session, (-1, False)
+        self._timer = timer(self, self._tell, _PLAYING_MILLISECONDS)
+        session.previewed.connect(self._look)
+        session.updated.connect(self._look)
+
+    def _look(self) -> None:
+        if not self._session.playing:
+            self._tell()
+        elif not self._timer.isActive():
+            self._timer.start()
+
+    def _tell(self) -> None:
+        if (now := (self._session.playback.playhead, self._session.playing)) != self._told:
+            self._told = now
+            self.moved.emit()
