@@ -21,6 +21,7 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     [
         ("kernel-node", 0, {"smooth.u": [1, 4, 6, 4, 1]}),
         ("kernel-node", 1, {"lift.geo": {"points": [[0, 2, 0], [0, 4, 0]], "height": [2, 4]}}),
+        ("animation", 0, {"glow.result": 4}),
         ("file-format", 0, {"total": [10, 110]}),
         ("file-format", 1, {"doubling.x": 1024, "doubling.done": True}),
     ],
