@@ -19,6 +19,12 @@ SCALE = kernel(
     inputs={"x": {"type": "float[]", "optional": True}, "gain": "float"},
     values={"gain": 2.0},
 )
+SPOT = {
+    "type": "python",
+    "inputs": {"at": {"type": "vec2", "handle": "point", "min": 0.1, "max": 0.9}},
+    "outputs": {"y": "float[,]"},
+    "code": "def compute(inputs, outputs):\n    outputs.y = np.outer(inputs.at, [1, 2, 3])",
+}
 
 
 class Monkey:
@@ -80,7 +86,7 @@ class Monkey:
             self.document.edit("Set", lambda graph: animation.set_at(graph, name, port, value, frame))
 
     def key(self):
-        self.choose("math.add", "math.multiply", "kernel")
+        self.choose("math.add", "math.multiply", "kernel", "python")
         if buttons := list(self.user.inspector.values.key_buttons.values()):
             self.user.session.seek(self.random.randrange(FRAMES))
             self.user.qtbot.wait(1)
@@ -99,6 +105,17 @@ class Monkey:
             else:
                 self.user.click(start)
                 self.user.keys("Del")
+
+    def drag_handle(self):
+        user = self.user
+        if self.choose("python"):
+            user.keys("Ctrl+Shift+M")
+            user.session.apply_edits()
+            user.settle()
+            for _, grip in user.viewer.handles.grips():
+                start = user.viewer.image.mapTo(user.window, QPoint(*map(round, grip.tip)))
+                user.drag(start, user.point(user.viewer.image, self.random.random()))
+            user.keys("Ctrl+1")
 
     def reorder(self):
         if name := self.choose("kernel"):
@@ -119,6 +136,7 @@ class Monkey:
             self.set_value: 5,
             self.key: 5,
             self.edit_keys: 3,
+            self.drag_handle: 3,
             self.reorder: 1,
             lambda: self.press("Ctrl+D"): 2 * (not crowded),
             lambda: self.press("Ctrl+C", "Ctrl+V"): 1 * (not crowded),
@@ -184,6 +202,7 @@ def test_canvas_model_file_and_a_fresh_run_agree(open_window, tmp_path):
         "k": SCALE | {"links": {"x": "x.value"}},
         "sum": {"type": "math.add", "links": {"a": "k.y"}, "keys": {"b": [{"frame": k, "value": k} for k in (1, 6)]}},
         "y": output("sum.result"),
+        "spot": SPOT,
     }
     placed = {name: node | {"position": [250 * k, 0]} for k, (name, node) in enumerate(nodes.items())}
     graph_of({"frames": FRAMES}, **placed).save(path)
@@ -217,7 +236,7 @@ def test_canvas_model_file_and_a_fresh_run_agree(open_window, tmp_path):
         if done.total() % 100 == 0:
             compared += check_file_and_run(user, path)
     assert compared >= 10 and done.keys() >= {"Undo", "Redo", "Link", "Group", "Ungroup", "Rename", "Duplicate"}, done
-    assert done.keys() >= {"Set Key", "Move Keys"}, done
+    assert done.keys() >= {"Set Key", "Move Keys", "Change at"}, done
 
     for data in reversed(states[:now]):
         user.document.undo()
