@@ -18,7 +18,7 @@ from kernelgraph.worker.protocol.messages import Job
 from kernelgraph.worker.protocol.packages import BuildPackage
 
 
-@with_shared(but=("threads",))
+@with_shared(but=("threads", "preset"))
 def build(
     shared: Shared,
     files: Annotated[list[Path], typer.Argument(metavar="GRAPH...", help=".kgraph files.", show_default=False)],

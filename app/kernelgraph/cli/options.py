@@ -9,10 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
+from kernelgraph.model.editing import presets
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.library import installed
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.storage.toml_values import typed_value
+from kernelgraph.model.wiring import Wiring
 from kernelgraph.worker.protocol.messages import Job
 
 GraphFile = Annotated[Path, typer.Argument(metavar="GRAPH", help="A .kgraph file.", show_default=False)]
@@ -43,6 +46,7 @@ class Shared:
     """The options of the commands that evaluate a graph."""
 
     settings: Settings = None
+    preset: Annotated[str | None, typer.Option(metavar="NAME", help="Use the values saved under this name.")] = None
     frames: Frames = None
     device: Device = None
     threads: Annotated[int | None, typer.Option(metavar="N", min=1, help="CPU threads. Default: all cores.")] = None
@@ -50,6 +54,8 @@ class Shared:
     unchecked: Annotated[bool, typer.Option("--unchecked", help="Skip the index, division and assert checks.")] = False
 
     def job(self, graph: Graph) -> Job:
+        if self.preset is not None:
+            graph = presets.apply(Wiring(graph, installed()), "", self.preset)
         return Job(graph, parse_settings(self.settings), self.device, not self.unchecked, threads=self.threads)
 
     def frames_of(self, graph: Graph) -> int:

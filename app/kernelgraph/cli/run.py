@@ -50,6 +50,8 @@ def run(
             built = package.function(function)
             if shared.device not in (None, "auto", "cpu"):
                 raise InputError(f"the package was built for the CPU, and cannot run on '{shared.device}'")
+            if shared.preset is not None:
+                raise InputError("a package has no presets; run its graph, or give the values with --set")
             if checkpoint:
                 raise InputError("a package cannot save its state; run its graph with --checkpoint")
             if no_optimize or (shared.unchecked and built["checked"]):

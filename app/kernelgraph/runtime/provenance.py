@@ -25,7 +25,7 @@ from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.value import Value, content_hash
 
 # Any other key of a node counts as it is written, so that a new one cannot be overlooked.
-_NO_EFFECT = {"position", "doc", "meta", "fit", "sample", "device", "choices", "handle", *RANGES}
+_NO_EFFECT = {"position", "doc", "meta", "fit", "presets", "sample", "device", "choices", "handle", *RANGES}
 _HASHED_APART = {"values", "inputs", "outputs", "code", "code_file", "nodes", "file"}
 
 

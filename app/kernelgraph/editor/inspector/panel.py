@@ -11,6 +11,7 @@ from kernelgraph.editor.commands import operations
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.inspector import sections
 from kernelgraph.editor.inspector.fields import Field, Switch, refresh_children
+from kernelgraph.editor.inspector.presets import Presets
 from kernelgraph.editor.inspector.value_list import ValueList
 from kernelgraph.editor.names import typed_name
 from kernelgraph.editor.session.session import Session
@@ -34,6 +35,7 @@ class Inspector(QScrollArea):
         self.title = label(role="title", wrap=True)
         self.doc, self.more_doc = (label(role="dim", wrap=True) for _ in "12")
         self.values = ValueList(session)
+        self.presets = Presets(document)
         self.kernel, self.python = sections.KernelSection(document, session), sections.PythonSection(document)
         self.formula, self.group = sections.FormulaSection(document), sections.GroupSection(document)
         others = (
@@ -49,8 +51,8 @@ class Inspector(QScrollArea):
         self.note, self.versions = (label(role="dim", wrap=True) for _ in "12")
         self.version_list = box(label("Compiled versions", "heading"), self.versions)
         self.content = box(
-            *(self.header, self.title, self.doc, self.formula, self.values, self.kernel, self.python, self.group),
-            *(*others, box(*buttons, None, across=True), self.more_doc),
+            *(self.header, self.title, self.doc, self.formula, self.values, self.presets),
+            *(self.kernel, self.python, self.group, *others, box(*buttons, None, across=True), self.more_doc),
             *(self.error, box(go_to_error, None, across=True), self.note, self.version_list, None),
             margin=10,
             spacing=8,

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from kernelgraph.model.curves import keys_of
+from kernelgraph.model.editing import presets
 from kernelgraph.model.editing.animation import set_curve
 from kernelgraph.model.editing.edits import free_name, merged, redirect, set_keys, set_link, set_value
 from kernelgraph.model.errors import InputError
@@ -226,6 +227,7 @@ def rename_references(graph: Graph, node: str, side: Side, old: str, new: str) -
     changes |= {
         key: resized(table[key]) for key in ("dim", "block_dim", "iterations", "iteration_input") if key in table
     }
+    changes["presets"] = presets.renamed(table, {old: new})
     changes["outputs"] = {name: reshaped(port) for name, port in table.outputs.items()}
     return set_keys(graph, node, **changes)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kernelgraph.model import curves
-from kernelgraph.model.editing import edits
+from kernelgraph.model.editing import edits, presets
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import arranging
@@ -66,7 +66,8 @@ def parameter_for(wiring: Wiring, name: str, port: str) -> Table:
     given = {"values": None if value is None else {"value": value}}
     if keys:
         given = {"keys": {"value": keys}}
-    return edits.merged({"data": str(kind)}, declared.options | given)
+    saved = {"presets": presets.of_input(graph.nodes[name], port)}
+    return edits.merged({"data": str(kind)}, declared.options | given | saved)
 
 
 def number_type(spec: NodeSpec) -> Type | None:

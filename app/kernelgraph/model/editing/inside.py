@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kernelgraph.model.editing import attributes, edits
+from kernelgraph.model.editing import attributes, edits, presets
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind
@@ -72,7 +72,9 @@ def edit(graph: Graph, group: str, change: Callable[[Graph], Graph]) -> Graph:
         for key, ports in (("repeat", inputs), ("until", outputs))
         if isinstance(node.get(key), str) and node[key] in ports
     }
-    graph = edits.set_keys(graph, name, **changes, **keys)
+    graph = edits.set_keys(
+        graph, name, **changes, **keys, **({"presets": presets.renamed(node, inputs)} if inputs else {})
+    )
     for port, inner in after.nodes.items():
         if inner.kind is Kind.INPUT and inner != before.nodes.get(port):
             graph = attributes.refit_value(graph, name, port, spec_of(inner, {}).inputs["value"])
