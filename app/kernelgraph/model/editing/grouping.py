@@ -3,21 +3,26 @@
 These edits take the graph's wiring, since they depend on the types of its ports.
 """
 
-from collections.abc import Collection
+import contextlib
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from statistics import fmean
 
-from kernelgraph.model.editing import edits
+import numpy as np
+
+from kernelgraph.model.editing import edits, presets
 from kernelgraph.model.editing.embedding import embed
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import arranging
 from kernelgraph.model.layout.boxes import GAP_ACROSS, bounds
 from kernelgraph.model.node import Kind, Node
-from kernelgraph.model.ports import PortSpec, Table
-from kernelgraph.model.types import ANY
+from kernelgraph.model.ports import PortSpec, Table, parse_port
+from kernelgraph.model.types import ANY, BUNDLE
+from kernelgraph.model.values import plain
 from kernelgraph.model.wiring import Socket, Wiring, split_link
 
+_MOST_COPIED = 16  # numbers in a value. A copy of a larger one would only swell the file.
 STARTER: Table = {
     "type": "group",
     "nodes": {
@@ -27,10 +32,13 @@ STARTER: Table = {
 }
 
 
-def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
+def group_nodes(
+    wiring: Wiring, names: Collection[str], group: str, carried: Mapping[str, tuple[str, str]] = {}
+) -> Graph:
     """Move nodes into a new group. Links that cross its edge become its inputs and outputs.
 
-    Input and Output nodes stay where they are: they are the ports of the graph around the group.
+    Input and Output nodes stay where they are: they are the ports of the graph around the group. If any ports are
+    `carried`, only those are both an input and an output: each has a link that enters, and the link to its next value.
     """
     graph = wiring.graph
     names = set(names)
@@ -45,36 +53,38 @@ def group_nodes(wiring: Wiring, names: Collection[str], group: str) -> Graph:
 
     outside = (node for name, node in graph.nodes.items() if name not in members)
     leaving = [split_link(link) for node in outside for link in node.links.values()]
-    outputs, free = edits.Names(), edits.Names(members)
-    labels = {
-        (name, port): outputs.take(name if port == "value" else port)
-        for name, port in dict.fromkeys([*leaving, *wiring.results.values()])
-        if name in members
-    }
+    entering = {link: name for name, (link, _) in carried.items()}  # the input node for each outer link
+    outputs, free = edits.Names(carried), edits.Names([*members, *carried])
+    sources = {label: link for label, (_, link) in carried.items()}  # of each output
+    for name, port in dict.fromkeys([*leaving, *wiring.results.values()]):
+        if name in members and f"{name}.{port}" not in sources.values():
+            sources[outputs.take(name if port == "value" else port)] = f"{name}.{port}"
 
-    entering: dict[str, str] = {}  # the input node for each outer link
-    for node in members.values():
+    # An input that is named like an output is fed by it, should the group be repeated.
+    free.taken.update(sources if carried else ())
+    targets: dict[str, list[Socket]] = {}  # of each outer link
+    for name, node in members.items():
         for port, link in node.links.items():
-            if (source := split_link(link)[0]) not in members and link not in entering:
-                # An input that is named like an output is fed by it, should the group be repeated.
-                is_parameter = graph.nodes.get(source, Node()).kind is Kind.INPUT and port not in outputs.taken
-                entering[link] = free.take(source if is_parameter else port)
-    inner = edits.relink(inner, {link: f"{name}.value" for link, name in entering.items()})
+            if (source := split_link(link)[0]) not in members:
+                targets.setdefault(link, []).append((name, port))
+                is_parameter = graph.nodes.get(source, Node()).kind is Kind.INPUT and port not in sources
+                entering[link] = entering.get(link) or free.take(source if is_parameter else port)
+    inside = {link: f"{name}.value" for link, name in entering.items()}
     ports: dict[str, Table] = {}
     for row, (link, name) in enumerate(entering.items()):
         position = [round(area.x) - arranging.COLUMN_WIDTH, round(area.y) + row * arranging.ROW_HEIGHT]
-        ports[name] = {"type": "input", "position": position, "data": _declared(wiring, split_link(link))}
-    nodes: dict[str, Table] = {**ports, **inner.nodes}
-    for row, (socket, label) in enumerate(labels.items()):
-        name = free.take(f"{label}_out" if label in nodes else label)
+        ports[name] = {"type": "input", "position": position} | _declared(wiring, split_link(link), targets[link])
+    nodes: dict[str, Table] = {**ports, **edits.relink(inner, inside).nodes}
+    for row, (label, link) in enumerate(sources.items()):
+        name = edits.free_name(f"{label}_out" if label in nodes else label, nodes)
         position = [round(area.right) + GAP_ACROSS, round(area.y) + row * arranging.ROW_HEIGHT]
-        keys = {"position": position, "name": label if label != name else None, "links": {"value": ".".join(socket)}}
-        nodes[name] = edits.merged({"type": "output"}, keys)
+        keys = {"position": position, "name": label if label != name else None}
+        nodes[name] = edits.merged({"type": "output"}, keys | {"links": {"value": inside.get(link, link)}})
 
     links = {name: link for link, name in entering.items()}
     table = {"type": "group", "position": _middle(inner.nodes.values())}
     graph = edits.add_node(graph, group, edits.merged(table, {"links": links, "nodes": nodes}))
-    graph = edits.relink(graph, {".".join(socket): f"{group}.{label}" for socket, label in labels.items()})
+    graph = edits.relink(graph, {link: f"{group}.{label}" for label, link in sources.items() if link not in inside})
     return edits.remove_nodes(graph, members)
 
 
@@ -118,7 +128,8 @@ def ungroup(wiring: Wiring, group: str) -> Graph:
                 continue
             given = {key: {"value": ports[name]} for key, ports in held.items() if name in ports}
             own = edits.merged(table, {"keys": None}) if given else table  # they would win over the group's value
-            added[names[name]] = _converter(table, link) if link and wiring.around else own | given
+            saved = {"presets": presets.of_input(node, name)}
+            added[names[name]] = _converter(table, link) if link and wiring.around else edits.merged(own | given, saved)
         else:
             added[names[name]] = table
     graph = edits.add_nodes(graph, added)
@@ -138,12 +149,36 @@ def _check_convex(wiring: Wiring, members: Collection[str]) -> None:
             raise InputError(f"'{name}' both needs and feeds the selected nodes; select it too")
 
 
-def _declared(wiring: Wiring, source: Socket) -> str:
-    """The type for an input that is linked to `source`. What is generic there stays generic."""
-    name, output = source
-    port = wiring.specs[name].outputs.get(output) if name in wiring.specs else None
-    is_open = not port or port.any_rank or port.type.name == "any" or wiring.graph.nodes[name].bypass
-    return str(ANY if is_open else wiring.output_type(source))
+def _declared(wiring: Wiring, source: Socket, targets: list[Socket]) -> Table:
+    """The keys of the input node that stands between an output and some inputs.
+
+    It has the range and the value of the Input node that feeds it, or else those on which the inputs agree.
+    What is generic at both ends stays generic.
+    """
+    nodes, (name, output) = wiring.graph.nodes, wiring.origin(source) if source[0] in wiring.specs else source
+    given = wiring.specs[name].outputs.get(output) if name in wiring.specs else None
+    is_open = not given or given.any_rank or given.type.name == "any" or nodes[name].bypass
+    kind = ANY if is_open else wiring.output_type(source)
+
+    # The limits of a node that may not run must not stop the group.
+    idle = wiring.passes.keys() | wiring.in_branches
+    taken = [
+        PortSpec(ANY) if node in idle else wiring.specs[node].inputs.get(port, PortSpec(ANY)) for node, port in targets
+    ]
+    agree = all((port.known, port.options) == (taken[0].known, taken[0].options) for port in taken)
+    port, value = taken[0] if agree else PortSpec(ANY), nodes[targets[0][0]].input_values.get(targets[0][1])
+    if is_open and not (port.variable or port.any_rank) and (port.type.is_numeric or port.type == BUNDLE):
+        kind = port.type
+    options, value = port.options, port.default if value is None else value
+    if given and nodes[name].kind is Kind.INPUT:
+        options = wiring.specs[name].inputs["value"].options or options
+        value = nodes[name].input_values.get("value", value)
+
+    keys = edits.merged({"data": str(kind)}, options | {"handle": None})
+    with contextlib.suppress(InputError):
+        if value is not None and np.size(parse_port(keys | {"type": str(kind)}).accept(value)) <= _MOST_COPIED:
+            keys["values"] = {"value": plain(np.asarray(value))}
+    return keys
 
 
 def _converter(port: Table, link: str) -> Table:

@@ -70,13 +70,29 @@ def make_room(graph: Graph, places: Mapping[str, Box], name: str, source: str, t
     if edge < places[source].right:
         return graph
     box = box._replace(x=max(box.x, places[source].right + GAP_ACROSS))
-    shift, moved = max(box.right + GAP_ACROSS - edge, 0), {}
-    for other, place in places.items():
+    return _with_boxes(graph, places, _pushed(graph, places, edge, box.right + GAP_ACROSS - edge) | {name: box})
+
+
+def put_before(wiring: Wiring, names: Collection[str], target: str) -> Graph:
+    """Stack some nodes where another stands, and move that and all that is to its right out of their way."""
+    graph, places = wiring.graph, boxes(wiring)
+    others = {name: box for name, box in places.items() if name not in names}
+    x, y, *_ = places[target]
+    moved = _pushed(graph, others, x, max(places[name].width for name in names) + GAP_ACROSS)
+    for name in names:
+        moved[name] = vacant(places[name]._replace(x=x, y=y), solid(graph, others | moved), downwards=True)
+    return _with_boxes(graph, places, moved)
+
+
+def _pushed(graph: Graph, places: Mapping[str, Box], edge: float, shift: float) -> dict[str, Box]:
+    """The new boxes of all that is to the right of an edge. A backdrop that lies across it is widened."""
+    moved = {}
+    for other, place in places.items() if shift > 0 else ():
         if place.x >= edge:
             moved[other] = place.moved(shift, 0)
         elif place.right > edge and graph.nodes[other].kind is Kind.BACKDROP:
             moved[other] = place._replace(width=place.width + shift)
-    return _with_boxes(graph, places, (moved if shift else {}) | {name: box})
+    return moved
 
 
 def _with_boxes(graph: Graph, old: Mapping[str, Box], new: Mapping[str, Box]) -> Graph:
@@ -97,7 +113,8 @@ def _arranged(wiring: Wiring, shown: Mapping[str, Face], parts: Mapping[str, Map
         return parts[owners[name]][name].y + shown[name].level(side, port)
 
     def weight(source: str) -> float:
-        return 1 if shown[source].has_picture else 1e-4  # the data runs level, and parameters hang from it
+        """The data runs level, and parameters hang from it."""
+        return 1 if shown[source].has_picture or shown[source].is_dot else 1e-4
 
     edges = [
         Edge(owners[source], key, level(source, "out", output), level(name, "in", port), weight(source))
@@ -116,7 +133,7 @@ def _beside(box: Box, others: list[Box]) -> Box:
     whole, places = bounds(others), []
     lefts = sorted({max(whole.x, min(other.x, whole.right - box.width)) for other in others} or {0})
     for x in lefts[:20]:
-        near = bounds([other for other in others if other.x - box.width - GAP_DOWN < x < other.right + GAP_DOWN])
+        near = bounds([other for other in others if other.x - box.width - GAP_ACROSS < x < other.right + GAP_ACROSS])
         places += [box._replace(x=x, y=y) for y in (near.y - GAP_DOWN - box.height, near.bottom + GAP_DOWN)]
     return min(places, key=lambda place: bounds([whole, place]).height)
 

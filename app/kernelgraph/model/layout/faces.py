@@ -15,6 +15,7 @@ from kernelgraph.model.wiring import Socket, Wiring
 SPARE = "+"  # the socket that makes a port for whichever wire is dropped on it
 HEADER, ROW, FOOTER, MARGIN = 26, 22, 22, 12
 PICTURE = (96, 80)
+DOT = (40, 20)  # a reroute, with the wire on each side that its sockets take up
 _LETTER, _BOLD_LETTER = 7.5, 8.5  # generous widths
 _NARROWEST, _LONGEST_NAME = 160, 32
 _UNKNOWN = PortSpec(ANY)
@@ -27,13 +28,14 @@ class Face:
     outputs: dict[str, PortSpec]
     has_picture: bool
     spares: tuple[str, ...]  # the sides, "in" and "out", that end in a spare socket
+    is_dot: bool
 
     def sockets(self, side: str) -> list[str]:
         return [*(self.inputs if side == "in" else self.outputs), *[SPARE] * (side in self.spares)]
 
     def level(self, side: str, port: str) -> int:
         """The y offset of a socket from the top of its node."""
-        return HEADER + ROW * self._rows[side, port] + ROW // 2
+        return DOT[1] // 2 if self.is_dot else HEADER + ROW * self._rows[side, port] + ROW // 2
 
     @cached_property
     def _rows(self) -> dict[tuple[str, str], int]:
@@ -47,6 +49,8 @@ class Face:
 
     @cached_property
     def size(self) -> tuple[int, int]:
+        if self.is_dot:
+            return DOT
         across = 3 * MARGIN + _widest(list(self.inputs)) + _widest(list(self.outputs))
         picture = self.has_picture * (self.indent + PICTURE[0] + MARGIN)
         body = max(ROW * len(self.inputs), ROW * len(self.outputs) + self.has_picture * (PICTURE[1] + 2))
@@ -88,7 +92,9 @@ def faces(wiring: Wiring) -> dict[str, Face]:
         types = [wiring.output_type(given)] if given else [port.known for port in specs[name].outputs.values()]
         return any(type.rank or type.is_bundle or type.name == "any" for type in types)
 
-    return {
-        name: Face(name, inputs[name], outputs[name], has_picture(name), spares(node, specs[name]))
-        for name, node in wiring.graph.nodes.items()
-    }
+    def face(name: str, node: Node) -> Face:
+        is_dot = node.kind is Kind.REROUTE and name not in wiring.problems  # a dot has no room to tell of a fault
+        shows = has_picture(name) and not is_dot
+        return Face(name, inputs[name], outputs[name], shows, spares(node, specs[name]), is_dot)
+
+    return {name: face(name, node) for name, node in wiring.graph.nodes.items()}

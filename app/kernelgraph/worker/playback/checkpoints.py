@@ -1,12 +1,16 @@
 """A simulation's state on earlier frames, within a budget of memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from kernelgraph.runtime.value import Value
 
 State: TypeAlias = dict[str, Value]
 _ENTRY_BYTES = 2**18  # charged for each checkpoint on top of its arrays, which bounds their number
+
+
+def renamed(state: State, identities: Mapping[str, str]) -> State:
+    return {new: state[old] for old, new in identities.items() if old in state}
 
 
 class Checkpoints:
@@ -39,6 +43,12 @@ class Checkpoints:
         """The latest checkpoint at or before `frame`, as its frame and its state."""
         found = max((entry for entry in self._held.values() if entry[0] <= frame), default=None)
         return found and (found[0], dict(found[1]))
+
+    def rename(self, identities: Mapping[str, str]) -> None:
+        """For feedback nodes that have moved into a group or out of one."""
+        self._held = {
+            key: (frame, renamed(state, identities), size) for key, (frame, state, size) in self._held.items()
+        }
 
     def drop_after(self, last: int) -> None:
         if self._held and max(self._held) >= last // self._stride:

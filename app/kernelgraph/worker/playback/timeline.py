@@ -9,6 +9,7 @@ from typing import Any
 
 import psutil
 
+from kernelgraph.compiler.graph.plan import Plan
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind
@@ -16,7 +17,8 @@ from kernelgraph.model.pointer import PointerRecording, Pointing, Span
 from kernelgraph.model.storage.disk import Stamp, changed
 from kernelgraph.runtime.evaluation import saved_recording
 from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.worker.playback.checkpoints import Checkpoints, State
+from kernelgraph.worker.playback.checkpoints import Checkpoints, State, renamed
+from kernelgraph.worker.playback.equivalence import matching_feedbacks
 from kernelgraph.worker.playback.simulation import Simulation
 from kernelgraph.worker.protocol.messages import Position
 
@@ -78,11 +80,12 @@ class Timeline:
         """Switch to an edited graph and its files. Returns True if a new type of state restarts the simulation."""
         evaluator, before, start = self.evaluator, self._simulation, self.start
         has_other_data = before.reads_files and any(path not in evaluator.plan.files for path in changed(self.files))
+        plan, state = evaluator.plan, evaluator.state
         evaluator.update(replace(graph, data=_shared(graph.data, evaluator.plan.graph.data)))
         self._simulation = simulation = Simulation(evaluator.plan)
         if self.start != start:
             self.reset()
-        elif has_other_data or simulation.rules != before.rules:
+        elif has_other_data or (simulation.rules != before.rules and not self._carries_on(plan, state)):
             self.checkpoints.clear()
             is_under_way = simulation.feedbacks and evaluator.frame > start
             self._diverged = (self._diverged or evaluator.frame) if is_under_way else None
@@ -166,6 +169,16 @@ class Timeline:
         self.evaluate(keep)
         self._save()  # not on every frame: memory that is held cannot be reused, and fresh memory is slow
         return is_moving
+
+    def _carries_on(self, before: Plan, state: State) -> bool:
+        """Keeps the state and the checkpoints, if an edit has only grouped, ungrouped or rerouted the simulation."""
+        plan = self.evaluator.plan
+        is_reshaped = plan.steps.keys() != before.steps.keys()  # which spares a slider's drag the comparison
+        if not (is_reshaped and (identities := matching_feedbacks(before, plan))):
+            return False
+        self.evaluator.state = renamed(state, identities)
+        self.checkpoints.rename(identities)
+        return True
 
     def _skim(self) -> None:
         """Evaluate only the simulation, on a frame that nobody will see."""
