@@ -3,6 +3,7 @@
 import contextlib
 import random
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QPoint
@@ -19,6 +20,7 @@ SCALE = kernel(
     inputs={"x": {"type": "float[]", "optional": True}, "gain": "float"},
     values={"gain": 2.0},
 )
+STEP = kernel("outputs.x[wp.tid()] += 1.0", inputs={"x": "float[]"}, outputs={"x": "float[]"}, links={"x": "x.value"})
 SPOT = {
     "type": "python",
     "inputs": {"at": {"type": "vec2", "handle": "point", "min": 0.1, "max": 0.9}},
@@ -52,7 +54,7 @@ class Monkey:
     def add(self):
         self.user.hover(self.user.on_canvas(self.random.random(), self.random.random()))
         self.user.keys("Tab")
-        self.user.type(self.random.choice(["plus", "times", "negate"]) + "\n")
+        self.user.type(self.random.choice(["plus", "times", "negate", "switch"]) + "\n")
 
     def link(self):
         if (source := self.socket("out")) and (target := self.socket("in")):
@@ -80,10 +82,13 @@ class Monkey:
             self.user.type(f"n{self.random.randrange(30)}\n")
 
     def set_value(self):
-        if name := self.choose("math.add", "math.multiply", "kernel"):
-            port = "gain" if self.user.nodes[name]["type"] == "kernel" else "b"
-            value, frame = self.random.randint(-4, 4) / 2, self.user.session.playback.playhead
-            self.document.edit("Set", lambda graph: animation.set_at(graph, name, port, value, frame))
+        if name := self.choose("math.add", "math.multiply", "kernel", "switch"):
+            values = dict.fromkeys(["gain", "b"], self.random.randint(-4, 4) / 2) | {"index": self.random.randrange(2)}
+            frame = self.user.session.playback.playhead
+            for port in values.keys() & self.document.wiring.specs[name].inputs.keys():
+                self.document.edit(
+                    "Set", partial(animation.set_at, name=name, port=port, value=values[port], frame=frame)
+                )
 
     def key(self):
         self.choose("math.add", "math.multiply", "kernel", "python")
@@ -117,8 +122,24 @@ class Monkey:
                 user.drag(start, user.point(user.viewer.image, self.random.random()))
             user.keys("Ctrl+1")
 
+    def reroute(self):
+        if wires := sorted(self.user.canvas.all_pipes(), key=lambda wire: wire.input_port.socket):
+            self.user.canvas.camera = self.random.choice(wires).path().pointAtPercent(0.5), 0.5
+            self.user.hover(self.user.on_canvas(0.5, 0.5))
+            self.user.keys("R")
+
+    def save_preset(self):
+        self.choose("math.add", "kernel") if self.random.random() < 0.5 else self.document.select([])
+        if (row := self.user.inspector.presets).isVisible():
+            self.user.fill(row.name, self.random.choice("ab"))
+
+    def apply_preset(self):
+        self.document.select([])
+        if (row := self.user.inspector.presets).isVisible() and row.menu.isEnabled():
+            self.user.choose(row.menu, row.menu.itemText(0))
+
     def reorder(self):
-        if name := self.choose("kernel"):
+        if (name := self.choose("kernel")) and "gain" in self.user.nodes[name].inputs:
             self.document.edit("Reorder", lambda graph: attributes.move_attribute(graph, name, "inputs", "gain", -1))
 
     def press(self, *keys, on=()):
@@ -126,7 +147,7 @@ class Monkey:
         self.user.keys(*keys)
 
     def acts(self):
-        crowded = len(self.user.nodes) > 12
+        crowded = len(self.user.nodes) > 16
         return {
             self.add: 3 * (not crowded),
             self.link: 8,
@@ -138,9 +159,14 @@ class Monkey:
             self.edit_keys: 3,
             self.drag_handle: 3,
             self.reorder: 1,
+            self.reroute: 2 * (not crowded),
+            self.save_preset: 2,
+            self.apply_preset: 4,
+            lambda: self.press("Ctrl+Alt+G", on=["kernel"]): 4 * (not self.document.group),
             lambda: self.press("Ctrl+D"): 2 * (not crowded),
             lambda: self.press("Ctrl+C", "Ctrl+V"): 1 * (not crowded),
-            lambda: self.press("Del", on=("math.add", "math.multiply", "math.negate", "group")): 1 + 3 * crowded,
+            lambda: self.press("Del", on=("math.add", "math.multiply", "math.negate", "group", "reroute")): 1
+            + 3 * crowded,
             lambda: self.press("B"): 1,
             lambda: self.press("L"): 2,
             lambda: self.press("Ctrl+G"): 2,
@@ -173,7 +199,9 @@ def check_canvas(user):
 def check_file_and_run(user, path):
     """Gives how many results were compared."""
     document, compared = user.document, 0
-    user.session.seek(FRAMES // 2)
+    for frame in (0, FRAMES // 2):  # from the start, since edits make a simulation diverge
+        user.session.seek(frame)
+        user.settle()
     user.keys("Ctrl+S")
     saved = kg.load(path)
     assert saved.data == document.root.data
@@ -181,7 +209,7 @@ def check_file_and_run(user, path):
     bare = edits.remove_nodes(saved, Wiring(saved, document.library).results.keys() & saved.nodes.keys())
     for name, spec in document.root_wiring.specs.items():
         thumbnail, status = user.session.thumbnail(name), user.session.status(name)
-        for port in spec.outputs:
+        for port in spec.outputs if status else ():  # it may be in a branch that is not chosen
             values = None
             with contextlib.suppress(kg.Error):
                 values = kg.Runner(edits.add_node(bare, "probe", output(f"{name}.{port}"))).run(FRAMES // 2 + 1)[
@@ -203,6 +231,8 @@ def test_canvas_model_file_and_a_fresh_run_agree(open_window, tmp_path):
         "sum": {"type": "math.add", "links": {"a": "k.y"}, "keys": {"b": [{"frame": k, "value": k} for k in (1, 6)]}},
         "y": output("sum.result"),
         "spot": SPOT,
+        "step": STEP,
+        "either": {"type": "switch", "links": {"in0": "step.x", "in1": "sum.result"}},
     }
     placed = {name: node | {"position": [250 * k, 0]} for k, (name, node) in enumerate(nodes.items())}
     graph_of({"frames": FRAMES}, **placed).save(path)
@@ -236,7 +266,7 @@ def test_canvas_model_file_and_a_fresh_run_agree(open_window, tmp_path):
         if done.total() % 100 == 0:
             compared += check_file_and_run(user, path)
     assert compared >= 10 and done.keys() >= {"Undo", "Redo", "Link", "Group", "Ungroup", "Rename", "Duplicate"}, done
-    assert done.keys() >= {"Set Key", "Move Keys", "Change at"}, done
+    assert done.keys() >= {"Set Key", "Move Keys", "Change at", "Add Reroute", "Apply Preset", "Wrap in Loop"}, done
 
     for data in reversed(states[:now]):
         user.document.undo()

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from kernelgraph.editor.session.session import Session
+from kernelgraph.model import curves
 from kernelgraph.model.editing import inside
+from kernelgraph.model.errors import UnsetError
 from kernelgraph.model.node import Kind
 from kernelgraph.model.specs import EXPRESSION
 from kernelgraph.model.wiring import Wiring
@@ -15,7 +17,10 @@ class State:
     text: str
     detail: str = ""
     duration: str = ""
-    passes: tuple[tuple[str, str], ...] = ()  # of a bypassed node: each output, and the input that it hands on
+    passes: tuple[
+        tuple[str, str], ...
+    ] = ()  # of a bypassed node or a Switch: each output, and the input that it hands on
+    is_unfinished: bool = False  # it only waits for a link or a value
 
     @property
     def failed(self) -> bool:
@@ -33,6 +38,8 @@ def state_of(path: str, session: Session) -> State:
     wiring, name = found
     if f"{session.running}.".startswith(f"{document.root.identity(path)}."):
         return State("accent", "running…", "If it does not end, press Stop.")
+    if status and isinstance(status.error, UnsetError):
+        return State("warning", status.error.brief, is_unfinished=True)
     if status and status.error:
         return State("error", ": ".join(filter(None, [status.error.place, status.error.message])))
     if status and status.waits_for:
@@ -40,11 +47,15 @@ def state_of(path: str, session: Session) -> State:
     if status:
         detail = "It writes only on Run > Write Files." if wiring.specs[name].writes else status.note
         passes = tuple(wiring.passes.get(name, {}).items())
+        if wiring.specs[name].kind is Kind.SWITCH and status.note:
+            detail, passes = f"It has chosen {status.note}.", (("value", status.note),)
         return State("good", _caption(path, session), detail, _duration(status.seconds), passes)
     if session.is_ready and name in wiring.problems:
         return State("error", wiring.problems[name])
     if document.trusted and session.is_outdated(path) and not wiring.specs[name].kind.is_annotation:
         return State("warning", "waits for Run", "Live evaluation is off.")
+    if session.is_ready and document.trusted and name in wiring.in_branches:
+        return State("dim", "not chosen", "No Switch has chosen its branch, so it runs only while it is viewed.")
     is_idle = "." in path and session.status(path.partition(".")[0])
     return State("faint", "not run" if is_idle or not document.trusted else "")
 
@@ -57,7 +68,8 @@ def failures(session: Session, group: str = "") -> list[str]:
     for name in wiring.order:
         path = inside.join(group, name)
         status = session.status(path)
-        failed = status.error if status else session.is_ready and name in wiring.problems
+        error = status and status.error and not isinstance(status.error, UnsetError)
+        failed = error if status else session.is_ready and name in wiring.problems
         paths += (name in wiring.inner and failures(session, path)) or ([path] if failed else [])
     return paths
 
@@ -86,7 +98,9 @@ def _caption(path: str, session: Session) -> str:
 
 def _given(wiring: Wiring, name: str, port: str) -> str:
     node = wiring.graph.nodes[name]
-    return f"← {node.links[port]}" if port in node.links else f"{node.input_values.get(port, '')!s:.60}"
+    if port in node.links:
+        return f"← {node.links[port]}"
+    return curves.summary(node, port) or f"{node.input_values.get(port, '')!s:.60}"
 
 
 def _duration(seconds: float | None) -> str:

@@ -11,6 +11,7 @@ from kernelgraph.model.layout import annotations, arranging
 from kernelgraph.model.layout.boxes import Box, bounds
 from kernelgraph.model.layout.faces import FOOTER, HEADER, MARGIN, ROW, Face, faces, wires
 from kernelgraph.model.layout.palette import COLORS, header_color, type_color
+from kernelgraph.model.layout.routing import Router
 from kernelgraph.model.library import installed
 from kernelgraph.model.node import Kind
 from kernelgraph.model.specs import EXPRESSION
@@ -39,9 +40,12 @@ class _Diagram:
                 room = int((box.width - MARGIN) / _LETTER)
                 self.lines[name] = lines = [line for text in paragraphs for line in textwrap.wrap(text, room) or [""]]
                 height = max(box.height, MARGIN + _LINE * len(lines))
+            elif self.faces[name].is_dot:
+                continue
             else:  # it has no thumbnail
                 height = HEADER + ROW * max(len(self.faces[name].inputs), len(self.faces[name].outputs)) + FOOTER
             self.boxes[name] = box._replace(height=height)
+        self.router = Router(arranging.solid(wiring.graph, self.boxes))
 
     def drawn(self) -> str:
         x, y, width, height = bounds(self.boxes.values())
@@ -54,7 +58,9 @@ class _Diagram:
         for target, source in wires(self.wiring).items():
             self._wire(source, target)
         for name, face in self.faces.items():
-            if name not in self.lines:
+            if face.is_dot:
+                self._dot(face)
+            elif name not in self.lines:
                 self._node(face)
         return ElementTree.tostring(self.root, encoding="unicode")
 
@@ -69,17 +75,19 @@ class _Diagram:
             self._text(line, box.x + 8, box.y + 14 + _LINE * number, "note_text" if is_note else "text")
 
     def _wire(self, source: Socket, target: Socket) -> None:
-        (x0, y0), (x1, y1) = self._socket(source, "out"), self._socket(target, "in")
-        if x1 > x0 - MARGIN:
-            reach = min(max(x1 - x0, 30), 160)
-            path = f"M{x0} {y0} C{x0 + reach} {y0} {x1 - reach} {y1} {x1} {y1}"
-        else:  # above its nodes, which would otherwise hide it
-            top = min(self.boxes[source[0]].y, self.boxes[target[0]].y) - 10
-            path = f"M{x0} {y0} c32 0 32 {top - y0} 0 {top - y0} H{x1} c-32 0 -32 {y1 - top} 0 {y1 - top}"
+        top = min(self.boxes[source[0]].y, self.boxes[target[0]].y)
+        curve = self.router.route(self._socket(source, "out"), self._socket(target, "in"), top)
+        start, *others = (f"{x:.1f} {y:.1f}" for x, y in curve)
+        path = f"M{start} C{' '.join(others)}"
         kind = self.wiring.output_type(source)
         color = type_color(kind) if can_link(kind, self.wiring.input_type(target)) else COLORS["error"]
         dashes = "8 4" if self.wiring.is_delayed(*target) else "none"
         self._add("path", d=path, fill="none", stroke=color, stroke_width=2, stroke_dasharray=dashes)
+
+    def _dot(self, face: Face) -> None:
+        box, color = self.boxes[face.name], type_color(face.outputs["value"].known)
+        self._rectangle(box._replace(y=box.y + box.height / 2 - 1, height=2), color, rx=0)
+        self._add("circle", cx=box.x + box.width / 2, cy=box.y + box.height / 2, r=6, fill=color)
 
     def _node(self, face: Face) -> None:
         name, box, spec = face.name, self.boxes[face.name], self.wiring.specs[face.name]

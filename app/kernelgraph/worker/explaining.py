@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
+from kernelgraph.compiler.graph.branches import as_run
 from kernelgraph.compiler.graph.ir import Launch, Loop, Op
 from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.graph.printer import listing
@@ -30,7 +31,8 @@ class _Explainer:
         self.evaluator, self.frames, self.node = evaluator, frames, node
 
     def steps(self, steps: Iterable[Step]) -> Iterator[Explanation]:
-        wanted = [step for step in steps if step.node in self.frames.nodes]
+        notes = {node: result.note for node, result in self.evaluator.results.items()}
+        wanted = as_run([step for step in steps if step.node in self.frames.nodes], notes)
         for part in in_regions(wanted, self.frames.nodes, only_varying=False):
             yield from self.part(Region(part, self.frames.demand) if isinstance(part, list) else part)
 

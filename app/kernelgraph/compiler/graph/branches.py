@@ -58,6 +58,12 @@ def in_branches(steps: Collection[Step]) -> set[str]:
     return _upstream({step.node: step for step in steps}, sources) if sources else set()
 
 
+def as_run(steps: list[Step], notes: Mapping[str, str]) -> list[Step]:
+    """The steps as they were last evaluated. `notes` are those of the results, where a Switch names its choice."""
+    skipped = in_branches(steps) - notes.keys()
+    return [step.branches.get(notes.get(step.node, ""), step) for step in steps if step.node not in skipped]
+
+
 def _branch_sources(switch: Step) -> list[str]:
     return [source for port, (source, _) in switch.links.items() if port != "index"]
 

@@ -18,6 +18,7 @@ from kernelgraph.editor.canvas.items import NodeItem
 from kernelgraph.editor.canvas.joins import Joins
 from kernelgraph.editor.canvas.mirror import Mirror
 from kernelgraph.editor.canvas.monitor import Monitor
+from kernelgraph.editor.canvas.routes import Routes
 from kernelgraph.editor.canvas.search import Search
 from kernelgraph.editor.canvas.view import View
 from kernelgraph.editor.canvas.wires import Port, Wire, in_order
@@ -28,9 +29,9 @@ from kernelgraph.editor.widgets import menu_text, timer, tooltip
 from kernelgraph.model.editing import edits, joining
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.layout import annotations, arranging
-from kernelgraph.model.layout.faces import HEADER, ROW, SPARE
+from kernelgraph.model.layout.faces import DOT, HEADER, ROW, SPARE
 from kernelgraph.model.node import Kind
-from kernelgraph.model.specs import NodeSpec
+from kernelgraph.model.specs import CORE, NodeSpec
 from kernelgraph.model.wiring import Socket, Wiring
 
 _TO_FIRST_SOCKET = QPointF(0, HEADER + ROW / 2)
@@ -43,6 +44,7 @@ class Canvas(View):
         self.document, self.session = document, session
         self.mirror = Mirror(self)
         self.monitor = Monitor(self.mirror, session)
+        self.routes = Routes(self)
         self.additions, self.joins = Additions(document, self.mirror), Joins(self.monitor)
         self.menu, self.node_menu = QMenu(self), QMenu(self)
         self.library_menu = QMenu("Add from &Library", self)
@@ -84,6 +86,16 @@ class Canvas(View):
     def add(self, spec: NodeSpec) -> None:
         self._add(catalog.plain_entry(spec), self._pointer())
 
+    def add_reroute(self) -> None:
+        """Puts a dot at the mouse, in the wire that is there."""
+        at = self._pointer()
+        corner = at - QPointF(*DOT) / 2
+        if isinstance(wire := self.item_at(self.mapFromScene(at)), Wire):
+            target, place = wire.input_port.socket, (corner.x(), corner.y())
+            self.document.edit("Add Reroute", lambda graph: joining.reroute(graph, target, place))
+        else:
+            self._add(catalog.plain_entry(CORE["reroute"]), corner)
+
     def link_group(self, file: Path | None) -> None:
         if file:
             self.additions.add_files([file], self._pointer(), as_groups=True)
@@ -102,7 +114,7 @@ class Canvas(View):
         self.document.select(self.document.graph.nodes)
 
     def delete(self) -> None:
-        self.document.edit("Delete", lambda graph: edits.remove_nodes(graph, self.document.selection))
+        self.document.edit("Delete", lambda graph: joining.delete(self.document.wiring, self.document.selection))
 
     def dissolve(self) -> None:
         self.document.edit("Delete", lambda graph: joining.dissolve(self.document.wiring, self.document.selection))
@@ -190,6 +202,8 @@ class Canvas(View):
         elif item and (isinstance(item, Annotation) or self.is_far or self.mapToScene(point).y() < item.y() + HEADER):
             self.document.select([item.name])
             self.rename()
+        elif isinstance(self.item_at(point), Wire):
+            self.add_reroute()
         elif not item and not isinstance(self.item_at(point), Port):
             self.search()
 
@@ -345,12 +359,14 @@ class Canvas(View):
         self._update()
 
     def _update(self) -> None:
-        was_empty = not self.mirror.nodes
+        was_empty, was_invalid = not self.mirror.nodes, not self.mirror.has_wires
         has_moved = self.mirror.update(self.document.wiring, is_editable=not self.document.read_only)
         if not self.LMB_state:
             self._show_selection()
         if self._is_framed and has_moved:
             self.frame_all()
+        if has_moved or was_invalid:
+            self.routes.restart()
         if was_empty or not self.mirror.nodes:
             self.viewport().update()  # for the hint
         self.monitor.schedule()

@@ -12,13 +12,13 @@ from kernelgraph.editor.commands.command import Command, Key, Menus
 from kernelgraph.model.specs import CORE
 
 CANVAS_MENU = [
-    *("add", "note", "backdrop", "link", None),
+    *("add", "reroute", "note", "backdrop", "link", None),
     *("paste", "select_all", "arrange", None),
     *("frame", "enlarge", "leave"),
 ]
 NODE_MENU = [
     *("rename", "bypass", "convert", None),
-    *("group", "ungroup", "enter", "embed", "backdrop", "arrange", None),
+    *("group", "simulate", "ungroup", "enter", "embed", "backdrop", "arrange", None),
     *("cut", "copy", "duplicate", "delete", "dissolve", None, "keep"),
 ]
 _on_canvas = partial(Command, within="canvas")
@@ -46,6 +46,7 @@ def menus(canvas: Canvas, choose_group: Callable[[], Path | None]) -> Menus:
         ],
         "&Node": [
             _edit("add", "&Add Node…", "Tab", canvas.search, icon="add"),
+            _edit("reroute", "Add Rero&ute", "R", canvas.add_reroute),
             _edit("note", "Add &Note", "N", lambda: canvas.add(CORE["note"])),
             _edit("backdrop", "Add Back&drop", "Ctrl+B", lambda: canvas.add(CORE["backdrop"])),
             _edit("link", "&Link Group from File…", "Ctrl+L", lambda: canvas.link_group(choose_group())),
@@ -56,6 +57,9 @@ def menus(canvas: Canvas, choose_group: Callable[[], Path | None]) -> Menus:
             _edit("arrange", "Lay Ou&t Nodes", "L", canvas.arrange, lambda: document.graph.nodes),
             None,
             _edit("group", "&Group", "Ctrl+G", lambda: operations.group(document), has_selection),
+            _edit(
+                "simulate", "Wrap in S&imulation Loop", "Ctrl+Alt+G", lambda: operations.loop(document), has_selection
+            ),
             _edit("ungroup", "&Ungroup", "Ctrl+Shift+G", lambda: operations.ungroup(document), has_group),
             _on_canvas("enter", "&Open Group", "Return Enter", lambda: operations.enter(document), has_group),
             Command("leave", "L&eave Group", "Alt+Up", lambda: operations.leave(document), lambda: document.group),

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QGraphicsItem
 from kernelgraph.editor import theme
 from kernelgraph.editor.canvas import painting
 from kernelgraph.editor.canvas.plain_text import PlainText
-from kernelgraph.editor.canvas.wires import Port, Wire
+from kernelgraph.editor.canvas.wires import DotPort, Port, Wire
 from kernelgraph.editor.status import State
 from kernelgraph.model.layout.faces import HEADER, Face
 from kernelgraph.model.node import Node
@@ -31,7 +31,8 @@ class NodeItem(painting.PaintedNode):
         super().__init__(face.name)
         self.id, self.visible = identity, True
         self.setCacheMode(QGraphicsItem.CacheMode.NoCache)  # so that it is sharp at every zoom and screen scale
-        self.sockets = {side: {name: Port(self, side, name) for name in face.sockets(side)} for side in _SIDES}
+        socket = DotPort if face.is_dot else Port
+        self.sockets = {side: {name: socket(self, side, name) for name in face.sockets(side)} for side in _SIDES}
         self.show_face(face, spec)
 
     @property
@@ -43,7 +44,8 @@ class NodeItem(painting.PaintedNode):
         return _NameField(self)
 
     def matches(self, face: Face, spec: NodeSpec) -> bool:
-        return spec.type == self.spec.type and all(list(self.sockets[side]) == face.sockets(side) for side in _SIDES)
+        is_alike = (spec.type, face.is_dot) == (self.spec.type, self.face.is_dot)
+        return is_alike and all(list(self.sockets[side]) == face.sockets(side) for side in _SIDES)
 
     def show_face(self, face: Face, spec: NodeSpec) -> None:
         self.prepareGeometryChange()
@@ -62,7 +64,8 @@ class NodeItem(painting.PaintedNode):
     def show_result(self, state: State, thumbnail: Thumbnail | None, zoom: float) -> None:
         """Stores a result, and repaints only if the difference is visible at this zoom."""
         is_marked = bool(thumbnail and thumbnail.is_first_non_finite)
-        has_changed = state != self.state if zoom >= painting.FAR else state.failed != self.state.failed
+        has_other_frame = (state.failed, state.is_unfinished) != (self.state.failed, self.state.is_unfinished)
+        has_changed = state != self.state if zoom >= painting.FAR else has_other_frame
         if thumbnail is not self.thumbnail:
             self.__dict__.pop("picture", None)
             has_changed |= self.face.has_picture and zoom >= painting.DISTANT
@@ -108,13 +111,13 @@ class _NameField(PlainText):
         centred.setWrapMode(QTextOption.WrapMode.NoWrap)
         self.document().setDefaultTextOption(centred)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextEditorInteraction)
-        self.setTextWidth(node.width)
         self.setY((HEADER - self.boundingRect().height()) / 2 + 1)
         self.hide()
 
     def start(self) -> None:
         self.setPlainText(self.node.name)
-        self.setTextWidth(self.node.width)
+        self.setTextWidth(max(self.node.width, 160))
+        self.setX((self.node.width - self.textWidth()) / 2)
         self.node.is_being_named = True
         self.node.update()
         self.show()

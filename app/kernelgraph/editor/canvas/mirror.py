@@ -24,7 +24,7 @@ class Mirror:
         self._laid_out: dict[str, tuple[float, float]] = {}  # kept, so that a new link moves nothing
         self._tables: dict[str, Node] = {}  # as the items show them
         self._wiring: Wiring | None = None
-        self._has_wires = False
+        self.has_wires = False  # as the graph has them
 
     @property
     def boxes(self) -> dict[str, Box]:
@@ -47,7 +47,7 @@ class Mirror:
     def invalidate(self) -> None:
         """Makes the next update check every item, since a gesture can move items or remove wires with no edit."""
         self._tables.clear()
-        self._has_wires = False
+        self.has_wires = False
 
     def update(self, wiring: Wiring, is_editable: bool) -> bool:
         """Updates the items, and returns whether any may have moved or changed size."""
@@ -57,7 +57,7 @@ class Mirror:
             self._tables.clear()
         new: list[NodeItem | Annotation] = []
         if has_moved := not before or before.specs is not wiring.specs:
-            new, self._has_wires = self._update_faces(wiring), False
+            new, self.has_wires = self._update_faces(wiring), False
         positions: dict[str, tuple[float, float]] = {}
         for name, node in graph.nodes.items():
             if self._tables.get(identity := graph.identity(name)) is node:
@@ -75,7 +75,7 @@ class Mirror:
             self._tables[identity] = node
         for item in new:  # only now, since moving an item costs more the more there are in its scene
             self.view.scene().addItem(item)
-        if not (self._has_wires or self.view.is_wiring):
+        if not (self.has_wires or self.view.is_wiring):
             self._update_wires(wiring)
         return has_moved
 
@@ -96,7 +96,7 @@ class Mirror:
         return list(new.values())
 
     def _update_wires(self, wiring: Wiring) -> None:
-        links, self._has_wires = faces.wires(wiring), True
+        links, self.has_wires = faces.wires(wiring), True
         sockets = {item.name: item.sockets for item in self.nodes.values() if isinstance(item, NodeItem)}
         for name, sides in sockets.items():
             for port, end in sides["in"].items():

@@ -60,6 +60,9 @@ def font(size: int = 12, bold: bool = False, struck: bool = False) -> QFont:
 
 def paint(node: PaintedNode, painter: QPainter) -> None:
     zoom, body = painter.worldTransform().m11(), QRectF(1, 1, node.width - 2, node.height - 2)
+    if node.face.is_dot:
+        _dot(node, painter, body)
+        return
     if zoom < DISTANT:
         signal = "text" if node.isSelected() else "error" if node.state.failed else node.is_marked and "warning"
         painter.fillRect(body, theme.color(signal) if signal else _tint(node))
@@ -84,6 +87,22 @@ def paint(node: PaintedNode, painter: QPainter) -> None:
     _footer(node, painter, QRectF(MARGIN, node.height - FOOTER, node.width - 2 * MARGIN, FOOTER - 2))
 
 
+def _dot(node: PaintedNode, painter: QPainter, body: QRectF) -> None:
+    """Draws a reroute. Its sockets show while they are free or under the mouse, or it is selected."""
+    if node.is_being_named:
+        return
+    color, selected = theme.type_color(node.face.outputs["value"].known), node.isSelected()
+    painter.setPen(QPen(color, 2))
+    painter.drawLine(QLineF(node.socket_point("in", "value"), node.socket_point("out", "value")))
+    painter.setPen(QPen(theme.color("text" if selected else "deep"), 2))
+    painter.setBrush(color)
+    painter.drawEllipse(body.center(), 7, 7)
+    painter.setPen(_NO_PEN)
+    for side, ports in node.sockets.items():
+        if selected or ports["value"].hovered or not ports["value"].connected_pipes:
+            painter.drawEllipse(node.socket_point(side, "value"), 4, 4)
+
+
 def _tint(node: PaintedNode) -> QColor:
     kind = Kind.GROUP if node.spec.is_group else node.spec.type
     return theme.color("raised") if node.is_bypassed else theme.header_color(kind)
@@ -99,13 +118,14 @@ def _write(painter: QPainter, room: QRectF, align: Qt.AlignmentFlag, color: str,
 def _frame(node: PaintedNode, painter: QPainter, body: QRectF, header: float) -> None:
     failed, selected = node.state.failed, node.isSelected()
     painter.setPen(_NO_PEN)
-    painter.setBrush(theme.color("error_ground" if failed else "canvas" if node.is_bypassed else "raised"))
+    is_idle = node.is_bypassed or node.state.is_unfinished
+    painter.setBrush(theme.color("error_ground" if failed else "canvas" if is_idle else "raised"))
     painter.drawRoundedRect(body, _CORNER, _CORNER)
     painter.setBrush(_tint(node))
     painter.drawRoundedRect(QRectF(1, 1, body.width(), header - 2), _CORNER, _CORNER)
     painter.drawRect(QRectF(1, header / 2, body.width(), header / 2 - 1))
-    edge = "text" if selected else "warning" if node.is_marked else "dim" if node.is_bypassed else "line"
-    dashes = Qt.PenStyle.DashLine if node.is_bypassed else Qt.PenStyle.SolidLine
+    edge = "text" if selected else "warning" if node.is_marked else "dim" if is_idle else "line"
+    dashes = Qt.PenStyle.DashLine if is_idle else Qt.PenStyle.SolidLine
     painter.setPen(QPen(theme.color("error" if failed else edge), 2 if selected or node.is_marked else 1, dashes))
     painter.setBrush(Qt.BrushStyle.NoBrush)
     painter.drawRoundedRect(body, _CORNER, _CORNER)

@@ -5,10 +5,11 @@ from typing import Any
 from NodeGraphQt.constants import Z_VAL_NODE_WIDGET, Z_VAL_PIPE
 from NodeGraphQt.qgraphics.pipe import PipeItem
 from NodeGraphQt.qgraphics.port import PortItem
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPainterPathStroker
 from PySide6.QtWidgets import QGraphicsItem
 
+from kernelgraph.model.layout import routing
 from kernelgraph.model.wiring import Socket
 
 _GRASP = 12  # how wide a wire is to the mouse
@@ -35,11 +36,20 @@ class Port(PortItem):
         self.node.update()
 
 
+class DotPort(Port):
+    """A reroute's socket, which leaves room to grab the dot."""
+
+    def boundingRect(self) -> QRectF:
+        return QRectF(0, 0, 16, 20)
+
+
 class Wire(PipeItem):
     """Keeps the colour of its type while it is highlighted."""
 
     color: Any
     style: int
+    ends: tuple[routing.Point, routing.Point] = (0, 0), (0, 0)
+    router: routing.Router | None = None  # that found its path
 
     def __init__(self) -> None:
         self.is_open = False  # to a node that is being dragged over it
@@ -65,20 +75,25 @@ class Wire(PipeItem):
         pen.setStyle(Qt.PenStyle.DashLine if self.style else Qt.PenStyle.SolidLine)
         self.setPen(pen)
 
-    def draw_path(self, *ends: object) -> None:
-        """Routes the wire. One that runs backwards goes above its nodes, which would otherwise hide it."""
-        ports = self.output_port, self.input_port
-        start, end = (port.sceneBoundingRect().center() for port in ports)
-        path = QPainterPath(start)
-        if end.x() > start.x() - _GRASP:
-            reach = QPointF(min(max(end.x() - start.x(), 30), 160), 0)
-            path.cubicTo(start + reach, end - reach, end)
-        else:
-            top, reach = min(port.node.y() for port in ports) - 10, QPointF(32, 0)
-            right, left = QPointF(start.x(), top), QPointF(end.x(), top)
-            path.cubicTo(start + reach, right + reach, right)
-            path.lineTo(left)
-            path.cubicTo(left - reach, end - reach, end)
+    def draw_path(self, *ports: object) -> None:
+        """Follows its ends with a plain curve, until it is routed again."""
+        start, end = (port.sceneBoundingRect().center().toTuple() for port in (self.output_port, self.input_port))
+        if (start, end) != self.ends:
+            self.ends, self.router = (start, end), None
+            self._draw(routing.direct(start, end, self._top))
+
+    def route(self, router: routing.Router) -> None:
+        self.router = router
+        self._draw(router.route(*self.ends, self._top))
+
+    @property
+    def _top(self) -> float:
+        return float(min(self.output_port.node.y(), self.input_port.node.y()))
+
+    def _draw(self, curve: routing.Curve) -> None:
+        path = QPainterPath(QPointF(*curve[0]))
+        for first, second, end in zip(curve[1::3], curve[2::3], curve[3::3], strict=True):
+            path.cubicTo(*first, *second, *end)
         self.setPath(path)
 
     def shape(self) -> QPainterPath:

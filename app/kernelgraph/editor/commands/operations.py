@@ -3,7 +3,7 @@
 from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures
-from kernelgraph.model.editing import conversions, edits, embedding, grouping, inside
+from kernelgraph.model.editing import conversions, edits, embedding, grouping, inside, looping
 
 
 def selected_group(document: Document) -> str | None:
@@ -15,6 +15,13 @@ def group(document: Document) -> None:
     document.flush()
     name = edits.free_name("group", document.graph.nodes)
     if document.edit("Group", lambda graph: grouping.group_nodes(document.wiring, document.selection, name)):
+        document.select([name])
+
+
+def loop(document: Document) -> None:
+    document.flush()
+    name = edits.free_name("simulation", document.graph.nodes)
+    if document.edit("Wrap in Loop", lambda graph: looping.wrap(document.wiring, document.selection, name)):
         document.select([name])
 
 

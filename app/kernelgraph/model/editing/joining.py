@@ -109,6 +109,21 @@ def insert(wiring: Wiring, name: str, target: Socket, kind: Type | None = None) 
     return draw(fed, name, target)
 
 
+def reroute(graph: Graph, target: Socket, position: tuple[float, float]) -> Graph:
+    """Put a reroute into the wire that ends at an input."""
+    name = edits.free_name("reroute", graph.nodes)
+    graph = edits.add_node(
+        graph, name, {"type": "reroute", "links": {"value": graph.nodes[target[0]].links[target[1]]}}
+    )
+    return edits.set_link(edits.move_nodes(graph, {name: position}), target, (name, "value"))
+
+
+def delete(wiring: Wiring, names: Collection[str]) -> Graph:
+    """Remove nodes and their links. The wire through a reroute stays."""
+    reroutes = [name for name in names if wiring.specs[name].kind is Kind.REROUTE]
+    return edits.remove_nodes(dissolve(wiring, reroutes) if reroutes else wiring.graph, names)
+
+
 def dissolve(wiring: Wiring, names: Collection[str]) -> Graph:
     """Remove nodes and reconnect the links across them, as if the nodes had been bypassed."""
     graph, names = wiring.graph, set(names)

@@ -25,7 +25,7 @@ COLORS = {
 }
 _HEADERS = {
     **dict.fromkeys(["kernel", "python"], "#35598c"),
-    **dict.fromkeys(["time", "feedback", "loop", "pointer"], "#5d4a8a"),
+    **dict.fromkeys(["time", "feedback", "loop", "pointer", "switch"], "#5d4a8a"),
     **{"input": "#35694d", "output": "#7d5230", "group": "#7a4266"},
 }
 
