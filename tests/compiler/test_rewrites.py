@@ -140,7 +140,8 @@ not_installed.main()
     own, shared = rewritten(node, {"code": shared.format(1)})
     assert shared.endswith("x + wp.float64(1)\n") and "wp.cw_mul(c[i], c[i]) + pow_vec3d(" in own
     assert re.search(r"(?s)not_installed\n\n@wp.func\ndef pow_vec3d.*\n# Grades.*größe.*it was.*main", own)
-    result = run(node | {"code": own}, {"c": (c := VALUES["c"].astype(float)), "gain": 1.5}, {"code": shared})["out"]
+    c = VALUES["c"].astype(float)
+    result = run(node | {"code": own}, {"c": c, "gain": 1.5, "out": c}, {"code": shared})["out"]
     assert np.allclose(result, c * c + (2 * c) ** 1.5 + 0.25)
 
 

@@ -12,7 +12,7 @@ from kernelgraph.model.editing import attributes, edits
 from kernelgraph.model.editing.starters import STARTERS
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import ANY, BUNDLE, FLOAT, PATH, parse_type
-from support import code, failure, graph_of, kernel, random, run
+from support import code, graph_of, kernel, random, run
 
 HELPER = "@wp.func\ndef bend(q: wp.quat, table: wp.array2d(dtype=wp.vec2)) -> wp.vec4:\n    return wp.vec4()"
 
@@ -44,6 +44,12 @@ HELPER = "@wp.func\ndef bend(q: wp.quat, table: wp.array2d(dtype=wp.vec2)) -> wp
             "outputs.geo.colors[i] = inputs.geo.points[i]",
             "geo: bundle; geo.points: vec3[]; geo: bundle; geo.colors: color3[]",
         ),
+        ("outputs.o[i, j] = inputs.photo[i, j] * 2 + 0.1", "photo: color3[,]; o: color3[,]"),
+        ("outputs.o[i] = inputs.p[i] * inputs.tint * inputs.gain", "tint: color3; gain: float; o: color3[]"),
+        ("outputs.o[i] = inputs.at.xy * inputs.c[i].a", "at: vec3; c: color4[]; o: vec2[]"),
+        ("outputs.y[i] = inputs.x[inputs.k * 2] + inputs.geo.rgb[i].r", "k: int; geo: bundle; geo.rgb: color3[]"),
+        ("outputs.y[i] = clamp(inputs.a[i], 0, 1) + inputs.x[wp.max(inputs.k, 1)]", "a: float[]; k: int"),
+        ("outputs.o[i, j] = wp.pow(inputs.photo[i, j], 2.2)", "photo: color3[,]; o: color3[,]"),
         ("a = a + b\nb = a\noutputs.o[i] = a  # inputs.not_this", "o: float[]"),
         ("outputs.o[i] = inputs.", ""),
     ],
@@ -66,7 +72,7 @@ def test_a_bundle_that_passes_through_is_offered_only_what_it_turns_out_to_lack(
     node = node | {"code": node["code"] + "    outputs.geo.heat[i] = p.y\n"}
     values = {"geo": {"points": random(3, 3)}}
     assert not missing.find(node, node["code"])
-    wanted = missing.find(node, node["code"], error=failure(node, values).message)
+    wanted = missing.find(node, node["code"], bundles={"geo": ["points"]})
     fixed = missing.create(graph_of(k=node), "k", wanted, node["code"]).nodes["k"]
     assert run(fixed, values)["geo"]["heat"].tolist() == values["geo"]["points"][:, 1].tolist()
 

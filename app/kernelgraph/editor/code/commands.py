@@ -21,7 +21,10 @@ def menus(code: CodePanel) -> Menus:
 
     return {
         "&Code": [
-            _in_code("fix", "Create &Missing Attributes", "Alt+Return Alt+Enter", code.fix, can_fix),
+            _in_code("fix", "Quick Fi&x", "Alt+Return Alt+Enter", code.fix, can_fix),
+            _in_code(
+                "create", "Create &Missing Attributes", "Alt+Shift+Return Alt+Shift+Enter", code.create_missing, can_fix
+            ),
             _in_code("complete", "C&omplete", "Ctrl+Space", code.assistant.complete, is_editable),
             _in_code("comment", "Toggle &Comment", "Ctrl+/", editor.toggle_comment, is_editable),
             *(template(title, starter) for title, starter in STARTERS.items()),

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from kernelgraph.editor.code.reference import Signature, signatures
 from kernelgraph.model.types import ALIASES, ELEMENTS, Type
 
+_ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
 _STRUCTURES = {"mesh_": "mesh", "hash_grid_": "hashgrid", "volume_": "volume", "bvh_": "bvh", "texture_": "texture"}
+SWIZZLE = re.compile(r"[xyzw]{1,4}|[rgba]{1,4}")
 _GENERIC = {"Vector": "vec3", "Quaternion": "quat", "Matrix": "mat33", "Transformation": "transform"}
 
 
@@ -24,6 +26,11 @@ def _widest(*elements: str | None) -> str | None:
     """Returns the element type of arithmetic on these."""
     order = ("color4", "vec4", "color", "vec", "quat", "mat", "double", "float", "")
     return next((element for start in order for element in elements if element and element.startswith(start)), None)
+
+
+def _says_nothing(operand: ast.expr, is_element: bool) -> bool:
+    """About the type of the other operand. People write 2 for 2.0, and add 0.1 to the colours of a picture."""
+    return isinstance(operand, ast.Constant) and (is_element or isinstance(operand.value, int))
 
 
 def indices(node: ast.Subscript) -> list[ast.expr]:
@@ -65,7 +72,9 @@ class Guesses:
                 return "int"
             case ast.Subscript(base) if self._is_array(base):
                 return self.inferred(base)
-            case ast.Attribute(base, "x" | "y" | "z" | "w") | ast.Subscript(base):
+            case ast.Attribute(_, letters) if letters[1:] and SWIZZLE.fullmatch(letters):
+                return f"vec{len(letters)}"
+            case ast.Attribute(base, "x" | "y" | "z" | "w" | "r" | "g" | "b" | "a") | ast.Subscript(base):
                 whole = self.inferred(base)
                 return _element(ELEMENTS[whole].dtype.name) if whole and is_compound(whole) else None
             case ast.Attribute(ast.Name("wp")):
@@ -74,12 +83,13 @@ class Guesses:
                 return self._returned(node)
             case ast.Name(variable) if variable not in self._following:
                 self._following.add(variable)
-                found = next(filter(None, map(self.inferred, self._values(variable))), None)
+                found = next(filter(None, map(self.inferred, self.values(variable))), None)
                 self._following.remove(variable)
                 return _element(self._parameters.get(variable, "")) or found
         return None
 
-    def _values(self, variable: str) -> Iterator[ast.expr]:
+    def values(self, variable: str) -> Iterator[ast.expr]:
+        """All that is assigned to a variable."""
         for name in self._names:
             if name.id == variable and isinstance(name.ctx, ast.Store):
                 match self.parents[name]:
@@ -93,7 +103,7 @@ class Guesses:
                         yield ast.Constant(0)
 
     def _is_array(self, node: ast.expr) -> bool:
-        values = [node, *(self._values(node.id) if isinstance(node, ast.Name) else ())]
+        values = [node, *(self.values(node.id) if isinstance(node, ast.Name) else ())]
         return any(self.known.get(ast.unparse(value), Type("")).rank for value in values)
 
     def _overloads(self, call: ast.Call) -> list[Signature]:
@@ -106,6 +116,8 @@ class Guesses:
         if element := "int" if name in ("wp.tid", "len") else _element(name):
             return element
         widest = _widest(*map(self.inferred, call.args))
+        if name.removeprefix("wp.") == "distance":
+            return "float"
         for signature in self._overloads(call):
             if any(kind.startswith(tuple(_GENERIC)) for kind in signature.types) and not is_compound(widest):
                 continue
@@ -120,9 +132,11 @@ class Guesses:
     def expected(self, node: ast.expr, is_element: bool) -> str | None:
         """Infers an expression's type from its context. `is_element` says that it is read from an array."""
         match parent := self.parents[node]:
-            case ast.Subscript(base, ast.Constant(3)) | ast.Attribute(base, "w") if base is node:
+            case ast.Attribute(_, letters) if SWIZZLE.fullmatch(letters):
+                return ("vec" if letters[0] in "xyzw" else "color") + ("4" if set(letters) & set("wa") else "3")
+            case ast.Subscript(base, ast.Constant(3)) if base is node:
                 return "vec4"
-            case ast.Subscript(base) | ast.Attribute(base, "x" | "y" | "z"):
+            case ast.Subscript(base):
                 return "vec3" if base is node else "int"
             case ast.Tuple() if isinstance(self.parents[parent], ast.Subscript):
                 return "int"
@@ -136,7 +150,10 @@ class Guesses:
                 other = right if node is left else left
                 return None if isinstance(other, ast.Constant) else self.inferred(other)
             case ast.BinOp(left, op, right) | ast.AugAssign(left, op, right):
-                beside = self.inferred(right if node is left else left)
+                other = right if node is left else left
+                beside = self.inferred(other)
+                if _says_nothing(other, is_element) and isinstance(op, _ARITHMETIC):
+                    return self.expected(parent, is_element) if isinstance(parent, ast.expr) else None
                 scales = isinstance(op, ast.Mult | ast.Div)
                 if beside and (not scales or beside in ("int", "double")):
                     return beside
@@ -172,6 +189,8 @@ class Guesses:
         kinds = {signature.types[position] for signature in overloads}
         for other, argument in enumerate(call.args):
             is_twin = other != position and all(s.types[other] == s.types[position] for s in overloads)
+            if overloads and is_twin and _says_nothing(argument, is_element):
+                return self.expected(call, is_element)
             if overloads and is_twin and (element := self.inferred(argument)):
                 return element
         elements = {_element(re.sub(r".*array.*?(?:dtype=|\[)([\w.]+).*", r"\1", kind)) for kind in kinds}
@@ -180,7 +199,7 @@ class Guesses:
         families = {_GENERIC.get(kind.partition("[")[0]) for kind in kinds}
         if kinds and None not in families:
             return _widest(*families)
-        return self.expected(call, is_element) if is_element and name == "lerp" and position < 2 else None
+        return self.expected(call, is_element) if is_element and name in ("lerp", "mix") and position < 2 else None
 
     def array_rank(self, node: ast.expr) -> int:
         """The rank that an expression must have, where it is used whole."""

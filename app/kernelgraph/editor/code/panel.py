@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QMenu, QTabBar, QToolButton, QWidget
 
-from kernelgraph.editor.code import external, missing, queries, text
+from kernelgraph.editor.code import external, missing, offers, queries, text
 from kernelgraph.editor.code.assistant import Assistant
 from kernelgraph.editor.code.editor import CodeEditor
 from kernelgraph.editor.code.finder import Finder
@@ -15,7 +15,7 @@ from kernelgraph.editor.document import Document
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures
 from kernelgraph.editor.widgets import box, label, push_button, show_text, timer, tooltip
-from kernelgraph.model.editing import attributes, following, starters
+from kernelgraph.model.editing import attributes, starters
 from kernelgraph.model.errors import GRAPH_CODE, Error
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind, Node
@@ -23,6 +23,7 @@ from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.specs import CORE, FUNCTION, NodeSpec
 from kernelgraph.model.storage.disk import normalised, read_text
 from kernelgraph.model.types import BUNDLE, GEOMETRY
+from kernelgraph.worker.protocol.advice import Advice, Advise, Texts
 from kernelgraph.worker.protocol.explanations import ExplainNode, Hints
 
 _PAUSE_MILLISECONDS = 500
@@ -55,7 +56,11 @@ class CodePanel(QWidget):
         self.hints = label(role="warning", wrap=True)
         self.offer = label(wrap=True)
         self.fix_button = push_button("Create (Alt+Enter)", self.fix, focusPolicy=Qt.FocusPolicy.NoFocus)
-        self.fix_bar = box(self.offer, self.fix_button, across=True, margin=5, grow=self.offer)
+        self.create_button = push_button(
+            "Create (Alt+Shift+Enter)", self.create_missing, focusPolicy=Qt.FocusPolicy.NoFocus
+        )
+        buttons = box(self.fix_button, self.create_button)
+        self.fix_bar = box(self.offer, buttons, across=True, margin=5, grow=self.offer)
         self.templates = _menu_button("Templates", "Replace this kernel's code and attributes. Undo brings them back.")
         for title, starter in starters.STARTERS.items():
             action = self.templates.menu().addAction(title)
@@ -72,12 +77,15 @@ class CodePanel(QWidget):
         self._generated = queries.Query(self, session, ExplainNode)
         self._hint_finder = queries.Query(self, session, Hints)
         self._hint_finder.changed.connect(self._show_result)
+        self._adviser = queries.Query(self, session, Advise)
+        self._adviser.changed.connect(self._take_advice)
+        self._awaits_advice = False  # to go on with Alt+Enter
         self._kernel: str | None = None  # its identity in the root graph
         self._last_name = ""
         self._places: dict[object, tuple[int, int]] = {}  # where the user was in each text
         self._showing: tuple[int, str | None] | None = None  # the tab and the kernel that the text belongs to
         self._marked: object = None  # what the marks in the code were made from
-        self._mended: Error | None = None  # by creating attributes, though the worker has yet to say so
+        self._mended: Error | None = None  # by an offer, though the worker has yet to say so
         self._is_loading = False
         self._pause = timer(self, self._apply, _PAUSE_MILLISECONDS)
         self.editor.document().contentsChange.connect(self._note_typing)
@@ -87,10 +95,13 @@ class CodePanel(QWidget):
         document.opened.connect(self._reinitialize)
         document.entered.connect(self._reinitialize)
         document.selected.connect(self._follow_selection)
-        document.subscribe(self._refresh, when=lambda change: not change.is_only("position", "values"))
+        document.subscribe(self._refresh, when=lambda change: not change.is_only("position", "values", "keys"))
         session.updated.connect(self._show_result)
         for signal in (session.previewed, document.selected, self._generated.changed):
             signal.connect(self._follow_read_only)
+        session.previewed.connect(self._advice)  # a node can go on failing in the same way after an edit
+        for signal in (document.changed, document.selected, self.typed):
+            signal.connect(self._stop_waiting)
         self._refresh()
 
     @property
@@ -105,16 +116,30 @@ class CodePanel(QWidget):
         return self.follower.with_code(root, owner or SHARED, self.editor.code()) if is_typed else root
 
     def fix(self) -> None:
-        """Creates the attributes that the code uses and the node lacks, or else drops those that it no longer has."""
+        """Accepts the first offer. What the worker has yet to work out, such as a rewrite, follows when it has."""
         self._flush()
-        name, code, wanted = self._name or "", self.editor.code(), self._missing()
-        self._mended = None if self.message.isVisible() else self._error()
-        if wanted and self._spec.signature:
-            self.document.edit("Create Parameters", lambda graph: missing.create_parameters(graph, name, wanted))
-        elif wanted:
-            self.document.edit("Create Attributes", lambda graph: missing.create(graph, name, wanted, code))
-        elif self._leftovers():
-            self.document.edit("Remove Leftovers", lambda graph: following.adopt(graph, name))
+        self._accept(next(iter(self._offers(self._missing())), None))
+
+    def create_missing(self) -> None:
+        """Creates the missing attributes, even those that look misspelt."""
+        self._flush()
+        self._accept(next((offer for offer in self._offers(self._missing()) if offer.verb == "Create"), None))
+
+    def _accept(self, offer: offers.Offer | None) -> None:
+        if offer:
+            self._mended = self._error() if offer.verb == "Rewrite" or self.message.isHidden() else None
+            offer.accept()
+        self._awaits_advice = not offer or offer.verb == "Create"
+
+    def _take_advice(self) -> None:
+        self._show_result()
+        if self._awaits_advice and self.session.evaluated.graph is self.document.root:
+            self._awaits_advice = False
+            for offer in self._offers(self._missing())[:1]:
+                self._accept(offer)
+
+    def _stop_waiting(self) -> None:
+        self._awaits_advice = False
 
     def start_from(self, starter: starters.Starter) -> None:
         self.document.flush()
@@ -215,13 +240,26 @@ class CodePanel(QWidget):
             return []
         if self._spec.signature:
             return [] if self._file else missing.find_parameters(self._spec, self.editor.code(), self._shared_code)
-        error = self._error()
-        return missing.find(self._node, self.editor.code(), self._shared_code, error.message if error else "")
+        return missing.find(self._node, self.editor.code(), self._shared_code, self._advice().bundles)
 
-    def _leftovers(self) -> list[str]:
-        """The names that a plain kernel lacks, as when its file was changed while the graph was closed."""
-        is_editable = self._spec.signature and not self.document.read_only
-        return following.leftovers(self.document.graph, self._last_name) if is_editable else []
+    def _advice(self) -> Advice:
+        node = self.document.graph.nodes.get(self._name or "", Node())
+        is_wanted = node.kind is Kind.KERNEL and self._owner is not None and not self.document.read_only
+        return queries.advice(self._adviser, self._path) if is_wanted and self._path else Advice()
+
+    def _offers(self, wanted: list[missing.Missing]) -> list[offers.Offer]:
+        document, name, code, advice = self.document, self._name, self.editor.code(), self._advice()
+        if not (name and self._kernel) or document.read_only:
+            return []
+        texts = Texts(normalised(document.graph.nodes[name].code), normalised(document.graph.setting("code")))
+        rewritten = advice.rewritten if advice.written == texts else None
+        found = [
+            None if self._file else offers.correction(self.follower, self._kernel, code, wanted),
+            offers.creation(document, name, code, wanted),
+            offers.rewriting(self.follower, self._kernel, texts, rewritten or texts),
+            offers.removal(document, name) if self._node else None,
+        ]
+        return [offer for offer in found if offer]
 
     # From the text to the document
 
@@ -324,7 +362,7 @@ class CodePanel(QWidget):
                 self._load("")
         error, node = self._error(), self._node
         ports = node.inputs, node.outputs, self._spec.signature, [*node.links, *node.input_values]
-        marked = error and (str(error), error.columns), self.editor.code(), ports
+        marked = error and (str(error), error.columns), self.editor.code(), ports, self._advice()
         hints = self._hints()
         if (marked, hints) != self._marked:
             self._marked = marked, hints
@@ -345,20 +383,19 @@ class CodePanel(QWidget):
         return [h for h in hints if h.origin != self._origin or [h.source] == lines[(h.line or 1) - 1 : h.line]]
 
     def _mark(self, error: Error | None) -> None:
-        wanted = self._missing()
-        names = [f"'{item.name.rpartition('.')[2]}'" for item in wanted]
+        found = self._offers(wanted := self._missing())
+        names = [f"'{item.key}'" for item in wanted if not (self._file and item.meant)]  # a file cannot be corrected
         if error and (error is self._mended or any(name in error.message for name in names)):
             error = None  # the offer says it better
         self.editor.mark_error(error if error and error.origin == self._origin else None)
         show_text(self.message, ": ".join(filter(None, [error.place, error.message[:600]])) if error else "")
-        captions = [f"{item.side[:-1]} {item.name} ({item.type})" for item in wanted]
-        remarks = zip(wanted, (f"Alt+Enter creates the {caption}." for caption in captions), strict=True)
-        self.editor.mark_missing({use: remark for item, remark in remarks for use in item.uses})
-        gone = [] if wanted else self._leftovers()
-        offer = f"New: {', '.join(captions)}" if wanted else f"Linked or set, but not in the code: {', '.join(gone)}"
-        self.offer.setText(offer[:600])
-        self.fix_button.setText(f"{'Remove' if gone else 'Create'} (Alt+Enter)")
-        self.fix_bar.setVisible(bool(wanted or gone))
+        self.editor.mark_missing({use: remark for offer in found[::-1] for use, remark in offer.remarks.items()})
+        self.fix_bar.setVisible(bool(found))
+        if found:
+            shown = found[: 2 if found[0].verb == "Correct" else 1]  # the name may be a new one after all
+            self.offer.setText("\n".join(offer.text for offer in shown)[:600])
+            self.fix_button.setText(f"{found[0].verb} (Alt+Enter)")
+            self.create_button.setVisible(len(shown) > 1)
 
 
 def _is_shown(node: Node) -> bool:

@@ -1,4 +1,4 @@
-"""Asks the worker for the shown node's generated code, and for warnings about its lines, once it has run."""
+"""Asks the worker for the shown node's generated code, for warnings about its lines, and for what would mend it."""
 
 import textwrap
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import timer
 from kernelgraph.model.errors import Error
+from kernelgraph.worker.protocol.advice import Advice
 
 _PAUSE_MILLISECONDS = 300  # so that previews come first, and a slider's drag asks nothing
 
@@ -50,6 +51,14 @@ def generated_code(query: Query, path: str) -> str:
     if isinstance(answer, list):
         return "\n".join(found.text() for found in answer) or f"# '{path}' launches no kernel of its own."
     return textwrap.indent(str(answer or ""), "# ")
+
+
+def advice(query: Query, path: str) -> Advice:
+    if not (status := query.session.status(path)) or status.ok:
+        query.cancel()
+        return Advice()
+    answer = query.read(path, (query.session.evaluated, status), first_pause=0)
+    return answer if isinstance(answer, Advice) else Advice()
 
 
 def hints(query: Query, path: str, definition: object) -> list[Error]:
