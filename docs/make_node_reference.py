@@ -75,6 +75,10 @@ values = {{ height = 2.0, x = [-0.25, 0.25, 0.75] }}
 The formula is written as in Python, and is parsed, never executed. Each input is a `T`, and 0 by default. A comparison
 gives 1 or 0, angles are in radians, and the functions agree with the nodes of their names.
 
+Vectors and colours are worked out for each component, except that `length`, `dot` and `normalize` take them whole. So
+`length(p - centre) - radius` gives a number for each point, and `normalize(v) * speed` a vector. In those three,
+numbers with no type, such as a typed `[0, 1, 0]`, are vectors along their last axis.
+
 | Kind | Known |
 |---|---|
 | Arithmetic | `+` `-` `*` `/` `//` `%` `**` |
@@ -84,7 +88,7 @@ gives 1 or 0, angles are in radians, and the functions agree with the nodes of t
 | Other functions | {others} |
 """
 PARAMETERS = {
-    **dict.fromkeys(["min", "max"], "a, b"),
+    **dict.fromkeys(["min", "max", "dot"], "a, b"),
     **{
         "pow": "base, exponent",
         "atan2": "y, x",

@@ -43,7 +43,8 @@ def test_an_artists_filter_is_typed_mended_and_right(open_window):
     assert panel.fix_bar.isHidden() and panel.message.isHidden()
 
     # A slip is corrected, unless the user says that it is new.
-    retype(user, "outputs.o[i, j] = inputs.phtoo[i, j] * inputs.time")
+    user.keys("Ctrl+2", "Ctrl+End")
+    user.type(" + inputs.phtoo[i, j] * inputs.time")
     user.settle()
     assert panel.offer.text().startswith("Did you mean photo for phtoo?") and panel.create_button.isVisible()
     user.keys("Alt+Shift+Return")

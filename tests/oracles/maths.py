@@ -127,6 +127,7 @@ def cast(case):
 
 
 FUNCTIONS = {"min": np.minimum, "max": np.maximum, "clamp": np.clip, "mix": mix}
+FUNCTIONS |= {"length": np.abs, "dot": np.multiply, "normalize": lambda x: np.nan_to_num(np.sign(x))}  # of numbers
 FUNCTIONS["smoothstep"] = lambda low, high, x: smoothstep(x, low, high)
 # A formula means the same in Python, with NumPy's functions and numbers.
 TERMS = [

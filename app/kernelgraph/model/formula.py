@@ -3,6 +3,7 @@
 import ast
 import functools
 import math
+import re
 
 from kernelgraph.model.errors import InputError, suggest
 
@@ -14,6 +15,7 @@ FUNCTIONS = {name: f"wp.{name}({{0}})" for name in _UNARY.split()} | {
     **{name: f"wp.{name}({{0}}, {{1}})" for name in ("pow", "atan2")},
     "clamp": "_min(_max({0}, {1}), {2})",
     "smoothstep": "_smoothstep({0}, {1}, {2})",
+    **{"length": "_length({0})", "normalize": "_normalize({0})", "dot": "_dot({0}, {1})"},
     "round": "wp.rint({0})",
     "mix": "wp.lerp({0}, {1}, {2})",
 }
@@ -30,6 +32,9 @@ _HELPERS = {
     "_max(a: T, b: T)": "return wp.where(a > b or a != a, a, b)",
     "_asin(x: T)": "return wp.where(wp.abs(x) <= T(1.0), wp.asin(x), T(wp.nan))",
     "_acos(x: T)": "return wp.where(wp.abs(x) <= T(1.0), wp.acos(x), T(wp.nan))",
+    "_length(x: T)": "return wp.abs(x)",
+    "_dot(a: T, b: T)": "return a * b",
+    "_normalize(x: T)": "return wp.where(x > T(0.0), T(1.0), wp.where(x < T(0.0), T(-1.0), T(0.0)))",
     "_remainder(a: T, b: T)": "r = a % b\n    return wp.where(r != T(0.0) and (r < T(0.0)) != (b < T(0.0)), r + b, r)",
     "_quotient(a: T, b: T)": (
         "r = a % b\n    q = wp.rint((a - r) / b) - T(r != T(0.0) and (r < T(0.0)) != (b < T(0.0)))\n"
@@ -42,6 +47,7 @@ _HELPERS = {
 }
 _TAKEN = ("wp", "T", "Scalar", *(head.partition("(")[0] for head in _HELPERS))  # by the code that it becomes
 _LONGEST = 2000
+_OF_VECTORS = ("_length", "_dot", "_normalize")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -102,6 +108,49 @@ def translate(formula: str) -> tuple[tuple[str, ...], str]:
     except (RecursionError, MemoryError):
         raise InputError("the formula is too long; split it over several nodes") from None
     return tuple(names), code
+
+
+@functools.lru_cache(maxsize=1024)
+def taken_whole(body: str) -> frozenset[str]:
+    """The names that a formula's code, `return ...`, has in the arguments of `length`, `dot` and `normalize`."""
+    calls = (node for node in ast.walk(ast.parse(body.strip())) if _is_of_vectors(node))
+    return frozenset(node.id for call in calls for node in ast.walk(call) if isinstance(node, ast.Name))
+
+
+def _is_of_vectors(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "id", "") in _OF_VECTORS
+
+
+@functools.lru_cache(maxsize=1024)
+def for_vectors(body: str, vectors: frozenset[str], size: int, vector_type: str = "") -> tuple[str, bool]:
+    """The same code where these inputs are vectors, and whether it gives one. Arithmetic is done on each component."""
+    lines, known, stem = list[str](), set(vectors), "_part"
+    while stem in body:
+        stem += "_"
+
+    def is_vector(node: ast.AST) -> bool:
+        return any(isinstance(part, ast.Name) and part.id in known for part in ast.walk(node))
+
+    def as_vector(node: ast.expr) -> str:
+        text = ast.unparse(node)
+        components = (re.sub(rf"(?<![\w.])({'|'.join(known)})\b", rf"\1[{k}]", text) for k in range(size))
+        return text if text in known else f"{vector_type}({', '.join(components)})"
+
+    class Hoist(ast.NodeTransformer):
+        """Gives each function of vectors a variable, so that it is worked out once."""
+
+        def visit_Call(self, node: ast.Call) -> ast.expr:
+            self.generic_visit(node)
+            if not (_is_of_vectors(node) and is_vector(node)):
+                return node
+            function, name = ast.unparse(node.func)[1:], f"{stem}{len(lines)}"
+            lines.append(f"{name} = wp.{function}({', '.join(map(as_vector, node.args))})")
+            known.update([name] * (function == "normalize"))
+            return ast.Name(name)
+
+    result = Hoist().visit(ast.parse(body.strip().removeprefix("return "), mode="eval").body)
+    lines.append(f"return {as_vector(result) if is_vector(result) else ast.unparse(result)}")
+    return "".join(f"    {line}\n" for line in lines), is_vector(result)
 
 
 def helpers(code: str) -> str:

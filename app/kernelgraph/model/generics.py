@@ -1,15 +1,16 @@
 """Working out what `T` and `any` stand for, from what a node is given."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from kernelgraph.model import formula
 from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec, Table
-from kernelgraph.model.specs import NodeSpec
+from kernelgraph.model.specs import EXPRESSION, NodeSpec
 from kernelgraph.model.types import ANY, DOUBLE, ELEMENTS, Element, Type, element_named
 from kernelgraph.model.values import Data
 
@@ -44,6 +45,7 @@ class Binding:
     by_component: bool  # the function is for numbers, and T is a vector
     loose: bool  # T's arrays had no element type, so the results have none
     written: bool = False  # T is double only to keep typed numbers' digits, so the results count as typed too
+    vectors: frozenset[str] = frozenset()  # the inputs that are so, if a formula has functions of whole vectors
 
     def __hash__(self) -> int:
         return hash((self.element, *self.inputs.values()))
@@ -95,6 +97,8 @@ def resolve(spec: NodeSpec, forms: Mapping[str, Form], exact: bool = False) -> B
         for name, form in given.items()
         if isinstance(form, Type) and ports[name].type.name == "any" and form.name.startswith(("vec", "color"))
     ]
+    whole = formula.taken_whole(spec.body) & given.keys() if spec.type == EXPRESSION else set()
+    vectors = vectors or _loose_vectors({name: form for name, form in given.items() if name in whole})
     by_component = bool(vectors) and _lifts(spec)
     if by_component:
         scalar = _choose(allowed, (), operands)
@@ -123,7 +127,20 @@ def resolve(spec: NodeSpec, forms: Mapping[str, Form], exact: bool = False) -> B
     binding = Binding(element, {}, by_component, loose, written)
     for name, port in ports.items():
         binding.inputs[name] = _passed(spec, name, port, given[name], binding)
+    if whole and by_component:
+        names = frozenset(name for name, kind in binding.inputs.items() if kind.element.shape)
+        _, gives_vector = formula.for_vectors(spec.body, names, 1)
+        return replace(binding, element=element if gives_vector else binding.scalar, vectors=names)
     return binding
+
+
+def _loose_vectors(forms: Mapping[str, Type | Loose]) -> list[str]:
+    """The types of those that have no element type, and whose last axis can be a vector's components."""
+    shapes = {name: form.shape for name, form in forms.items() if isinstance(form, Loose) and form.shape}
+    vectors = [f"vec{shape[-1]}" for shape in sorted(shapes.values(), key=len, reverse=True) if 2 <= shape[-1] <= 4]
+    for name, shape in () if vectors else shapes.items():
+        raise InputError(f"input '{name}' has shape {shape}, but a vector has 2, 3 or 4 components; give it a type")
+    return vectors
 
 
 def _keeps_digits(spec: NodeSpec, element: str, given: Mapping[str, Type | Loose], exact: bool) -> bool:

@@ -14,7 +14,7 @@ from kernelgraph.model.errors import InputError
 from kernelgraph.model.generics import Binding
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import FUNCTION, NodeSpec, spec_of
-from kernelgraph.model.types import ALIASES, ELEMENTS, STRUCTURES, Type
+from kernelgraph.model.types import ALIASES, ELEMENTS, STRUCTURES, Type, element_named
 from kernelgraph.model.values import plain
 
 _INDICES = ("i", "j", "k", "m")
@@ -105,22 +105,28 @@ def _code(
     name += "_" * (name in ("compute", "inputs", "outputs", *_INDICES, *dict(menus)))
     element = binding.scalar if binding.by_component else binding.element
     thread = ", ".join(_INDICES[:rank])
+    whole = _whole_types(binding)
+    if whole:
+        vector = whole[min(binding.vectors)]
+        body, _ = formula.for_vectors(body, binding.vectors, ELEMENTS[vector].shape[0], _warp(vector))
 
     parameters = [f"{parameter}: int" for parameter in spec.supplied]
     parameters += [
-        f"{port}: {_annotation(spec.inputs[port], kind, binding.by_component)}" for port, kind in types.items()
+        f"{port}: {_warp(whole[port]) if whole else _annotation(spec.inputs[port], kind, binding.by_component)}"
+        for port, kind in types.items()
     ]
 
     def call(component: int | None = None) -> str:
         arguments = [*_INDICES[:rank], f"inputs.{_PASS}"][: len(spec.supplied)]
         for port, kind in types.items():
             text = f"inputs.{port}" + (f"[{indices[port]}]" if port in indices else "")
-            arguments.append(_cast(text, spec.inputs[port], kind, element, component))
+            taken = PortSpec(Type(whole[port])) if whole else spec.inputs[port]
+            arguments.append(_cast(text, taken, kind, element, component))
         if component is None and len(", ".join(arguments)) > _WIDEST_CALL:
             return f"{name}(\n" + "".join(f"        {argument},\n" for argument in arguments) + "    )"
         return f"{name}({', '.join(arguments)})"
 
-    if binding.by_component:
+    if binding.by_component and not whole:
         components = "".join(f"        {call(k)},\n" for k in range(ELEMENTS[binding.element].shape[0]))
         lines = [f"outputs.{next(iter(spec.outputs))}[{thread}] = {_warp(binding.element)}(\n{components}    )"]
     elif len(spec.outputs) == 1:
@@ -136,6 +142,12 @@ def _code(
         + "".join(f"    {line}\n" for line in (f"{thread} = wp.tid()", *lines)),
     ]
     return with_unnamed_types("\n\n".join(filter(None, [preamble(element, dict(menus), "".join(parts)), *parts])))
+
+
+def _whole_types(binding: Binding) -> dict[str, str]:
+    """The element in which a formula gets each input, if it takes vectors whole."""
+    dtype, inputs = ELEMENTS[binding.element].dtype, binding.inputs if binding.vectors else {}
+    return {name: str(element_named(dtype, kind.element.shape)) for name, kind in inputs.items()}
 
 
 def preamble(element: str, menus: Mapping[str, str], code: str) -> str:

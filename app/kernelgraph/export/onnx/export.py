@@ -203,7 +203,7 @@ class Export:
         if spec.type == PARAMETER:
             results = self._parameter(element, inputs)
         elif spec.type == EXPRESSION:
-            results = maths.expression(formula, tensors, self.writer.constant(0, element.dtype))
+            results = maths.expression(formula, tensors, self.writer.constant(0, element.dtype), binding)
         elif family == "math":
             results = tensors["x"] if name == "cast" else maths.FORMS[name](*tensors.values())
         elif family == "learn":

@@ -12,6 +12,7 @@ import numpy as np
 from kernelgraph.export.onnx.tensors import BOOL, DOUBLE, FLOAT, INT64, Tensor
 from kernelgraph.model import formula
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.generics import Binding
 
 
 def _plain(kind: str) -> Callable[..., Tensor]:
@@ -163,6 +164,12 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = FORMS | {
     "radians": lambda x: x * (math.pi / 180),
     "smoothstep": lambda low, high, x: _smoothstep(x, low, high),
 }
+# Of vectors, which lie along the last axis. Their squares are summed as doubles, where those of floats fit.
+_OF_VECTORS: dict[str, Callable[..., Tensor]] = {
+    "length": lambda total, x: sqrt(total(x * x)),
+    "dot": lambda total, a, b: total(a * b),
+    "normalize": lambda total, x: ((size := sqrt(total(x * x))) > 0).where(x / size, 0),
+}
 _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.FloorDiv: "floor_divide"},
     **{ast.Mod: "remainder", ast.Pow: "power", ast.And: "and", ast.Or: "or", ast.Eq: "equal", ast.NotEq: "not_equal"},
@@ -170,8 +177,14 @@ _OPERATORS: dict[type[ast.AST], str] = {
 }
 
 
-def expression(text: str, inputs: Mapping[str, Tensor], zero: Tensor) -> Tensor:
-    """The ONNX form of a formula that has already been validated. `zero` has the node's type."""
+def expression(text: str, inputs: Mapping[str, Tensor], zero: Tensor, binding: Binding) -> Tensor:
+    """The ONNX form of a formula that has already been validated. `zero` has the node's type.
+
+    If any input is a vector, every array has a last axis for the components.
+    """
+
+    def total(x: Tensor) -> Tensor:
+        return x.apply("ReduceSum", axes=[x.rank - 1]) if binding.vectors and x.rank else x
 
     def number(node: ast.expr) -> Tensor:
         return value(node).cast(zero.dtype)
@@ -200,10 +213,14 @@ def expression(text: str, inputs: Mapping[str, Tensor], zero: Tensor) -> Tensor:
             case ast.IfExp(test, body, other):
                 return truth(test).where(number(body), number(other))
         assert isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+        if node.func.id in _OF_VECTORS:
+            return _OF_VECTORS[node.func.id](total, *(number(x).cast(DOUBLE) for x in node.args))
         return _FUNCTIONS[node.func.id](*map(number, node.args))
 
     result = number(ast.parse(" ".join(text.split()), mode="eval").body)
     for name in inputs.keys() - formula.translate(text)[0]:  # one that is linked but unused still broadcasts
         shape = inputs[name].apply("Shape", dtype=INT64)
         result = result.apply("Expand", shape, rank=max(result.rank, inputs[name].rank))
+    if binding.vectors and result.rank and binding.element == binding.scalar:
+        return result.apply("Gather", result.writer.constant(0, INT64), axis=result.rank - 1, rank=result.rank - 1)
     return result
