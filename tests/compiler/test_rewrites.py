@@ -98,6 +98,7 @@ CASES = [
     *("v = wp.clamp(x, 0, tint)", "v = wp.max(c, 1)", "v = wp.smoothstep(0, 1, c)", "v = wp.sqrt(i) + half(i)"),
     *("v = c if x > 0 else 0", "v = wp.where(x > 0, 1, c)", "v = wp.floor(c * 4) / 4"),
     *("c *= tint\nc += 0.1\nc /= 2\nc **= 2\nv = c", "c.r = 0\nc.g *= 2\nv = c", "c.zx = q.xy\nc.xy += 1\nv = c"),
+    "v = wp.vec4(c.gb, 1, x).yzw + wp.vec4(c, 2).wzy",
     "q.rgb = 0.5\nv = q.gba",
     "s = 0\nfor k in range(i):\n    s += x\nv = s",
     "s = 1.0\nfor k in range(i):\n    s *= 2\nv = s",
@@ -160,6 +161,7 @@ def test_noise_gets_a_seed():
         ("i = x", ""),
         ("outputs.y[i] = c", ""),
         ("v = mix(c, c, c)", "@wp.func\ndef mix(a: float, b: float, t: float):\n    return a"),
+        ("fract = wp.frac\nv = fract(x)", ""),
         ("v = c * * 2", ""),
     ],
 )

@@ -103,6 +103,8 @@ def test_the_launch_shape_is_an_array_that_the_threads_index(body, dim):
 def test_a_launch_shape_that_the_user_may_have_chosen_stays():
     body, start = "i = wp.tid()\noutputs.y[i] = inputs.new[i]", kernel("")
     assert [created(body, start | {"dim": dim})["dim"] for dim in ("x", [7])] == ["x", [7]]
+    resampler = kernel("", dim=[256, 256], inputs={"x": "float[,]"}, outputs={})
+    assert created("i, j = wp.tid()\noutputs.y[i, j] = inputs.x[i, j]", resampler)["dim"] == [256, 256]
     assert created(f"{body} * inputs.x[0]", start | {"dim": "x"})["dim"] == "new"
 
 

@@ -44,7 +44,7 @@ class Change:
     node: Code
     template: str  # what takes its place, with `a`, `b` and so on for the operands
     operands: Sequence[ast.expr] = ()
-    name: str = ""  # for a helper function, should the template be too long or repeat a call
+    name: str = ""  # for a helper function, should the template be too long or repeat some work
 
 
 def spelled(kind: WarpType) -> str:
@@ -190,9 +190,8 @@ class Rules:
             return self._seeded(call, NOISES[name])
         if name == "where":
             return self._promoted(arguments[1:]) or self._spread(arguments[1:])
-        if found := re.fullmatch(r"(?:vec[234]|quat)([fd]?)", name):
-            scalar = "float64" if found[1] == "d" else "float32"
-            return [change for argument in arguments for change in self._converted(argument, scalar)]
+        if found := re.fullmatch(r"(?:vec([234])|quat)([fd]?)", name):
+            return self._constructed(call, int(found[1] or 4), "float64" if found[2] == "d" else "float32")
         if name not in FOR_NUMBERS | _FOR_VECTORS or not 0 < len(arguments) <= 3:
             return []
         if promoted := self._promoted(arguments, "float32" if name in _NEED_FLOATS else ""):
@@ -203,6 +202,15 @@ class Rules:
             return [Change(call, "wp.min(wp.max(a, b), c)", arguments)]
         template = f"wp.{name}({', '.join(HOLES[: len(arguments)])})"
         return self._by_component(call, template, arguments, name) if name in FOR_NUMBERS else []
+
+    def _constructed(self, call: ast.Call, size: int, scalar: str) -> list[Change]:
+        if converted := [change for argument in call.args for change in self._converted(argument, scalar)]:
+            return converted
+        parts = []
+        for hole, kind in zip(HOLES, self._types_of(call.args), strict=False):
+            parts += [f"{hole}[{index}]" for index in range(kind.shape[0] or 0)] if kind.shape else [hole]
+        template = f"wp.{called(call)}({', '.join(parts)})"
+        return [Change(call, template, call.args, f"{called(call)}_of")] if len(call.args) < len(parts) == size else []
 
     def _own_call(self, helper: ast.stmt, arguments: list[ast.expr]) -> list[Change]:
         parameters = helper.args.args if isinstance(helper, ast.FunctionDef) else []

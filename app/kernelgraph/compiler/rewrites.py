@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import copy
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ _TIGHT = ast.Name | ast.Constant | ast.Attribute | ast.Subscript | ast.Call  # w
 _OPERATIONS = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Attribute | ast.Subscript
 
 
+@functools.lru_cache(maxsize=16)  # the editor asks again after an edit to any node
 def rewrite(kernel_key: KernelKey, code: str) -> tuple[str, str]:
     """The node's code and the graph's, mended up to the first mistake that no rule knows.
 
@@ -65,18 +67,25 @@ class _Probe(Sources):
 
     def parse(self) -> dict[str, ast.Module]:
         trees = super().parse()
-        for call in list(_foreign_calls(trees[NODE_MODULE], trees[NODE_MODULE])):
+        for call in [call for top in trees[NODE_MODULE].body for call in _foreign_calls(top, trees[NODE_MODULE])]:
             call.func = ast.copy_location(ast.Name("abs", ast.Load()), call.func)
         return trees
 
 
 def _foreign_calls(top: ast.AST, module: ast.Module) -> Iterator[ast.Call]:
-    has_star = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(module))
-    own = set[str]().union(*map(bound_names, module.body))
     for node in _inner_first(top):
-        if isinstance(node, ast.Call) and (called(node), len(node.args)) in FOREIGN:
-            is_own = isinstance(node.func, ast.Name) and (has_star or node.func.id in own)
-            yield from [] if is_own else [node]
+        match node:
+            case ast.Call(function, given) if (called(node), len(given)) in FOREIGN:
+                if not _may_be_own(function, top, module):
+                    yield node
+
+
+def _may_be_own(function: ast.expr, top: ast.AST, module: ast.Module) -> bool:
+    """Whether the user's code gives it a meaning, in the module or in the function around it."""
+    stores = (node for node in ast.walk(top) if not isinstance(getattr(node, "ctx", None), ast.Load))
+    bound = {getattr(node, field, "") for node in stores for field in ("id", "arg", "name")}
+    bound |= {node.name for node in ast.walk(module) if isinstance(node, ast.alias)} & {"*"}
+    return isinstance(function, ast.Name) and bool(bound.union(*map(bound_names, module.body)) & {function.id, "*"})
 
 
 def _inner_first(node: ast.AST) -> Iterator[ast.AST]:
@@ -127,7 +136,11 @@ class _Writer:
             template = change.template
             repeated = [node for hole, node in _holes(change).items() if len(re.findall(rf"\b{hole}\b", template)) > 1]
             is_long = len(self._filled(template, change)) > _WIDEST
-            if change.name and repeated and (is_long or any(map(has_call, repeated))):
+            if (
+                change.name
+                and repeated
+                and (is_long or any(has_call(node) or isinstance(node, ast.BinOp) for node in repeated))
+            ):
                 kinds = [spelled(kind) for node in change.operands if (kind := operands[node])]
                 name, helper = self._helper(change, kinds)
                 template, helpers = f"{name}({', '.join(_holes(change))})", helpers + helper

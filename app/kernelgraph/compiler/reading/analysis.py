@@ -216,16 +216,19 @@ class _Call:
                 return self.interpreter.at(f"{owner.path}.{name}")
             paths = (other.rpartition(".") for other in known)
             hint = suggest(name, (member for path, _, member in paths if path == owner.path))
+            other = "or " * bool(hint)
             if self.interpreter.arguments.is_plain:
                 raise self.error(f"{owner.path} has no member '{name}'{hint}", node)
             if "." not in owner.path:
-                raise self.error(f"the node has no {owner.path[:-1]} '{name}' (add it as an attribute){hint}", node)
+                raise self.error(
+                    f"the node has no {owner.path[:-1]} '{name}'{hint} ({other}add it as an attribute)", node
+                )
             advice = (
                 "add it upstream, as a Set Attribute node does"
                 if owner.path.startswith("inputs")
                 else "add it to the port's attributes"
             )
-            raise self.error(f"{owner.path} has no attribute '{name}' ({advice}){hint}", node)
+            raise self.error(f"{owner.path} has no attribute '{name}'{hint} ({other}{advice})", node)
         if isinstance(owner, MeshPart) and owner.rank != 1:
             return MeshPart(owner.rank // 2)
         if isinstance(owner, View) and not owner.rank:  # a component, such as `.x`

@@ -19,9 +19,9 @@ def launch_shape(graph: Graph, name: str) -> object:
     return graph.nodes[name].get("dim", next(iter(_needed(graph.spec(name, {}))), None))
 
 
-def best_launch_shape(graph: Graph, name: str, before: object) -> object:
-    """The array in which each thread has its own element, or else sizes. `before` stays if it may have been chosen."""
-    spec, code = graph.spec(name, {}), graph.nodes[name].code
+def best_launch_shape(graph: Graph, name: str, code: str, before: object, new: list[str]) -> object:
+    """The `new` array in which each thread has its own element, or else sizes, unless `before` may be on purpose."""
+    spec = graph.spec(name, {})
     kernel = spec.signature.kernel if spec.signature else "compute"
     functions = [top for top in getattr(parse(code), "body", []) if getattr(top, "name", "") == kernel]
     if not functions or ".tid()" not in (text := ast.unparse(functions[-1])):
@@ -33,7 +33,8 @@ def best_launch_shape(graph: Graph, name: str, before: object) -> object:
         return before
     # A picture that is read at computed places, as by a lens, still gives its size to the result.
     least = _NEAR if threads > 1 else _LOOKED_INTO
-    scores = {array: max(uses.scores.get(array, 0), least) for array, rank in _needed(spec).items() if rank == threads}
+    arrays = [array for array, rank in _needed(spec).items() if rank == threads and array in (before, *new)]
+    scores = {array: max(uses.scores.get(array, 0), least) for array in sorted(arrays, key=lambda name: name != before)}
     best = max(scores, key=scores.__getitem__, default="")
     return best if scores.get(best) else before if isinstance(before, str) else sizes
 

@@ -229,7 +229,7 @@ def create(graph: Graph, name: str, wanted: list[Missing], code: str) -> Graph:
         graph = attributes.add_attribute(graph, name, "inputs", missing.name, str(missing.type))
         graph = _with_value(graph, name, missing)
     if graph.nodes[name].kind is Kind.KERNEL and any(missing.type.rank for missing in wanted):
-        graph = edits.set_keys(graph, name, dim=indexing.best_launch_shape(graph, name, before))
+        graph = edits.set_keys(graph, name, dim=_launch_shape(graph, name, wanted, code, before))
     for missing in outputs:
         shape = _shape(graph.nodes[name], missing) if missing.type.rank else None
         declared = {"type": str(missing.type), "shape": shape} if shape else str(missing.type)
@@ -242,8 +242,12 @@ def _create_parameters(graph: Graph, name: str, wanted: list[Missing]) -> Graph:
     for missing in wanted:
         declared = {"type": str(missing.type), "shape": missing.shape}
         graph = _with_value(parameters.add_attribute(graph, name, missing.side, missing.name, declared), name, missing)
-    now, best = indexing.launch_shape(graph, name), indexing.best_launch_shape(graph, name, before)
+    now, best = indexing.launch_shape(graph, name), _launch_shape(graph, name, wanted, graph.nodes[name].code, before)
     return graph if now in (None, best) else following.with_dim(graph, name, best)
+
+
+def _launch_shape(graph: Graph, name: str, wanted: list[Missing], code: str, before: object) -> object:
+    return indexing.best_launch_shape(graph, name, code, before, [missing.name for missing in wanted])
 
 
 def _with_value(graph: Graph, name: str, missing: Missing) -> Graph:

@@ -135,8 +135,8 @@ class CodePanel(QWidget):
         self._show_result()
         if self._awaits_advice and self.session.evaluated.graph is self.document.root:
             self._awaits_advice = False
-            for offer in self._offers(self._missing())[:1]:
-                self._accept(offer)
+            if (found := self._offers(self._missing())) and found[0].verb in ("Create", "Rewrite"):
+                self._accept(found[0])  # a correction or a removal must be seen first
 
     def _stop_waiting(self) -> None:
         self._awaits_advice = False
