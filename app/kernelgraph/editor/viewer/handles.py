@@ -25,7 +25,7 @@ from kernelgraph.worker.protocol.views import View
 
 _NEAR = 5  # pixels from a grip, within which the mouse takes it
 _POINTS = ("point", "pixel")
-_TIPS = {
+_TIPS: dict[str, list[tuple[float, float]]] = {
     "square": [(-4, -4), (4, -4), (4, 4), (-4, 4)],
     "diamond": [(-4.5, 0), (0, -4.5), (4.5, 0), (0, 4.5)],
     "arrow": [(-6, -5), (7, 0), (-6, 5)],
@@ -232,7 +232,7 @@ def _paint_tip(painter: QPainter, grip: Grip, size: float) -> None:
     painter.translate(*grip.tip.tolist())
     painter.scale(size, size)
     if grip.shape == "arrow":
-        x, y = (grip.tip - grip.lines[0, 0]).tolist()
+        x, y = np.subtract(grip.tip, grip.lines[0, 0])
         painter.rotate(math.degrees(math.atan2(y, x)))
     if grip.shape == "dot":
         painter.drawEllipse(QPointF(), 5, 5)

@@ -174,7 +174,7 @@ class Viewer(QWidget):
             submenu, chosen = menu.addMenu(title), self.comparison.nodes(is_ghost)
             for node in dict.fromkeys([*map(document.root.identity, paths), *chosen]):
                 action = submenu.addAction(document.root.name_of(node) or "")
-                action.triggered.connect(lambda _, node=node, is_ghost=is_ghost: self.compare(node, is_ghost))
+                action.triggered.connect(lambda *_, node=node, is_ghost=is_ghost: self.compare(node, is_ghost))
                 action.setCheckable(True)
                 action.setChecked(node in chosen)
         menu.addSeparator()
