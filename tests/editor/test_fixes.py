@@ -66,6 +66,19 @@ def test_a_bundle_gets_its_new_attribute_while_another_input_has_no_link(open_wi
     user.until(lambda: user.code.offer.text().startswith("Did you mean mass for masss?"))
 
 
+def test_a_plain_kernel_in_a_repeated_group(open_window):
+    plain = "@wp.kernel\ndef move(points: wp.array[wp.vec3]):\n    i = wp.tid()\n"
+    group = {"type": "group", "repeat": 2, "nodes": {"k": {"type": "kernel", "code": plain}}}
+    user = open_window(graph_of(g=group))
+    user.select("g")
+    user.keys("Return")
+    retype(user, "points[i].xz += pionts[i].yy * dt")
+    user.keys("Alt+Return", "Alt+Return")
+    user.until(lambda: ".xz" not in user.nodes["k"]["code"])
+    assert "def move(points: wp.array[wp.vec3], dt: float)" in user.nodes["k"]["code"]
+    assert user.wires() == {"k.dt": "loop.dt"}
+
+
 def created(body, node=attributes.STARTER):
     graph = graph_of(k=node | {"code": (text := code(body))})
     return missing.create(graph, "k", missing.find(graph.nodes["k"], text), text).nodes["k"]

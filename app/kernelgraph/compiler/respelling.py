@@ -143,7 +143,7 @@ class Rules:
             return
         is_whole = "int" in kind.name
         match node:
-            case ast.Constant(value) if is_whole and scalar == "float32":
+            case ast.Constant(int(value)) if is_whole and scalar == "float32":
                 yield Change(node, f"{value}.0")
             case ast.UnaryOp(ast.USub(), operand) if is_whole and self.type_of(operand):
                 yield from self._converted(operand, scalar)

@@ -146,7 +146,7 @@ class _Writer:
                 template, helpers = f"{name}({', '.join(_holes(change))})", helpers + helper
             texts[self._with_brackets(change.node)] = self._filled(template, change)
         lines = spliced(self.code, texts).split("\n")
-        first = min(node.lineno for node in (self.function, *self.function.decorator_list)) - 1
+        first = min([self.function.lineno, *(node.lineno for node in self.function.decorator_list)]) - 1
         last, grown = self.function.end_lineno or 0, len(lines) - len(self.code.split("\n"))
         return slice(first, last), "\n".join(lines[first : last + grown]), helpers
 

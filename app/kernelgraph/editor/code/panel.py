@@ -100,7 +100,8 @@ class CodePanel(QWidget):
         for signal in (session.previewed, document.selected, self._generated.changed):
             signal.connect(self._follow_read_only)
         session.previewed.connect(self._advice)  # a node can go on failing in the same way after an edit
-        for signal in (document.changed, document.selected, self.typed):
+        document.changed.connect(self._stop_waiting)
+        for signal in (document.selected, self.typed):
             signal.connect(self._stop_waiting)
         self._refresh()
 
