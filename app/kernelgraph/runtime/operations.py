@@ -84,6 +84,9 @@ def _convert(op: ir.Convert, values: Variables, context: Context) -> None:
     if op.how == "cast" and source.shape == (1,) and source.type.is_numeric and target.type == Type(source.type.name):
         # One number from a kernel, which a loop may take on each repeat. There is nothing to check or to hash.
         values[target] = Value(target.type, source.array.reshape(source.layout[1:]), f"{source.key}[0]")
+    elif op.how == "cast" and op.source.is_written and op.source.dtype.kind == "f" and _is_single_float(op):
+        with np.errstate(over="ignore"):  # a typed number, which keys may change on each frame
+            values[target] = Value(target.type, source.array.astype(target.dtype), f"{source.key}:{target.type.name}")
     elif op.how == "cast":
         with prefixed(op.about):
             values[target] = source.cast(target.type)
@@ -91,6 +94,11 @@ def _convert(op: ir.Convert, values: Variables, context: Context) -> None:
         values[target] = source.viewed(target.type, sizes(target.layout, values))
     else:
         values[target] = source.loosened(target.is_written) if op.how == "loosen" else source.as_counts()
+
+
+def _is_single_float(op: ir.Convert) -> bool:
+    kind = op.target.type
+    return kind.is_numeric and not kind.rank and op.target.dtype.kind == "f" and op.target.layout == op.source.layout
 
 
 @perform.register

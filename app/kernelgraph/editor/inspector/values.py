@@ -23,6 +23,7 @@ from kernelgraph.model.editing.conversions import number_type
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.interpolation import Curve
+from kernelgraph.model.node import Node
 from kernelgraph.model.ports import PortSpec, Table, is_number
 from kernelgraph.model.precision import widened
 from kernelgraph.model.specs import NodeSpec
@@ -40,7 +41,7 @@ class Input:
         self.document, self.playback, self.path, self.name = session.document, session.playback, path, name
         self.group, _, self.node = path.rpartition(".")
         self.port = self.spec.inputs[name]
-        self._curve: tuple[list[Table], Curve] | None = None
+        self._keyed: tuple[Node, list[Table], Curve | None] | None = None  # as last read
 
     @property
     def frame(self) -> int:
@@ -48,7 +49,16 @@ class Input:
 
     @property
     def keys(self) -> list[Table]:
-        return self._wiring.keys_of(self.node, self.name)
+        return self._read_keys()[0]
+
+    def _read_keys(self) -> tuple[list[Table], Curve | None]:
+        """There is no curve if they do not suit the input."""
+        if not self._keyed or self._keyed[0] is not self.graph.nodes[self.node] or self.spec.is_group:
+            keys, curve = self._wiring.keys_of(self.node, self.name), None
+            with contextlib.suppress(Error):
+                curve = curves.curve_of(keys, self.spec, widened(self.spec, self.port)) if keys else None
+            self._keyed = self.graph.nodes[self.node], keys, curve
+        return self._keyed[1:]
 
     @property
     def _wiring(self) -> Wiring:
@@ -81,15 +91,12 @@ class Input:
 
     def written(self) -> Any:
         """Its value in the graph, or what its keys give on this frame."""
-        if not (keys := self.keys):
+        (keys, curve), frame = self._read_keys(), self.frame
+        if not keys:
             return self.graph.nodes[self.node].input_values.get(self.name)
-        held = next((key for key in reversed(keys) if key["frame"] <= self.frame), keys[0])
-        with contextlib.suppress(Error):
-            if not self._curve or self._curve[0] != keys:
-                self._curve = keys, curves.curve_of(keys, self.spec, widened(self.spec, self.port))
-            if held["frame"] < self.frame < keys[-1]["frame"] and held.get("ease") != "hold":
-                return curves.rounded(self._curve[1].at(self.frame))
-        return held["value"]
+        held = next((key for key in reversed(keys) if key["frame"] <= frame), keys[0])
+        is_between = held["frame"] < frame < keys[-1]["frame"] and held.get("ease") != "hold"
+        return curves.rounded(curve.at(frame)) if curve and is_between else held["value"]
 
     def add_key(self) -> None:
         def change(graph: Graph) -> Graph:

@@ -1,11 +1,14 @@
 """Tells a panel that the playhead has moved."""
 
+import time
+
 from PySide6.QtCore import QObject, Signal
 
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.widgets import timer
 
-_PLAYING_MILLISECONDS = 125
+_SHORTEST_MILLISECONDS = 100
+_SHARE = 0.02  # of the time during playback that a panel may take
 
 
 class Playhead(QObject):
@@ -16,7 +19,7 @@ class Playhead(QObject):
     def __init__(self, parent: QObject, session: Session) -> None:
         super().__init__(parent)
         self._session, self._told = session, (-1, False)
-        self._timer = timer(self, self._tell, _PLAYING_MILLISECONDS)
+        self._timer = timer(self, self._tell, _SHORTEST_MILLISECONDS)
         session.previewed.connect(self._look)
         session.updated.connect(self._look)
 
@@ -28,5 +31,7 @@ class Playhead(QObject):
 
     def _tell(self) -> None:
         if (now := (self._session.playback.playhead, self._session.playing)) != self._told:
-            self._told = now
+            self._told, began = now, time.thread_time()
             self.moved.emit()
+            spent = 1000 * (time.thread_time() - began) if self._session.playing else 0
+            self._timer.setInterval(max(_SHORTEST_MILLISECONDS, round(spent / _SHARE)))
