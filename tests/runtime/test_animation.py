@@ -132,6 +132,16 @@ def test_the_gradient_of_an_input_with_keys_is_for_their_values(frames):
             assert np.sum(found[name] * way) == pytest.approx(slope, rel=1e-4, abs=1e-11), name
 
 
+def test_a_fit_changes_the_keys_that_a_group_has_from_its_input_node():
+    inner = {"x": {"type": "input", "data": "float", "keys": {"value": keys((0, 0), (4, 1), ease="linear")}}}
+    group = {"type": "group", "nodes": inner | {"y": output("x.value")}}
+    miss = {"type": "learn.mse_loss", "links": {"input": "g.y"}, "values": {"target": 2.0}}
+    graph = graph_of({"start": START, "frames": 2}, g=group, miss=miss, loss=output("miss.result"))
+    fit = kg.Runner(graph).fit("loss", ["g.x"], optimizer="sgd", lr=0.8)
+    assert fit.run(1) < 1e-10 and kg.Runner(fit.graph).run()["loss"] < 1e-10
+    assert fit.graph.nodes["g"]["keys"]["x"] == keys((0, pytest.approx(2.1)), (4, pytest.approx(1.7)), ease="linear")
+
+
 def test_a_static_input_and_a_model_refuse_keys():
     node = kernel("pass", inputs={"n": {"type": "int", "static": True}}, dim=[1], keys={"n": keys((0, 1))})
     with pytest.raises(kg.Error, match="input 'n': a static input cannot have keys"):

@@ -18,8 +18,9 @@ def print_package(file: PackageFile) -> None:
         print(printable(f"for {target['device']}, {target['platform']} ({suits}), with Warp {target['warp']}"))
         for name, function in manifest["functions"].items():
             print("\n" + printable(f"Function {name}: {function['title']}".removesuffix(": ")))
+            start = f"start = {function['start']}, " if function.get("start") else ""
             checks = "checked" if function["checked"] else "unchecked"
-            print(printable(f"frames = {function['frames']}, {checks}"))
+            print(printable(f"{start}frames = {function['frames']}, {checks}"))
             inputs = [
                 [
                     *row,

@@ -22,7 +22,7 @@ _FURTHEST = 2**31  # frames
 def keys_of(node: Node, port: str) -> list[Table]:
     """In the order of their frames. There are none if they cannot be read."""
     with contextlib.suppress(InputError):
-        return _sorted(node.input_keys[port]) if port in node.input_keys else []
+        return in_order(node.input_keys[port]) if port in node.input_keys else []
     return []
 
 
@@ -30,7 +30,7 @@ def curve_of(keys: Any, spec: NodeSpec, port: PortSpec) -> Curve:
     """Raises if the keys cannot be read, or do not suit the input."""
     if port.static:
         raise InputError("a static input cannot have keys, since each value would be compiled; remove static")
-    keys, rows = _sorted(keys), []
+    keys, rows = in_order(keys), []
     for key in keys:
         with prefixed(f"the key on frame {key['frame']}"):
             row = port.accept(key["value"])
@@ -70,7 +70,8 @@ def summary(node: Node, port: str) -> str:
     return f"{count} key{'s' * (count > 1)}" if count else ""
 
 
-def _sorted(keys: Any) -> list[Table]:
+def in_order(keys: Any) -> list[Table]:
+    """Sorted by frame. Raises if they cannot be read."""
     is_list = isinstance(keys, list) and keys and all(isinstance(key, dict) for key in keys)
     if not (is_list and all("frame" in key and "value" in key for key in keys)):
         raise InputError(f"keys are a list, each with a frame and a value, as in {FORM}")
@@ -79,8 +80,8 @@ def _sorted(keys: Any) -> list[Table]:
             raise InputError(f"a key's frame must be a frame's number, not {frame!r:.60}")
         if (ease := key.get("ease", EASES[0])) not in EASES:
             raise InputError(f"the key on frame {frame} has an unknown ease, {ease!r:.60}{suggest(str(ease), EASES)}")
-    keys = sorted(keys, key=lambda key: key["frame"])
-    for first, second in itertools.pairwise(keys):
+    ordered = sorted(keys, key=lambda key: key["frame"])
+    for first, second in itertools.pairwise(ordered):
         if first["frame"] == second["frame"]:
             raise InputError(f"there are two keys on frame {first['frame']}; remove one")
-    return keys
+    return ordered

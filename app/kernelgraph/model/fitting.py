@@ -112,9 +112,9 @@ def address(wiring: Wiring, name: str) -> Socket:
     return (name, "value") if found and found[0].specs[found[1]].type == PARAMETER else wiring.address(name)
 
 
-def has_keys(wiring: Wiring, name: str) -> bool:
+def keys_of(wiring: Wiring, name: str) -> list[Table]:
     path, port = address(wiring, name)
-    return bool((found := inside.find(wiring, path)) and port in found[0].graph.nodes[found[1]].input_keys)
+    return found[0].keys_of(found[1], port) if (found := inside.find(wiring, path)) else []
 
 
 def with_values(wiring: Wiring, values: Mapping[str, Array]) -> Graph:
@@ -124,13 +124,12 @@ def with_values(wiring: Wiring, values: Mapping[str, Array]) -> Graph:
         group, _, node = path.rpartition(".")
         if linked := inside.read_only_group(graph, group):
             raise InputError(f"'{name}' cannot be saved, because the nodes of '{linked}' are in another file")
-        graph = inside.edit(graph, group, partial(_with_value, name=node, port=port, value=value))
+        graph = inside.edit(graph, group, partial(_with_value, node, port, value, keys_of(wiring, name)))
     return graph
 
 
-def _with_value(graph: Graph, name: str, port: str, value: Array) -> Graph:
+def _with_value(name: str, port: str, value: Array, keys: list[Table], graph: Graph) -> Graph:
     """A value with a row for each of the input's keys is theirs. Any other has replaced them, as with `--set`."""
-    keys = curves.keys_of(graph.nodes[name], port)
     if keys and value.shape == (len(keys), *np.shape(keys[0]["value"])):
         fitted = (key | {"value": row} for key, row in zip(keys, plain(value), strict=True))
         return animation.set_curve(graph, name, port, fitted)

@@ -68,6 +68,7 @@ class ExportDialog(QDialog):
             signal.connect(self._refresh)
 
     def _build(self) -> None:
+        self._range = 0, 0  # the timeline's, when the fields were last filled from it
         self.setWindowTitle("Export")
         self.subject, self.formats = label(role="title"), QComboBox(accessibleName="Format")
         for title, ending in _FORMATS.items():
@@ -110,6 +111,8 @@ class ExportDialog(QDialog):
                 field.setMinimum(playback.start)
             if not self._is_named:
                 self.file.setText(str((graph.path or graph.folder / "untitled").with_suffix(_STILL)))
+            if not self._is_named or self._range != (playback.start, playback.end):
+                self._range = playback.start, playback.end
                 self.first.setValue(playback.start)
                 self.last.setValue(playback.end)
             self._is_named, self._frame_seen = True, None
@@ -233,7 +236,7 @@ class ExportDialog(QDialog):
         ending, job = _ending(path.name), self.session.job
         trial, wiring = self.session.trial_in(job.graph), self.document.root_wiring  # a fit's values, if any
         keyed = {
-            name: trial.pop(name) for name in list(trial) if fitting.has_keys(wiring, name)
+            name: trial.pop(name) for name in list(trial) if fitting.keys_of(wiring, name)
         }  # which --set would drop
         graph = fitting.with_values(wiring.rewired(job.graph, wiring.library), keyed)
         job = replace(job, graph=graph, settings=(*job.settings, *trial.items()))

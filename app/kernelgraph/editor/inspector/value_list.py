@@ -1,10 +1,11 @@
 """The list of values at the top of the inspector."""
 
 from functools import partial
+from typing import cast
 
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QCursor
-from PySide6.QtWidgets import QApplication, QLineEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QLayout, QLineEdit, QVBoxLayout, QWidget
 
 from kernelgraph.editor.canvas.catalog import port_tip
 from kernelgraph.editor.inspector.fields import Bound, form, refresh_children
@@ -99,7 +100,10 @@ class ValueList(QWidget, Bound):
         if input.group == self.document.group and input.is_editable and not input.spec.kind.is_interface:
             tip = "Expose on the group" if input.group else "Make it a parameter of the graph"
             buttons.append(tool_button("expose", tip, partial(self._expose, input)))
-        return box(control, *buttons, across=True, spacing=0, grow=control) if buttons else control
+        row = box(control, *buttons, across=True, spacing=0, grow=control) if buttons else control
+        for button in buttons:  # in the middle of a vector, it would seem to be for Y alone
+            cast(QLayout, row.layout()).setAlignment(button, Qt.AlignmentFlag.AlignTop)
+        return row
 
     def _expose(self, input: Input) -> None:
         input.edit("Expose", lambda graph: conversions.expose(self.document.wiring, input.node, input.name))

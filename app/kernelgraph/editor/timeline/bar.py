@@ -54,9 +54,9 @@ class Timeline(QWidget):
 
     def _set_start(self, frame: int) -> None:
         """The end stays where it is, unless the start passes it. Then the range keeps its length."""
-        is_open = self.session.document.root.setting("frames") == 1
-        frames = {} if is_open or frame >= self.playback.end else {"frames": self.playback.end + 1 - frame}
-        self.session.document.edit("Set Start", partial(edits.set_settings, start=frame or None, **frames), group="")
+        document, end = self.session.document, self.playback.end
+        frames = {"frames": end + 1 - frame} if document.root.setting("frames") > 1 and frame < end else {}
+        document.edit("Set Start", lambda graph: edits.set_settings(graph, start=frame or None, **frames), group="")
 
     def _set_end(self, frame: int) -> None:
         frames = frame + 1 - self.playback.start

@@ -59,7 +59,7 @@ class CurveEditor(QWidget):
         self._listed: list[tuple[Channel, int]] = []
         self.frame = self._field("Key's frame", lambda: min(p.frame for p in keyframes.selected), keyframes.set_frame)
         self.value = self._field("Key's value", self._number, keyframes.set_number)
-        self.ease = Choice(lambda: EASES, self._ease, lambda ease: ease and keyframes.set_ease(ease))
+        self.ease = Choice(lambda: EASES, self._ease, lambda ease: keyframes.set_ease(ease) if ease else None)
         self.ease.setAccessibleName("Ease")
         self.ease.setToolTip("How the curve leaves the selected keys")
         self.ease.setMinimumContentsLength(6)
@@ -100,8 +100,8 @@ class CurveEditor(QWidget):
         """That of the selected points, if they agree."""
         chosen = self.keyframes.selected_keys().items()
         values = {(channel, key["frame"]): np.array(key["value"], object) for channel, keys in chosen for key in keys}
-        numbers = {values[point[:2]].flat[point.part] for point in self.keyframes.selected}
-        return numbers.pop() if len(numbers) == 1 else None
+        first, *others = (values[point[:2]].flat[point.part] for point in self.keyframes.selected)
+        return first if all(number == first for number in others) else None
 
     def _ease(self) -> str:
         eases = {key.get("ease", EASES[0]) for keys in self.keyframes.selected_keys().values() for key in keys}
@@ -128,7 +128,8 @@ class CurveEditor(QWidget):
 
     def _title(self, channel: Channel, part: int) -> str:
         document, count = self.keyframes.document, self.plot.tracks[channel].samples.shape[1]
-        name = f"{channel.path}.{channel.port}".removeprefix(f"{document.group}.").removesuffix(".value")
+        name = f"{channel.path}.{channel.port}".removesuffix(".value")
+        name = name.removeprefix(f"{document.path(document.node or '')}.")
         axes = axes_of(spec.inputs[channel.port].type, count) if (spec := document.spec(channel.path)) else ""
         return name if count == 1 else f"{name} {axes[part] if axes else part}"
 
@@ -141,7 +142,7 @@ def _color(number: int) -> str:
     return _COLORS[number % len(_COLORS)]
 
 
-class CurvePlot(pg.PlotWidget):  # type: ignore[misc]
+class CurvePlot(pg.PlotWidget):
     """The left button is for the keys. The others, and the wheel, move the view as in any of pyqtgraph's plots."""
 
     def __init__(self, keyframes: Keyframes) -> None:

@@ -57,7 +57,8 @@ class Keyframes(QObject):
         self._drag: _Drag | None = None
         self._copied: dict[Channel, list[Table]] = {}
         self.document.subscribe(
-            self._refresh, when=lambda change: change.structure or change.group or "keys" in change.keys
+            self._refresh,
+            when=lambda change: change.structure or change.settings or change.group or "keys" in change.keys,
         )
         self.document.selected.connect(self._refresh)
 
@@ -178,7 +179,7 @@ class Keyframes(QObject):
         menu.addAction("Copy\tCtrl+C", self.copy)
         for action in menu.actions():
             action.setEnabled(bool(self.selected))
-        menu.addAction("Paste\tCtrl+V", self.paste).setEnabled(bool(self._copied))
+        menu.addAction("Paste\tCtrl+V", self.paste)
         menu.aboutToHide.connect(menu.deleteLater)
         menu.popup(at)
 

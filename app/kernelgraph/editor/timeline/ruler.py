@@ -133,7 +133,7 @@ class Ruler(QWidget):
         (first, last), was_playing = self.span, self.session.playing
         self.session.play(False)
         self._drag = lambda event: self.session.seek(round(min(max(self._frame_at(event.position().x()), first), last)))
-        self._drop = lambda: was_playing and self.session.play(True)
+        self._drop = lambda: self.session.play(True) if was_playing else None
 
     def _pan(self, x: float) -> None:
         grabbed, (first, last) = self._frame_at(x), self.span

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from kernelgraph.model.curves import keys_of
+from kernelgraph.model.curves import in_order, keys_of
 from kernelgraph.model.editing import edits
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import Table
@@ -32,6 +32,6 @@ def set_curve(graph: Graph, name: str, port: str, keys: Iterable[Table]) -> Grap
     if not by_frame:
         old = keys_of(node, port)
         return edits.set_value(graph, name, port, old[0]["value"] if old else node.input_values.get(port))
-    ordered = [by_frame[frame] for frame in sorted(by_frame)]
+    ordered = in_order(list(by_frame.values()))
     values = edits.merged(node.input_values, {port: None})
     return edits.set_keys(graph, name, keys=node.input_keys | {port: ordered}, values=values)
