@@ -319,8 +319,8 @@ class Wiring:
             types = self._open_group(name, linked)
         elif spec.kind is Kind.SWITCH:
             node = self.graph.nodes[name]
-            given = {linked.get(port, ANY) for port in {*linked, *node.input_values, *node.get("keys", {})} - {"index"}}
-            types = {"value": given.pop()} if len(given) == 1 else {}
+            kinds = {linked.get(port, ANY) for port in {*linked, *node.input_values, *node.get("keys", {})} - {"index"}}
+            types = {"value": kinds.pop()} if len(kinds) == 1 else {}
         elif (
             spec.kind is Kind.INPUT and (given := self.entering.get(name)) and spec.outputs["value"].type.name == "any"
         ):

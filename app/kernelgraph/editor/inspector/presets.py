@@ -19,8 +19,9 @@ class Presets(QWidget, Bound):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self.document = document
+        self._names: list[str] = []
         self._chosen = ""  # which is shown as long as it fits, since several may have the same values
-        self.menu = Choice(self._names, self._current, self._apply, lambda: bool(self._names()))
+        self.menu = Choice(lambda: self._names, self._current, self._apply, lambda: bool(self._names))
         self.name = Field(lambda: "", self._save, "Save as…")
         self.delete = tool_button("remove", "Delete this preset", self._remove)
         self.delete.setIcon(theme.command_icon("remove"))
@@ -34,19 +35,18 @@ class Presets(QWidget, Bound):
         return self.document.path(self.document.node or "")
 
     def refresh(self) -> None:
-        document = self.document
-        applies = not document.read_only and (self._names() or presets.has_values(document.root_wiring, self._subject))
+        wiring, subject = self.document.root_wiring, self._subject
+        self._names = presets.names(wiring, subject)
+        applies = not self.document.read_only and (self._names or presets.has_values(wiring, subject))
         self.setVisible(bool(applies))
         self.setEnabled(bool(applies))
         if applies:
             refresh_children(self)
             self.delete.setEnabled(self.menu.currentText() != _NONE)
 
-    def _names(self) -> list[str]:
-        return presets.names(self.document.root_wiring, self._subject)
-
     def _current(self) -> str:
-        return presets.current(self.document.root_wiring, self._subject, self._chosen) or _NONE
+        found = self._names and presets.current(self.document.root_wiring, self._subject, self._chosen)
+        return found or _NONE
 
     def _apply(self, name: str) -> None:
         if name != _NONE:

@@ -19,7 +19,6 @@ from kernelgraph.model.layout.boxes import GAP_ACROSS, bounds
 from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec, Table, parse_port
 from kernelgraph.model.types import ANY, BUNDLE
-from kernelgraph.model.values import plain
 from kernelgraph.model.wiring import Socket, Wiring, split_link
 
 _MOST_COPIED = 16  # numbers in a value. A copy of a larger one would only swell the file.
@@ -176,8 +175,9 @@ def _declared(wiring: Wiring, source: Socket, targets: list[Socket]) -> Table:
 
     keys = edits.merged({"data": str(kind)}, options | {"handle": None})
     with contextlib.suppress(InputError):
-        if value is not None and np.size(parse_port(keys | {"type": str(kind)}).accept(value)) <= _MOST_COPIED:
-            keys["values"] = {"value": plain(np.asarray(value))}
+        data = None if value is None else parse_port(keys | {"type": str(kind)}).accept(value)
+        if isinstance(data, str) or (isinstance(data, np.ndarray) and data.size <= _MOST_COPIED):
+            keys["values"] = {"value": np.asarray(value).tolist()}
     return keys
 
 

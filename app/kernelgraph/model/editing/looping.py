@@ -77,9 +77,9 @@ def _namesakes(wiring: Wiring, members: list[str], carried: Collection[str]) -> 
             if maker := min(fitting, key=lambda maker: name not in uses[maker], default=None):
                 found.setdefault((maker, port), []).append((name, port))
     for targets in found.values():  # one that is linked elsewhere stays so
-        links = {(name, port): wiring.graph.nodes[name].links.get(port) for name, port in targets}
-        first = next(filter(None, links.values()), None)
-        targets[:] = sorted((t for t in targets if links[t] in (first, None)), key=lambda t: not links[t])
+        had = {(name, port): wiring.graph.nodes[name].links.get(port) for name, port in targets}
+        first = next(filter(None, had.values()), None)
+        targets[:] = sorted((t for t in targets if had[t] in (first, None)), key=lambda t: not had[t])
     return found
 
 

@@ -113,6 +113,8 @@ def _values(wiring: Wiring, name: str) -> Table:
 
 
 def _default(port: PortSpec) -> Any:
+    if isinstance(port.default, int | float):  # the usual case, and far quicker
+        return port.default
     with contextlib.suppress(InputError):
         return None if (data := port.fallback()) is None or isinstance(data, dict) else plain(data)
 
