@@ -153,6 +153,22 @@ def test_a_package_and_a_script_hold_the_chosen_branch(tmp_path):
         packages.build(tmp_path / "b.kgpack", growth("odd.result", **ALTERNATING))
 
 
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_package_and_a_script_follow_the_keys_of_an_index(is_linked, tmp_path):
+    cuts = [{"frame": frame, "value": index, "ease": "hold"} for frame, index in [(11, 0), (13, 1), (16, 0)]]
+    if is_linked:
+        keys = {"value": [key | {"value": bool(key["value"])} for key in cuts]}
+        graph = growth("which.value", which=typed("bool") | {"keys": keys})
+    else:
+        graph = edits.set_keys(growth(0), "s", keys={"index": [{"frame": 11, "value": 0, "ease": "linear"}, *cuts[1:]]})
+    graph = edits.set_settings(graph, start=10)
+    expected = np.cumprod([2, 2, 2, 3, 3, 3, 2, 2])[:, None] * X
+    for runner in (kg.Runner(graph), kg.load_package(packages.build(tmp_path / "a.kgpack", graph))):
+        assert np.array_equal([runner.step()["y"] for _ in expected], expected)
+    scripts.export(graph, tmp_path / "a.py")
+    assert np.array_equal([frame["/y"] for frame in scripts.frames_of(tmp_path / "a.py", 8)], expected)
+
+
 def test_onnx_has_each_branch_inside_an_if():
     graph = choice("which.value", which=typed("int", 0), s=switch("which.value", "two.result", "dot.value", "x.value"))
     written = model(graph, 18, "g")

@@ -18,7 +18,7 @@ from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec, Table
 from kernelgraph.model.specs import Library, NodeSpec
 from kernelgraph.model.storage.disk import Stamp, changed, stamp
-from kernelgraph.model.types import ANY, Type, can_link
+from kernelgraph.model.types import ANY, BOOL, INT, Type, can_link
 
 Socket: TypeAlias = tuple[str, str]  # a node and one of its ports
 _TICKING = (Kind.TIME, Kind.FEEDBACK, Kind.POINTER)
@@ -32,6 +32,11 @@ def split_link(link: str) -> Socket:
 
 def _with_inferred(spec: NodeSpec, types: Mapping[str, Type]) -> NodeSpec:
     return replace(spec, outputs={key: replace(port, inferred=types.get(key)) for key, port in spec.outputs.items()})
+
+
+def _index_type(linked: Type | None) -> Type:
+    """A Switch is chosen by an int, or by a bool."""
+    return BOOL if linked and linked.name == BOOL.name else INT
 
 
 def _reached(nodes: Iterable[str], sources: Callable[[str], list[str]]) -> set[str]:
@@ -273,6 +278,8 @@ class Wiring:
 
     def _mismatch(self, source: Socket, target: Socket) -> str | None:
         have, want = self.output_type(source), self.input_type(target)
+        if self.specs[target[0]].kind is Kind.SWITCH and target[1] == "index":
+            want = _index_type(have)
         if not can_link(have, want):
             return f"input '{target[1]}' takes {want}, but {'.'.join(source)} gives {have}"
         spec, port = self.specs[target[0]], target[1]
@@ -318,7 +325,8 @@ class Wiring:
         if spec.is_group:
             types = self._open_group(name, linked)
         elif spec.kind is Kind.SWITCH:
-            node = self.graph.nodes[name]
+            node, index = self.graph.nodes[name], spec.inputs["index"]
+            spec = replace(spec, inputs=spec.inputs | {"index": replace(index, type=_index_type(linked.get("index")))})
             kinds = {linked.get(port, ANY) for port in {*linked, *node.input_values, *node.get("keys", {})} - {"index"}}
             types = {"value": kinds.pop()} if len(kinds) == 1 else {}
         elif (

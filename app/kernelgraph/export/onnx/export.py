@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from kernelgraph.export.onnx import arrays, branches, layers, maths
-from kernelgraph.export.onnx.tensors import DOUBLE, Tensor, Writer
+from kernelgraph.export.onnx.tensors import DOUBLE, INT64, Tensor, Writer
 from kernelgraph.model import generics, parameter, precision
 from kernelgraph.model.errors import Error, InputError, prefixed
 from kernelgraph.model.graph import Graph
@@ -161,7 +161,11 @@ class Export:
         if name in wiring.passes or spec.kind is Kind.OUTPUT:
             return {output: given(port) for output, port in wiring.passes.get(name, {"value": "value"}).items()}
         if spec.kind is Kind.SWITCH:
-            return {"value": _switched(given("index").tensor, {port: given(port) for port in _branches(wiring, name)})}
+            return {
+                "value": _switched(
+                    given("index").tensor.cast(INT64), {port: given(port) for port in _branches(wiring, name)}
+                )
+            }
         inputs = {port: given(port) for port in spec.inputs}
         if spec.is_group:
             return self._results(wiring.inner[name], inputs, f"{prefix}{name}.")

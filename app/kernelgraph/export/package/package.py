@@ -105,19 +105,22 @@ class Package:
             raise self._file.fault(error) from None
 
     def _step(self, copy: bool) -> dict[str, Any]:
-        values, phases = self._values, self._phases
-        (phase, body), (following, _) = (phases[min(k, len(phases) - 1)] for k in (self._frame, self._frame + 1))
+        values, frame = self._values, self.start + self._frame
+        (phase, body), (following, _) = self._phase(frame), self._phase(frame + 1)
         if not self._is_set_up:
             self._execute(self._setup)
             self._is_set_up = True
         if not self._frame:
             values |= {carry.variable: values[carry.initial] for carry in phase.carried}
-        values[phase.index] = value_for(phase.index, self.start + self._frame)
+        values[phase.index] = value_for(phase.index, frame)
         self._execute(body)
         outputs: dict[str, Any] = self._output(phase.results, copy)
         values |= {c.variable: values[c.following if following is phase else c.initial] for c in following.carried}
         self._frame += 1
         return outputs
+
+    def _phase(self, frame: int) -> tuple[Frames, Executor]:
+        return next(phase for phase in reversed(self._phases) if phase[0].start <= frame)
 
     def _execute(self, executor: Executor) -> None:
         executor.values |= {var: self._values[var] for var in executor.program.inputs}

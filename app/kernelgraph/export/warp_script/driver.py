@@ -312,7 +312,8 @@ class Driver:
             self._say(f"for frame in {self.operands.support('itertools')}.count({loop.start or ''}):")
             return "frame"
         if isinstance(loop, ir.Frames):
-            self._say(f"for frame in [{loop.start}]:  # on which the state has other attributes or shapes")
+            frames = f"range({loop.start}, {loop.stop})" if loop.stop > loop.start + 1 else f"[{loop.start}]"
+            self._say(f"for frame in {frames}:  # later frames have another branch, or state of another shape")
             self._prefix = f"frame{loop.start}_"
             return "frame"
         index = self._claim("step", f"{leaf(loop.node)}_step") if is_counted else "_"

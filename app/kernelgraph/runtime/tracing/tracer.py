@@ -60,6 +60,7 @@ class Tracer(Evaluation):
         self._kernels = TracedKernels(trace, most_peeled)
         self._index: Value | None = None  # in the nearest loop
         self.want(node for node, _ in watched)
+        self.pinned: dict[Socket, Value] = {}  # keyed inputs that have one value on all the frames being traced
 
     def trace_frame(self, state: Mapping[str, Value], number: int) -> Frame:
         """Traces the whole graph for any frame whose state has the forms of this one's."""
@@ -199,6 +200,8 @@ class Tracer(Evaluation):
         return super()._input(step, port)
 
     def _unlinked(self, step: Step, port: str) -> Value:
+        if (step.node, port) in self.pinned:
+            return self.pinned[step.node, port]
         is_input = self.sockets is None or (step.node, port) in self.sockets
         value = self.input(step, port) if is_input else self.engine.inputs.unlinked(step, port)
         if self._is_playback or port not in step.curves:
