@@ -54,7 +54,7 @@ def test_values_are_keyed_in_the_inspector_and_keys_are_edited_on_the_ruler(open
     user.fill(field, "(pi - pi) + 10/2")
     user.click(on_ruler(user, 10, is_key=False))
     assert keys_of(user) == {0: 1, 20: 5} and field.text() == "3.0" and user.shown() == [3]
-    user.hover(slider)
+    user.hover(user.point(slider, 0) - QPoint(70, 0))  # its caption
     user.keys("I")
     assert keys_of(user) == {0: 1, 10: 3, 20: 5}
     user.click(diamond)

@@ -3,9 +3,8 @@
 from functools import partial
 from typing import cast
 
-from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QCursor
-from PySide6.QtWidgets import QApplication, QLayout, QLineEdit, QVBoxLayout, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication, QFormLayout, QLayout, QLineEdit, QVBoxLayout, QWidget
 
 from kernelgraph.editor.canvas.catalog import port_tip
 from kernelgraph.editor.inspector.fields import Bound, form, refresh_children
@@ -40,10 +39,8 @@ class ValueList(QWidget, Bound):
         rows = [(row, button.input) for button in self.key_buttons.values() if (row := button.parentWidget())]
         focus = QApplication.focusWidget()
         focused = [input for row, input in rows if focus and row.isAncestorOf(focus)]
-        mouse = self.mapFromGlobal(QCursor.pos()).y() if self.underMouse() else -1
-        hovered = [i for row, i in rows if row.underMouse()] or [
-            i for row, i in rows if 0 <= mouse - row.mapTo(self, QPoint()).y() < row.height()
-        ]
+        captions = cast(QFormLayout, self._content.findChild(QFormLayout))
+        hovered = [input for row, input in rows if row.underMouse() or captions.labelForField(row).underMouse()]
         is_typing = isinstance(focus, QLineEdit) and focus.isModified()
         return next(iter(focused * is_typing + hovered + focused), None)
 
