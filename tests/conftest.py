@@ -6,10 +6,20 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import sampling
 import shell
 from kernelgraph.editor import system
 
-LONGEST_FIRST = ["windows", "tests-", "compiler-test_differential", "reliability-", "cli-", "gradients-", "tracing-"]
+LONGEST_FIRST = [
+    "windows",
+    "tests-",
+    "compiler-test_generated",
+    "compiler-test_differential",
+    "reliability-",
+    "cli-",
+    "gradients-",
+    "tracing-",
+]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -23,11 +33,12 @@ if not system.has_display():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """In a parallel run each file stays in one process, and so do all windows, which share the keyboard's focus.
 
     The longest of those groups start first, so that no process is left to work alone at the end.
     """
+    sampling.leave_out_slow_tests(config, items)
     rank = {}
     for item in items:
         has_window = item.path.parent.name == "editor" or "qapp" in item.fixturenames or "screenshot" in item.name

@@ -86,6 +86,7 @@ def test_the_readme_and_the_api(follow):
     assert names["first"].shape == (400, 400, 3) and not np.allclose(names["first"], names["second"])
 
 
+@pytest.mark.slow
 def test_fitting(tmp_path):
     """Its Python and its graph are run with the tests of fitting."""
     assert "agrees" in run_commands("docs/fitting.md", tmp_path)
@@ -93,12 +94,14 @@ def test_fitting(tmp_path):
     assert len(losses) == 200 and losses[-1] < losses[0] and (tmp_path / "fitted.kgraph").exists()
 
 
+@pytest.mark.slow
 def test_packages(follow):
     wave = follow("docs/packages.md")["wave"]
     np.testing.assert_array_equal(wave, np.load("results/wave.npy"))
     assert np.median(abs(wave)) == pytest.approx(1, abs=0.02)  # a square wave
 
 
+@pytest.mark.slow
 def test_renders(follow, tmp_path):
     follow("docs/renders.md")
     with Image.open("twist.png") as picture, Image.open("twist.gif") as movie:
@@ -106,12 +109,14 @@ def test_renders(follow, tmp_path):
     assert (tmp_path / "twist.usd").read_bytes().startswith(b"PXR-USDC")
 
 
+@pytest.mark.slow
 def test_sweeps(follow, tmp_path):
     follow("docs/sweeps.md")
     assert (tmp_path / "fractals/results.csv").read_text().count(",ok") == 6
     assert (tmp_path / "fractals/sheet-picture.png").exists()
 
 
+@pytest.mark.slow
 def test_omniverse(follow):
     shutil.copy(ROOT / "tests/fixtures/omniverse.usda", "scene.usda")
     follow("docs/omniverse.md")

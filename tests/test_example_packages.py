@@ -1,6 +1,6 @@
 """The examples as packages, against their graphs.
 
-By default only those with simulation groups or geometry nodes. For all of them, set KERNELGRAPH_TEST_EXAMPLES=1.
+By default a sample of those with simulation groups or geometry nodes. For all, set KERNELGRAPH_TEST_EXAMPLES=1.
 """
 
 import os
@@ -22,6 +22,7 @@ def test_no_simulation_group_holds_python():
 
 
 @pytest.mark.parametrize("name", examples.paths() if os.environ.get("KERNELGRAPH_TEST_EXAMPLES") else USUAL)
+@pytest.mark.sampled(every=4)
 def test_it_builds_and_gives_the_bits_of_its_graph(name, tmp_path):
     graph = kg.load(examples.paths()[name])
     package, runner = kg.load_package(build(tmp_path / "a.kgpack", graph)), kg.Runner(graph, device="cpu")

@@ -285,6 +285,7 @@ def test_it_is_true_to_its_subject(name, device):
 
 
 @pytest.mark.parametrize("name", [name for name in examples.paths() if is_sampled(name, one_in=4)])
+@pytest.mark.sampled(every=4)
 def test_every_kernel_that_it_runs_compiles_to_ptx(name):
     """Those in groups and library nodes too. One that several examples share comes from the cache."""
     example = runner(name, "cpu")

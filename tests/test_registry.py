@@ -9,7 +9,7 @@ import oracles
 from kernelgraph.model.library import installed
 from kernelgraph.model.specs import CORE
 from kernelgraph.model.types import ELEMENTS
-from sampling import is_sampled
+from sampling import is_sampled, slow_unless
 
 for module in pkgutil.iter_modules(oracles.__path__):
     importlib.import_module(f"oracles.{module.name}")
@@ -32,7 +32,14 @@ def elements(spec):
     return [name for name in names if name in firsts or is_sampled(f"{spec.type} {name}", one_in=10)]
 
 
-@pytest.mark.parametrize(("id", "element"), [(id, name) for id, spec in LIBRARY.items() for name in elements(spec)])
+def cases():
+    """Every node runs by default in its first type, and in a sample of the others."""
+    for id, spec in LIBRARY.items():
+        for position, name in enumerate(elements(spec)):
+            yield pytest.param(id, name, marks=slow_unless(position == 0 or is_sampled(f"{name} {id}", one_in=8)))
+
+
+@pytest.mark.parametrize(("id", "element"), list(cases()))
 def test_it_agrees_with_its_oracle(id, element, device, tmp_path, capfd):
     assert id in oracles.ORACLES, "write an oracle for it, in tests/oracles"
     for size in (7, 1, 0):

@@ -10,6 +10,7 @@ from kernelgraph.model.library import installed
 from kernelgraph.model.specs import CORE, EXPRESSION, spec_of
 from kernelgraph.model.types import ELEMENTS, element_named
 from oracles import Case, Typed
+from sampling import is_sampled, slow_unless
 from support import graph_of, typed
 
 # The inputs that have no gradient, of nodes that are not declared to have none. Their descriptions say so.
@@ -197,7 +198,12 @@ def with_weigh(monkeypatch):
     monkeypatch.setitem(installed(), "test.weigh", weigh._node_spec)
 
 
-@pytest.mark.parametrize("id", NODES)
+def is_usual(id):
+    """The compiler differentiates all but the nodes on the host, so a sample of those others stands for the rest."""
+    return NODES[id].runs_as in ("host", "view") or id in (EXPRESSION, "sim.waves") or is_sampled(id, one_in=10)
+
+
+@pytest.mark.parametrize("id", [pytest.param(id, marks=slow_unless(is_usual(id))) for id in NODES])
 def test_its_gradients_are_right_or_refused(id, device, tmp_path):
     spec = NODES[id]
     elements = [name for name in spec.dtypes if ELEMENTS[name].dtype == np.float64] or [*spec.dtypes, "float"]

@@ -82,6 +82,7 @@ def test_a_picture_can_be_set(shell, tmp_path):
         pytest.param("g.kgraph", "no display", marks=pytest.mark.skipif(sys.platform != "linux", reason="has one")),
     ],
 )
+@pytest.mark.sampled(every=3)
 def test_bad_input_exits_with_2(shell, line, words):
     assert words in shell(line, GRAPH, status=2)
 
@@ -108,6 +109,7 @@ def test_a_timeout_names_the_node(shell):
 
 @posix_only
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+@pytest.mark.sampled(every=2)
 def test_signals_leave_nothing_behind_even_during_a_compile(shell, name, status):
     shell.environment["WARP_CACHE_PATH"] = str(shell.folder / "cache")  # empty, so that the compile takes seconds
     process = shell.start("run g.kgraph", graph_of(spin=kernel(f"{ENDLESS}\n{name} = 1", values={"x": [1]})))

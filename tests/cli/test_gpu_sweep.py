@@ -18,6 +18,7 @@ def compute(inputs, outputs):
 
 
 @pytest.mark.parametrize(("device", "expected"), [("auto", [5, 7]), ("cuda:1", [7])])
+@pytest.mark.sampled(every=2)
 def test_there_is_one_worker_for_each_gpu(device, expected, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     monkeypatch.setattr(cluster, "CPU_COUNT", 8)

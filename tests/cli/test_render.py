@@ -47,6 +47,7 @@ def test_options_reach_the_files_with_no_display(tmp_path):
 
 @posix_only
 @pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
+@pytest.mark.sampled(every=2)
 def test_an_interrupted_render_leaves_the_old_file_and_no_draft(tmp_path, number):
     graph = graph_of(clock={"type": "time"}, k=per_frame("color3[,]", "np.full((64, 64, 3), frame % 9 / 9)"))
     (movie := tmp_path / "a.gif").write_text("GIF89a")

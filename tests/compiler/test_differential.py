@@ -172,16 +172,19 @@ def compare_on_every_shape(graph, rank, seed):
 
 
 @seeds(len(WRITES))
+@pytest.mark.sampled(every=4)
 def test_a_generated_kernel(seed):
     compare_on_every_shape(*graphs.one_kernel(seed), seed)
 
 
 @seeds(5)
+@pytest.mark.sampled(every=3)
 def test_a_generated_graph(seed):
     compare_on_every_shape(*graphs.many_nodes(seed), seed)
 
 
 @seeds(2)
+@pytest.mark.sampled(every=2)
 def test_a_generated_graph_replayed_on_a_gpu(seed):
     """Each input in turn changes on several frames running, so that its launches are captured."""
     graph, rank = graphs.many_nodes(seed)
@@ -203,6 +206,7 @@ def test_a_generated_graph_replayed_on_a_gpu(seed):
 
 
 @seeds(len(FAULTS))
+@pytest.mark.sampled(every=4)
 def test_a_fault_is_reported_as_it_is_without_optimising(seed):
     graph, rank = graphs.faulty(seed)
     print(graph.dumps())
@@ -245,6 +249,7 @@ def test_a_large_sum_is_close_to_that_in_float64(checked):
 
 
 @pytest.mark.parametrize("name", [name for name in examples.paths() if is_sampled(name, one_in=3)])
+@pytest.mark.sampled(every=3)
 def test_an_example(name):
     # A pixel on an edge can fall on its other side when a sine is rounded the other way.
     compare(kg.load(examples.paths()[name]), lambda runner: runner.run(frames=2), outliers=0.001)

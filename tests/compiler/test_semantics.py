@@ -32,6 +32,7 @@ def in_python(source, name, row, n):
 
 
 @pytest.mark.parametrize("seed", range(*map(int, LONG_RUN.split(":"))) if LONG_RUN else range(3))
+@pytest.mark.sampled(every=3)
 def test_generated_functions_agree_with_python(seed):
     names = [f"f{k}" for k in range(6)]
     source = statements.HELPERS + "".join(statements.function(f"{seed} {name}", name) for name in names)

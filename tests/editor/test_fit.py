@@ -88,6 +88,7 @@ def test_fitting_a_line(open_window):
     np.testing.assert_allclose(user.shown(), 2 * x + 1, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_fitting_a_simulation(open_window):
     """After four frames the state is about ten times the gain, so the loss's slope is that too."""
     user = open_window(fitting.set_settings(drift({"frames": 4}), optimizer="sgd", lr=0.01, steps=5))

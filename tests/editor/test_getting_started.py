@@ -1,6 +1,7 @@
 """docs/getting-started.md gives what it says."""
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import kernelgraph as kg
@@ -26,6 +27,7 @@ def ripples(frames, tension):
     return height
 
 
+@pytest.mark.slow
 def test_from_an_empty_graph_to_a_simulation(open_window, tmp_path):
     user = open_window()
     steps = tutorial.follow(user)
@@ -51,6 +53,7 @@ def test_from_an_empty_graph_to_a_simulation(open_window, tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "results/picture.npy"), colors(0.5), atol=0.01)
 
 
+@pytest.mark.slow
 def test_what_next(open_window, tmp_path):
     Image.fromarray(photo := (random(6, 8, 3) * 255).astype(np.uint8)).save(tmp_path / "photo.png")
     user = open_window()

@@ -120,6 +120,7 @@ class Killer:
         assert not (self.session.failure or self.session.has_errors)
 
 
+@pytest.mark.slow
 def test_workers_killed_at_random_moments(open_window, spare_worker, temporary, tmp_path, monkeypatch):
     monkeypatch.setattr(messages, "WarmUp", object)  # which is only for speed, and here would cost more than it saves
     graph = fitting.tick(drift({"frames": 4}), "gain", "value", True)
@@ -172,6 +173,7 @@ def test_a_killed_worker_takes_its_nodes_processes_and_drafts_with_it(open_windo
 
 
 @pytest.mark.parametrize("victims", ["editor", "editor and worker", "every process"])
+@pytest.mark.sampled(every=3)
 def test_a_killed_editor_leaves_nothing(victims, temporary, tmp_path):
     (out := tmp_path / "out").mkdir()
     unruly(out / "file").save(path := tmp_path / "g.kgraph")

@@ -31,6 +31,7 @@ def read(folder):
 
 
 @pytest.mark.parametrize("name", examples.paths() if ALL else ["splash"])
+@pytest.mark.slow
 def test_its_script_runs_without_kernelgraph_and_agrees_with_it(name, tmp_path):
     export(graph := kg.load(examples.paths()[name]), tmp_path / "sim.py")
     options = ["--frames", "3", "--device", "cpu", "--out", "out"]

@@ -13,6 +13,7 @@ SEEDS = range(*map(int, os.environ.get("KERNELGRAPH_TEST_SEEDS", "1:3").split(":
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sampled(every=2)
 def test_a_generated_kernel(seed):
     code = Smooth(seed)
     node = kernel(code.body, code.before, inputs={"x": "double[]", "k": "double"}, outputs={"x": "double[]"})

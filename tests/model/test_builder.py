@@ -112,6 +112,7 @@ KINDS = [
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.sampled(every=3)
 def test_a_grown_wiring_is_that_of_a_fresh_one(seed):
     rng, wiring = random.Random(seed), Wiring(graph_of(x=typed("float[]")), installed())
     for step in range(300):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.variations import MOST_CASES, Grid, parse
+from sampling import LONG_RUN
 
 
 def values(text):
@@ -57,7 +58,7 @@ def test_mistakes(text, message):
 PIECES = [*"019.,:=[]{}\"'\\@-e_ \n\0#é", "nan", "inf", "true", "1e999", "9" * 5000, "2024-01-01", "0:1:", "[" * 3000]
 
 
-@settings(max_examples=300)
+@settings(max_examples=300 if LONG_RUN else 100)
 @given(st.lists(st.sampled_from(PIECES), max_size=10).map("".join) | st.text())
 def test_any_text_gives_cases_or_an_error_that_names_the_option(text):
     try:

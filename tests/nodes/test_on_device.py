@@ -79,6 +79,7 @@ def test_a_fit_of_a_network_downloads_no_layer():
         assert gpu.counts["downloaded bytes"] < 500
 
 
+@pytest.mark.slow
 def test_a_package_has_them_all(tmp_path):
     package, runner = kg.load_package(build(tmp_path / "a.kgpack", chain(), {"cube": CUBE})), kg.Runner(chain(), "cpu")
     for cube in (CUBE, CUBE | {"points": random(8, 3)}):

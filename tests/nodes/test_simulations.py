@@ -127,6 +127,7 @@ def test_springs_and_tethers_are_those_of_the_mesh():
     assert_allclose(springs["reach"][:count], reach[:count], 1e-6)
 
 
+@pytest.mark.slow
 def test_a_package_of_cloth_takes_another_mesh_and_other_pins(tmp_path):
     links = {"geometry": "mesh.value", "pinned": "pins.value"}
     graph = graph_of(
@@ -166,6 +167,7 @@ def test_another_size_starts_afresh(id, change):
 
 
 @pytest.mark.parametrize("id", ["sim.waves", "sim.particles", "sim.cloth"])
+@pytest.mark.sampled(every=3)
 def test_it_uses_every_core_and_gives_the_same_on_one(id):
     inputs = {} if id == "sim.waves" else {"geometry": sheet(40, center=[0, 0.5, 0]), "collider": BALL}
     runner = runner_for({"type": id}, inputs, device="cpu", threads=3)

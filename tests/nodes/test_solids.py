@@ -162,6 +162,7 @@ def test_the_library_fills_a_mesh_that_is_wound_inwards_and_has_a_hole():
     assert (abs(inward - outward) > 1e-5).mean() < 1e-4
 
 
+@pytest.mark.slow
 def test_particles_rest_on_a_collider_that_is_wound_inwards():
     runner = kg.Runner(graph_of(n={"type": "sim.particles"}))
     runner.set("n.collider", bundle(placed(inverted(BOX), 1, [0, 0.6, 0])))

@@ -41,6 +41,7 @@ def statements(draw, depth):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sampled(every=3)
 def test_the_graph_runs_on_as_the_script_does(seed, monkeypatch, caplog):
     start_warp()
     monkeypatch.setattr(recording, "check", lambda *_: [])  # which would compile fused kernels for each seed

@@ -21,6 +21,7 @@ def calls(action):
 
 
 @pytest.mark.parametrize("shape", workloads.SHAPES)
+@pytest.mark.sampled(every=3)
 def test_calls_grow_linearly(shape):
     small, large = workloads.actions(shape(20)), workloads.actions(shape(200))
     for name, action in small.items():

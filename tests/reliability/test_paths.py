@@ -66,6 +66,7 @@ def test_run_check_and_info(shell):
     assert "ma\\xdf" in (told := shell("info %.kgraph")) and "warning" not in told  # as ASCII can show it
 
 
+@pytest.mark.slow
 def test_build_and_sweep(shell):
     shell("build %.kgraph -o %/%.kgpack")
     shell("run %/%.kgpack --function % --set maß=2 --out %")
@@ -75,6 +76,7 @@ def test_build_and_sweep(shell):
     assert (shell.folder / ODD / ODD / "results.csv").read_bytes().decode().startswith("case,maß,status\n0,1,ok")
 
 
+@pytest.mark.slow
 def test_render_and_export(shell):
     trimesh.creation.box().export(shell.folder / f"{ODD}.obj")
     Image.new("RGB", (8, 8), "red").save(shell.folder / f"{ODD}.png")

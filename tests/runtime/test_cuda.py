@@ -53,6 +53,7 @@ def runners(graph, values=None):
 
 
 @pytest.mark.parametrize("name", SMALL)
+@pytest.mark.sampled(every=2)
 def test_a_steady_frame_waits_once_and_neither_allocates_nor_downloads(name, gpu):
     graph = kg.load(examples.paths()[name])
     graph = edits.set_keys(graph, FEWER[name][0], dim=FEWER[name][1]) if name in FEWER else graph

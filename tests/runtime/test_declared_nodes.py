@@ -14,6 +14,7 @@ import kernelgraph as kg
 from kernelgraph import Port, Scalar, T
 from kernelgraph.model.library import installed
 from kernelgraph.model.types import parse_type
+from sampling import LONG_RUN
 from support import failure, graph_of, kernel, output, random, run, runner_for, typed
 
 GAIN = 3.0
@@ -92,7 +93,7 @@ def typed_run(id, device=None, **inputs):
     return runner.run(), runner._evaluator.results["k"]
 
 
-@settings(max_examples=25)
+@settings(max_examples=25 if LONG_RUN else 10)
 @given(mutually_broadcastable_shapes(num_shapes=2, max_dims=4, min_side=0, max_side=3))
 def test_it_broadcasts_as_numpy_does(shapes):
     x, y = (np.asarray(random(*shape)) for shape in shapes.input_shapes)

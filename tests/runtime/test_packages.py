@@ -81,6 +81,7 @@ def generated_inputs(rng, shape):
 
 
 @seeds(5)
+@pytest.mark.sampled(every=3)
 def test_generated_graphs(path, seed):
     (graph, rank), rng = graphs.many_nodes(seed), np.random.default_rng(seed)
     shape = [(30_011,), (131, 157), (31, 23, 37)][rank - 1] if seed % 2 else (5, 4, 3)[:rank]
@@ -96,6 +97,7 @@ def test_generated_graphs(path, seed):
 
 
 @seeds(3)
+@pytest.mark.sampled(every=3)
 def test_a_fault_is_named_as_the_graph_names_it(path, seed):
     (graph, rank), rng = graphs.faulty(seed), np.random.default_rng(seed)
     pair = both(path, graph, generated_inputs(rng, (40, 30, 20)[:rank]) | {"count": 1, "reach": 0})

@@ -29,6 +29,7 @@ LARGE = 2**20 + 3  # floats
 
 
 @pytest.mark.parametrize("seed", range(*map(int, LONG_RUN.split(":"))) if LONG_RUN else range(24))
+@pytest.mark.sampled(every=3)
 def test_generated_control_flow(seed, tmp_path, monkeypatch):
     """Playback and packages give the interpreter's bits, and gradients agree with its finite differences."""
     graph, rng = control_flow(seed), np.random.default_rng(seed)

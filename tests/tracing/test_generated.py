@@ -53,6 +53,7 @@ def generate(seed, calls):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sampled(every=2)
 def test_they_agree(seed):
     calls = [arguments(seed, rows) for rows in (5, 8)]
     source, function = generate(seed, calls)
