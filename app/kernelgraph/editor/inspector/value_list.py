@@ -39,7 +39,7 @@ class ValueList(QWidget, Bound):
         rows = [(row, button.input) for button in self.key_buttons.values() if (row := button.parentWidget())]
         focus = QApplication.focusWidget()
         focused = [input for row, input in rows if focus and row.isAncestorOf(focus)]
-        captions = cast(QFormLayout, self._content.findChild(QFormLayout))
+        captions = self._content.findChild(QFormLayout)
         hovered = [input for row, input in rows if row.underMouse() or captions.labelForField(row).underMouse()]
         is_typing = isinstance(focus, QLineEdit) and focus.isModified()
         return next(iter(focused * is_typing + hovered + focused), None)

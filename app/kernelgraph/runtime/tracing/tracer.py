@@ -215,7 +215,7 @@ class Tracer(Evaluation):
             return keyed.at(int(frame))
 
         def sample() -> Value:
-            target, keys = var_like(keyed.at(0)), (curve.frames, curve.eases, curve.rotates)
+            target, keys = var_like(keyed.at(0)), (tuple(curve.frames), tuple(curve.eases), curve.rotates)
             trace.add(ir.Keys(step.node, target, trace.var(frame), trace.var(rows), *keys))
             return Symbol(trace, target)
 
