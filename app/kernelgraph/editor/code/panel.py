@@ -16,7 +16,7 @@ from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.status import failures
 from kernelgraph.editor.widgets import box, label, push_button, show_text, timer, tooltip
 from kernelgraph.model.editing import attributes, starters
-from kernelgraph.model.errors import GRAPH_CODE, Error
+from kernelgraph.model.errors import GRAPH_CODE, Error, UnsetError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec
@@ -388,6 +388,8 @@ class CodePanel(QWidget):
         names = [f"'{item.key}'" for item in wanted if not (self._file and item.meant)]  # a file cannot be corrected
         if error and (error is self._mended or any(name in error.message for name in names)):
             error = None  # the offer says it better
+        elif isinstance(error, UnsetError):
+            error = None  # the code is not at fault, and the node says what it needs
         self.editor.mark_error(error if error and error.origin == self._origin else None)
         show_text(self.message, ": ".join(filter(None, [error.place, error.message[:600]])) if error else "")
         self.editor.mark_missing({use: remark for offer in found[::-1] for use, remark in offer.remarks.items()})
