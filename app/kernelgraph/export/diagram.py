@@ -19,6 +19,7 @@ from kernelgraph.model.types import can_link
 from kernelgraph.model.wiring import Socket, Wiring
 
 _MOST_NODES = 1000  # more could not be read, and would add megabytes to a notebook
+_MOST_ROUTED = 200  # nodes. With more, leading every wire round them could take seconds.
 _BORDER = 40  # room for the wires that run backwards
 _LETTER, _LINE = 6.5, 16  # about the width of a letter, and the height of a line
 _NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -45,7 +46,7 @@ class _Diagram:
             else:  # it has no thumbnail
                 height = HEADER + ROW * max(len(self.faces[name].inputs), len(self.faces[name].outputs)) + FOOTER
             self.boxes[name] = box._replace(height=height)
-        self.router = Router(arranging.solid(wiring.graph, self.boxes))
+        self.router = Router(arranging.solid(wiring.graph, self.boxes) if len(self.boxes) <= _MOST_ROUTED else ())
 
     def drawn(self) -> str:
         x, y, width, height = bounds(self.boxes.values())
