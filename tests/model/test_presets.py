@@ -56,5 +56,7 @@ def test_a_preset_that_is_missing_or_no_longer_fits_is_refused(graph):
     narrowed = attributes.change_attribute(graph, "k", "inputs", "gain", max=3)
     with pytest.raises(kg.Error, match=r"'storm' no longer suits k.gain: 6.0 is above"):
         presets.apply(wired(narrowed), "", "storm")
-    with pytest.raises(kg.Error, match="presets must be a table such as"):
-        kg.loads('format = 1\n[nodes.a]\ntype = "math.add"\npresets = { b = 1.0 }')
+    other = Wiring(kg.loads('format = 1\n[nodes.a]\ntype = "math.add"\npresets = { b = 1.0 }'), installed())
+    assert [key.is_error for _, key in other.bad_keys()] == [False] and not presets.names(other, "")
+    with pytest.raises(kg.Error, match="holds something else"):
+        presets.save(other, "", "calm")

@@ -141,6 +141,9 @@ def of_node(name: str, node: Node, spec: NodeSpec, library: Library) -> list[Bad
         ports: dict[str, Place] = {port: (*place, _home_of(node, port, spec), port) for port in spec.inputs}
         ports |= {"default": ports["value"]} if node.kind is Kind.INPUT else {}
         found += _strays(node, place, known, _ALL_SETTINGS, ports)
+    if node.get("presets", {}) != node.presets:
+        message = "'presets' has no effect unless it is a table such as { soft = { sigma = 4.0 } }"
+        found.append(BadKey((*place, "presets"), message, is_error=False))
     if node.kind.has_code:
         for side in ("inputs", "outputs"):
             found += _of_ports(node.get(side, {}), (*place, side), _PORTS[kind, side], known)

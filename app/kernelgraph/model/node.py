@@ -73,6 +73,12 @@ class Node(dict[str, Any]):
         return keys if isinstance(keys, dict) else {}
 
     @property
+    def presets(self) -> dict[str, Table]:
+        """From a name to values. Empty if the key holds anything else."""
+        presets = self.get("presets")
+        return presets if isinstance(presets, dict) and all(isinstance(p, dict) for p in presets.values()) else {}
+
+    @property
     def nodes(self) -> dict[str, "Node"]:
         """Those that a group holds itself."""
         return self["nodes"] if "nodes" in self and self.kind is Kind.GROUP else {}

@@ -21,7 +21,7 @@ _Change = Callable[[Wiring, str], Table]  # the keys to set on a node
 
 
 def names(wiring: Wiring, subject: str) -> list[str]:
-    return list(dict.fromkeys(name for _, _, node in _nodes(wiring, subject) for name in node.get("presets", ())))
+    return list(dict.fromkeys(name for _, _, node in _nodes(wiring, subject) for name in node.presets))
 
 
 def current(wiring: Wiring, subject: str, preferred: str = "") -> str | None:
@@ -58,18 +58,20 @@ def apply(wiring: Wiring, subject: str, preset: str) -> Graph:
     return _edited(wiring, subject, change)
 
 
-def renamed(node: Node, ports: Mapping[str, str | None]) -> Table:
+def renamed(node: Node, ports: Mapping[str, str | None]) -> Any:
     """A node's presets once some of its inputs have other names, or are gone."""
+    if not node.presets:
+        return node.get("presets")
     return {
         preset: kept
-        for preset, values in node.get("presets", {}).items()
+        for preset, values in node.presets.items()
         if (kept := {new: value for port, value in values.items() if (new := ports.get(port, port))})
     }
 
 
 def of_input(node: Node, port: str) -> Table:
     """The presets for an Input node that takes over one input's value."""
-    return {preset: {"value": values[port]} for preset, values in node.get("presets", {}).items() if port in values}
+    return {preset: {"value": values[port]} for preset, values in node.presets.items() if port in values}
 
 
 def _nodes(wiring: Wiring, subject: str) -> Iterator[tuple[Wiring, str, Node]]:
@@ -92,7 +94,9 @@ def _edited(wiring: Wiring, subject: str, change: _Change) -> Graph:
 
 
 def _with(wiring: Wiring, name: str, preset: str, values: Table) -> Table:
-    old = wiring.graph.nodes[name].get("presets", {})
+    node = wiring.graph.nodes[name]
+    if (old := node.presets) != node.get("presets", {}) and values:
+        raise InputError(f"node '{name}' has a key 'presets' that holds something else; move that to its meta table")
     return {"presets": edits.merged(old, {preset: values})} if values or preset in old else {}
 
 
@@ -120,7 +124,7 @@ def _default(port: PortSpec) -> Any:
 
 
 def _differences(wiring: Wiring, name: str, preset: str) -> Table:
-    if not (saved := wiring.graph.nodes[name].get("presets", {}).get(preset)):
+    if not (saved := wiring.graph.nodes[name].presets.get(preset)):
         return {}
     inputs, now = _inputs(wiring, name), _values(wiring, name)
     return {port: value for port, value in saved.items() if port in inputs and value != now.get(port)}

@@ -35,10 +35,6 @@ _GRAPH_RULES: dict[str, Rule] = {
 _NODE_RULES: dict[str, Rule] = {
     "type": _TEXT,
     "values": _TABLE,
-    "presets": (
-        lambda value: isinstance(value, dict) and all(isinstance(preset, dict) for preset in value.values()),
-        "a table such as { soft = { sigma = 4.0 } }",
-    ),
     "bypass": (lambda value: isinstance(value, bool), "true or false"),
     "links": (
         lambda value: isinstance(value, dict) and all(isinstance(link, str) for link in value.values()),
