@@ -52,6 +52,7 @@ class Port:
     optional: bool = False
     handle: str | None = None  # how it is dragged in the viewer
     attributes: Mapping[str, Any] | None = None  # that a bundle must have
+    instances: bool = False  # it takes a bundle's copies as they are; otherwise they become real points first
 
 
 def node(
