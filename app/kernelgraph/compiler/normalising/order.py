@@ -1,8 +1,8 @@
 """Statements that Warp would evaluate in another order than Python, or on copies, taken apart into single steps.
 
 Warp reads an array's element only when the operation that takes it is reached, which is after any call to its right.
-It hands a built-in a copy of an element or a struct's member, so `wp.randf(states[i])` advances nothing. In the steps
-(A-normal form) each operand is a variable, for which it does as Python does.
+It hands a built-in a copy of an element, a struct's member or a `wp.ref` parameter, so `wp.randf(states[i])` advances
+nothing. In the steps (A-normal form) each operand is a variable, for which it does as Python does.
 """
 
 import ast
@@ -39,6 +39,7 @@ class _Sequencer:
         self.function, self.context, self.names, self.types = function, context, context.names, context.types
         self.calls = Calls(context.names)
         self.doubtful = set(Definitions(function, context.names).doubtful)
+        self.by_reference = {parameter.arg for parameter in function.parameters if is_reference(parameter)}
         self.steps: list[ast.stmt] = []
 
     # Which statements need it
@@ -51,7 +52,7 @@ class _Sequencer:
         return any(self.changes(call) for call in self.parts(node) if isinstance(call, ast.Call))
 
     def changes(self, call: ast.Call) -> bool:
-        if self.references(call) or any(not isinstance(a, ast.Name) for a in self.changed(call)):
+        if self.references(call) or any(map(self.is_copied, self.changed(call))):
             return True
         for part, function in self.calls.reach(ast.Call(call.func, [], []), self.function):
             if isinstance(part, _Place) and isinstance(part.ctx, ast.Store):
@@ -68,6 +69,10 @@ class _Sequencer:
         """Of a built-in's arguments. What it does to a call's result does not matter."""
         arguments = changed_arguments(call, self.function, self.names)
         return [argument for argument in arguments if isinstance(root_of(argument), ast.Name)]
+
+    def is_copied(self, argument: ast.expr) -> bool:
+        """Whether a built-in that sets it would get a copy."""
+        return isinstance(argument, _Place) or (isinstance(argument, ast.Name) and argument.id in self.by_reference)
 
     def references(self, call: ast.Call) -> list[ast.expr]:
         """The arguments that may be passed by reference to a function that is not built in."""
@@ -94,7 +99,7 @@ class _Sequencer:
 
     def is_misread(self, node: ast.AST) -> bool:
         match node:
-            case ast.Call() if any(not isinstance(argument, ast.Name) for argument in self.changed(node)):
+            case ast.Call() if any(map(self.is_copied, self.changed(node))):
                 return True
             case ast.BoolOp(_, [_, *rest]) | ast.Compare(_, _, [_, *rest]) if self.doubtful & set(walk(*rest)):
                 return True  # so that the check that it is set can be a statement
@@ -269,7 +274,7 @@ class _Sequencer:
         def argument(given: ast.expr) -> ast.expr:
             if given not in (*changed, *kept):
                 return self.value(given)
-            if isinstance(given := self.place(given), _Place) and given in changed:
+            if self.is_copied(given := self.place(given)) and given in changed:
                 copies.append((given, copy := self.spill(cloned(given))))
                 return cloned(copy)
             return given
