@@ -254,7 +254,8 @@ class Window(QMainWindow):
         writers = inside.writers(self.document.root_wiring)  # one that waits for Run was edited after it wrote
         states = {path: state_of(path, self.session) for path in writers if not self.session.is_outdated(path)}
         lines += [f"'{path}' wrote nothing: {state.text}" for path, state in states.items() if not state.is_current]
-        self._notify("\n".join(lines), "news" if files and len(lines) == 1 else "warning")
+        is_news = len(lines) == bool(files)
+        self._notify("\n".join(lines) or "Ran the writers", "news" if is_news else "warning")
 
     def _report_disk(self) -> None:
         watch, name = self.files.watch, self.files.name

@@ -219,8 +219,8 @@ def spec_of(table: Table, library: Library) -> NodeSpec:
     else:
         problem = f"unknown node type '{node.type}' (is its node pack installed?)"
         return NodeSpec(node.type, node.type, problem=problem + suggest(node.type, [*CORE, *library]))
-    core = CORE[node.type]
-    return NodeSpec(core.type, core.title, core.doc, inputs, outputs, problem=next(iter(problems), None))
+    core, writes = CORE[node.type], node.kind is Kind.PYTHON and not outputs
+    return NodeSpec(core.type, core.title, core.doc, inputs, outputs, next(iter(problems), None), writes=writes)
 
 
 def with_group_ports(spec: NodeSpec, nodes: Mapping[str, Node]) -> NodeSpec:

@@ -1,5 +1,6 @@
 """Running one node on the host: a Python function from a node pack, or a Python node."""
 
+import contextlib
 import time
 from collections.abc import Mapping
 from copy import deepcopy
@@ -48,7 +49,11 @@ def call(step: Step, inputs: Mapping[str, Value], key: str) -> Result:
             arguments[name] = lent.argument(value, spec.inputs[name])
     if step.script and "at" in step.script.members:  # `np.add.at` and its like write even to a read-only array
         arguments = deepcopy(arguments)
-    results = script.run(step, arguments) if step.script else _call_function(step, binding, arguments)
+    for file in files(inputs) if step.script and spec.writes else ():
+        with contextlib.suppress(OSError):  # which the code then meets, at a line of its own
+            file.parent.mkdir(parents=True, exist_ok=True)
+    supplied = _supplied(step, binding, inputs)
+    results = script.run(step, arguments) if step.script else _call_function(step, supplied, arguments)
     values = {}
     for name, port in spec.outputs.items():
         try:
@@ -61,19 +66,29 @@ def call(step: Step, inputs: Mapping[str, Value], key: str) -> Result:
 def arguments_of(step: Step, binding: Binding, inputs: Mapping[str, Value]) -> tuple[list[Any], dict[str, Any]]:
     """The positional and the named arguments of a node's function."""
     named = {name: _Lent().argument(value, step.spec.inputs[name]) for name, value in inputs.items()}
-    return _supplied(step, binding), named
+    return _supplied(step, binding, inputs), named
 
 
-def _supplied(step: Step, binding: Binding) -> list[Any]:
+def _supplied(step: Step, binding: Binding, inputs: Mapping[str, Value]) -> list[Any]:
     element = ELEMENTS[binding.element]
-    return [np.dtype((element.dtype, element.shape)) for _ in step.spec.supplied]
+    return [
+        _ranks(inputs) if name == "ranks" else np.dtype((element.dtype, element.shape)) for name in step.spec.supplied
+    ]
 
 
-def _call_function(step: Step, binding: Binding, arguments: dict[str, Any]) -> dict[str, Any]:
+def _ranks(values: Mapping[str, Value]) -> dict[str, Any]:
+    """Of those that have a type. In NumPy, `vec3[,]` and `float[,,]` look the same."""
+    known = {name: value for name, value in values.items() if value.type != ANY}
+    return {
+        name: _ranks(value.attributes) if value.type.is_bundle else value.type.rank for name, value in known.items()
+    }
+
+
+def _call_function(step: Step, supplied: list[Any], arguments: dict[str, Any]) -> dict[str, Any]:
     spec = step.spec
     assert spec.function
     try:
-        returned = spec.function(*_supplied(step, binding), **arguments)
+        returned = spec.function(*supplied, **arguments)
         several = len(spec.outputs) > 1 or hasattr(returned, "_fields")
         return dict(zip(spec.outputs, returned, strict=True)) if several else dict.fromkeys(spec.outputs, returned)
     except Error as error:

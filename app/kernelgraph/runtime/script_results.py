@@ -31,6 +31,8 @@ class ScriptResults:
         self.latest = {identity: call for identity, call in self.latest.items() if identity in nodes}
 
     def call(self, step: Step, inputs: Mapping[str, Value], key: str) -> Result:
+        if step.spec.writes:  # it has no result, and must write again
+            return host.call(step, inputs, key)
         result = self._take_restored(step, inputs) or host.call(step, inputs, key)
         self.latest[step.identity] = ScriptCall(step.definition, inputs, result.values)
         return result

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
+from kernelgraph.compiler.graph.plan import Plan
 from kernelgraph.frontends.omniverse import import_scene
 from kernelgraph.model.errors import Error, describe
 from kernelgraph.model.library import installed
@@ -160,6 +161,7 @@ class Server:
         destinations.declare_outputs(self.to, destinations.known_bundles(evaluator.plan.wiring), numbers)
         evaluator.command_files = evaluator.command_files or FileUse()
         evaluator.writers.begin(evaluator, request.frames, evaluator.command_files)
+        self._warn_of_unused_scripts(evaluator.plan)
         nodes: dict[str, dict[str, Any]] = {}
         written = 0
         self.saver = saver = Saver(evaluator, request.checkpoint, self.send) if request.checkpoint else None
@@ -192,6 +194,14 @@ class Server:
         report |= asdict(evaluator.stats) | {"written": written, "nodes": nodes, "outputs": _layout(outputs)}
         evaluator.release()  # before the outputs are copied to the other process
         return messages.Finished(outputs, report)
+
+    def _warn_of_unused_scripts(self, plan: Plan) -> None:
+        """A Python node that feeds nothing may be there for what it writes."""
+        used = plan.needed | {source for step in plan.steps.values() for source, _ in step.links.values()}
+        for step in plan.steps.values():
+            if step.script and step.spec.outputs and step.passes is None and step.node not in used:
+                problem = f"node '{step.node}' does not run, since nothing uses its outputs"
+                self.send(messages.Warned(f"{problem}; to make it a writer, delete them"))
 
     def check(self, job: messages.Job) -> list[Error]:
         for_cuda = devices.is_cuda(job.device)
