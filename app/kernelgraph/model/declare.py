@@ -122,6 +122,20 @@ def composite(id: str, **options: Any) -> Callable[[Function], Function]:
     return _taking_values("composite", id, options)
 
 
+def matrix_free(argument: str, result: str) -> Callable[[Function], Function]:
+    """For a composite whose `control.apply` evaluates the nodes that lie between two of its inputs."""
+
+    def declare(function: Function) -> Function:
+        vars(function)["_operator_ports"] = argument, result
+        return function
+
+    return declare
+
+
+def operator_ports(spec: NodeSpec) -> tuple[str, str] | None:
+    return getattr(spec.function, "_operator_ports", None)
+
+
 def view(id: str, **options: Any) -> Callable[[Function], Function]:
     """For the built-in library: a composite that only regroups its inputs' arrays, which stay where they are."""
     return _taking_values("view", id, options)
