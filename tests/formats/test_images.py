@@ -91,7 +91,7 @@ def test_a_jpeg(tmp_path):
         ("a.jpg", (2, 2), 16, "at most 8 bits"),
         ("a.png", (2, 2), 32, "at most 16 bits"),
         ("a.png", (2, 2, 5), 8, "not a picture"),
-        ("a.exr", (2, 2), 8, "end its name with .png"),
+        ("a.hdr", (2, 2), 8, "end its name with .png"),
     ],
 )
 def test_a_refused_picture_leaves_the_old_file(tmp_path, name, shape, bits, words):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelgraph.formats import arrays, images, meshes, tables, usd, volumes
+from kernelgraph.formats import arrays, hdf5, images, meshes, tables, usd, volumes
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import ANY, Type
 from kernelgraph.model.values import Array, Bundle
@@ -85,5 +85,6 @@ FORMATS = (
     Format(images.SUFFIXES, "file.read_image", _image),
     Format(meshes.PARSERS, "file.read_geometry", meshes.read_for),
     Format(usd.SUFFIXES, "file.read_usd", meshes.read_for),
-    Format([".nvdb"], "file.read_volume", lambda path, target: volumes.read(path)),
+    Format(hdf5.SUFFIXES, "file.read_hdf5", hdf5.read_for),
+    Format(volumes.SUFFIXES, "file.read_volume", lambda path, target: volumes.read(path)),
 )

@@ -10,13 +10,14 @@ from typing import BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from kernelgraph.formats import exr
 from kernelgraph.formats.files import reading, writing
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.limits import check_memory
 from kernelgraph.model.storage.disk import refuse_stream
 from kernelgraph.model.values import Array
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".gif")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".exr")
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF")
 _MOST_BITS = {".png": 16, ".jpg": 8, ".jpeg": 8, ".tif": 32, ".tiff": 32}  # of those that can be written
 _LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
@@ -24,15 +25,15 @@ _LONGEST_JPEG_SIDE = 65500
 _BYTES_A_SAMPLE = 10  # at the peak of reading: two copies as floats, and two as the file has it
 
 
-def read(path: Path) -> Array:
+def read(path: Path, layer: str = "") -> Array:
     """Shape (rows, columns, 4), turned upright as the camera's EXIF data says."""
-    stack = read_stack(path, bands_are_pages=False)
+    stack = read_stack(path, bands_are_pages=False, layer=layer)
     if len(stack) > 1:
         raise stack_refused(path, stack, "one picture is needed")
     return with_channels(stack[0], 4)
 
 
-def read_stack(path: Path, bands_are_pages: bool) -> Array:
+def read_stack(path: Path, bands_are_pages: bool, layer: str = "") -> Array:
     """Shape (pages, rows, columns, samples), with more axes in front for a hyperstack.
 
     The samples are grey or RGB, with or without alpha. A TIFF of several bands can be read as one page for each.
@@ -40,6 +41,10 @@ def read_stack(path: Path, bands_are_pages: bool) -> Array:
     with reading(path, "a picture"), warnings.catch_warnings(action="ignore"):
         with path.open("rb") as file:
             start = file.read(26)
+        if start.startswith(exr.SIGNATURE):
+            return exr.read(path, layer, _check_size)[None]
+        if layer:
+            raise InputError("only an EXR file has layers; leave layer empty")
         # Pillow reads colour at 8 bits, whatever the file holds, and misses the transparent grey at 2 and 4 bits.
         if start.startswith(b"\x89PNG") and start[24:].startswith((b"\x10", b"\2\0", b"\4\0")):
             return _read_png(path)
@@ -89,7 +94,7 @@ def _read_with_pillow(path: Path, numbers: Sequence[int] = ()) -> Array:
                 picture.seek(number)
                 frames.append(np.asarray(ImageOps.exif_transpose(picture).convert("RGBA")))
     except UnidentifiedImageError:
-        raise InputError(f"this is not a picture in any of {', '.join(_FORMATS)}") from None
+        raise InputError(f"this is not a picture in any of {', '.join(_FORMATS)}, EXR") from None
     return _as_floats(np.stack(frames))
 
 
@@ -140,13 +145,16 @@ def with_channels(pixels: Array, channels: int) -> Array:
 
 
 def write(path: Path, image: Array, bits: int, quality: int) -> None:
-    """Grey or RGB, with or without alpha. 32 bits are floats, and are not clipped."""
+    """Grey or RGB, with or without alpha. 32 bits are floats, and are not clipped. Nor is any EXR file."""
     if image.ndim not in (2, 3) or (image.ndim == 3 and image.shape[2] > 4) or not image.size:
         raise InputError(f"shape {image.shape} is not a picture; give float[,], color3[,] or color4[,], not empty")
     image = np.atleast_3d(_as_floats(image) if image.dtype in (np.uint8, np.uint16) else image.astype(np.float32))
+    if path.suffix.lower() == ".exr":
+        with writing(path, [".exr"]) as file:
+            return exr.write(file, image, is_half=bits == 16)
     if bits < 32:
         image = np.rint(np.nan_to_num(image).clip(0, 1) * (2**bits - 1)).astype(f"uint{bits}")
-    with writing(path, list(_MOST_BITS)) as file:
+    with writing(path, [*_MOST_BITS, ".exr"]) as file:
         if bits > (most := _MOST_BITS[path.suffix.lower()]):
             raise InputError(f"a {path.suffix} file holds at most {most} bits; lower bits, or write a .tif file")
         {8: _write_jpeg, 16: _write_png, 32: _write_tiff}[most](file, np.ascontiguousarray(image), quality)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from kernelgraph import formats
-from kernelgraph.formats import nanovdb
 from kernelgraph.model.types import Type
 from kernelgraph.runtime.evaluator import Evaluator
 
@@ -21,5 +20,4 @@ def meant_by(value: Any, kind: Type) -> Any:
     """A `Path` stands for that file's data, unless the input takes text."""
     if kind.is_text or not isinstance(value, Path):
         return value
-    data = formats.read(value, kind)
-    return nanovdb.checked(data, value) if isinstance(data, dict) and "nanovdb" in data else data
+    return formats.read(value, kind)

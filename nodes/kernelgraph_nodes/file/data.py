@@ -22,14 +22,17 @@ class Table(NamedTuple):
     array: Annotated[Array, Port("All of them, as [row, column]. Three columns also link to vec3[].", type="any")]
 
 
-@node("file.read_image", host=True, synonyms=["load", "open", "import", "texture", "photo"])
-def read_image(path: Annotated[Path, Port("A PNG, JPEG, TIFF, WebP, BMP or GIF file.")]) -> Picture:
+@node("file.read_image", host=True, synonyms=["load", "open", "import", "texture", "photo", "exr"])
+def read_image(
+    path: Annotated[Path, Port("A PNG, JPEG, TIFF, EXR, WebP, BMP or GIF file.")],
+    layer: Annotated[str, Port("Of an EXR file, such as diffuse or Z. Empty for its main picture.")] = "",
+) -> Picture:
     """A photo or picture as floats from 0 to 1, with row 0 at the top.
 
-    It is turned upright as its EXIF data says. PNG and TIFF keep 16 bits, and a TIFF of floats keeps its values.
-    A file of several pages or frames needs Read Image Stack.
+    It is turned upright as its EXIF data says. PNG and TIFF keep 16 bits, and EXR and a TIFF of floats keep their
+    values. A file of several pages or frames needs Read Image Stack.
     """
-    rgba = images.read(path)
+    rgba = images.read(path, layer)
     return Picture(rgba, images.with_channels(rgba, 3), images.with_channels(rgba, 1))
 
 
@@ -49,13 +52,19 @@ def read_image_stack(
 @node("file.write_image", host=True, writes=True, synonyms=["save", "export"])
 def write_image(
     image: Annotated[Array, Port("Grey, RGB or RGBA from 0 to 1, or as uint8 or uint16.", type="any[...]")],
-    path: Annotated[Path, Port("A .png, .jpg or .tif file.")],
-    bits: Annotated[int, Port("For each channel. PNG has up to 16; TIFF's 32 are floats.", choices=[8, 16, 32])] = 8,
+    path: Annotated[Path, Port("A .png, .jpg, .tif or .exr file.")],
+    bits: Annotated[
+        int,
+        Port(
+            "For each channel. PNG has up to 16; TIFF's 32 are floats. EXR has halves at 16, else floats.",
+            choices=[8, 16, 32],
+        ),
+    ] = 8,
     quality: Annotated[int, Port("Of a JPEG file.", min=1, max=100)] = 92,
 ) -> None:
     """Save a picture, with no colour conversion.
 
-    Below 32 bits, values are clipped to 0 and 1, and NaN is 0.
+    EXR keeps any value. In other files below 32 bits, values are clipped to 0 and 1, and NaN is 0.
     """
     images.write(path, image, bits, quality)
 
@@ -87,7 +96,7 @@ def read_bundle(
 
 @node("file.write_bundle", host=True, writes=True, synonyms=["save", "export"])
 def write_bundle(
-    bundle: Annotated[Bundle, Port("Geometry, a volume or any other named arrays.", type="bundle")],
+    bundle: Annotated[Bundle, Port("Geometry, a volume or any other named arrays.", type="bundle", instances=True)],
     path: Annotated[Path, Port("A .npz file.")],
 ) -> None:
     """Save every array of a bundle in a NumPy .npz file."""

@@ -1,10 +1,10 @@
-"""Nodes that read and write meshes, scenes and volumes."""
+"""Nodes that read and write meshes and scenes."""
 
 from pathlib import Path
 from typing import Annotated
 
 from kernelgraph import Port, node
-from kernelgraph.formats import meshes, nanovdb, usd, usd_geometry, volumes
+from kernelgraph.formats import meshes, usd, usd_geometry
 from kernelgraph.model.values import Array, Bundle
 from kernelgraph_nodes.geometry import meshes as ports
 
@@ -81,11 +81,3 @@ def read_usd_transform(
     As in USD, the translation is in the last row. Transpose it for Warp's functions.
     """
     return usd.read_transform(path, prim, time_code)
-
-
-@node("file.read_volume", host=True, synonyms=["load", "open", "import", "vdb"])
-def read_volume(
-    path: Annotated[Path, Port("A NanoVDB .nvdb file.")],
-) -> Annotated[Bundle, Port("For a kernel's volume input.", type="volume", name="volume")]:
-    """The first grid of a NanoVDB file."""
-    return nanovdb.checked(volumes.read(path), path)

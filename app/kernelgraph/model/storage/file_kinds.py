@@ -16,6 +16,9 @@ _KINDS = {
     "a PNG picture": (rb"\x89PNG", ".png"),
     "a JPEG picture": (rb"\xff\xd8\xff", ".jpg .jpeg"),
     "a TIFF picture": (rb"II[*+]\0|MM\0[*+]", ".tif .tiff"),
+    "an EXR picture": (rb"v/1\x01", ".exr"),
+    "an OpenVDB volume": (rb" BDV\0", ".vdb"),
+    "a NanoVDB volume": (rb"NanoVDB", ".nvdb"),
     "a GIF picture": (rb"GIF8[79]a", ".gif"),
     "a movie": (rb"\0...ftyp", ".mp4"),
     "a PDF document": (rb"%PDF-", ".pdf"),
@@ -26,6 +29,8 @@ _KINDS = {
     "a USD scene": (rb"#usda|PXR-USDC", ".usd .usda .usdc"),
     "a GLB scene": (rb"glTF", ".glb"),
     "a PLY mesh": (rb"ply\r?\n", ".ply"),
+    "an HDF5 file": (rb"\x89HDF", ".h5 .hdf5 .hdf"),
+    "a VTK file": (rb"(?:<\?xml[^>]*>\s*)?<VTKFile|# vtk DataFile", ".vti .vtp .vtu .vtk .pvd"),
     GRAPH: (rb"(?:\xef\xbb\xbf)?(?>[ \t]*#[^\n]*\n|[^\n\[]*\n)*?[ \t]*format *= *\d", ".kgraph"),
     REPORT: (rb'\{\s*"frames": \d+,\s*"seconds"', ".json"),
 }
