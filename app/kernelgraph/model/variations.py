@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -76,16 +76,16 @@ def parse(text: str) -> Variation:
         return Variation(name, parse_choices(values))
 
 
-def parse_choices(text: str) -> tuple[Choice, ...]:
-    """Values and ranges, with commas between them."""
+def parse_choices(text: str, read: Callable[[str], Any] = typed_value) -> tuple[Choice, ...]:
+    """Values and ranges, with commas between them. `read` gives one value from its text."""
     choices: list[Choice] = []
     for item in _items(text):
         if not item:
             raise InputError('a value is missing; write them as 1,2,5 or as 0:1:11, and empty text as ""')
-        if ":" in item and isinstance(typed_value(item.partition(":")[0].strip() or "0"), int | float):
-            choices += _range(item, MOST_CASES - len(choices))
+        if ":" in item and isinstance(read(item.partition(":")[0].strip() or "0"), int | float):
+            choices += _range(item, MOST_CASES - len(choices), read)
         else:
-            value = typed_value(item)
+            value = read(item)
             choices.append(Choice(value, value if isinstance(value, str) else item))
     return tuple(choices)
 
@@ -107,9 +107,9 @@ def _items(text: str) -> Iterator[str]:
     yield text[start:].strip()
 
 
-def _range(text: str, budget: int) -> list[Choice]:
+def _range(text: str, budget: int, read: Callable[[str], Any]) -> list[Choice]:
     """Evenly spaced, with both ends. Fractions make 0:1:11 give 0.3, and not 0.30000000000000004."""
-    parts = [typed_value(part.strip()) for part in text.split(":")]
+    parts = [read(part.strip()) for part in text.split(":")]
     if len(parts) != 3 or not all(map(is_number, parts)):
         raise InputError(_RANGE)
     start, stop, count = parts

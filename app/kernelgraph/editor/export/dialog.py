@@ -16,11 +16,11 @@ from PySide6.QtWidgets import (
     QMessageBox,
     QProgressBar,
     QPushButton,
-    QSpinBox,
     QWidget,
 )
 
 from kernelgraph.editor.export.task import Task
+from kernelgraph.editor.inspector.numbers import WholeNumberBox
 from kernelgraph.editor.session.playback import LAST_FRAME
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.viewer.panel import Viewer
@@ -296,8 +296,8 @@ class ExportDialog(QDialog):
         self._refresh()
 
 
-def _number(name: str, low: int, high: int) -> QSpinBox:
-    field = QSpinBox(accessibleName=name, minimum=low, maximum=high, buttonSymbols=QSpinBox.ButtonSymbols.NoButtons)
+def _number(name: str, low: int, high: int) -> WholeNumberBox:
+    field = WholeNumberBox(accessibleName=name, minimum=low, maximum=high)
     field.setFixedWidth(field.fontMetrics().horizontalAdvance("0" * 9))
     return field
 

@@ -5,11 +5,12 @@ import os
 import shlex
 from pathlib import Path
 
-from PySide6.QtWidgets import QDialog, QFileDialog, QFormLayout, QLineEdit, QProgressBar, QSpinBox, QWidget
+from PySide6.QtWidgets import QDialog, QFileDialog, QFormLayout, QLineEdit, QProgressBar, QWidget
 
 from kernelgraph.editor.background_job import BackgroundJob
 from kernelgraph.editor.files import storage
 from kernelgraph.editor.files.files import Files
+from kernelgraph.editor.inspector.numbers import WholeNumberBox
 from kernelgraph.editor.widgets import box, label, push_button, show_text
 from kernelgraph.formats.recordings import Recorded
 from kernelgraph.model.errors import Error, InputError
@@ -42,8 +43,7 @@ class RecordDialog(QDialog):
         names = (f"{script.stem}{number if number > 1 else ''}.kgraph" for number in itertools.count(1))
         free = next(path for name in names if not os.path.lexists(path := script.with_name(name)))
         self.arguments, self.destination = QLineEdit(placeholderText="As on the command line"), QLineEdit(str(free))
-        self.frames = QSpinBox(minimum=1, maximum=MOST_FRAMES, value=FRAMES, maximumWidth=90)
-        self.frames.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+        self.frames = WholeNumberBox(minimum=1, maximum=MOST_FRAMES, value=FRAMES, maximumWidth=90)
         self.frames.setToolTip("The script is stopped after this many passes of its main loop.")
         form = QFormLayout(fields := QWidget())
         form.setContentsMargins(0, 0, 0, 0)

@@ -5,10 +5,11 @@ from typing import Any
 
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QComboBox, QDialog, QProgressBar, QSpinBox, QWidget
+from PySide6.QtWidgets import QComboBox, QDialog, QProgressBar, QWidget
 
 from kernelgraph.editor.background_job import BackgroundJob
 from kernelgraph.editor.document import Document
+from kernelgraph.editor.inspector.numbers import WholeNumberBox
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.sweep.rows import Rows
 from kernelgraph.editor.sweep.sheet import Sheet
@@ -16,6 +17,7 @@ from kernelgraph.editor.widgets import box, label, push_button, show_text
 from kernelgraph.model.editing import edits, inside
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.graph import Graph
+from kernelgraph.model.node import Node
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.variations import Grid
 from kernelgraph.model.wiring import Socket
@@ -43,8 +45,7 @@ class SweepDialog(QDialog):
         self.rows, self.sheet = Rows(self.document), Sheet()
         self.more = push_button("&Add Input", self.rows.add, autoDefault=False)
         self.start = push_button("Start", self._toggle, minimumWidth=80)
-        self.frames = QSpinBox(minimum=1, maximum=LARGEST, accessibleName="Frames", maximumWidth=90)
-        self.frames.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+        self.frames = WholeNumberBox(minimum=1, maximum=LARGEST, accessibleName="Frames", maximumWidth=90)
         self.frames.setToolTip("Each case runs from the start, and its last frame is shown.")
         self.outputs = QComboBox(accessibleName="Output", toolTip="The output that is pictured.", visible=False)
         self.outputs.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
@@ -150,7 +151,18 @@ class SweepDialog(QDialog):
                 graph = inside.edit(graph, path.rpartition(".")[0], setting)
             return graph
 
+        before = self.document.root
+        animated = [name for name in self._sockets if self._input(name)[1]]
         self.document.edit("Apply Case", change, group="")
+        if animated and self.document.root is not before:
+            self.session.warned.emit(f"this case replaced the keys of {', '.join(animated)}; Undo brings them back")
+
+    def _input(self, name: str) -> tuple[Any, bool]:
+        """The value of one of the sheet's inputs, and whether it has keys instead."""
+        identity, port = self._sockets[name]
+        found = inside.find(self.document.root_wiring, self.document.root.name_of(identity) or "")
+        node = found[0].graph.nodes[found[1]] if found else Node()
+        return (None, True) if port in node.input_keys else (node.input_values.get(port), False)
 
     def _mark_applied(self) -> None:
         """Marks the case whose values the graph has, so that the mark follows Undo and the sliders too."""
@@ -158,9 +170,7 @@ class SweepDialog(QDialog):
             return
         case: int | None = 0
         for variation in self.sheet.cases.grid.variations:
-            identity, port = self._sockets[variation.name]
-            found = inside.find(self.document.root_wiring, self.document.root.name_of(identity) or "")
-            now = found[0].graph.nodes[found[1]].input_values.get(port) if found else None
+            now, _ = self._input(variation.name)
             values = [choice.value for choice in variation.choices]
             case = case * len(values) + values.index(now) if case is not None and now in values else None
         self.sheet.applied = case

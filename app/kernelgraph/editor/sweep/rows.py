@@ -1,17 +1,19 @@
 """The inputs to vary, each with its values."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QLineEdit, QVBoxLayout, QWidget
 
 from kernelgraph.editor.document import Document
+from kernelgraph.editor.inspector.typed import read_value
 from kernelgraph.editor.widgets import box, tool_button, tooltip
 from kernelgraph.model.editing import inside
 from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec, is_number
-from kernelgraph.model.storage.toml_values import value_text
+from kernelgraph.model.storage.toml_values import typed_value, value_text
 from kernelgraph.model.types import PATH
 from kernelgraph.model.variations import Variation, parse_choices
 from kernelgraph.model.wiring import Wiring
@@ -54,7 +56,9 @@ class Rows(QWidget):
             with prefixed(name):
                 if name not in self.suggestions:
                     raise InputError("this input has gone, or has a link now; choose another")
-                variations.append(Variation(name, parse_choices(text)))
+                path, port = self.document.root_wiring.address(name)
+                is_text = (spec := self.document.spec(path)) and spec.inputs[port].type.is_text
+                variations.append(Variation(name, parse_choices(text, typed_value if is_text else _worked_out)))
                 if any(choice.text.startswith("@") for choice in variations[-1].choices):
                     raise InputError("a graph cannot hold a file's data; vary that with `kernelgraph sweep`")
         return variations
@@ -94,6 +98,14 @@ class Rows(QWidget):
         row.input.setCurrentText(name)
 
 
+def _worked_out(text: str) -> Any:
+    """A value that may have arithmetic, as in the inspector."""
+    try:
+        return read_value(text) if text else text
+    except InputError:
+        return typed_value(text)
+
+
 def _suggestions(wiring: Wiring, group: str) -> Iterator[tuple[str, str]]:
     """Each unlinked single value that an edit could set, with some values to try."""
     needed = wiring.needed()
@@ -105,7 +117,8 @@ def _suggestions(wiring: Wiring, group: str) -> Iterator[tuple[str, str]]:
             kind = declared.type
             if port not in wiring.links[name] and not (kind.rank or kind.is_bundle or kind == PATH):
                 address = path if spec.kind is Kind.INPUT else f"{path}.{port}"
-                yield address, _around(node.input_values.get(port), declared)
+                keys = wiring.keys_of(name, port)
+                yield address, _around(keys[0]["value"] if keys else node.input_values.get(port), declared)
         if name in wiring.inner and node.is_embedded_group:
             yield from _suggestions(wiring.inner[name], path)
 

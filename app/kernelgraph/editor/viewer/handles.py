@@ -12,7 +12,7 @@ from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.viewer.display import Navigable, Tool
 from kernelgraph.editor.viewer.grips import GRIPS, Anchor, Grip, turned
-from kernelgraph.model.curves import values_at
+from kernelgraph.model.curves import curve_of
 from kernelgraph.model.editing import animation, inside
 from kernelgraph.model.errors import Error
 from kernelgraph.model.graph import Graph
@@ -177,12 +177,13 @@ class Handles(Tool):
             table = self.session.preview((self, name))
             return Handle(name, port, tuple(table.data.astype(float).flat), None) if table else None
         wiring, node = _find(wiring, path)
-        spec = wiring.specs[node]
-        value = values_at(wiring.graph.nodes[node], spec, self.session.playback.playhead).get(input)
+        spec, keys = wiring.specs[node], wiring.keys_of(node, input)
+        value = wiring.graph.nodes[node].input_values.get(input)
+        if keys:
+            value = curve_of(keys, spec, spec.inputs[input]).at(self.session.playback.playhead)
         value = plain(port.accept(spec.inputs[input].fallback() if value is None else value))
         home = None if inside.read_only_group(root, path.rpartition(".")[0]) else (root.identity(path), input)
-        has_keys = input in wiring.graph.nodes[node].input_keys
-        return Handle(name, port, tuple(np.array(value, float).flat), home, has_keys)
+        return Handle(name, port, tuple(np.array(value, float).flat), home, bool(keys))
 
     def _write(self, gesture: _Gesture) -> None:
         assert gesture.handle.home
@@ -197,9 +198,11 @@ class Handles(Tool):
                 value = np.rint(value).astype(int)
         group, _, node = path.rpartition(".")
         gesture.frame = frame = self.session.playback.playhead
+        keys = _find(self.document.root_wiring, path)[0].keys_of(node, input)  # which a group may only inherit
 
         def change(graph: Graph) -> Graph:
             spec.inputs[input].accept(plain(value))
+            graph = animation.set_curve(graph, node, input, keys) if keys else graph
             return animation.set_at(graph, node, input, plain(value), frame)
 
         self.document.edit(f"Change {gesture.handle.name}", change, gesture, group)
