@@ -27,7 +27,9 @@ FAMILIES = {
     "color": "Colours",
     "geometry": "Geometry",
     "spatial": "Spatial structures",
+    "render": "Rendering",
     "sim": "Simulation",
+    "solve": "Solvers",
     "learn": "Learning",
     "file": "Files",
 }

@@ -21,6 +21,7 @@ from kernelgraph.model.sizes import LARGEST, Shape
 from kernelgraph.model.specs import spec_of
 from kernelgraph.model.types import Type
 from kernelgraph.runtime import typed
+from kernelgraph.runtime.control import Control, Rehearsal
 from kernelgraph.runtime.inputs import about
 from kernelgraph.runtime.value import Value
 
@@ -41,8 +42,8 @@ class Output(NamedTuple):
 class Composer:
     """What a composite node's function launches with. Sizes go in as arguments, so that a new one compiles nothing."""
 
-    def __init__(self, element: str, launch: Launch) -> None:
-        self.element, self._launch = element, launch
+    def __init__(self, element: str, launch: Launch, control: Control) -> None:
+        self.element, self._launch, self.control = element, launch, control
 
     def launch(
         self, body: str, threads: Threads, outputs: Mapping[str, Output], uses: Helpers = (), /, **inputs: Argument
@@ -66,7 +67,9 @@ class Composer:
         return result if threads else result.cast(Type(output.element))
 
 
-def compose(step: Step, inputs: Mapping[str, Value], launch: Launch) -> tuple[Binding, dict[str, Value]]:
+def compose(
+    step: Step, inputs: Mapping[str, Value], launch: Launch, control: Control
+) -> tuple[Binding, dict[str, Value]]:
     """Calls the node's function. Numbers stay Values, since a frame plan depends on those that are read.
 
     A bundle comes and goes as a dict of Values.
@@ -80,7 +83,7 @@ def compose(step: Step, inputs: Mapping[str, Value], launch: Launch) -> tuple[Bi
         elif port.type.is_bundle:
             with about(step, name):
                 arguments[name] = typed.with_declared_types(inputs[name], port)
-    returned, results = spec.function(Composer(binding.element, launch), **arguments), {}
+    returned, results = spec.function(Composer(binding.element, launch, control), **arguments), {}
     for (name, port), result in zip(
         spec.outputs.items(), returned if len(spec.outputs) > 1 else [returned], strict=True
     ):
@@ -102,7 +105,7 @@ def rehearse(step: Step, inputs: Mapping[str, Value], build: Callable[[Kernel, d
         return results
 
     with contextlib.suppress(InputError):  # the shapes of stand-ins need not go together
-        compose(step, inputs, pretend)
+        compose(step, inputs, pretend, Rehearsal())
 
 
 def _sizes(shape: tuple[int, ...]) -> Shape:

@@ -1,5 +1,6 @@
 """One pass over a plan, for one frame: each node's inputs gathered, and groups entered and repeated."""
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import accumulate
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from kernelgraph.compiler.graph.branches import Schedule, in_branches
-from kernelgraph.compiler.graph.plan import Group, Loop, Plan, Step
+from kernelgraph.compiler.graph.plan import Group, Loop, Operator, Plan, Step
 from kernelgraph.model.digests import digest
 from kernelgraph.model.editing.inside import join, wiring_in
 from kernelgraph.model.errors import Error, InputError, NodeError, prefixed
@@ -19,6 +20,7 @@ from kernelgraph.model.storage.disk import Stamp, changed
 from kernelgraph.model.types import BOOL, PATH, can_link
 from kernelgraph.runtime import host
 from kernelgraph.runtime.cache import Result
+from kernelgraph.runtime.control import OPERATOR
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.failures import explained, refuse_capture
 from kernelgraph.runtime.inputs import about, reading, received
@@ -120,7 +122,27 @@ class Evaluation:
         if step.group:
             loop = step.group.loop
             return self._loop(step, step.group, loop, inputs) if loop else self._enter(step, step.group, inputs)
+        if step.operator:
+            token = OPERATOR.set(functools.partial(self._apply, step.operator))
+            try:
+                return self._compute(step, inputs)
+            finally:
+                OPERATOR.reset(token)
         return self._to_write(step, inputs) if step.spec.writes else self._compute(step, inputs)
+
+    def _apply(self, operator: Operator, x: Value) -> Value:
+        """Evaluates its nodes with x for their argument, and keeps none of their results."""
+        (node, port), cache, results = operator.argument, self.engine.cache, self.results
+        self.results, began = results | {node: Result(results[node].values | {port: x})}, cache.tick()
+        try:
+            for step in operator.steps:
+                self._record(step, self._evaluate, _NOTHING)
+                if error := self.results[step.node].error:
+                    raise error
+            return self.results[operator.result[0]].values[operator.result[1]]
+        finally:
+            self.results = results
+            cache.forget(made_since=began, unused_since=cache.tick())
 
     def _to_write(self, step: Step, inputs: dict[str, Value]) -> Result:
         files = host.files(inputs)

@@ -153,6 +153,9 @@ class _LoopStep:
 
     def __call__(self, values: Variables, context: Context) -> None:
         op, body, inner = self.op, self.body, self.body.values
+        if op.idle and values[op.idle].array:
+            values |= {carry.following: values[carry.initial] for carry in op.carried if carry.following in op.targets}
+            return
         captured, state = {var: values[var] for var in self.captured}, [values[carry.initial] for carry in op.carried]
         history = History[list[Value], list[Value]](op.stop - op.start, _SHORTEST_STRETCH) if op.history else None
         for var in op.outputs:
@@ -177,7 +180,7 @@ class _LoopStep:
                 if op.endless:
                     raise NodeError(op.endless)
             values |= {var: inner[var] for var in op.targets}
-            if op.until:
+            if op.until and not op.idle:
                 body.report.notes[op.node] = repeats_note(index + 1)
         finally:
             body.held |= self.donated

@@ -22,6 +22,7 @@ from kernelgraph.model.types import BUNDLE, GEOMETRY, INT, STRUCTURES, Type
 from kernelgraph.runtime import typed
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.composites import compose, rehearse
+from kernelgraph.runtime.control import Control
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.inputs import about
 from kernelgraph.runtime.launching.builders import texture_type
@@ -43,6 +44,8 @@ class _Version:
 
 
 class Kernels:
+    control = Control()
+
     def __init__(self, options: Options, stats: Stats) -> None:
         self.launcher = Launcher(options, stats)
         self.builds = self.launcher.builds
@@ -114,7 +117,7 @@ class Kernels:
             seconds.append(result.seconds or 0)
             return result.values
 
-        binding, values = compose(step, inputs, launch)
+        binding, values = compose(step, inputs, launch, self.control)
         if label := _label(binding):
             self.versions[step.definition][label] = None
         return Result(values, seconds=sum(seconds), note=next(iter(notes), ""), version=label)

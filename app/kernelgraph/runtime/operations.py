@@ -15,6 +15,7 @@ from kernelgraph.model.interpolation import Curve
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.types import ANY, BUNDLE, Type
 from kernelgraph.runtime import host
+from kernelgraph.runtime.control import raise_first
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.launching.buffers import start
@@ -109,7 +110,7 @@ def _copy(op: ir.Copy, values: Variables, context: Context) -> None:
 
 
 @perform.register
-def _tap(op: ir.Tap, values: Variables, context: Context) -> None:
+def _hand_on(op: ir.Tap | ir.Solution, values: Variables, context: Context) -> None:
     values[op.target] = values[op.source]
 
 
@@ -122,6 +123,11 @@ def _custom_gradient(op: ir.CustomGradient, values: Variables, context: Context)
 def _check(op: ir.Check, values: Variables, context: Context) -> None:
     with prefixed(op.about):
         values[op.source].check(PortSpec(ANY, min=op.min, max=op.max, choices=tuple(op.choices)))
+
+
+@perform.register
+def _fail(op: ir.Fail, values: Variables, context: Context) -> None:
+    raise_first(values[op.source], op.problems)
 
 
 @perform.register

@@ -46,7 +46,7 @@ class FramePlan:
         self.only_varying = engine.cache.budget > 0  # the editor has the rest in its cache already
         self.demand = Demand(self.nodes, self.keep, {})
         for step in (step for step in self.plan.steps.values() if step.node in nodes):
-            for socket in step.links.values():
+            for socket in (*step.links.values(), *step.sources):
                 self.demand.users.setdefault(socket, set()).add(step.node)
         self._orders: dict[tuple[int, ...], list[Step | Region]] = {}
 
@@ -143,7 +143,7 @@ class Region:
     def __init__(self, steps: list[Step], demand: Demand) -> None:
         self.steps, self.demand = steps, demand
         self.nodes = {inner.node for step in steps for inner in (step, *step.inside())}
-        links = (step.links[port] for step in steps for port in step.needs if port in step.links)
+        links = (socket for step in steps for socket in step.sources)
         self.incoming = list(dict.fromkeys(socket for socket in links if socket[0] not in self.nodes))
         self._executor: Executor | Replay | None = None
 

@@ -170,6 +170,14 @@ class Check(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class Fail(Op):
+    """Stops with the first problem whose number, in the source, is not negative. That takes the place of its {}."""
+
+    source: Var
+    problems: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Guard(Op):
     """What follows was traced for these numbers in the source or, with a `test`, for any numbers that pass it."""
 
@@ -251,6 +259,26 @@ class CustomGradient(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class Solve(Op):
+    """Runs a program whose first output is the x for which A x is its first input. No gradient goes through it."""
+
+    targets: tuple[Var, ...]
+    arguments: tuple[Var, ...]
+    program: Program
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(Op):
+    """Hands on the x of a `Solve`. The gradient of the `residual`, b - A x, is that program's answer for x's."""
+
+    target: Var
+    source: Var
+    residual: Var
+    arguments: tuple[Var, ...]  # of the program, after the first
+    program: Program
+
+
+@dataclass(frozen=True, eq=False)
 class Tap(Op):
     """Hands the source on. If `probe` is wanted, a backward pass keeps the target's gradient for a viewer."""
 
@@ -317,6 +345,7 @@ class Loop(Op):
     endless: str = ""  # the error for reaching `stop`, if that is one
     history: Var | None = None  # one more output, for a backward pass: each repeat's `residuals`
     residuals: tuple[Var, ...] = ()
+    idle: Var | None = None  # if it is true, no repeat is needed: each target is carried, and may keep its first value
 
     @functools.cached_property
     def body(self) -> Program:
@@ -333,7 +362,7 @@ class Loop(Op):
     def inputs(self) -> tuple[Var, ...]:
         own = {self.index, *(carry.variable for carry in self.carried)}
         captured = (var for var in self.body.inputs if var not in own)
-        return tuple(dict.fromkeys([*(carry.initial for carry in self.carried), *captured]))
+        return tuple(dict.fromkeys([*(carry.initial for carry in self.carried), *captured, *variables(self.idle)]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from kernelgraph.compiler.graph.template import Template
 from kernelgraph.compiler.reading.sources import Sources, gather
 from kernelgraph.model import precision
 from kernelgraph.model.curves import curve_of
+from kernelgraph.model.declare import operator_ports
 from kernelgraph.model.digests import digest, fingerprint
 from kernelgraph.model.errors import Error, InputError, suggest
 from kernelgraph.model.graph import Graph
@@ -42,6 +43,15 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Operator:
+    """The nodes between two inputs of a matrix-free solver. It evaluates them again for arguments of its own."""
+
+    argument: Socket
+    result: Socket
+    steps: list["Step"]
+
+
+@dataclass(frozen=True)
 class Step:
     node: str  # its path: `group.node` inside a group
     identity: str
@@ -57,6 +67,7 @@ class Step:
     template: Template | None = None  # of a Kernel node
     script: Sources | None = None  # of a Python node
     group: Group | None = None
+    operator: Operator | None = None
     error: Error | None = None
     exact: bool = False  # its numbers may be on their way to a double
 
@@ -83,6 +94,12 @@ class Step:
         if self.spec.kind is Kind.SWITCH:
             return ["index"]
         return ["initial"] if self.spec.kind is Kind.FEEDBACK else list(self.spec.inputs)
+
+    @functools.cached_property
+    def sources(self) -> list[Socket]:
+        """The outputs that it reads on this frame, with those that its operator does."""
+        own = [self.links[port] for port in self.needs if port in self.links]
+        return own + [socket for step in (self.operator.steps if self.operator else ()) for socket in step.sources]
 
     @functools.cached_property
     def branches(self) -> dict[str, "Step"]:
@@ -137,8 +154,8 @@ class Plan:
         self.doubles, self.exact = doubles, precision.exact_nodes(self.wiring, doubles)
         if before and self.wiring.links is before.wiring.links and before.exact == self.exact:
             self.files |= before.files
-            alike = (name for name in before.outermost if graph.nodes[name] is before.graph.nodes[name])
-            self.unchanged = {name: before.steps[name] for name in alike if not before.steps[name].group}
+            alike = (step for name, step in before.outermost.items() if graph.nodes[name] is before.graph.nodes[name])
+            self.unchanged = {step.node: step for step in alike if not (step.group or operator_ports(step.spec))}
         self.steps: dict[str, Step] = {}  # at every depth
         self.outermost: dict[str, Step] = self._steps(self.wiring, None)
         self.needed = self.with_insides(self.wiring.needed())  # by a headless run
@@ -217,6 +234,8 @@ class Plan:
             needed = {prefix + name for name in inner.needed()}
             varies = step.varies or any(other.varies for other in steps.values())
             return replace(step, group=Group(steps, needed, outputs, loop), varies=varies)
+        if ports := operator_ports(spec):
+            return replace(step, operator=self._operator(step, *ports))
         if spec.kind is Kind.KERNEL:
             shared = normalised(step.graph.setting("code"))
             if signature := spec.signature:
@@ -226,6 +245,25 @@ class Plan:
                 sources = replace(self._sources(step.graph, node, shared), kernel=node.get("kernel", "compute"))
             return replace(step, template=Template(node, spec, sources))
         return replace(step, script=self._sources(step.graph, node, "")) if spec.kind is Kind.PYTHON else step
+
+    def _operator(self, solver: Step, first: str, last: str) -> Operator:
+        argument, result = solver.links.get(first), solver.links.get(last)
+        above, between = {result[0]} if result else set(), dict[str, Step]()
+        for step in reversed(self.steps.values()):
+            if step.node in above and step.spec.kind is not Kind.FEEDBACK:
+                above.update(node for node, _ in step.links.values())
+        for step in self.steps.values():
+            if step.node in above and step.spec.kind is not Kind.FEEDBACK:
+                links = step.links.values() if step.branches else step.sources
+                between |= {step.node: step} if any(link == argument or link[0] in between for link in links) else {}
+        if not (argument and result and (result == argument or result[0] in between)):
+            raise InputError(
+                f"input '{last}' must be computed from what '{first}' is linked to; "
+                f"link one array to both '{first}' and your operator, and the operator's result to '{last}'"
+            )
+        if switch := next((step for step in between.values() if step.branches), None):
+            raise InputError(f"the Switch '{switch.name}' lies between '{first}' and '{last}'; put it in a group")
+        return Operator(argument, result, list(between.values()))
 
     def _sources(self, graph: Graph, node: Node, shared: str) -> Sources:
         if ("code" in node) == ("code_file" in node):

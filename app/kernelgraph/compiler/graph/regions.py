@@ -29,6 +29,8 @@ def _is_of_kernels(step: Step, nodes: Collection[str], in_loop: bool = False) ->
     if step.group:
         inside = (inner for inner in step.group.steps.values() if inner.node in nodes)
         return all(_is_idle(s) or _is_of_kernels(s, nodes, in_loop or bool(step.group.loop)) for s in inside)
+    if step.operator:
+        return all(_is_of_kernels(inner, nodes, in_loop) for inner in step.operator.steps)
     if in_loop and (step.spec.kind.is_clock or step.branches):
         return True
     return step.is_kernel or bool(step.passes and not _is_idle(step) and step.spec.kind is not Kind.FEEDBACK)

@@ -27,7 +27,9 @@ _FAMILIES = {
     "color": "Colours",
     "geometry": "Geometry",
     "spatial": "Spatial",
+    "render": "Rendering",
     "sim": "Simulation",
+    "solve": "Solvers",
     "learn": "Learning",
     "file": "Files",
 }

@@ -11,11 +11,10 @@ from kernelgraph.model.ports import Table
 from kernelgraph.model.types import parse_type
 from kernelgraph.model.values import Array
 
-_KINDS = {
-    kind.__name__.lower(): kind
-    for kind in (ir.Launch, ir.Loop, ir.Frames, ir.Convert, ir.Copy, ir.Check, ir.Clock, ir.Pointer, ir.Keys, ir.Build)
-}
-_VARIABLES = {"target", "targets", "source", "arguments", "starts", "frame", "index", "until", "parts", "results"}
+_OPS = ir.Launch, ir.Loop, ir.Frames, ir.Convert, ir.Copy, ir.Check, ir.Fail, ir.Clock, ir.Pointer, ir.Keys, ir.Build
+_KINDS = {kind.__name__.lower(): kind for kind in _OPS}
+_VARIABLES = {"target", "targets", "source", "arguments", "starts", "frame", "parts", "results"}
+_VARIABLES |= {"index", "until", "idle"}  # of a loop
 
 
 class Encoder:

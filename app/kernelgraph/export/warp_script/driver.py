@@ -107,6 +107,9 @@ class Driver:
                 self._initialise(op)
             case ir.Check():
                 self._check(op)
+            case ir.Fail(node, source, problems):
+                messages = [quoted(f"node '{node}': {problem}") for problem in problems]
+                self._say_call(f"{self.operands.support('fail')}(", [self.operands.host(source), *messages])
             case ir.Clock():
                 self._clock(op)
             case ir.Pointer():

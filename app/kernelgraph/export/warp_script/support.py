@@ -29,6 +29,13 @@ def check_limits(about, value, low=None, high=None, choices=()):
         raise ValueError(f"{about}: {np.max(value)!s} is above the maximum, {high}")
 
 
+def fail(numbers, *problems):
+    """Stops with the first problem whose number is not negative."""
+    for number, problem in zip(numbers, problems, strict=True):
+        if not number < 0:
+            raise ValueError(problem.replace("{}", f"{number:g}"))
+
+
 def check_finite(points):
     if not np.isfinite(points.numpy()).all():
         raise ValueError("some points of a mesh or a hash grid are NaN or infinite")

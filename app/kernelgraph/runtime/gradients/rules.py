@@ -14,6 +14,7 @@ from kernelgraph.compiler.graph.ir import (
     Host,
     Keys,
     Loop,
+    Solution,
     Tap,
     Tree,
     variables,
@@ -23,7 +24,7 @@ from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.runtime import host, typed
 from kernelgraph.runtime.executor import Executor, Step, prepare
 from kernelgraph.runtime.failures import FOREIGN, explained
-from kernelgraph.runtime.gradients import curves, meshes
+from kernelgraph.runtime.gradients import curves, meshes, solves
 from kernelgraph.runtime.gradients.adjoints import CallAdjoint
 from kernelgraph.runtime.gradients.backward import Backward, NotFiniteError, no_gradient, size
 from kernelgraph.runtime.operations import Variables, realised
@@ -44,6 +45,8 @@ def _adjoint(op: Adjoint, executor: Executor) -> Step:
         rule = functools.partial(meshes.split, op)
     elif isinstance(op.forward, Keys):
         rule = functools.partial(curves.pull_back, op)
+    elif isinstance(op.forward, Solution):
+        rule = functools.partial(solves.pull_back, op)
     elif op.body:
         rule = functools.partial(_loop, op, Executor(op.body, {}))
 

@@ -11,6 +11,7 @@ from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.launching.buffers import size_of
 from kernelgraph.runtime.launching.launcher import OutputSpec, by_port, carried, outputs_of, target_for
+from kernelgraph.runtime.tracing.control import TracedControl
 from kernelgraph.runtime.tracing.loops import Repetition, Values
 from kernelgraph.runtime.tracing.symbols import Symbol, Trace
 from kernelgraph.runtime.value import Value
@@ -20,6 +21,7 @@ class TracedKernels(Kernels):
     def __init__(self, trace: Trace, most_peeled: float) -> None:
         real = trace.engine.kernels
         self.trace, self.most_peeled, self.builds, self.versions = trace, most_peeled, real.builds, real.versions
+        self.control = TracedControl(trace)
 
     def structure(self, slot: Slot, bundle: Value, device: Device) -> Value:
         trace = self.trace

@@ -17,6 +17,7 @@ from kernelgraph.compiler.graph.ir import (
     Constant,
     Convert,
     Copy,
+    Fail,
     Guard,
     Length,
     Loop,
@@ -139,7 +140,7 @@ class Trace:
         """The pending ops that these variables need, and the checks."""
         ops, rest = list[Op](), list[Op]()
         for op in reversed(self.pending):
-            is_needed = isinstance(op, Check) or not needed.isdisjoint(op.outputs)
+            is_needed = isinstance(op, Check | Fail) or not needed.isdisjoint(op.outputs)
             needed.update(op.inputs if is_needed else ())
             (ops if is_needed else rest).append(op)
         self.pending, program = rest[::-1], Program.of(reversed(ops), (var for op in ops for var in op.outputs))

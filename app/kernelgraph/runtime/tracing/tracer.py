@@ -242,7 +242,7 @@ class Tracer(Evaluation):
 
     def _compute(self, step: Step, inputs: Values) -> Result:
         varying = [*inputs.values(), self.frame if host.is_sequence(inputs) else ZERO]
-        if self.folds and not symbols_in(varying):
+        if self.folds and not (step.operator or symbols_in(varying)):
             return self._folded(step, inputs, lambda interpreter: interpreter._compute(step, inputs))
         key = step.node, Value(BUNDLE, inputs).key
         return self.trace.memoized(key, self.trace.depth(*varying), lambda: self.call(step, inputs))

@@ -16,6 +16,8 @@ from kernelgraph.compiler.graph.ir import (
     Loop,
     Op,
     Program,
+    Solution,
+    Solve,
     Var,
     variables,
 )
@@ -59,7 +61,9 @@ def _differentiable(op: Op) -> Iterator[Var]:
         yield from op.starts.values()
     elif isinstance(op, Build):
         yield from (op.parts[name] for name in _READ_BY_QUERIES.get(op.slot.kind, op.parts) if name in op.parts)
-    else:
+    elif isinstance(op, Solution):
+        yield op.residual
+    elif not isinstance(op, Solve):
         yield from variables(op.arguments) if isinstance(op, CustomGradient) else op.inputs
 
 
@@ -75,7 +79,7 @@ def _reversed(ops: Iterable[Op], active: set[Var]) -> tuple[tuple[Op, ...], Prog
             ends = (var for carry in op.carried for var in carry)
             backward.append(Adjoint(op.node, op, frozenset(active.intersection(ends)), (history,), body))
         else:
-            residuals = op.inputs if isinstance(op, Call | Keys) else ()
+            residuals = op.inputs if isinstance(op, Call | Keys) else op.arguments if isinstance(op, Solution) else ()
             residuals += op.inputs + op.outputs if isinstance(op, Host | CustomGradient) else ()
             backward.append(Adjoint(op.node, op, frozenset(active.intersection(_differentiable(op))), residuals))
         forward.append(op)

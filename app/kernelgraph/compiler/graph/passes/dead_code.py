@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kernelgraph.compiler.graph.ir import Call, Check, Frames, Guard, Host, Launch, Loop, Op, Program, Var, walk
+from kernelgraph.compiler.graph.ir import Call, Check, Fail, Frames, Guard, Host, Launch, Loop, Op, Program, Var, walk
 
-_EFFECTS = (Call, Launch, Check, Guard, Host, Frames)  # a kernel may print or fail, though nothing uses its result
+_EFFECTS = (Call, Launch, Check, Fail, Guard, Host, Frames)  # a kernel may print or fail, though its result is unused
 
 
 def remove_dead_code(ops: Iterable[Op], outputs: Iterable[Var], effects: tuple[type[Op], ...] = _EFFECTS) -> Program:
