@@ -1,11 +1,13 @@
 """Every floating-point input of every library node: its gradient agrees with finite differences, or is refused."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 import pytest
 
 import kernelgraph as kg
+from kernelgraph.model import instances
 from kernelgraph.model.library import installed
 from kernelgraph.model.specs import CORE, EXPRESSION, spec_of
 from kernelgraph.model.types import ELEMENTS, element_named
@@ -41,6 +43,16 @@ def geometry(case, *attributes, shift=0):
     others = {name: positive(case, 4, element="float" if name == "radii" else "vec3").array for name in attributes}
     triangles = np.int32([[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]])
     return Typed("bundle", {"points": points, "triangles": triangles} | others)
+
+
+def copies(case):
+    random = np.random.default_rng(0)
+    sizes = {"points": 3, "orientations": 4, "scales": 3, "velocities": 3, "colors": 3}
+    each = {name: random.random((2, size), np.float32) + np.float32(0.5) for name, size in sizes.items()}
+    shape = geometry(replace(case, random=random), "normals", "radii").array
+    return Typed(
+        "bundle", instances.joined({}, [instances.Copies(shape, each, np.float32(np.eye(4) + np.eye(4, k=1)))])
+    )
 
 
 def usual(case, port):
@@ -107,6 +119,15 @@ def unusual(case):
         "geometry.set_attribute": {"name": "colors", "values": positive(case, 2, 2, element="vec3")},
         "geometry.transform": {"matrix": Typed("mat44", shear), "rotation": Typed("vec3", np.float32([20, 50, -70]))},
         "geometry.merge": {"b": Typed("bundle", {"points": shear[:2, :3]}), "a": geometry(case, "radii", "normals")},
+        "geometry.torus": {"sides": 3, "tube_sides": 3},
+        "geometry.circle geometry.cylinder geometry.sweep": {"sides": 3},
+        "geometry.delete": {"mask": [False, True, False, False]},
+        "geometry.copy_to_points": {"align": True},
+        "geometry.realize": {"geometry": copies(case)},
+        "image.crop": {"left": -1, "top": 1, "rows": 2, "columns": 4},
+        "image.glow": {"size": Typed("float", np.float32(5)), "threshold": Typed("float", np.float32(0.1))},
+        "image.levels": {"black": Typed("float", np.float32(0.1)), "white": Typed("float", np.float32(0.95))},
+        "image.text": {"size": Typed("float", np.float32(9)), "rows": 9, "columns": 9},
         "geometry.scatter": {"count": 5},
         "geometry.particles_from_mesh": {"spacing": Typed("float", np.float32(0.2))},
         "spatial.sample_volume": {"volume": volume()},

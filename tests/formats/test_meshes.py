@@ -90,7 +90,8 @@ def test_the_triangles_of_an_stl_file_are_joined(read, kind):
 )
 def test_mixed_polygons_keep_their_points(read, name, content):
     uvs = {"uvs": [[0, 0]] * 6 + [[1, 1]] * 3} if name == "a.obj" else {}
-    assert_same(read(name, content), {"points": HOUSE, "triangles": [[0, 1, 2], [0, 2, 3], [3, 2, 4]]} | uvs)
+    faces = {"triangles": [[0, 1, 2], [0, 2, 3], [3, 2, 4]], "same_face": [False, True, False]}
+    assert_same(read(name, content), {"points": HOUSE} | faces | uvs)
 
 
 @pytest.mark.parametrize("start", range(8))
@@ -215,6 +216,7 @@ def test_a_usd_scene(read, tmp_path, caplog, capfd):
         "colors": [[1, 0, 0]] * 4 + [[1, 1, 1]],
         "velocities": [[0, 0, 0]] * 4 + [[0, -1, 0]],
         "radii": [0, 0, 0, 0, 0.25],
+        "same_face": [False, True],
     }
     assert_same(found, expected)
     assert "gone.usda" in caplog.text and "/Crate is left out" in caplog.text and not capfd.readouterr().err

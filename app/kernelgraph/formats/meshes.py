@@ -9,6 +9,7 @@ import numpy as np
 from kernelgraph.formats import gltf, gltf_writer, obj, parts, ply, precision, stl, usd, usd_animation, usd_geometry
 from kernelgraph.formats.files import contents, reading, writing
 from kernelgraph.formats.parts import Part
+from kernelgraph.model import instances
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import ANY, GEOMETRY, Type
 from kernelgraph.model.values import Array, Bundle
@@ -47,8 +48,12 @@ def read(path: Path, as_doubles: bool = False) -> Bundle:
 
 def write(path: Path, bundle: Bundle) -> None:
     """Warns of whatever the format cannot hold."""
-    part, lost = parts.from_bundle(bundle)
-    if not np.isfinite(part.points).all():
+    if path.suffix.lower() not in usd.SUFFIXES and instances.has_copies(bundle):
+        bundle = parts.realized(bundle, path)
+    own, sets = instances.split(bundle)
+    part, lost = parts.from_bundle({"points": np.zeros((0, 3))} | own)
+    positions = [part.points, *(table["points"] for copies in sets for table in (copies.shape, copies.each))]
+    if not all(np.isfinite(points).all() for points in positions):
         raise InputError("some points are NaN or infinite; mend the node that gives them")
     for name in ("normals", "colors"):
         if (count := len(bundle.get(name, ()))) not in (0, len(part.points)):

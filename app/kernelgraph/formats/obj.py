@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelgraph.formats import geometry, parts
+from kernelgraph.formats import geometry, parts, polygons
 from kernelgraph.formats.files import decoded
 from kernelgraph.formats.parts import Part
 from kernelgraph.model.errors import InputError
@@ -66,6 +66,7 @@ def parse(data: bytes, path: Path) -> list[Part]:
     positions, indices = np.array([point[:3] for point in points]).reshape(-1, 3), np.array(corners, int)
     places = geometry.triangle_corners(positions, np.array(sizes, int), indices)
     part = Part(positions, indices[places], geometry.segments(np.array(line_sizes, int), np.array(line_corners, int)))
+    part.at_triangles = polygons.marks(np.array(sizes, int), places)
     directions = np.array([normal[:3] for normal in normals])
     if corners and -1 not in corner_normals:
         part.at_points["normals"] = geometry.per_point(directions[corner_normals], indices, len(points))
@@ -100,16 +101,18 @@ def _index(word: str, so_far: int, total: int, what: str) -> int:
 
 def encode(part: Part) -> tuple[bytes, list[str]]:
     normals, colors = (part.at_points.pop(name, None) for name in ("normals", "colors"))
+    faces = parts.take_faces(part)
     uvs, at_corners = parts.take_uvs(part)
-    numbers, form = [part.triangles + 1], "{}"
+    numbers, form = [faces.corners(part.triangles) + 1], "{}"
     text = "# Kernelgraph\n" + _rows("v", part.points, *([] if colors is None else [colors]))
     if uvs is not None:
-        numbers.append(np.arange(part.triangles.size).reshape(-1, 3) + 1 if at_corners else numbers[0])
-        text, form = text + _rows("vt", uvs.reshape(-1, 2)), "{}/{}"
+        numbers.append(np.arange(len(faces.places)) + 1 if at_corners else numbers[0])
+        text, form = text + _rows("vt", faces.corners(uvs) if at_corners else uvs), "{}/{}"
     if normals is not None:
         numbers.append(numbers[0])
         text, form = text + _rows("vn", normals), "{}//{}" if uvs is None else "{}/{}/{}"
-    text += (f"f {form} {form} {form}\n" * len(part.triangles)).format(*np.stack(numbers, axis=2).ravel().tolist())
+    lines = "".join(f"f{f' {form}' * size}\n" for size in faces.sizes.tolist())
+    text += lines.format(*np.stack(numbers, axis=1).ravel().tolist())
     text += _rows("l", part.lines + 1)
     return text.encode(), parts.names(part.at_points, part.at_triangles, part.at_corners)
 

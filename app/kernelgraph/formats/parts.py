@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from kernelgraph.formats import geometry, precision
+from kernelgraph.formats import geometry, polygons, precision
+from kernelgraph.formats.polygons import SAME_FACE
+from kernelgraph.model import instances
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.limits import check_memory
 from kernelgraph.model.values import Array, Bundle
@@ -61,6 +63,8 @@ def domain(name: str, bundle: Bundle) -> str | None:
     if name in ("triangles", "lines"):
         return name
     counts: dict[str, int] = {key: len(bundle[key]) for key in ("points", "triangles") if key in bundle}
+    if name == SAME_FACE:
+        return "triangles" if bundle[name].shape == (counts.get("triangles"),) else None
     if "triangles" in counts:
         if name == "uvs" and bundle[name].shape == (counts["triangles"], 3, 2):
             return "corners"
@@ -202,9 +206,26 @@ def from_bundle(bundle: Bundle) -> tuple[Part, list[str]]:
         where = domain(name, bundle)
         if where == "points" or (where and (name == "uvs" or name not in _USUAL)):
             tables[where][name] = by_triangle(values, part.triangles) if where == "corners" else values
-        else:
+        elif name != SAME_FACE:
             others.append(f"'{name}'")
     return part, others
+
+
+def realized(bundle: Bundle, path: Path) -> Bundle:
+    """For a format that has no instances. `path` is for warnings."""
+    own, sets = instances.split(bundle)
+    found, others = zip(*map(from_bundle, [copies.shape for copies in sets] + [own] * ("points" in own)), strict=True)
+    pieces = list(found[len(sets) :])
+    for shape, copies in zip(found, sets, strict=False):
+        part = placed(shape, instances.matrices(copies))
+        each = {n: x.repeat(len(shape.points), axis=0) for n, x in copies.each.items() if n not in instances.PLACING}
+        if "velocities" in each:
+            turned = each["velocities"] if copies.matrix is None else each["velocities"] @ copies.matrix[:3, :3].T
+            each["velocities"] = turned + part.at_points.get("velocities", 0)
+        pieces.append(replace(part, at_points=part.at_points | each))
+    if lost := [name for names in others for name in names]:
+        warn(path, f"it cannot hold {', '.join(lost)}; Write Bundle keeps everything")
+    return as_bundle(joined(pieces, path))
 
 
 def _indices(bundle: Bundle, name: str, corners: int) -> Array:
@@ -223,5 +244,13 @@ def take_uvs(part: Part) -> tuple[Array | None, bool]:
     return None, False
 
 
+def take_faces(part: Part) -> polygons.Faces:
+    """Its polygons, for a writer. The values at triangles become those at faces."""
+    same_face = part.at_triangles.pop(SAME_FACE, np.zeros(len(part.triangles), bool))
+    faces = polygons.rejoined(part.triangles, same_face, part.at_triangles.values(), list(part.at_corners.values()))
+    part.at_triangles = {name: values[faces.firsts] for name, values in part.at_triangles.items()}
+    return faces
+
+
 def names(*tables: Bundle) -> list[str]:
-    return [f"'{name}'" for table in tables for name in table]
+    return [f"'{name}'" for table in tables for name in table if name != SAME_FACE]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelgraph.formats import geometry, parts, precision
+from kernelgraph.formats import geometry, parts, polygons, precision
 from kernelgraph.formats.files import check_numbers, decoded
 from kernelgraph.formats.parts import Part
 from kernelgraph.model.errors import InputError
@@ -170,9 +170,10 @@ def _part(tables: dict[str, Bundle], path: Path) -> Part:
         part.at_points["uvs"] = uvs
     part.at_points = _others(vertices, path) | part.at_points
     if not len(strips):
-        polygons = np.repeat(np.arange(len(sizes)), np.maximum(sizes - 2, 0))
+        face = np.repeat(np.arange(len(sizes)), np.maximum(sizes - 2, 0))
         others = _others(faces, path).items()
-        part.at_triangles = {name + "_" * (name in part.at_points): values[polygons] for name, values in others}
+        part.at_triangles = {name + "_" * (name in part.at_points): values[face] for name, values in others}
+        part.at_triangles |= polygons.marks(sizes, places)
     return part
 
 
@@ -224,15 +225,18 @@ def _strip_triangles(sizes: Array, corners: Array) -> Array:
 
 
 def encode(part: Part) -> tuple[bytes, list[str]]:
-    """Binary. A column of two axes is a list."""
-    vertices, faces = dict(zip("xyz", part.points.T, strict=True)), {"vertex_indices": part.triangles}
+    """Binary. A column of two axes is a list, and has a row for each corner of each face."""
+    found = parts.take_faces(part)
+    vertices = dict(zip("xyz", part.points.T, strict=True))
+    faces = {"vertex_indices": found.corners(part.triangles)[:, None]}
+    counter = np.dtype(np.uint8 if found.sizes.max(initial=0) < 128 else np.int32)
     if (normals := part.at_points.pop("normals", None)) is not None:
         vertices |= zip(_NORMALS[0], normals.T, strict=True)
     if (colors := part.at_points.pop("colors", None)) is not None:
         vertices |= zip(_COLORS[0], np.rint(colors * 255).astype(np.uint8).T, strict=True)
     uvs, at_corners = parts.take_uvs(part)
     if uvs is not None and at_corners:
-        faces["texcoord"] = uvs.reshape(-1, 6).astype(np.float32)
+        faces["texcoord"] = found.corners(uvs).astype(np.float32)
     elif uvs is not None:
         vertices |= zip(_UVS[0], uvs.astype(np.float32).T, strict=True)
 
@@ -249,15 +253,35 @@ def encode(part: Part) -> tuple[bytes, list[str]]:
             lost += [f"the last digits of '{name}'"] * (not np.array_equal(values.astype(given.dtype), given, True))
             header[2:2] = [f"comment array {element} {name} {' '.join(map(str, shape))}"] * bool(shape)
             table |= columns
-        header.append(f"element {element} {len(next(iter(table.values())))}")
-        fields: Bundle = {}
+        sizes = found.sizes if element == "face" else np.zeros(len(next(iter(table.values()))), int)
+        header.append(f"element {element} {len(sizes)}")
         for name, column in table.items():
-            header.append(f"property {'list uchar ' * (column.ndim - 1)}{_TYPE_NAMES[column.dtype]} {name}")
-            fields |= {name + _SIZES: np.full(len(column), column.shape[1], np.uint8)} if column.ndim > 1 else {}
-            fields[name] = column
-        layout = [(name, column.dtype.newbyteorder("<"), column.shape[1:]) for name, column in fields.items()]
-        body.append(np.rec.fromarrays(list(fields.values()), layout).tobytes())
+            kind = f"list {_TYPE_NAMES[counter]} " * (column.ndim - 1) + _TYPE_NAMES[column.dtype]
+            header.append(f"property {kind} {name}")
+        body.append(_packed(list(table.values()), sizes, counter))
     return "\n".join([*header, "end_header\n"]).encode() + b"".join(body), lost
+
+
+def _packed(columns: list[Array], sizes: Array, counter: np.dtype[np.integer]) -> bytes:
+    """The rows, whose lists have these numbers of corners. Those of each size are packed together."""
+    firsts, groups, lengths = np.cumsum(sizes) - sizes, [], np.zeros(len(sizes), int)
+    for size in np.flatnonzero(np.bincount(sizes)):
+        rows, fields = np.flatnonzero(sizes == size), list[Array]()
+        for column in columns:
+            if column.ndim > 1:
+                lists = column[firsts[rows, None] + np.arange(size)].reshape(len(rows), -1)
+                fields += [np.full(len(rows), lists.shape[1], counter), lists]
+            else:
+                fields.append(column[rows])
+        records = np.rec.fromarrays(fields, [("", field.dtype.newbyteorder("<"), field.shape[1:]) for field in fields])
+        if len(rows) == len(sizes):
+            return records.tobytes()
+        lengths[rows] = records.itemsize
+        groups.append((rows, np.frombuffer(records.tobytes(), np.uint8).reshape(len(rows), -1)))
+    data, starts = np.empty(lengths.sum(), np.uint8), np.cumsum(lengths) - lengths
+    for rows, packed in groups:
+        data[starts[rows, None] + np.arange(packed.shape[1])] = packed
+    return data.tobytes()
 
 
 def _storable(values: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kernelgraph.formats import parts, precision
 from kernelgraph.formats.parts import Part
+from kernelgraph.model import instances
 from kernelgraph.model.errors import InputError, prefixed
 from kernelgraph.model.values import Array, Bundle, finite_range
 
@@ -17,9 +18,9 @@ _ROLES = {("primvars:displayColor", "Float3"): "Color3f", ("primvars:st", "Float
 _SETTINGS: dict[str, dict[str, object]] = {
     "Mesh": {"subdivisionScheme": "none", "doubleSided": True},
     "BasisCurves": {"type": "linear"},
-    "Points": {},
 }
-_NAMES = {"Mesh": "mesh", "BasisCurves": "lines", "Points": "points"}
+_KINDS = {"mesh": "Mesh", "lines": "BasisCurves", "points": "Points", "copies": "PointInstancer"}  # by the prim's name
+_TRANSFORM = "xformOp:transform"
 
 
 class _Values(NamedTuple):
@@ -57,13 +58,20 @@ def _animate(stage: Any, frames: Iterable[tuple[int, Bundle]], is_binary: bool) 
     for frame, bundle in frames:
         first = frame if first is None else first
         with prefixed(f"frame {frame}"):
-            part, others = parts.from_bundle(bundle | {"points": _in_3d(bundle["points"])})
+            own, sets = instances.split(bundle)
+            part, others = parts.from_bundle(own | {"points": _in_3d(own.get("points", np.zeros((0, 3), np.float32)))})
         if part.points.dtype == float:  # USD's points are floats, but a translation is a double
             if not tracks and (origin := precision.local_origin(part.points)).any():
                 UsdGeom.Xform(stage.GetDefaultPrim()).AddTranslateOp().Set(Gf.Vec3d(*origin))
             rounded = rounded or precision.rounding("points", part.points - origin)
         part.points = part.points - origin if origin.any() else part.points
-        given = {(kind, name): values for kind, prim in _prims(part) for name, values in prim.items()}
+        prims = dict(_prims(part))
+        for number, copies in enumerate(sets):
+            shape, more = parts.from_bundle(copies.shape)
+            path, others = f"copies{number or ''}", others + more
+            prims |= {f"{path}/shape/{name}": prim for name, prim in _prims(shape)}
+            prims[path] = _instancer(copies, origin)
+        given = {(path, name): values for path, prim in prims.items() for name, values in prim.items()}
         for key, values in list(given.items()):
             if key not in tracks:
                 tracks[key] = _Track(_attribute(stage, *key, values), first, _layout(values))
@@ -93,7 +101,9 @@ class _Track:
 
     def __init__(self, attribute: Any, first: int, layout: tuple[object, ...]) -> None:
         self.attribute, self.first, self.layout = attribute, first, layout
-        self.is_dense = attribute.GetName() == "points"  # which is how programs tell that a prim is animated
+        # Programs tell by these that a prim is animated. A prototype is stored once, unless it changes.
+        name = attribute.GetName()
+        self.is_dense = name in ("points", "positions") and "/shape/" not in str(attribute.GetPath())
         self.held: Array = np.zeros(0)
         self.sampled: int | None = None  # the frame of its last sample
 
@@ -116,27 +126,53 @@ class _Track:
 
     def _set(self, array: Array, *frame: int) -> None:
         kind = self.attribute.GetTypeName().type.pythonClass
+        if self.attribute.GetName() == _TRANSFORM:
+            self.attribute.Set(kind(array.T.tolist()) if len(array) else kind(1), *frame)
+            return
         array = array.ravel() if self.attribute.HasAuthoredMetadata("elementSize") else array
         self.attribute.Set(kind.FromNumpy(np.ascontiguousarray(array)) if len(array) else kind(), *frame)
 
 
 def _prims(part: Part) -> Iterator[tuple[str, dict[str, _Values]]]:
-    """By type of prim, the attributes of the triangles, of the lines, and of the points that are in neither."""
+    """By their prim's name, the attributes of the triangles, of the lines, and of the points that are in neither."""
     own, lines, loose = part.at_points | {"points": part.points}, part.lines.ravel(), part.loose_points()
     if len(part.triangles):
-        mesh = _attributes(own, has_widths=False)
+        mesh, faces = _attributes(own, has_widths=False), parts.take_faces(part)
         mesh |= {_primvar(name): _Values(_storable(values), "uniform") for name, values in part.at_triangles.items()}
         # Texture coordinates are always at corners, since a later frame may have seams.
         for name in dict.fromkeys([*part.at_corners, "uvs"]):
-            if (values := part.corner_values(name)) is not None:
-                mesh[_primvar(name)] = _Values(_storable(values.reshape(-1, *values.shape[2:])), "faceVarying")
-        mesh["faceVertexCounts"] = _Values(np.full(len(part.triangles), 3, np.int32))
-        yield "Mesh", mesh | {"faceVertexIndices": _Values(part.triangles.ravel())}
+            if name not in part.at_triangles and (values := part.corner_values(name)) is not None:
+                mesh[_primvar(name)] = _Values(_storable(faces.corners(values)), "faceVarying")
+        mesh["faceVertexCounts"] = _Values(faces.sizes.astype(np.int32))
+        yield "mesh", mesh | {"faceVertexIndices": _Values(faces.corners(part.triangles))}
     if len(lines):
         curves = {"curveVertexCounts": _Values(np.full(len(part.lines), 2, np.int32))}
-        yield "BasisCurves", _attributes({name: array[lines] for name, array in own.items()}) | curves
+        yield "lines", _attributes({name: array[lines] for name, array in own.items()}) | curves
     if len(loose):
-        yield "Points", _attributes({name: array[loose] for name, array in own.items()})
+        yield "points", _attributes({name: array[loose] for name, array in own.items()})
+
+
+def _instancer(copies: instances.Copies[Array], origin: Array) -> dict[str, _Values]:
+    """The attributes of a PointInstancer, under a prim that has been moved to `origin`."""
+    each, matrix = dict(copies.each), np.eye(4) if copies.matrix is None else copies.matrix.copy()
+    if each["points"].dtype == float and len(each["points"]):
+        each["points"] = each["points"] - (near := precision.local_origin(each["points"]))
+        matrix[:3, 3] += matrix[:3, :3] @ near
+    matrix[:3, 3] -= origin
+    placed, points = instances.matrices(instances.Copies({}, each))[:, :3], copies.shape["points"]
+    reach = finite_range(np.linalg.norm(points, axis=1))[1] + max(
+        finite_range(copies.shape.get("radii", points[:0]))[1], 0
+    )
+    reaches = reach * np.linalg.norm(placed[:, :, :3], axis=2)
+    box = [finite_range(axis) for axis in np.concatenate([placed[:, :, 3] - reaches, placed[:, :, 3] + reaches]).T]
+    found = {"extent": np.array(box, np.float32).T, "protoIndices": np.zeros(len(placed), np.int32), _TRANSFORM: matrix}
+    if (scales := each.pop("scales", None)) is not None:
+        found["scales"] = np.broadcast_to(scales.T, (3, len(scales))).T.astype(np.float32)
+    if (orientations := each.pop("orientations", None)) is not None:
+        found["orientationsf"] = instances.unit_quaternions(orientations).astype(np.float32)
+        found["orientations"] = found["orientationsf"].astype(np.float16)  # all that older programs read
+    rest = {"positions" if name == "points" else name: values for name, values in _attributes(each).items()}
+    return rest | {name: _Values(array) for name, array in found.items()}
 
 
 def _attributes(at_points: Bundle, has_widths: bool = True) -> dict[str, _Values]:
@@ -174,12 +210,17 @@ def _storable(array: Array) -> Array:
     return array.astype(narrow if np.can_cast(array.dtype, narrow) else wide, copy=False)
 
 
-def _attribute(stage: Any, kind: str, name: str, values: _Values) -> Any:
+def _attribute(stage: Any, path: str, name: str, values: _Values) -> Any:
     from pxr import Sdf, Tf, UsdGeom
 
-    prim = stage.DefinePrim(stage.GetDefaultPrim().GetPath().AppendChild(_NAMES[kind]), kind)
-    for setting, value in _SETTINGS[kind].items():
+    kind = _KINDS[path.rpartition("/")[2].rstrip("0123456789")]
+    prim = stage.DefinePrim(stage.GetDefaultPrim().GetPath().AppendPath(path), kind)
+    for setting, value in _SETTINGS.get(kind, {}).items():
         prim.GetAttribute(setting).Set(value)
+    if name == _TRANSFORM:
+        shape = stage.DefinePrim(prim.GetPath().AppendChild("shape"), "Xform")
+        UsdGeom.PointInstancer(prim).CreatePrototypesRel().SetTargets([shape.GetPath()])
+        return UsdGeom.Xformable(prim).AddTransformOp().GetAttr()
     if not name.startswith("primvars:"):
         return prim.GetAttribute(name)
     element, type_name = values.array.shape[1:], _SCALARS[values.array.dtype.name]

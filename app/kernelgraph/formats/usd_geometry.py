@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelgraph.formats import geometry, parts, usd, usd_shapes
+from kernelgraph.formats import geometry, parts, polygons, usd, usd_shapes
 from kernelgraph.formats.parts import Part
 from kernelgraph.formats.usd_skinning import Skinning
 from kernelgraph.model.errors import InputError, prefixed
@@ -106,6 +106,7 @@ class _Scene:
             elif len(points) and not prim.IsA(UsdGeom.Points):
                 faces = self.faces(prim, part.points)
                 part.triangles = faces.corners[faces.places]
+                part.at_triangles = polygons.marks(faces.sizes, faces.places)
             elif self.get(prim, "faceVertexCounts"):
                 self.warn(f"{prim.GetPath()} is left out, since it has faces but no points; a clip may be missing")
         else:

@@ -13,6 +13,8 @@ from kernelgraph.compiler.graph.plan import Group, Loop, Operator, Plan, Step
 from kernelgraph.model.digests import digest
 from kernelgraph.model.editing.inside import join, wiring_in
 from kernelgraph.model.errors import Error, InputError, NodeError, prefixed
+from kernelgraph.model.instances import REALIZE, has_copies
+from kernelgraph.model.library import installed
 from kernelgraph.model.limits import MOST_REPEATS
 from kernelgraph.model.node import Kind
 from kernelgraph.model.pointer import PointerRecording, recording_of
@@ -122,6 +124,9 @@ class Evaluation:
         if step.group:
             loop = step.group.loop
             return self._loop(step, step.group, loop, inputs) if loop else self._enter(step, step.group, inputs)
+        for port, value in inputs.items():
+            if value.attributes and has_copies(value.attributes) and _needs_real_points(step, port):
+                inputs[port] = self._realized(step, port, value)
         if step.operator:
             token = OPERATOR.set(functools.partial(self._apply, step.operator))
             try:
@@ -143,6 +148,14 @@ class Evaluation:
         finally:
             self.results = results
             cache.forget(made_since=began, unused_since=cache.tick())
+
+    def _realized(self, step: Step, port: str, bundle: Value) -> Value:
+        """Computed as a node is, so that it is cached, traced and differentiated."""
+        converter = replace(step, spec=installed()[REALIZE], template=None, script=None, links={})
+        result = self._compute(converter, {"geometry": bundle})
+        if result.error:
+            raise NodeError(f"input '{port}': {result.error.message}")
+        return result.values["geometry"]
 
     def _to_write(self, step: Step, inputs: dict[str, Value]) -> Result:
         files = host.files(inputs)
@@ -276,6 +289,12 @@ class Evaluation:
             if endless:
                 raise NodeError(endless)
         return Result(outputs, seconds=seconds, note=repeats_note(done), keys=tuple(cache.used_since(began)))
+
+
+def _needs_real_points(step: Step, port: str) -> bool:
+    """A library node that takes any value at all only hands it on or stores it."""
+    declared = step.spec.inputs[port]
+    return bool(step.script) or (declared.type.is_bundle and not declared.instances)
 
 
 def _branch(switch: Step, index: int) -> str:

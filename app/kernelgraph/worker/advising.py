@@ -4,11 +4,13 @@ import contextlib
 
 from kernelgraph.compiler.rewrites import rewrite
 from kernelgraph.model.errors import Error
+from kernelgraph.model.instances import PLACING, has_copies, split
 from kernelgraph.model.storage.disk import normalised
 from kernelgraph.model.types import BUNDLE
 from kernelgraph.runtime.checking import assumed_inputs
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.inputs import received
+from kernelgraph.runtime.value import Value
 from kernelgraph.worker.protocol.advice import Advice, Texts
 
 
@@ -23,6 +25,13 @@ def advise(evaluator: Evaluator, path: str) -> Advice:
                 arriving[port] = received(step, port, evaluator.results[source].values[output])
             else:
                 arriving[port] = evaluator.inputs.unlinked(step, port)
+    # A kernel gets real points in place of copies, and those have the attributes of the shapes and of the copies.
+    for port, value in arriving.items():
+        if has_copies(value.attributes):
+            own, sets = split(value.attributes)
+            tables = [own, *(table for copies in sets for table in (copies.each, copies.shape))]
+            merged = {name: item for table in tables for name, item in table.items() if name not in PLACING[1:]}
+            arriving[port] = Value(BUNDLE, merged)
     bundles = {
         name: tuple(arriving[name].attributes) if name in arriving else ("points",)
         for name, port in step.spec.inputs.items()

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from kernelgraph import Port, node
 from kernelgraph.formats import meshes, usd, usd_geometry
+from kernelgraph.model.instances import has_copies
 from kernelgraph.model.values import Array, Bundle
 from kernelgraph_nodes.geometry import meshes as ports
 
@@ -39,15 +40,15 @@ def read_geometry(path: Annotated[Path, Port("An OBJ, PLY, STL, glTF, GLB or USD
     synonyms=["save", "export", "mesh", "model", "obj", "ply", "stl", "gltf"],
 )
 def write_geometry(
-    geometry: Annotated[Bundle, ports.geometry_port("A mesh or point cloud.")],
+    geometry: Annotated[Bundle, ports.geometry_port("A mesh, a point cloud or copies.", instances=True)],
     path: Annotated[Path, Port("An .obj, .ply, .stl, .gltf, .glb, .usd, .usda or .usdc file.")],
 ) -> None:
     """Save a mesh or point cloud with its attributes.
 
     A warning names any that the format cannot hold. PLY holds the most, and STL only triangles. Write Bundle keeps
-    everything.
+    everything. OBJ, PLY and USD get back the quads and other polygons that were read, and USD keeps instances.
     """
-    meshes.write(path, geometry | {"points": ports.points_of(geometry)})
+    meshes.write(path, geometry if has_copies(geometry) else geometry | {"points": ports.points_of(geometry)})
 
 
 @node("file.read_usd", host=True, title="Read USD", synonyms=["load", "open", "import", "scene"])

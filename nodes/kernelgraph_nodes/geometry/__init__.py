@@ -1,5 +1,5 @@
 """Geometry: a bundle of points, with triangles or other attributes."""
 
-from kernelgraph_nodes.geometry import attributes, merge, scatter, shapes, transform
+from kernelgraph_nodes.geometry import attributes, copies, delete, merge, scatter, shapes, transform, tubes
 
-__all__ = ["attributes", "merge", "scatter", "shapes", "transform"]
+__all__ = ["attributes", "copies", "delete", "merge", "scatter", "shapes", "transform", "tubes"]

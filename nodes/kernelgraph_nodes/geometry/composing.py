@@ -12,7 +12,7 @@ from kernelgraph.model.types import ANY, GEOMETRY, Type, element_named
 from kernelgraph.runtime.composites import Composer, Output
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.array.axes import outline
-from kernelgraph_nodes.geometry.meshes import Bundle, check_triangles
+from kernelgraph_nodes.geometry.meshes import PER_POINT, Bundle, check_counts, check_triangles
 
 Attributes: TypeAlias = dict[str, Value]
 
@@ -55,6 +55,21 @@ def check_corners(points: Value, triangles: Value) -> None:
         raise
 
 
+def checked(geometry: Attributes, port: str) -> Attributes:
+    """With its usual attributes in their types and of the right lengths, and no index out of range."""
+    typed = {"points": (points := points_of(geometry, port))}
+    with prefixed(f"input '{port}'"):
+        for name in (name for name in ("triangles", "lines", *PER_POINT) if name in geometry):
+            with prefixed(f"attribute '{name}'"):
+                typed[name] = geometry[name].cast(GEOMETRY.get(name, Type("vec2i", 1)))
+        check_corners(points, typed.get("triangles", NO_TRIANGLES))
+        if "lines" in typed:
+            with prefixed(f"there are {points.shape[0]} points, but in 'lines'"):
+                typed["lines"].check(PortSpec(ANY, min=0, max=points.shape[0] - 1))
+        check_counts(outlines(typed))
+    return geometry | typed
+
+
 def repeated(kernels: Composer, one: Value, element: str, count: int) -> Value:
     return kernels.map("inputs.one", {"i": count}, (), element, one=one.cast(Type(element)))
 
@@ -70,6 +85,17 @@ def direction(v: Any) -> wp.vec3:
     if wp.length_sq(v) == type(v[0])(0.0):
         return wp.vec3(0.0, 1.0, 0.0)
     return wp.vec3(v / wp.length(v))
+
+
+def turning(a: wp.vec3, b: wp.vec3) -> wp.quat:
+    """The least rotation from one unit vector to another."""
+    middle = a + b
+    if wp.length_sq(middle) < 1e-10:
+        axis = wp.normalize(wp.cross(a, wp.where(wp.abs(a[2]) < 0.7, wp.vec3(0.0, 0.0, 1.0), wp.vec3(1.0, 0.0, 0.0))))
+        return wp.quat(axis[0], axis[1], axis[2], 0.0)
+    half = wp.normalize(middle)
+    sines = wp.cross(a, half)
+    return wp.quat(sines[0], sines[1], sines[2], wp.dot(a, half))
 
 
 def point_normals(kernels: Composer, points: Value, triangles: Value) -> Value:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from kernelgraph.formats.parts import corner_list, domain, plain_value
+from kernelgraph.model import instances
 from kernelgraph.model.declare import composite
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import ANY, BUNDLE, Type, element_named
@@ -24,7 +25,7 @@ from kernelgraph_nodes.geometry.composing import (
     points_of,
     repeated,
 )
-from kernelgraph_nodes.geometry.meshes import Geometry, Made, check_counts, listed
+from kernelgraph_nodes.geometry.meshes import Instanced, Made, check_counts, listed
 
 _GREY = 0.8
 
@@ -81,21 +82,15 @@ def _joined(kernels: Composer, a: Value, b: Value, offset: int | None) -> Value:
     return kernels.launch(body, {"i": count}, {"result": Output(a.type.name, (count,))}, a=a, b=b, **numbers)["result"]
 
 
-@composite("geometry.merge", synonyms=["join", "combine", "append"])
-def merge(kernels: Composer, /, a: Geometry, b: Geometry) -> Made:
-    """Two pieces of geometry as one, with the points of `a` first.
-
-    Where one lacks an attribute, normals are worked out, colours are light grey, particles get the other's mean radius,
-    `alpha` is opaque, and the rest is zero. If one has `uvs` at corners, so has the result. An attribute that is not
-    one value for each point, triangle or corner is taken from `a`, or else `b`.
-    """
-    parts, merged = (_Part(a, "a"), _Part(b, "b")), dict[str, Value]()
+def merged(kernels: Composer, a: Attributes, b: Attributes) -> Attributes:
+    """Of geometry with no copies."""
+    parts, whole = (_Part(a, "a"), _Part(b, "b")), dict[str, Value]()
     for name in dict.fromkeys(["points", *a, *b]):
         holders = [part for part in parts if name in part.values]
         domains = [domain(name, part.outlines) for part in holders]
         # If one part has values at corners, the other's are copied to its corners.
         if not (owner := "corners" if "corners" in domains and None not in domains else domains[0]):
-            merged[name] = holders[0].values[name]
+            whole[name] = holders[0].values[name]
             continue
         first, second = (
             part.piece(kernels, name, owner) if part in holders else part.stand_in(kernels, name, owner, holders[0])
@@ -108,7 +103,21 @@ def merge(kernels: Composer, /, a: Geometry, b: Geometry) -> Made:
             )
         layout = (first.layout[0] + second.layout[0], *first.layout[1:])
         if owner == "corners":
-            layout = corner_list(outline(layout), outline(merged["points"].shape)).shape
+            layout = corner_list(outline(layout), outline(whole["points"].shape)).shape
         offset = parts[0].points.shape[0] if name in ("triangles", "lines") else None
-        merged[name] = as_attribute(name, _joined(kernels, first, second, offset), layout)
-    return merged
+        whole[name] = as_attribute(name, _joined(kernels, first, second, offset), layout)
+    return whole
+
+
+@composite("geometry.merge", synonyms=["join", "combine", "append"])
+def merge(kernels: Composer, /, a: Instanced, b: Instanced) -> Made:
+    """Two pieces of geometry as one, with the points of `a` first.
+
+    Where one lacks an attribute, normals are worked out, colours are light grey, particles get the other's mean radius,
+    `alpha` is opaque, and the rest is zero. If one has `uvs` at corners, so has the result. An attribute that is not
+    one value for each point, triangle or corner is taken from `a`, or else `b`. Copies stay instances, and come
+    after all other points when they are made real.
+    """
+    (a, a_sets), (b, b_sets) = instances.split(a), instances.split(b)
+    is_bare = (a_sets and not a) or (b_sets and not b)
+    return instances.joined(a | b if is_bare else merged(kernels, a, b), a_sets + b_sets)

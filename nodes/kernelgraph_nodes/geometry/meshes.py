@@ -16,18 +16,18 @@ Bundle: TypeAlias = dict[str, Any]
 Made = Annotated[Bundle, Port(name="geometry")]
 
 
-def geometry_port(doc: str, *needed: str) -> Port:
+def geometry_port(doc: str, *needed: str, instances: bool = False) -> Port:
     """Its usual attributes arrive in their usual types, and those that are not `needed` may be missing.
 
     The points are not listed, since that would round doubles. `points_of` checks them.
     """
     listed = ("triangles", *PER_POINT)
-    return Port(
-        doc, attributes={name: {"type": str(GEOMETRY[name]), "optional": name not in needed} for name in listed}
-    )
+    attributes = {name: {"type": str(GEOMETRY[name]), "optional": name not in needed} for name in listed}
+    return Port(doc, attributes=attributes, instances=instances)
 
 
 Geometry = Annotated[Bundle, geometry_port("A mesh or particles.")]
+Instanced = Annotated[Bundle, geometry_port("A mesh, particles or copies.", instances=True)]
 Mesh = Annotated[Bundle, geometry_port("A triangle mesh.", "triangles")]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from kernelgraph import Port, node
 from kernelgraph.formats.parts import domain
+from kernelgraph.formats.polygons import SAME_FACE
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array
 from kernelgraph_nodes.array.axes import Gradients, check_room
@@ -90,6 +91,6 @@ def scatter(
         if (owner := domain(name, geometry)) in ("points", "corners"):
             at_corners = listed(name, geometry)[_corner_rows(name, geometry)[chosen]]
             carried[name] = _blended(weights, at_corners) if values.dtype.kind == "f" else at_corners[nearest]
-        elif name not in ("triangles", "lines"):
+        elif name not in ("triangles", "lines", SAME_FACE):
             carried[name] = values[chosen] if owner else values
     return carried | {"normals": unit(carried.get("normals", faces))}

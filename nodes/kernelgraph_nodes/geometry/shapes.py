@@ -8,15 +8,23 @@ import warp as wp
 from kernelgraph import Port, node
 from kernelgraph.model.values import Array
 from kernelgraph_nodes.array.axes import Gradients, check_room
-from kernelgraph_nodes.geometry.meshes import Bundle, Made, unit
+from kernelgraph_nodes.geometry.meshes import Bundle, Made, area_vectors, unit
 
 Center = Annotated[wp.vec3, Port("Where its middle is.", soft_min=-5, soft_max=5, handle="point")]
+
+HasUvs = Annotated[bool, Port("Give it texture coordinates.")]
 
 
 def _sheet(rows: int, columns: int) -> Array:
     """Two triangles for each cell of points that are numbered row by row. They face along row axis × column axis."""
     first = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)[:-1, :-1]
     return (first.reshape(-1, 1) + np.array([0, columns, 1, 1, columns, columns + 1], np.int32)).reshape(-1, 3)
+
+
+def _sheet_uvs(rows: int, columns: int) -> Array:
+    """For each point, with row 0 at the top."""
+    u, v = np.meshgrid(np.linspace(0, 1, columns), np.linspace(1, 0, rows))
+    return np.stack([u.ravel(), v.ravel()], axis=1, dtype=np.float32)
 
 
 def _moments(gradient: Bundle, unit_shape: Bundle) -> tuple[Array, Array]:
@@ -36,6 +44,7 @@ def grid(
     rows: Annotated[int, Port("How many points along Z.", min=2, max=4096, soft_max=256)] = 64,
     columns: Annotated[int, Port("How many points along X.", min=2, max=4096, soft_max=256)] = 64,
     center: Center = (0.0, 0.0, 0.0),
+    uvs: HasUvs = False,
 ) -> Made:
     """A flat sheet of triangles in the XZ plane, facing up.
 
@@ -46,7 +55,8 @@ def grid(
     points[..., 0] += np.linspace(-0.5, 0.5, columns) * size[0]
     points[..., 2] += np.linspace(-0.5, 0.5, rows)[:, None] * size[1]
     normals = np.full((rows * columns, 3), (0, 1, 0), np.float32)
-    return {"points": points.reshape(-1, 3), "triangles": _sheet(rows, columns), "normals": normals}
+    made = {"points": points.reshape(-1, 3), "triangles": _sheet(rows, columns), "normals": normals}
+    return made | {"uvs": _sheet_uvs(rows, columns)} if uvs else made
 
 
 def _icosahedron() -> tuple[Array, Array]:
@@ -72,6 +82,14 @@ def _subdivided(points: Array, triangles: Array) -> tuple[Array, Array]:
     return points, six[:, [0, 3, 5, 3, 1, 4, 5, 4, 2, 3, 4, 5]].reshape(-1, 3)
 
 
+def _map_uvs(corners: Array) -> Array:
+    """Longitude and latitude, for directions by [triangle, corner]. No triangle wraps around, so u may pass 0 or 1."""
+    (x, y, z), (middle_x, _, middle_z) = corners.T, corners.sum(axis=1).T
+    middle = np.arctan2(middle_x, middle_z) / (2 * np.pi)
+    offset = np.where(np.hypot(x, z) > 1e-9, (np.arctan2(x, z) / (2 * np.pi) - middle + 0.5) % 1 - 0.5, 0)
+    return np.array([middle + offset + 0.5, np.arcsin(y.clip(-1, 1)) / np.pi + 0.5], np.float32).T.reshape(-1, 2)
+
+
 def _sphere_back(gradient: Bundle, result: Bundle, /, **_: Any) -> Gradients:
     radii, center = _moments(gradient, {"points": result["normals"]})
     return {"radius": radii.sum(), "center": center}
@@ -82,6 +100,7 @@ def sphere(
     radius: Annotated[float, Port("From its middle to each point.", min=0, soft_max=5, handle="radius")] = 1.0,
     subdivisions: Annotated[int, Port("Each splits every triangle in four.", min=0, max=8, soft_max=6)] = 4,
     center: Center = (0.0, 0.0, 0.0),
+    uvs: HasUvs = False,
 ) -> Made:
     """A closed sphere of nearly equal triangles.
 
@@ -91,7 +110,15 @@ def sphere(
     for _ in range(subdivisions):
         points, triangles = _subdivided(points, triangles)
     normals = points.astype(np.float32)
-    return {"points": normals * radius + center, "triangles": triangles.astype(np.int32, order="C"), "normals": normals}
+    made = {"points": normals * radius + center, "triangles": triangles.astype(np.int32, order="C"), "normals": normals}
+    return made | {"uvs": _map_uvs(points[triangles])} if uvs else made
+
+
+def _side_uvs(corners: Array) -> Array:
+    """For a unit cube's points by [triangle, corner]. Each side has the whole picture, upright from outside."""
+    normals = unit(area_vectors(corners.reshape(-1, 3), np.arange(corners.size // 3).reshape(-1, 3)))
+    up = np.where(normals[:, 1:2], normals[:, 1:2] * [0, 0, -1], [0, 1, 0])
+    return np.asarray(corners @ np.stack([np.cross(up, normals), up], axis=2) + 0.5, np.float32).reshape(-1, 2)
 
 
 def _box_back(gradient: Bundle, result: Bundle, /, segments: int, **_: Any) -> Gradients:
@@ -108,6 +135,7 @@ def box(
     ),
     segments: Annotated[int, Port("How many parts each edge is cut into.", min=1, max=512, soft_max=64)] = 8,
     center: Center = (0.0, 0.0, 0.0),
+    uvs: HasUvs = False,
 ) -> Made:
     """A closed box, whose sides share the points along their edges."""
     lattice = (segments + 1,) * 3
@@ -118,4 +146,5 @@ def box(
     triangles = welded.reshape(6, -1)[:, _sheet(segments + 1, segments + 1)].reshape(-1, 3)
     cube = np.stack(np.unravel_index(places, lattice), axis=1) / segments - 0.5
     points = (cube * size + center).astype(np.float32)
-    return {"points": points, "triangles": triangles.astype(np.int32), "normals": unit(np.trunc(2 * cube))}
+    made = {"points": points, "triangles": triangles.astype(np.int32), "normals": unit(np.trunc(2 * cube))}
+    return made | {"uvs": _side_uvs(cube[triangles])} if uvs else made

@@ -1,5 +1,6 @@
 """Scaling, rotating and moving geometry."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -7,6 +8,7 @@ import warp as wp
 
 from kernelgraph import Port
 from kernelgraph.formats.parts import domain
+from kernelgraph.model import instances
 from kernelgraph.model.declare import composite
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import INT, Type
@@ -14,7 +16,7 @@ from kernelgraph.model.values import Array
 from kernelgraph.runtime.composites import Composer, Output
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.geometry.composing import Attributes, as_attribute, at_corners, direction, outlines, points_of
-from kernelgraph_nodes.geometry.meshes import Geometry, Made, listed
+from kernelgraph_nodes.geometry.meshes import Instanced, Made, listed
 
 _Translation = Annotated[wp.vec3d, Port("How far to move it.", soft_min=-5, soft_max=5, handle="point")]
 _Rotation = Annotated[
@@ -23,6 +25,7 @@ _Rotation = Annotated[
 _Scale = Annotated[wp.vec3d, Port("A factor for each axis.", soft_min=0, soft_max=5, handle="scale")]
 _ADVICE = "transpose a matrix that has its translation there, as USD's do"
 _NO_SHIFT = Value(Type("vec3"), np.zeros(3, np.float32))
+_IDENTITY = Value(Type("mat44d"), np.eye(4))
 _PARTS = {"linear": "mat33d", "shift": "vec3d", "facing": "mat33d", "mirrors": "int"}
 # Normals are turned by the cofactors which, unlike the inverse, exist for a scale of 0 too.
 _FIND_PARTS = f"""
@@ -67,6 +70,16 @@ def _moved(kernels: Composer, x: Value, linear: Value, shift: Value) -> Value:
     return kernels.map("inputs.linear @ inputs.x[i] + inputs.shift", {"i": x.shape[0]}, (), element, x=x, **singles)
 
 
+def _followed_by(kernels: Composer, matrix: Value, parts: dict[str, Value]) -> Value:
+    rows = ", ".join(f"wp.vec4d(a[{k}, 0], a[{k}, 1], a[{k}, 2], b[{k}])" for k in range(3))
+    body = f"""
+        a, b = inputs.linear[0], inputs.shift[0]
+        wp.matrix_from_rows({rows}, wp.vec4d(0.0, 0.0, 0.0, 1.0)) @ inputs.matrix
+    """
+    first = matrix.cast(Type("mat44d"))
+    return kernels.map(body, {}, (), "mat44d", matrix=first, linear=parts["linear"], shift=parts["shift"])
+
+
 def _turned_over(kernels: Composer, geometry: Attributes, mirrors: Value) -> Attributes:
     """The triangles and the values at their corners, with each triangle's corners in reverse if it `mirrors`."""
     shapes, count, turned = outlines(geometry), geometry["triangles"].shape[0], {}
@@ -84,7 +97,7 @@ def _turned_over(kernels: Composer, geometry: Attributes, mirrors: Value) -> Att
 def transform(
     kernels: Composer,
     /,
-    geometry: Geometry,
+    geometry: Instanced,
     translation: _Translation = (0.0, 0.0, 0.0),
     rotation: _Rotation = (0, 0, 0),
     scale: _Scale = (1.0, 1.0, 1.0),
@@ -93,14 +106,19 @@ def transform(
     """Scale, rotate and then move geometry, about the origin.
 
     Points, normals and velocities change. A mirror image also has its triangles turned over, so that they face out.
-    Points that are doubles stay so.
+    Points that are doubles stay so, and copies stay instances.
     """
     if matrix.is_known_to_pass(_is_projective):
         raise InputError(f"input 'matrix': its last row must be 0, 0, 0, 1, not {matrix.array[3].tolist()}; {_ADVICE}")
-    points, outputs = points_of(geometry), {name: Output(element, ()) for name, element in _PARTS.items()}
+    outputs = {name: Output(element, ()) for name, element in _PARTS.items()}
     given = {"translation": translation, "rotation": rotation, "scale": scale, "matrix": matrix}
     parts = kernels.launch(_FIND_PARTS, {}, outputs, [about_axes], **given)
 
+    geometry, sets = instances.split(geometry)
+    sets = [replace(copies, matrix=_followed_by(kernels, copies.matrix or _IDENTITY, parts)) for copies in sets]
+    if sets and not geometry:
+        return instances.joined({}, sets)
+    points = points_of(geometry)
     changed = {
         "points": as_attribute("points", _moved(kernels, points, parts["linear"], parts["shift"]), points.layout)
     }
@@ -111,4 +129,4 @@ def transform(
         changed["normals"] = kernels.map(body, {"i": normals.shape[0]}, [direction], "vec3", x=normals, facing=facing)
     if "triangles" in geometry and not all(x.is_known_to_pass(_has_no_mirror) for x in (scale, matrix)):
         changed |= _turned_over(kernels, geometry, parts["mirrors"].cast(INT))
-    return geometry | changed
+    return instances.joined(geometry | changed, sets)

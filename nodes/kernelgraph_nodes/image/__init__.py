@@ -1,5 +1,5 @@
 """Images and fields."""
 
-from kernelgraph_nodes.image import filters
+from kernelgraph_nodes.image import compositing, filters, glow, text
 
-__all__ = ["filters"]
+__all__ = ["compositing", "filters", "glow", "text"]

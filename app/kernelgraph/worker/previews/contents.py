@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kernelgraph.model.digests import digest
+from kernelgraph.model.instances import has_copies
 from kernelgraph.runtime.value import Value
+from kernelgraph.worker.previews.copies import Instances
 from kernelgraph.worker.previews.fields import Field, fields_of
 from kernelgraph.worker.previews.geometry import Geometry
 
@@ -18,10 +20,12 @@ class Contents:
         if siblings.get("colors") is value and str(value.type) in ("vec3[]", "vec4[]"):  # they are not positions
             self.fields[""] = replace(self.fields[""], type=str(value.type).replace("vec", "color"))
         self.by_importance = sorted(self.fields.items(), key=lambda item: item[0] not in ("points", "values"))
-        self.geometry: Geometry | None = None
+        self.geometry: Geometry | Instances | None = None
         self.key = digest(value.key, value.type)
         points = self.fields.get("points" if value.type.is_bundle else "")
-        if points and points.rank and points.is_drawable and _are_points(points, value.type.is_bundle):
+        if has_copies(self.fields):
+            self.geometry = Instances(self.fields, is_sketch)
+        elif points and points.rank and points.is_drawable and _are_points(points, value.type.is_bundle):
             others = {name: Field.of(other) for name, other in siblings.items() if not other.type.is_bundle}
             self.geometry = Geometry(points, self.fields if value.type.is_bundle else others, is_sketch)
             self.key = digest(self.key, [(name, field.key) for name, field in self.geometry.fields.items()])

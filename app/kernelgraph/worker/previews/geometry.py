@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelgraph.formats.parts import by_triangle, domain
 from kernelgraph.formats.precision import local_origin
 from kernelgraph.model.values import Array, finite_range, stray_index
 from kernelgraph.worker.previews.fields import Field
@@ -14,9 +15,10 @@ from kernelgraph.worker.protocol.scenes import Bounds, Camera, Scene, ground
 from kernelgraph.worker.protocol.views import PLAIN, Scale, View
 
 _HEIGHT = "(height)"  # colours that need no attribute
+CHECKER = "(checker)"  # shows the `uvs`
 _CLAY = (199, 194, 184)
 _POINTS, _VECTORS, _TRIANGLES = 200_000, 1500, 4_000_000
-_FAR = 1e4  # from the origin, as in map coordinates. A scene's 32-bit floats would round them visibly.
+FAR = 1e4  # from the origin, as in map coordinates. A scene's 32-bit floats would round them visibly.
 _SKETCHED = 16  # a thumbnail draws this many times fewer primitives
 
 
@@ -33,6 +35,10 @@ class Geometry:
             if field.shape == points.shape and field.is_drawable and name not in ("triangles", "lines")
         }
         self.vectors = [name for name, field in self.fields.items() if field.is_spatial and field.key != points.key]
+        self.uvs: Array | None = None  # for each point, or by [triangle, corner]
+        if "uvs" in fields and len(self.triangles) and (uvs := fields["uvs"].array).shape[-1:] == (2,):
+            owner = domain("uvs", {"points": self.points.array, "triangles": self.triangles, "uvs": uvs})
+            self.uvs = uvs if owner == "points" else by_triangle(uvs, self.triangles) if owner == "corners" else None
 
     def attributes(self, kind: str) -> list[str]:
         """The attributes that this kind of view can show, the best first. Empty if the kind does not apply."""
@@ -41,7 +47,7 @@ class Geometry:
         if kind == "vectors":
             return sorted(self.vectors, key=lambda name: name != "velocities")
         own = sorted(self.fields, key=lambda name: not self._are_colors(name))
-        others = [PLAIN, _HEIGHT] if kind == "mesh" else [_HEIGHT, PLAIN]
+        others = [PLAIN, _HEIGHT, *[CHECKER] * (self.uvs is not None)] if kind == "mesh" else [_HEIGHT, PLAIN]
         return own + others if own and self._are_colors(own[0]) else others + own
 
     def shown(self, view: View) -> dict[str, Any]:
@@ -50,7 +56,7 @@ class Geometry:
         most = _VECTORS if view.kind == "vectors" else _POINTS / self.thrift
         every = 1 if is_indexed else math.ceil(self.count / most)
         points = self.points.array[::every]
-        is_far = points.dtype == float and abs(points[0]).max() > _FAR
+        is_far = points.dtype == float and abs(points[0]).max() > FAR
         origin = local_origin(points) if is_far else np.zeros(3)
         points = _in_3d(points - origin if origin.any() else points)
         colors, scale = self._colors(points, every, view)
@@ -63,18 +69,9 @@ class Geometry:
             from kernelgraph.worker.previews.creases import without_creases  # Warp takes a while to read kernels
 
             scene = replace(scene, normals=without_creases(scene.points, scene.triangles, scene.normals))
-        if origin.any():
-            remark = "; ".join(filter(None, [remark, f"drawn relative to {tuple(origin.tolist())}"]))
-        shown: dict[str, Any] = {"scale": scale, "bounds": bounds, "text": remark}
-        if not view.ray_cast:
-            return shown | {"data": points, "scene": scene}
-        from kernelgraph.worker.previews.raycast import cast  # Warp takes a while to read its kernels
-
-        camera = view.camera or Camera.facing(bounds).framing(bounds, view.size[0] / view.size[1])
-        grid = ground(camera, bounds.is_flat, view.smoothing) if view.ground else None
-        pixels, depths, is_whole = cast(scene, grid, camera, view.size)
-        shown |= {"data": pixels, "depths": depths if view.with_depths else None}
-        return shown | ({} if is_whole else {"text": "too tangled to draw all of it"})
+        if view.attribute == CHECKER and self.uvs is not None:
+            scene = _checkered(scene, self.uvs)
+        return presented(scene, bounds, view, self.thrift > 1, remark) | {"scale": scale}
 
     def _scene(self, bare: Scene, every: int, view: View) -> Scene:
         count = len(bare.points)
@@ -99,7 +96,7 @@ class Geometry:
 
     def _colors(self, points: Array, every: int, view: View) -> tuple[Array, Scale | None]:
         colors = np.full((len(points), 4), 255, np.uint8)
-        if view.attribute == PLAIN:
+        if view.attribute in (PLAIN, CHECKER):
             colors[:, :3] = _CLAY
             return colors, None
         if view.attribute == _HEIGHT:
@@ -129,6 +126,38 @@ class Geometry:
         if fits and stray_index(array, self.count) is None:
             return np.ascontiguousarray(array, np.int32)
         return np.zeros((0, corners), np.int32)
+
+
+def presented(scene: Scene, bounds: Bounds, view: View, is_sketch: bool, remark: str = "") -> dict[str, Any]:
+    """The parts of a preview. With `ray_cast`, its data is the picture."""
+    if any(bounds.origin):
+        remark = "; ".join(filter(None, [remark, f"drawn relative to {bounds.origin}"]))
+    shown: dict[str, Any] = {"bounds": bounds, "text": remark}
+    if not view.ray_cast:
+        return shown | {"data": scene.points, "scene": scene}
+    from kernelgraph.worker.previews.raycast import cast  # Warp takes a while to read its kernels
+
+    camera = view.camera or Camera.facing(bounds).framing(bounds, view.size[0] / view.size[1])
+    if scene.copies:
+        most = _TRIANGLES // (_SKETCHED if is_sketch else 1)
+        shown |= {"text": "the farthest copies are drawn as balls"} if scene.size > most else {}
+        scene = scene.within(most, camera).flattened()
+    grid = ground(camera, bounds.is_flat, view.smoothing) if view.ground else None
+    pixels, depths, is_whole = cast(scene, grid, camera, view.size)
+    shown |= {"data": pixels, "depths": depths if view.with_depths else None}
+    return shown | ({} if is_whole else {"text": "too tangled to draw all of it"})
+
+
+def _checkered(scene: Scene, uvs: Array) -> Scene:
+    """Only its triangles, redder with u and greener with v. Where there are seams, each corner becomes a point."""
+    corners, triangles = scene.triangles.ravel() if uvs.ndim > 2 else np.arange(len(uvs)), scene.triangles
+    if uvs.ndim > 2:
+        triangles = np.arange(len(corners), dtype=np.int32).reshape(-1, 3)
+    uvs = np.nan_to_num(uvs.reshape(-1, 2).astype(np.float32))
+    colors = np.full((len(uvs), 4), (0, 0, 190, 255), np.uint8)
+    colors[:, :2] = 70 + 185 * uvs.clip(0, 1)
+    normals = None if scene.normals is None else scene.normals[corners]
+    return Scene(scene.points[corners], colors, triangles, normals=normals, uvs=uvs)
 
 
 def _has_stale_normals(scene: Scene) -> bool:

@@ -27,10 +27,76 @@ class Scene:
     dots: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # the points that are drawn by themselves
     normals: Array | None = None
     radii: Array | None = None  # which make balls of the dots
+    uvs: Array | None = None  # which put a checker on the triangles
+    copies: "tuple[SceneCopies, ...]" = ()
+
+    @property
+    def size(self) -> int:
+        """How many triangles, lines and dots it draws."""
+        own = len(self.triangles) + len(self.lines) + len(self.dots)
+        return own + sum(len(copies.matrices) * copies.scene.size for copies in self.copies)
+
+    def within(self, most: int, camera: "Camera") -> "Scene":
+        """A scene of about that size at most. It has balls in place of the copies that are farthest away."""
+        if not self.copies or self.size <= most:
+            return self
+        return replace(self, copies=tuple(part for c in self.copies for part in c.nearest(most / self.size, camera)))
+
+    def flattened(self) -> "Scene":
+        """With points of their own for the copies."""
+        parts = [replace(self, copies=()), *(copies.flattened() for copies in self.copies)]
+        offsets = np.cumsum([0, *(len(part.points) for part in parts)], dtype=np.int32)
+
+        def indices(name: str) -> Array:
+            return np.concatenate([getattr(part, name) + offset for part, offset in zip(parts, offsets, strict=False)])
+
+        def values(name: str, *element: int) -> Array:
+            arrays = ((getattr(part, name), len(part.points)) for part in parts)
+            return np.concatenate([np.zeros((n, *element), np.float32) if x is None else x for x, n in arrays])
+
+        lists = map(indices, ("triangles", "lines", "dots"))
+        return Scene(values("points"), values("colors"), *lists, values("normals", 3), values("radii"))
 
     def dot_size(self, height: int) -> float:
         """Across, in pixels."""
         return max(1.5, height * min(max(0.8 / math.sqrt(len(self.dots) + 1), 0.004), 0.018))
+
+
+@dataclass(frozen=True)
+class SceneCopies:
+    """Instances of a scene that has none of its own."""
+
+    scene: Scene
+    matrices: Array  # float32, by [copy, 3, 4]
+    colors: Array | None = None  # RGBA bytes for each copy, in place of the scene's
+
+    def nearest(self, share: float, camera: "Camera") -> "list[SceneCopies]":
+        """That share of them, and one copy of a scene with a ball for each of the rest."""
+        middle = self.scene.points.mean(axis=0)
+        centers = self.matrices @ np.append(middle, np.float32(1))
+        order = np.argsort(np.linalg.norm(centers - camera.eye, axis=1))
+        near, far = np.split(order, [max(int(share * len(order)), 1)])
+        colors = self.scene.colors[0 * order] if self.colors is None else self.colors
+        radius = np.linalg.norm(self.scene.points - middle, axis=1).mean()
+        radii = radius * np.cbrt(abs(np.linalg.det(self.matrices[far, :, :3])))
+        balls = Scene(centers[far], colors[far], dots=np.flatnonzero(radii > 0).astype(np.int32), radii=radii)
+        kept = SceneCopies(self.scene, self.matrices[near], None if self.colors is None else colors[near])
+        return [kept, SceneCopies(balls, np.eye(3, 4, dtype=np.float32)[None])]
+
+    def flattened(self) -> Scene:
+        scene, linear, count = self.scene, self.matrices[:, :, :3].mT, len(self.matrices)
+        offsets = len(scene.points) * np.arange(count, dtype=np.int32)[:, None, None]
+        cofactors, scales = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]]), np.cbrt(abs(np.linalg.det(linear)))
+        normals = None if scene.normals is None else (scene.normals @ cofactors).reshape(-1, 3)
+        return Scene(
+            (scene.points @ linear + self.matrices[:, None, :, 3]).reshape(-1, 3),
+            np.tile(scene.colors, (count, 1)) if self.colors is None else self.colors.repeat(len(scene.points), axis=0),
+            (scene.triangles + offsets).reshape(-1, 3),
+            (scene.lines + offsets).reshape(-1, 2),
+            (scene.dots + offsets).ravel(),
+            None if normals is None else normals / (np.linalg.norm(normals, axis=1, keepdims=True) + np.float32(1e-30)),
+            None if scene.radii is None else np.outer(scales, scene.radii).ravel(),
+        )
 
 
 @dataclass(frozen=True)
@@ -60,6 +126,7 @@ class Camera:
     distance: float = 1
     turn: float = _TURN
     tilt: float = _TILT
+    focal: float = FOCAL_LENGTH
 
     @staticmethod
     def facing(bounds: Bounds) -> "Camera":
@@ -77,12 +144,12 @@ class Camera:
 
     def point_at(self, x: float, y: float) -> Array:
         """The world position under a point of the picture, at the depth of the centre."""
-        return np.asarray(self.center + np.array([x, y, 0]) @ self.axes * self.distance / FOCAL_LENGTH)
+        return np.asarray(self.center + np.array([x, y, 0]) @ self.axes * self.distance / self.focal)
 
     @property
     def projection(self) -> Array:
         """The 3 × 4 matrix that takes a homogeneous world position to a homogeneous one in the picture."""
-        return np.asarray(np.c_[self.axes, -self.axes @ self.eye] * [[FOCAL_LENGTH], [FOCAL_LENGTH], [-1]])
+        return np.asarray(np.c_[self.axes, -self.axes @ self.eye] * [[self.focal], [self.focal], [-1]])
 
     def shifted(self, by: Array | tuple[float, ...]) -> "Camera":
         return replace(self, center=tuple(np.add(self.center, by).tolist()))
@@ -92,8 +159,8 @@ class Camera:
         center = np.add(bounds.low, bounds.high) / 2
         corners = np.array(list(itertools.product(*zip(bounds.low, bounds.high, strict=True))))
         x, y, z = self.axes @ (corners - center).T
-        distance = float(np.max(z + 2.2 * FOCAL_LENGTH * np.maximum(abs(x) / aspect, abs(y))))
-        distance = min(distance, 1.25 * bounds.radius * math.hypot(1, 2 * FOCAL_LENGTH / min(aspect, 1)))
+        distance = float(np.max(z + 2.2 * self.focal * np.maximum(abs(x) / aspect, abs(y))))
+        distance = min(distance, 1.25 * bounds.radius * math.hypot(1, 2 * self.focal / min(aspect, 1)))
         return replace(self, center=tuple(center.tolist()), distance=min(distance, 1e18) if distance > 1e-18 else 1)
 
     def orbited(self, x: float, y: float) -> "Camera":

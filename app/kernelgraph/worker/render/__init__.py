@@ -14,6 +14,7 @@ from kernelgraph.formats.files import make_folder
 from kernelgraph.model.editing.builder import Builder
 from kernelgraph.model.editing.embedding import self_contained
 from kernelgraph.model.errors import Error, InputError
+from kernelgraph.model.instances import has_copies
 from kernelgraph.model.library import installed
 from kernelgraph.model.storage import picture_file
 from kernelgraph.model.storage.disk import drafting
@@ -25,6 +26,7 @@ from kernelgraph.runtime import file_checks
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.read_ahead import declare_computed_reads
 from kernelgraph.worker.previews import siblings_of
+from kernelgraph.worker.previews.geometry import Geometry
 from kernelgraph.worker.protocol.renders import MOVIES, USD, Render, Rendered
 from kernelgraph.worker.render.frames import FrameSource, is_empty
 from kernelgraph.worker.render.shots import Shots
@@ -100,7 +102,9 @@ class Renderer:
         frame_source = self._frame_source
         for frame in frame_source.play("writing"):
             subject = frame_source.subject
-            if geometry := subject.geometry:
+            if has_copies(subject.value.attributes):
+                yield frame, {name: value.array for name, value in subject.value.attributes.items()}
+            elif isinstance(geometry := subject.geometry, Geometry):
                 points, attributes = geometry.points, subject.value.attributes
                 others = attributes or siblings_of(self.evaluator, frame_source.node)
                 # An array is among its own siblings.

@@ -9,6 +9,7 @@ from kernelgraph.model.node import Kind
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.worker.previews import port_of, siblings_of
+from kernelgraph.worker.previews.copies import Instances
 from kernelgraph.worker.previews.curves import History
 from kernelgraph.worker.previews.kinds import CURVES, PICTURED, SCENES
 from kernelgraph.worker.previews.nan_sources import outputs_of
@@ -132,6 +133,8 @@ def best_kind(subject: Subject) -> str | None:
 
 
 def is_empty(subject: Subject) -> bool:
+    if isinstance(subject.geometry, Instances):
+        return not subject.geometry.parts
     field = subject.fields.get("points" if subject.value.type.is_bundle else "")
     return not field.array.size if field else not subject.fields
 
