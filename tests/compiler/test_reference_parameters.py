@@ -53,6 +53,19 @@ def test_it_does_what_the_same_lines_do_to_a_variable(options):
     np.testing.assert_allclose(found["called"], found["in_place"], rtol=1e-6)
 
 
+def test_the_reference_may_be_spelled_in_other_ways():
+    hints = ["State", "Ref[wp.uint32]", "'wp.ref[wp.uint32]'"]
+    helpers = "from warp import ref as Ref\nState = wp.ref[wp.uint32]\n"
+    body = f"v = {SEED}\nw = {SEED}\n"
+    for n, hint in enumerate(hints):
+        helpers += f"@wp.func\ndef draw{n}(state: {hint}):\n    return wp.randf(state)\n"
+        body += f"outputs.y[{n}] = wp.vec2(draw{n}(v), wp.randf(w))\n"
+    outputs = {"y": {"type": "vec2[]", "shape": [len(hints)]}}
+    body += "assert v == w"
+    through_helpers, direct = run(kernel(body, helpers, inputs={}, outputs=outputs, dim=[1]))["y"].T
+    assert list(through_helpers) == list(direct)
+
+
 def test_a_state_in_an_array_advances_through_a_helper():
     body = f"outputs.s[0] = {SEED}\nv = {SEED}\n"
     body += "for k in range(3):\n    outputs.y[k] = wp.vec2(draw(outputs.s[0]), wp.randf(v))"

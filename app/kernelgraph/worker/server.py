@@ -163,7 +163,7 @@ class Server:
         evaluator.writers.begin(evaluator, request.frames, evaluator.command_files)
         self._warn_of_unused_scripts(evaluator.plan)
         nodes: dict[str, dict[str, Any]] = {}
-        written = 0
+        written: set[object] = set()  # a series' index is one file, however often it is written
         self.saver = saver = Saver(evaluator, request.checkpoint, self.send) if request.checkpoint else None
         done = saver.resume(request.frames) if saver else 0
         declare_computed_reads(evaluator, evaluator.command_files, request.frames, bool(request.every))
@@ -178,7 +178,7 @@ class Server:
                     outputs = evaluator.last_outputs()  # which downloads them
                     now = [*(numbers if frame == first else [None]), *([frames[frame]] if wanted else [])]
                     destinations.declare_outputs(self.to, destinations.bundles_in(outputs), now)
-                written += len(evaluator.write(only_sequences=frame < last))
+                written.update(evaluator.write(only_sequences=frame < last))
                 for name, seconds in evaluator.seconds.items():
                     ran = nodes.setdefault(name, {"seconds": 0.0})
                     ran["seconds"] += seconds
@@ -191,7 +191,7 @@ class Server:
                     saver.frame_done()
         report: dict[str, Any] = {"frames": request.frames, "seconds": time.perf_counter() - began}
         report |= {"resumed_at": done} if saver else {}
-        report |= asdict(evaluator.stats) | {"written": written, "nodes": nodes, "outputs": _layout(outputs)}
+        report |= asdict(evaluator.stats) | {"written": len(written), "nodes": nodes, "outputs": _layout(outputs)}
         evaluator.release()  # before the outputs are copied to the other process
         return messages.Finished(outputs, report)
 

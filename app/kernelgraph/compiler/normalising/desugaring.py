@@ -2,15 +2,16 @@
 
 import ast
 import builtins
+import contextlib
 import functools
 
 from kernelgraph.compiler.normalising.context import WARP
 from kernelgraph.compiler.passes.builtins import assign_results
 from kernelgraph.compiler.reading.definitions import Loop
 from kernelgraph.compiler.reading.flow import mentioned
-from kernelgraph.compiler.reading.names import Function, Names
+from kernelgraph.compiler.reading.names import REFERENCE, Function, Names
 from kernelgraph.compiler.reading.sources import NODE_MODULE, Sources
-from kernelgraph.compiler.reading.syntax import PREFIX, replace_statements, root_of, statements
+from kernelgraph.compiler.reading.syntax import PREFIX, expression, replace_statements, root_of, statements
 from kernelgraph.model.signature.top_level import bound_names, free_variables
 
 
@@ -20,6 +21,7 @@ def desugar(trees: dict[str, ast.Module], sources: Sources) -> Names:
         _free_the_name_compute(trees[NODE_MODULE])
     assign_results(names := Names(trees))
     for function in names.functions:
+        _spell_out_references(function, names)
         replace_statements(function.tree, functools.partial(_refuse_misread, sources))
         replace_statements(function.tree, _without_else)
         replace_statements(function.tree, functools.partial(_one_at_a_time, function))
@@ -35,6 +37,19 @@ def _free_the_name_compute(tree: ast.Module) -> None:
         helper.name = "compute_"
     for use in free_variables(tree, set()) if helpers else ():
         use.id = "compute_" if use.id == "compute" else use.id
+
+
+def _spell_out_references(function: Function, names: Names) -> None:
+    """The analysis knows a parameter that is passed by reference by `wp.ref[...]`, not by an alias or in quotes."""
+    for parameter in function.parameters:
+        hint, line = parameter.annotation, parameter.lineno
+        if isinstance(hint, ast.Constant) and isinstance(hint.value, str):
+            with contextlib.suppress(SyntaxError):  # which Warp reports
+                hint = ast.increment_lineno(ast.parse(hint.value, mode="eval").body, line - 1)
+        if isinstance(hint, ast.Subscript) and names.resolve(hint.value, function) == "warp.ref":
+            parameter.annotation = expression(f"{WARP}.ref[TYPE]", line, TYPE=hint.slice)
+        elif hint and names.resolve(hint, function) == REFERENCE:
+            parameter.annotation = expression(f"{WARP}.ref[ALIAS.dtype]", line, ALIAS=hint)
 
 
 def _evaluate_statics_first(function: Function, tree: ast.Module, names: Names) -> None:

@@ -16,6 +16,7 @@ _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.
 _SIGNATURE = "def compute(inputs: Inputs, outputs: Outputs)"
 UNKNOWN = "?"
 STRUCT = "?struct"
+REFERENCE = "?reference"  # another name for some `wp.ref[...]`
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,8 @@ class Names:
             case ast.Assign([ast.Name(name)], ast.Call(callee)):
                 maker = self._resolve(module, callee)
                 yield name, maker if maker.startswith("warp.types.") else UNKNOWN
+            case ast.Assign([ast.Name(name)], ast.Subscript(owner)) if self._resolve(module, owner) == "warp.ref":
+                yield name, REFERENCE
             case ast.Assign([ast.Name(name)], value):
                 yield name, self._resolve(module, value)
             case ast.Name(name, ast.Store()):
