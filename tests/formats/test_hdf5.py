@@ -47,6 +47,15 @@ def test_it_reads_by_name(path, caplog):
     assert "'title'" in caplog.text and "'label'" in caplog.text
 
 
+def test_packed_values_and_rows_of_vectors(path):
+    with h5py.File(path, "a") as file:
+        file["heat"] = np.array([-999, 0, 150], np.int16)
+        file["heat"].attrs.update(scale_factor=[0.5], add_offset=[200.0], _FillValue=np.int16(-999))
+        file.create_dataset("rows", (2,), ("f4", 3))[...] = U[:, :, 0]
+    np.testing.assert_array_equal(read(path, "heat"), [np.nan, 200, 275])
+    np.testing.assert_array_equal(read(path, "rows"), U[:, :, 0])
+
+
 @pytest.mark.parametrize(
     ("values", "words"),
     [

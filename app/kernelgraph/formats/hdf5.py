@@ -30,8 +30,8 @@ def read(path: Path, name: str = "", index: int | None = None) -> Array | Bundle
         refuse_stream(path)
         with path.open("rb") as stream, h5py.File(stream, "r") as file:
             found = _find(file, name.strip())
-            if isinstance(found, h5py.Dataset) and found.dtype.kind in "biufc":
-                return _numbers(_load(found, index, path))
+            if isinstance(found, h5py.Dataset) and found.dtype.base.kind in "biufc":
+                return _numbers(_load(found, index))
             if isinstance(found, np.ndarray) and found.dtype.kind in "biufc":
                 return _numbers(found if index is None else found[_checked(index, found.shape, name)])
             if not (isinstance(found, h5py.Group) or (isinstance(found, h5py.Dataset) and found.dtype.names)):
@@ -99,7 +99,8 @@ def _find(group: Any, name: str, links: int = 0) -> Any:
         elif step in found.attrs:
             found = np.asarray(found.attrs[step])
         else:
-            raise InputError(f"there is no '{place}'{suggest(step, [*(found if is_group else ()), *found.attrs])}")
+            known = [*(found if is_group else ()), *found.attrs]
+            raise InputError(f"there is no '{place}'{suggest(step, map(str, known))}")
     return found
 
 
@@ -118,14 +119,16 @@ def _bundle(source: Any, index: int | None, path: Path) -> Bundle:
             left_out.append(name.lstrip("/"))
 
     if isinstance(source, h5py.Dataset):
-        add("", _load(source, index, path))
+        add("", _load(source, index))
     else:
-        names: list[str] = []
+        names: list[str | bytes] = []
         source.visit_links(names.append)
         for name in names:
+            if isinstance(name, bytes):
+                raise InputError(f"the name {name!r} is not UTF-8; read the other datasets by name")
             found = _find(source, name)
             if isinstance(found, h5py.Dataset) and found.dtype.base.kind in "biufcV":
-                add(name, _load(found, index if found.shape else None, path))
+                add(name, _load(found, index if found.shape else None))
             elif not isinstance(found, h5py.Group | h5py.Datatype):
                 left_out.append(name)
     if left_out:
@@ -134,7 +137,7 @@ def _bundle(source: Any, index: int | None, path: Path) -> Bundle:
     return bundle
 
 
-def _load(dataset: Any, index: int | None, path: Path) -> Array:
+def _load(dataset: Any, index: int | None) -> Array:
     name, settings = dataset.name, dataset.id.get_create_plist()
     if dataset.is_virtual or dataset.external:
         raise InputError(f"'{name}' keeps its numbers in other files; name those, or save it as an ordinary dataset")
@@ -143,11 +146,20 @@ def _load(dataset: Any, index: int | None, path: Path) -> Array:
             raise InputError(f"'{name}' is compressed by a plug-in (filter {number}); save it with gzip instead")
     if dataset.shape is None:
         return np.zeros(0, dataset.dtype)
-    if {"scale_factor", "add_offset"} & set(dataset.attrs):
-        warn(path, f"'{name}' is read as it is stored, without its scale_factor and add_offset")
     row = () if index is None else _checked(index, dataset.shape, name)
     check_memory(dataset.nbytes // (1 if index is None else dataset.shape[0]), f"'{name}'")
-    return np.asarray(dataset[row])
+    array = np.asarray(dataset[row])
+    return _unpacked(array, dataset.attrs) if array.dtype.kind in "iuf" else array
+
+
+def _unpacked(stored: Array, attributes: Any) -> Array:
+    """By NetCDF's conventions for packed and missing values."""
+    array = stored
+    if "scale_factor" in attributes or "add_offset" in attributes:
+        array = stored * np.squeeze(attributes.get("scale_factor", 1.0)) + np.squeeze(attributes.get("add_offset", 0.0))
+    if missing := [np.ravel(attributes[key]) for key in ("_FillValue", "missing_value") if key in attributes]:
+        array = np.where(np.isin(stored, np.concatenate(missing)), np.nan, array)
+    return np.asarray(array)
 
 
 def _checked(index: int, shape: tuple[int, ...], name: str) -> int:

@@ -35,11 +35,11 @@ def write_vtk(
     if series and (series.suffix.lower() != ".pvd" or path.suffix.lower() == ".vtk"):
         raise InputError("a series is a .pvd file that lists .vti, .vtp or .vtu files; change the names to suit")
     when = float(str(time.flat[0] + 0)) if time.size else None  # so that a 32-bit 0.1 stays 0.1
-    bundle, known = _numbers(data), ranks.get("data")
+    bundle, known = _numbers(data), ranks.get("data", {})
     if not isinstance(bundle, dict):
         is_points = bundle.shape[1:] in ((2,), (3,)) and path.suffix.lower() != ".vti"
         name = "points" if is_points and (known == 1 or path.suffix.lower() != ".vtk") else name
-        bundle, known = {name: bundle}, {} if known is None else {name: known}
+        bundle, known = {name: bundle}, {name: known} if isinstance(known, int) else {}
     if "points" in bundle:
         vtk.write_geometry(path, bundle, when)
     else:
@@ -56,7 +56,7 @@ def read_hdf5(
         int, Port("Read only this place on the first axis, such as a time step; -1 for all.", min=-1)
     ] = -1,
 ) -> Annotated[Array | Bundle, Port("An array, or for a group or a table a bundle.", type="any", name="value")]:
-    """A dataset of an HDF5 file, as it is stored, or all those in a group.
+    """A dataset of an HDF5 file, or all those in a group.
 
     Data that the file keeps in other files is refused. Needs the extra `hdf5`.
     """
