@@ -20,6 +20,7 @@ from kernelgraph_nodes.geometry import shapes
 from support import graph_of, output, random, typed
 
 TRIANGLE = {"points": np.eye(3), "triangles": np.array([[0, 1, 2]])}
+PLACE = {"origin": np.ones(3), "voxel_size": np.array(0.1), "background": np.array(0.0)}
 
 
 def subject(type, data):
@@ -98,7 +99,9 @@ def test_every_kind_of_number_can_be_shown(dtype):
         ("bundle", {"heat": random(5, 6), "flow": random(5, 6, 2)}, "image"),
         ("bundle", {}, "attributes"),
         ("volume", {"values": random(4, 5, 3), "voxel_size": np.array(0.1)}, "slice"),
-        ("volume", {"nanovdb": np.zeros(9, np.uint8)}, "attributes"),
+        ("volume", {"values": random(4, 5, 3)} | PLACE, "volume"),
+        ("volume", {"values": random(4, 5, 3) - 0.5} | PLACE, "slice"),
+        ("volume", {"nanovdb": np.zeros(9, np.uint8)}, "volume"),
         ("string", "some words", "table"),
     ],
 )

@@ -52,6 +52,9 @@ class Port:
     optional: bool = False
     handle: str | None = None  # how it is dragged in the viewer
     attributes: Mapping[str, Any] | None = None  # that a bundle must have
+    sequence: Sequence[str] = ()  # on a path: a folder or `*.png` stands for its files of these suffixes, one a frame
+    setting: str | None = None  # "start" or "fps": the graph's own is the default
+    encoding: str | None = None  # of a result that does not follow its inputs': "linear", "srgb" or "data"
     instances: bool = False  # it takes a bundle's copies as they are; otherwise they become real points first
 
 

@@ -34,6 +34,7 @@ class PortSpec:
     shape: Any = None
     fill: Any = None
     attributes: "dict[str, PortSpec] | None" = None  # those of a bundle that the node uses
+    encoding: str = ""  # of a library node's output, where it does not follow the inputs': "linear", "srgb" or "data"
     instances: bool = False  # on a library node: it takes a bundle's copies as they are, and not as real points
     variable: str = ""  # on a library node: "T", "Scalar" or "Complex" for a type that follows T; "type" for T's menu
     any_rank: bool = False  # `type` is only that of its elements
@@ -182,7 +183,8 @@ def parse_generic_port(table: Table, dtypes: tuple[str, ...], host: bool, broadc
     port = parse_port(table | {"type": ("any" if variable else element) + ("" if rank_is_open else bracket + axes)})
     is_number = not (port.type.rank or port.type.is_text or port.type.is_bundle)
     any_rank = is_number and (rank_is_open or broadcasts or (host and bool(variable)))
-    return replace(port, variable=variable, any_rank=any_rank, instances=table.get("instances", False))
+    declared = {key: table[key] for key in ("instances", "encoding") if key in table}
+    return replace(port, variable=variable, any_rank=any_rank, **declared)
 
 
 def _parse_attributes(declared: object) -> dict[str, PortSpec]:

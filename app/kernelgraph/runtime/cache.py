@@ -99,6 +99,13 @@ class Cache:
         self._spare.take(key)
         self._entries[key] = _Entry(result, frame, self._now, self._now)
 
+    def is_in_use(self, key: str) -> bool:
+        return key in self._entries
+
+    def discard(self, key: str) -> None:
+        self._spare.take(key)
+        self._entries.pop(key, None)
+
     def tick(self) -> int:
         """Advance the cache's clock, and return a time that is later than every use so far."""
         self._now += 1

@@ -1,6 +1,7 @@
 """What lasts from one frame to the next, and the computing of one node unless the cache holds its result."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 from kernelgraph.compiler.graph.plan import Plan, Step
@@ -16,6 +17,7 @@ from kernelgraph.runtime.failures import FOREIGN, explained
 from kernelgraph.runtime.inputs import Inputs
 from kernelgraph.runtime.kernels import Kernels
 from kernelgraph.runtime.options import Options, Stats
+from kernelgraph.runtime.refinement import Refinements
 from kernelgraph.runtime.script_results import ScriptResults
 from kernelgraph.runtime.value import Value
 
@@ -27,6 +29,7 @@ class Engine:
         self.devices = Devices(options.device)
         self.kernels = Kernels(options, self.stats)
         self.cache = Cache(budget)
+        self.refinements: Refinements | None = None  # the editor's
         self.inputs = Inputs()
         self.scripts = ScriptResults()
         self.announce: Callable[[str | None], None] = lambda node: None  # told of each node before it runs, and after
@@ -57,7 +60,8 @@ class Engine:
         device = self.devices.choose(step.device) if step.is_kernel else None
         try:
             if device:
-                result = self.kernels.run(step, inputs, self.sources(step), device, key)
+                with self.refinements.offered(self.plan, step, key) if self.refinements else nullcontext():
+                    result = self.kernels.run(step, inputs, self.sources(step), device, key)
             else:
                 if self.command_files and not step.spec.writes:
                     self.command_files.read(host.files(inputs), f"node '{step.node}'")

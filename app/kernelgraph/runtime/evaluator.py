@@ -17,7 +17,7 @@ from kernelgraph.model.node import Kind
 from kernelgraph.model.ports import PortSpec
 from kernelgraph.model.storage.disk import Stamp
 from kernelgraph.model.values import Array, Bundle
-from kernelgraph.runtime import host
+from kernelgraph.runtime import host, light
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.evaluation import Evaluation, saved_recording
@@ -49,6 +49,8 @@ class Evaluator(Engine):
             identities = {step.identity for step in self.plan.steps.values()}
             self.kernels.structures.keep_only(identities)
             self.scripts.keep_only(identities)
+            if self.refinements:
+                self.refinements.review(self.plan)
             self.state = {identity: value for identity, value in self.state.items() if identity in identities}
 
     def port(self, name: str) -> PortSpec:
@@ -190,7 +192,7 @@ class Evaluator(Engine):
             if not (step.spec.writes and step.passes is None and result.ok):
                 continue
             if not only_sequences or host.is_sequence(result.values):
-                firing[name] = host.on_frame(result.values, self.frame)
+                firing[name] = light.for_writer(self.plan, step, host.on_frame(result.values, self.frame))
 
         def fail(name: str, error: Error) -> None:
             self.results[name] = replace(self.results[name], error=(error := error.at(name, self.plan.graph.label)))

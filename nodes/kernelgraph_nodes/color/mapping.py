@@ -92,6 +92,8 @@ def srgb_to_linear(color: Annotated[T, Port("sRGB colours or greys, as picture f
 
 
 @node("color.linear_to_srgb", title="Linear to sRGB", dtypes=["color3", "color4"], synonyms=["gamma", "encode"])
-def linear_to_srgb(color: Annotated[T, Port("Colours or greys in linear light.")]) -> T:
+def linear_to_srgb(
+    color: Annotated[T, Port("Colours or greys in linear light.")],
+) -> Annotated[T, Port(encoding="srgb")]:
     """Amounts of light as sRGB colours, for a screen or a picture file. Alpha is untouched."""
     return with_rgb(color, encoded(color[0]), encoded(color[1]), encoded(color[2]))

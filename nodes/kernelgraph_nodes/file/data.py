@@ -9,6 +9,7 @@ from kernelgraph import Port, node
 from kernelgraph.formats import arrays, images, tables
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Array, Bundle
+from kernelgraph.runtime.light import encoded
 
 
 class Picture(NamedTuple):
@@ -61,11 +62,21 @@ def write_image(
         ),
     ] = 8,
     quality: Annotated[int, Port("Of a JPEG file.", min=1, max=100)] = 92,
+    colors: Annotated[
+        str,
+        Port(
+            "Linear light is encoded as sRGB, unless the file holds floats. With auto, that of a render or an EXR is.",
+            choices=["auto", "linear", "unchanged"],
+        ),
+    ] = "auto",
 ) -> None:
-    """Save a picture, with no colour conversion.
+    """Save a picture.
 
     EXR keeps any value. In other files below 32 bits, values are clipped to 0 and 1, and NaN is 0.
     """
+    holds_floats = bits == 32 or path.suffix.lower() == ".exr"
+    if colors == "linear" and not holds_floats and image.dtype.kind == "f" and image.shape[2:] in ((3,), (4,)):
+        image = np.concatenate([encoded(image[..., :3]), image[..., 3:]], axis=-1)
     images.write(path, image, bits, quality)
 
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from kernelgraph.model.errors import NodeError
 
-_SUPPLIED = ("wp", "T", "Scalar")
+_SUPPLIED = ("wp", "T", "Scalar", "Inputs")
 Found: TypeAlias = dict[str, list[tuple[str, str]]]  # for each piece of source, its names and their module
 
 

@@ -84,6 +84,7 @@ class Machine:
         self._applied: Wiring | None = None  # what the worker is to evaluate
         self._job = self.job  # of that
         self._outdated: set[str] = set()
+        self.is_refining = False  # the worker improves a result, such as a render, whenever it has nothing else to do
         self.watched: frozenset[str] = frozenset()  # the paths of the nodes whose thumbnails are made first
         self._files: dict[Path, Stamp] = {}
         self._thumbnail_scheduler.is_wanted = False
@@ -331,10 +332,10 @@ class Machine:
         if self._thumbnail_scheduler.is_due(has_work or self.playing):
             update = messages.UpdateThumbnails(self.watched)
             self.workers.ask(update, partial(self._on_answer, None, [], self.recorder.take))
-        elif has_work:
-            self._evaluate(wiring)
+        elif has_work or (self.is_refining and not self.playing):
+            self._evaluate(wiring, refine=not has_work)
 
-    def _evaluate(self, wiring: Wiring) -> None:
+    def _evaluate(self, wiring: Wiring, refine: bool) -> None:
         frame, is_playing = (None, False) if Pending.WRITE in self.pending else self.playback.next_move()
         reads_mouse = frame is not None if self.playing else self._follows_mouse()
         views, sends_job = self._results.wanted(wiring.graph), self.sync <= Sync.STALE_JOB
@@ -350,6 +351,7 @@ class Machine:
             reset=Pending.RESET in self.pending,
             retry=Pending.RETRY in self.pending,
             write=Pending.WRITE in self.pending,
+            refine=refine,
             take=PointerRecording(self.recorder.take.spans if sends_job else ()),
         )
         is_release_unsent = request.pointer not in (None, self._mouse.now)  # of a quick click
@@ -388,7 +390,7 @@ class Machine:
             self._thumbnail_scheduler.note_update(answer.is_up_to_date, self.workers.took)
         has_changed = answer.statuses or answer.is_first or self.failure or was_playing != self.playing
         self._files, self.evaluated, self.failure = answer.files, self._sent, None
-        self.compiles, self.launches = answer.compiles, answer.launches
+        self.compiles, self.launches, self.is_refining = answer.compiles, answer.launches, answer.is_rough
         self._dispatch()  # first, so that the worker is not idle while the views draw
         self.workers.warm_up()
         self.notify("previewed")
@@ -455,7 +457,7 @@ class Machine:
         self.failure = failure
         self._invalidate(Sync.STALE_JOB)
         self.pending &= ~Pending.EVALUATE
-        self._thumbnail_scheduler.is_wanted = False
+        self._thumbnail_scheduler.is_wanted = self.is_refining = False
         self.play(False)
         self.notify("previewed")
         self.notify("warned", str(failure))

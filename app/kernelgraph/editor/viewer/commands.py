@@ -63,6 +63,7 @@ def menus(first: Viewer, docks: Docks) -> Menus:
             command("viewer_copy", "&Copy Cells or Picture", Key.Copy, Viewer.copy),
             command("viewer_actual", "&Actual Pixels", "0", lambda viewer: viewer.image.actual_size()),
             command("viewer_ground", "&Ground Grid", "G", lambda viewer: viewer.scene.toggle_ground()),
+            command("viewer_camera", "Look T&hrough Camera", "C", Viewer.toggle_camera),
             command("viewer_front", "From the &Front", "1", lambda viewer: viewer.scene.look_from(0, 0)),
             command("viewer_right", "From the &Right", "3", lambda viewer: viewer.scene.look_from(-90, 0)),
             command("viewer_top", "From the &Top", "7", lambda viewer: viewer.scene.look_from(0, 90)),

@@ -54,13 +54,48 @@ class _Gesture:
     frame: int | None = None  # on which that was last set
 
 
+class InputReader:
+    """Reads nodes' inputs on the current frame, from the graph or, if they are computed, from the worker."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._asked: set[tuple[str, str]] = set()  # the outputs whose values come from the worker
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Afterwards, the worker no longer sends what was not read."""
+        before, self._asked = self._asked, set()
+        yield
+        for socket in before - self._asked:
+            self.session.look_at((self, socket), None)
+
+    def read(self, path: str, name: str) -> Handle | None:
+        root, wiring = self.session.document.root, self.session.document.root_wiring
+        owner, node = _find(wiring, path)
+        port = owner.specs[node].inputs[name]
+        path, input, is_computed = _source(wiring, path, name)
+        if is_computed:
+            self._asked.add(socket := (root.identity(path), input))
+            self.session.look_at((self, socket), View(*socket, "table"))
+            table = self.session.preview((self, socket))
+            return Handle(name, port, tuple(table.data.astype(float).flat), None) if table else None
+        wiring, node = _find(wiring, path)
+        spec, keys = wiring.specs[node], wiring.keys_of(node, input)
+        value = wiring.graph.nodes[node].input_values.get(input)
+        if keys:
+            value = curve_of(keys, spec, spec.inputs[input]).at(self.session.playback.playhead)
+        value = plain(port.accept(spec.inputs[input].fallback() if value is None else value))
+        home = None if inside.read_only_group(root, path.rpartition(".")[0]) else (root.identity(path), input)
+        return Handle(name, port, tuple(np.array(value, float).flat), home, bool(keys))
+
+
 class Handles(Tool):
     def __init__(self, session: Session) -> None:
         self.session, self.document = session, session.document
         self._display: Navigable | None = None
         self._handles: list[Handle] = []
         self._placed: tuple[object, list[tuple[Handle, Grip]]] = None, []  # the grips, and what they were made for
-        self._asked: set[str] = set()  # the inputs whose values come from the worker
+        self._reader = InputReader(session)
         self._hovered: tuple[str, str] | None = None
         self._gesture: _Gesture | None = None
 
@@ -70,13 +105,11 @@ class Handles(Tool):
 
     def refresh(self, display: Navigable | None) -> None:
         """Reads the values again. With no display, there are no handles."""
-        asked, self._asked = self._asked, set()
-        handles = list(self._read()) if display else []
+        with self._reader.reading():
+            handles = list(self._read()) if display else []
         if (shown := display or self._display) and handles != self._handles:
             shown.update()
         self._display, self._handles = display, handles
-        for name in asked - self._asked:
-            self.session.look_at((self, name), None)
         if (gesture := self._gesture) and gesture.handle.has_keys and gesture.frame != self.session.playback.playhead:
             self._write(gesture)  # or, during playback, the value would leave a mouse that is held still
 
@@ -165,25 +198,8 @@ class Handles(Tool):
         for name, port in document.wiring.specs[node].inputs.items():
             if port.handle and suits(port.handle, port.type):
                 with contextlib.suppress(Error, ValueError):  # its node says what is wrong with the value
-                    if (handle := self._handle(document.path(node), name, port)) and np.isfinite(handle.value).all():
+                    if (handle := self._reader.read(document.path(node), name)) and np.isfinite(handle.value).all():
                         yield handle
-
-    def _handle(self, path: str, name: str, port: PortSpec) -> Handle | None:
-        root, wiring = self.document.root, self.document.root_wiring
-        path, input, is_computed = _source(wiring, path, name)
-        if is_computed:
-            self._asked.add(name)
-            self.session.look_at((self, name), View(root.identity(path), input, "table"))
-            table = self.session.preview((self, name))
-            return Handle(name, port, tuple(table.data.astype(float).flat), None) if table else None
-        wiring, node = _find(wiring, path)
-        spec, keys = wiring.specs[node], wiring.keys_of(node, input)
-        value = wiring.graph.nodes[node].input_values.get(input)
-        if keys:
-            value = curve_of(keys, spec, spec.inputs[input]).at(self.session.playback.playhead)
-        value = plain(port.accept(spec.inputs[input].fallback() if value is None else value))
-        home = None if inside.read_only_group(root, path.rpartition(".")[0]) else (root.identity(path), input)
-        return Handle(name, port, tuple(np.array(value, float).flat), home, bool(keys))
 
     def _write(self, gesture: _Gesture) -> None:
         assert gesture.handle.home

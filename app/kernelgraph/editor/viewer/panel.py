@@ -16,6 +16,7 @@ from kernelgraph.editor.viewer.display import Display, Navigable
 from kernelgraph.editor.viewer.handles import Handles
 from kernelgraph.editor.viewer.image import ImageView
 from kernelgraph.editor.viewer.levels import Levels, Menu, Slices
+from kernelgraph.editor.viewer.look_through import cameras
 from kernelgraph.editor.viewer.scene import SceneView
 from kernelgraph.editor.viewer.shared import Shared
 from kernelgraph.editor.viewer.sheet import SheetView
@@ -136,6 +137,17 @@ class Viewer(QWidget):
             self.pin.setChecked(not is_pinned)
             self._follow()
 
+    def toggle_camera(self, node: str | None = None) -> None:
+        """Looks through a camera, by default the selected one or the first. If it does so already, it stops."""
+        document, found, now = self.document, cameras(self.document), self.scene.through
+        selected = document.node and document.root.identity(document.path(document.node))
+        node = node or (selected if selected in found else now.node if now.path else next(iter(found), None))
+        if not node:
+            self.session.warned.emit("there is no camera to look through; add a Camera node")
+        self.scene.look_through(None if node == now.node else node)
+        self._refresh_handles()
+        self.scene.update()
+
     def frame_all(self) -> None:
         if self.display:
             self.display.frame_all()
@@ -177,6 +189,13 @@ class Viewer(QWidget):
                 action.triggered.connect(lambda *_, node=node, is_ghost=is_ghost: self.compare(node, is_ghost))
                 action.setCheckable(True)
                 action.setChecked(node in chosen)
+        if found := cameras(document):
+            submenu = menu.addMenu("Look Through")
+            for node in found:
+                action = submenu.addAction(document.root.name_of(node) or "")
+                action.triggered.connect(lambda *_, node=node: self.toggle_camera(node))
+                action.setCheckable(True)
+                action.setChecked(node == self.scene.through.node)
         menu.addSeparator()
         menu.addActions(self.actions())
 
@@ -185,7 +204,9 @@ class Viewer(QWidget):
 
     def _refresh_handles(self) -> None:
         display = self.display
-        is_wanted = self.isVisible() and self.shared.shows_handles
+        self.scene.follow_camera()
+        is_inside = self.document.node and self.document.path(self.document.node) == self.scene.through.path
+        is_wanted = self.isVisible() and self.shared.shows_handles and not is_inside
         self.handles.refresh(display if is_wanted and isinstance(display, Navigable) else None)
 
     def _reinitialize(self) -> None:
@@ -208,7 +229,7 @@ class Viewer(QWidget):
         path = path if document.spec(path) else None
         if document.node and not (path and self.pin.isChecked()):
             spec = document.wiring.specs[document.node]
-            if _has_arrays(spec) or spec.writes or (spec.outputs and not path):
+            if (_has_arrays(spec) and not _is_setting(spec)) or spec.writes or (spec.outputs and not path):
                 path = document.path(document.node)
         roots = (name for name in document.root_wiring.roots if not root.nodes[name].kind.is_annotation)
         path = path or next(roots, None)
@@ -341,9 +362,16 @@ class Viewer(QWidget):
 
     def _summarise(self) -> None:
         hint = _POINTER_HINT if self.session.has_pointer and isinstance(self.display, Navigable) else ""
-        parts = (self.shown.summary, self.shown.text, hint) if self.shown else ()
+        parts = (
+            (self.shown.summary, self.shown.text, hint, "refining…" * self.session.is_refining) if self.shown else ()
+        )
         self.summary.setText("    ".join(filter(None, parts)))
         self.summary.setToolTip(tooltip(self.summary.text()))  # it is cut short in a narrow dock
+
+
+def _is_setting(spec: NodeSpec) -> bool:
+    """A camera or a light is adjusted while something else is in view."""
+    return spec.outputs.keys() in ({"camera"}, {"lights"})
 
 
 def _has_arrays(spec: NodeSpec) -> bool:

@@ -15,6 +15,7 @@ from kernelgraph.model.values import Array
 from kernelgraph.runtime.compiling.drafts import Drafts
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.gradients.parameters import Parameter
+from kernelgraph.runtime.refinement import Refinements
 from kernelgraph.worker.playback.timeline import Timeline
 from kernelgraph.worker.previews import Previewer
 from kernelgraph.worker.protocol.messages import Evaluate, Evaluated, Job, Status
@@ -30,6 +31,7 @@ class Live:
         self.job, self.evaluator = job, evaluator
         launcher = evaluator.kernels.launcher
         launcher.drafts = launcher.drafts or Drafts(launcher.builds)
+        self.refinements = evaluator.refinements = evaluator.refinements or Refinements(evaluator.cache)
         self.timeline = Timeline(evaluator, self._note_evaluation)
         self.previewer = Previewer()
         self._settings, self._trial = evaluator.inputs.snapshot(), dict[str, Array]()
@@ -47,6 +49,7 @@ class Live:
         views, self._views = self._views, [view for view, _ in request.views]
         self.timeline.shows_every_frame |= views != self._views
         is_retyped, is_stuck = self._move(request)
+        self._refine(request)
         self.previewer.nan_sources.trace(self.timeline)
         if request.write or self._has_other_faults():
             self.timeline.evaluate()
@@ -92,7 +95,21 @@ class Live:
             stats.launches,
             is_first,
             is_up_to_date,
+            bool(self.refinements.under_way),
         )
+
+    def _refine(self, request: Evaluate) -> None:
+        """A moment's work on the results that are still rough or, before they are written, all of it."""
+        if request.write:
+            self.timeline.evaluate()
+        self.refinements.prune()
+        while self.refinements.under_way and (request.refine or request.write):
+            self.evaluator.announce(next(iter(self.refinements.under_way.values())).node)
+            if self.refinements.advance():
+                self.timeline.evaluate_again()
+                self.refinements.prune()
+            if not request.write:
+                break
 
     def _move(self, request: Evaluate) -> tuple[bool, bool]:
         """Apply a request's edit and go towards its frame.

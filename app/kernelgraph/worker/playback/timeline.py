@@ -124,6 +124,11 @@ class Timeline:
         self.files = evaluator.files
         self._tell()
 
+    def evaluate_again(self) -> None:
+        """After a result has been taken out of the cache."""
+        self._is_evaluated = False
+        self.evaluate()
+
     def advance(self, reading: Pointing | None) -> bool:
         """Go from the evaluated frame to the next. Returns False if the simulation has failed."""
         if not (self._is_evaluated and self.evaluator.advance()):

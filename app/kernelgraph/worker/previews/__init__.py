@@ -9,6 +9,7 @@ import numpy as np
 from kernelgraph.model.digests import digest
 from kernelgraph.model.node import Kind
 from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.light import is_linear
 from kernelgraph.runtime.value import Value
 from kernelgraph.worker.previews.curves import History
 from kernelgraph.worker.previews.fields import Field, facts_of
@@ -51,7 +52,7 @@ class Previewer:
                 refusal = Preview(gradient, port, NO_GRADIENT, (), "", np.zeros(0), text=gradient)
                 return None if gradient == shown else refusal
             values = {port: gradient}
-        subject = Subject(values[port], {} if view.gradient else siblings_of(evaluator, view.node))
+        subject = Subject(values[port]) if view.gradient else subject_of(evaluator, view.node, port)
         view = replace(subject.settled(view), port=port)
         history = self._history(evaluator, view, port, values) if view.kind == "history" else None
         key = digest(subject.key, replace(view, node=""), history and (id(history), history.version))
@@ -65,7 +66,7 @@ class Previewer:
         key = digest([(port, value.key, value.type) for port, value in (*values.items(), *siblings.items())], is_first)
         if key == known:
             return None
-        pictures = (picture(Subject(value, siblings, is_sketch=True), _THUMBNAIL) for value in values.values())
+        pictures = (picture(subject_of(evaluator, path, port, is_sketch=True), _THUMBNAIL) for port in values)
         thumbnail = next((pixels for pixels in pictures if pixels is not None), None)
         return Thumbnail(key, {port: facts_of(value) for port, value in values.items()}, thumbnail, is_first)
 
@@ -90,6 +91,12 @@ def port_of(values: dict[str, Value], view: View) -> str:
     if view.port and view.port in values:
         return view.port
     return next((port for port, value in values.items() if value.shape or value.type.is_bundle), next(iter(values)))
+
+
+def subject_of(evaluator: Evaluator, path: str, port: str, is_sketch: bool = False) -> Subject:
+    value = outputs_of(evaluator, path)[port]
+    is_light = len(value.shape) > 1 and is_linear(evaluator.plan, path, port)
+    return Subject(value, siblings_of(evaluator, path), is_sketch, is_light)
 
 
 def siblings_of(evaluator: Evaluator, path: str) -> dict[str, Value]:

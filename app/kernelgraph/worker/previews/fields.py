@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernelgraph.model.instances import split
 from kernelgraph.model.types import GEOMETRY
 from kernelgraph.model.values import Array, finite_range, plain
 from kernelgraph.runtime.value import Value
@@ -22,6 +23,7 @@ class Field:
     rank: int  # how many of its axes are not those of an element
     type: str
     key: str
+    is_linear: bool = False  # its colours are amounts of light, which a screen needs as sRGB
 
     @staticmethod
     def of(value: Value, rank: int | None = None) -> "Field":
@@ -104,7 +106,9 @@ def facts_of(value: Value) -> Facts:
     if not value.type.is_bundle:
         return Field.of(value).facts
     parts = {name: field.facts for name, field in fields_of(value).items()}
-    counted = [name for name in ("points", "triangles", "lines") if name in parts and parts[name].shape]
-    held = [f"{parts[name].shape[0]:,} {name}" for name in counted] + [name for name in parts if name not in counted]
+    own, sets = split(parts)
+    counted = [name for name in ("points", "triangles", "lines") if name in own and own[name].shape]
+    held = [f"{c.each['points'].shape[0]:,} copies of {c.shape['points'].shape[0]:,} points" for c in sets]
+    held += [f"{own[name].shape[0]:,} {name}" for name in counted] + [name for name in own if name not in counted]
     nans, infinities = sum(part.nans for part in parts.values()), sum(part.infinities for part in parts.values())
     return Facts(str(value.type), (), None, ", ".join(held) or "empty", nans, infinities, parts)

@@ -9,6 +9,7 @@ import numpy as np
 from kernelgraph.formats.parts import by_triangle, domain
 from kernelgraph.formats.precision import local_origin
 from kernelgraph.model.values import Array, finite_range, stray_index
+from kernelgraph.runtime.rendering.normals import are_stale
 from kernelgraph.worker.previews.fields import Field
 from kernelgraph.worker.previews.painting import paint, scale_for
 from kernelgraph.worker.protocol.scenes import Bounds, Camera, Scene, ground
@@ -63,7 +64,7 @@ class Geometry:
         scene = self._scene(Scene(points, colors), every, view)
         bounds = replace(_bounds(scene, self.points.element == (2,)), origin=tuple(origin.tolist()))
         remark = f"1 in {every} shown" if every > 1 else ""
-        if _has_stale_normals(scene):
+        if scene.normals is not None and are_stale(scene.points, scene.triangles, scene.normals):
             scene, remark = replace(scene, normals=None), "shaded flat: its normals do not fit"
         elif scene.normals is not None and len(scene.triangles):
             from kernelgraph.worker.previews.creases import without_creases  # Warp takes a while to read kernels
@@ -138,10 +139,6 @@ def presented(scene: Scene, bounds: Bounds, view: View, is_sketch: bool, remark:
     from kernelgraph.worker.previews.raycast import cast  # Warp takes a while to read its kernels
 
     camera = view.camera or Camera.facing(bounds).framing(bounds, view.size[0] / view.size[1])
-    if scene.copies:
-        most = _TRIANGLES // (_SKETCHED if is_sketch else 1)
-        shown |= {"text": "the farthest copies are drawn as balls"} if scene.size > most else {}
-        scene = scene.within(most, camera).flattened()
     grid = ground(camera, bounds.is_flat, view.smoothing) if view.ground else None
     pixels, depths, is_whole = cast(scene, grid, camera, view.size)
     shown |= {"data": pixels, "depths": depths if view.with_depths else None}
@@ -158,17 +155,6 @@ def _checkered(scene: Scene, uvs: Array) -> Scene:
     colors[:, :2] = 70 + 185 * uvs.clip(0, 1)
     normals = None if scene.normals is None else scene.normals[corners]
     return Scene(scene.points[corners], colors, triangles, normals=normals, uvs=uvs)
-
-
-def _has_stale_normals(scene: Scene) -> bool:
-    """Whether the normals no longer match the faces, as after a deformer. Shading by them would hide the change."""
-    if scene.normals is None:
-        return False
-    some = scene.triangles[:: len(scene.triangles) // 256 | 1]
-    a, b, c = scene.points[some.T].astype(float)
-    faces, normals = np.cross(b - a, c - a), scene.normals[some].sum(axis=1)
-    lengths = np.linalg.norm(faces, axis=1) * np.linalg.norm(normals, axis=1)
-    return bool(np.mean(abs(np.vecdot(faces, normals)) < math.cos(math.radians(15)) * lengths) > 1 / 3)
 
 
 def _bounds(scene: Scene, is_flat: bool) -> Bounds:

@@ -48,6 +48,28 @@ def _of_geometry(name: str, leads_with: str = "") -> Kind:
     )
 
 
+def _volumes(contents: Contents) -> list[str]:
+    fields, is_placed = contents.fields, contents.value.type.name == "volume"
+    if is_placed and "nanovdb" in fields:
+        return ["nanovdb"]
+    name = "values" if is_placed and "origin" in fields else ""
+    field = fields.get(name)
+    return [name] if field and field.rank == 3 and field.has_numbers and not field.element else []
+
+
+def _is_smoke(contents: Contents) -> bool:
+    """A distance, or any other field that goes below zero, is better seen in slices."""
+    field = contents.fields.get("values")
+    low, high = (field and field.facts.range) or (0, 0)
+    return contents.value.type.name == "volume" and low >= -1e-3 * high
+
+
+def _volume(contents: Contents, view: View) -> Parts:
+    from kernelgraph.worker.previews import volumes  # Warp takes a while to read its kernels
+
+    return volumes.shown({name: field.array for name, field in contents.fields.items()}, view)
+
+
 def _curve(contents: Contents, view: View) -> Parts:
     field = contents.fields[str(view.attribute)]
     every = len(field.array) // 2**15 + 1 if contents.is_sketch else 1
@@ -86,6 +108,7 @@ KINDS: dict[str, Kind] = {
     "points": _of_geometry("points"),
     "lines": _of_geometry("lines", leads_with="lines"),
     "vectors": _of_geometry("vectors"),
+    "volume": Kind("scene", _volumes, _volume, _is_smoke),
     "curve": Kind("curve", _suiting(lambda field: field.rank == 1), _curve),
     "history": Kind("curve", _recordable, _one_frame),
     "table": Kind("sheet", _one_for_each_shape, _table),

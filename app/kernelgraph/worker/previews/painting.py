@@ -6,12 +6,14 @@ import numpy as np
 
 from kernelgraph.model.colormaps import RGB_STOPS, color_table
 from kernelgraph.model.values import Array, finite_range
+from kernelgraph.runtime.light import encoded
 from kernelgraph.worker.previews.fields import Field
 from kernelgraph.worker.protocol.views import Scale, View
 
 NAN_COLOR, INFINITY_COLOR = (255, 0, 255), (0, 255, 255)
 _BINS, _COUNTED = 128, 8192
 _BAND = 2**16  # numbers
+_SRGB_BYTES = np.rint(255 * encoded(np.linspace(0, 1, 2**14))).astype(np.uint8)
 
 
 def scale_for(samples: Array, field: Field, view: View, are_colors: bool) -> Scale:
@@ -51,7 +53,10 @@ def paint(samples: Array, field: Field, scale: Scale) -> Array:
 def _painted(samples: Array, field: Field, scale: Scale) -> Array:
     numbers = _picked(samples, scale.channel)
     is_finite = not (field.facts.nans or field.facts.infinities)
-    pixels = _stretched(numbers, scale.levels, 255, is_finite)
+    if field.is_linear and scale.is_fixed and scale.channel not in "aw":
+        pixels = _SRGB_BYTES.take(_stretched(numbers, scale.levels, len(_SRGB_BYTES) - 1, is_finite))
+    else:
+        pixels = _stretched(numbers, scale.levels, 255, is_finite)
     if scale.colormap:
         pixels = color_table(scale.colormap).take(pixels, axis=0)
     elif scale.channel == "rgba":
@@ -72,7 +77,7 @@ def _picked(samples: Array, channel: str) -> Array:
 
 
 def _stretched(numbers: Array, levels: tuple[float, float], top: int, is_finite: bool) -> Array:
-    """Map numbers between two levels to bytes from 0 to `top`."""
+    """Map numbers between two levels to integers from 0 to `top`."""
     low, high = levels
     is_extreme = not 1e-30 < abs(high - low) < 1e30  # for 32 bits
     result = np.subtract(numbers, low, dtype=np.result_type(numbers, np.float64 if is_extreme else np.float32))
@@ -80,4 +85,4 @@ def _stretched(numbers: Array, levels: tuple[float, float], top: int, is_finite:
     result += 0.5
     if is_extreme or not is_finite:
         np.fmax(result, 0, out=result)  # which makes NaN 0
-    return np.asarray(np.clip(result, 0, top, out=result).astype(np.uint8))
+    return np.asarray(np.clip(result, 0, top, out=result).astype(np.min_scalar_type(top)))

@@ -1,52 +1,58 @@
-"""A scene drawn by Warp on the CPU, with no display.
+"""The ray tracer at its quickest, for a scene with no display: one ray a pixel, shaded as OpenGL shades it."""
 
-Each triangle is tested against the rays of just those pixels that it may cover. Geometry that changes on every frame
-then needs no tree built for it. A launch runs on one thread, so its primitives share the depths safely.
-"""
+import functools
+from collections.abc import Sequence
 
 import numpy as np
 import warp as wp
 
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.compiling import modules
-from kernelgraph.runtime.devices import start_warp
-from kernelgraph.worker.protocol.scenes import FOCAL_LENGTH, GROUND_BIAS, NEAREST, Camera, Scene
+from kernelgraph.runtime.launching.threads import cores, together
+from kernelgraph.runtime.rendering import tree
+from kernelgraph.runtime.rendering.rays import NOWHERE, filled, inverse_of, normal_at, trace
+from kernelgraph.worker.protocol.scenes import GROUND_BIAS, NEAREST, Camera, Scene, SceneCopies
 
 wp.set_module_options({"enable_backward": False})
-_TESTS = 400  # for each pixel, at most. A kernel that scrambles a mesh makes every triangle fill the picture.
+_STEPS = 300  # for each pixel of a row, at most. A kernel that scrambles a mesh makes every triangle fill the picture.
+_SPARE_STEPS = 100_000  # for each row
+_BAND = 2**15  # pixels
+_LINE_RADIUS, _GROUND_RADIUS = 0.6, 1.0  # in pixels
 
 
 @wp.struct
-class _Film:
-    pixels: wp.array2d[wp.vec4ub]
-    depths: wp.array2d[float]
-    tests: wp.array[wp.int64]  # the budget of ray tests that remains
-    eye: wp.vec3
-    axes: wp.mat33  # scaled, so that the camera's centre is at a distance of 1
+class Film:
+    """The eye is at the origin, and the camera's centre at a distance of 1."""
+
+    axes: wp.mat33
     middle: wp.vec2
     focal: float  # in pixels
 
 
-@wp.func
-def _projected(film: _Film, seen: wp.vec3) -> wp.vec2:
-    return film.middle + wp.vec2(-seen[0], seen[1]) * (film.focal / seen[2])
+def film_of(camera: Camera, size: tuple[int, int]) -> Film:
+    film = Film()
+    film.axes, film.middle = wp.mat33(*camera.axes.flat), wp.vec2(size[0] / 2, size[1] / 2)
+    film.focal = camera.focal * size[1]
+    return film
 
 
 @wp.func
-def _ray(film: _Film, row: int, column: int) -> wp.vec3:
+def ray_through(film: Film, row: int, column: int) -> wp.vec3:
     x, y = float(column) + 0.5 - film.middle[0], film.middle[1] - float(row) - 0.5
-    return wp.vec3(x / film.focal, y / film.focal, -1.0)
+    return wp.vec3(x / film.focal, y / film.focal, -1.0) * film.axes
 
 
-@wp.func
-def _covered(film: _Film, low: wp.vec2, high: wp.vec2) -> wp.vec4i:
-    """The left, top, right and bottom of the pixels whose centres are in a box."""
-    size, half = 2.0 * film.middle, wp.vec2(0.499)
-    first = wp.min(wp.max(low + half, wp.vec2()), size)
-    last = wp.min(wp.max(high - half + wp.vec2(1.0), wp.vec2()), size)
-    box = wp.vec4i(int(first[0]), int(first[1]), int(last[0]), int(last[1]))
-    film.tests[0] = film.tests[0] - wp.int64((box[2] - box[0]) * (box[3] - box[1]))
-    return wp.where(film.tests[0] > wp.int64(0), box, wp.vec4i())
+def launch_rows(kernel: wp.Kernel, size: tuple[int, int], arguments: Sequence[object]) -> None:
+    """A thread for each row, on every core. The kernel's first parameter is added to the thread's number."""
+    modules.load(kernel.module, wp.get_device("cpu"), 1)
+    width, height = size
+    tops = iter(range(0, height, rows := _BAND // width + 1))
+
+    def work() -> None:
+        for top in tops:
+            wp.launch(kernel, min(rows, height - top), [top, *arguments], device="cpu", record_tape=False)
+
+    together(work, min(cores(), height // rows + 1))
 
 
 @wp.func
@@ -62,147 +68,136 @@ def _lit(color: wp.vec4, normal: wp.vec3, ray: wp.vec3) -> wp.vec4:
     return color * diffuse + wp.vec4(shine, shine, shine, 255.0)
 
 
-@wp.func
-def _bytes(color: wp.vec4) -> wp.vec4ub:
-    return wp.vec4ub(wp.min(color + wp.vec4(0.5), wp.vec4(255.0)))
-
-
 @wp.kernel
-def _triangles(
-    film: _Film,
-    points: wp.array[wp.vec3],
+def _draw(
+    top: int,
+    film: Film,
+    boxes: wp.array[wp.vec3],
+    links: wp.array[wp.vec2i],
+    corners: wp.array[wp.vec3i],
+    points: wp.array[wp.vec4],
+    moves: wp.array[wp.vec3],
+    placements: wp.array[wp.mat44],
+    roots: wp.array[int],
     colors: wp.array[wp.vec4ub],
-    triangles: wp.array[wp.vec3i],
+    copy_colors: wp.array[wp.vec4ub],
     normals: wp.array[wp.vec3],
+    are_balls: wp.array[wp.bool],
+    uvs: wp.array[wp.vec2],
+    has_soft_lines: bool,
+    pixels: wp.array2d[wp.vec4ub],
+    depths: wp.array2d[float],
+    spare_steps: wp.array[int],
 ) -> None:
-    corners = triangles[wp.tid()]
-    i, j, k = corners[0], corners[1], corners[2]
-    a = film.axes * (points[i] - film.eye)
-    b = film.axes * (points[j] - film.eye)
-    c = film.axes * (points[k] - film.eye)
-    if not wp.isfinite(a + b + c) or wp.min(wp.vec3(a[2], b[2], c[2])) > -NEAREST:
-        return
-    low, high = wp.vec2(), 2.0 * film.middle
-    if wp.max(wp.vec3(a[2], b[2], c[2])) < -NEAREST:
-        p, q, r = _projected(film, a), _projected(film, b), _projected(film, c)
-        low, high = wp.min(wp.min(p, q), r), wp.max(wp.max(p, q), r)
-    box = _covered(film, low, high)
-    # The planes through the eye and each edge. Written so, they are exact opposites for two triangles that share it.
-    across_a, across_b, across_c = wp.cross(b + c, c - b), wp.cross(c + a, a - c), wp.cross(a + b, b - a)
-    face = wp.cross(b - a, c - a)
-    for row in range(box[1], box[3]):
-        for column in range(box[0], box[2]):
-            ray = _ray(film, row, column)
-            shares = wp.vec3(wp.dot(ray, across_a), wp.dot(ray, across_b), wp.dot(ray, across_c))
-            if wp.min(shares) >= 0.0 or wp.max(shares) <= 0.0:
-                depth = wp.dot(a, face) / wp.dot(ray, face)
-                if depth > NEAREST and depth < film.depths[row, column]:
-                    u = shares / (shares[0] + shares[1] + shares[2])
-                    normal = wp.normalize(face * -wp.sign(wp.dot(ray, face)))
-                    if normals.shape[0] > 0:
-                        smooth = film.axes * (normals[i] * u[0] + normals[j] * u[1] + normals[k] * u[2])
-                        if wp.length_sq(smooth) > 0.0:
-                            normal = wp.normalize(smooth * wp.sign(wp.dot(smooth, normal)))
-                    color = wp.vec4(colors[i]) * u[0] + wp.vec4(colors[j]) * u[1] + wp.vec4(colors[k]) * u[2]
-                    film.depths[row, column] = depth
-                    film.pixels[row, column] = _bytes(_lit(color, normal, ray))
+    row = top + wp.tid()
+    for column in range(pixels.shape[1]):
+        way = ray_through(film, row, column)
+        start, steps = way * NEAREST, spare_steps[row] + _STEPS
+        hit = trace(boxes, links, corners, points, moves, placements, roots, start, way, NOWHERE, 0.0, False, steps)
+        spare_steps[row] = hit.steps
+        if hit.steps == 0:
+            depths[row, column] = -1.0
+        if hit.primitive < 0:
+            continue
+        ends, placement = corners[hit.primitive], placements[hit.copy]
+        color, smooth, uv = wp.vec4(), wp.vec3(), wp.vec2()
+        for k in range(3):
+            end = filled(ends)[k]
+            color += wp.vec4(colors[end]) * hit.shares[k]
+            smooth += normals[end] * hit.shares[k]
+            if uvs.shape[0] > 0:
+                uv += uvs[end] * hit.shares[k]
+        if copy_colors[hit.copy][3] > wp.uint8(0):
+            color = wp.vec4(copy_colors[hit.copy])
+        normal = normal_at(ends, points, moves, placement, hit.shares, start + way * hit.distance, 0.0)
+        facing = -wp.dot(normal, wp.normalize(way))
+        if ends[2] >= 0:
+            normal = normal * wp.sign(facing)
+            smooth = smooth * inverse_of(placement)
+            if wp.length_sq(smooth) > 0.0:
+                normal = wp.normalize(smooth * wp.sign(wp.dot(smooth, normal)))
+            if int(wp.floor(8.0 * uv[0]) + wp.floor(8.0 * uv[1])) % 2 != 0:
+                color = color * 0.6
+        if ends[2] >= 0 or (ends[1] < 0 and are_balls[ends[0]]):
+            color = _lit(color, film.axes * normal, film.axes * way)
+        elif has_soft_lines:
+            color[3] = color[3] * (1.0 - wp.sqrt(wp.max(1.0 - facing * facing, 0.0)))
+        pixels[row, column] = wp.vec4ub(wp.min(color + wp.vec4(0.5), wp.vec4(255.0)))
+        if hit.steps > 0:
+            depths[row, column] = hit.distance + NEAREST
 
 
 @wp.kernel
-def _dots(
-    film: _Film,
-    points: wp.array[wp.vec3],
-    colors: wp.array[wp.vec4ub],
-    dots: wp.array[int],
-    radii: wp.array[float],
-    dot_size: float,
+def _blend(
+    top: int,
+    ground: wp.array2d[wp.vec4ub],
+    ground_depths: wp.array2d[float],
+    pixels: wp.array2d[wp.vec4ub],
+    depths: wp.array2d[float],
 ) -> None:
-    i = dots[wp.tid()]
-    seen = film.axes * (points[i] - film.eye)
-    if not wp.isfinite(seen) or seen[2] > -NEAREST:
-        return
-    ball, reach = 0.0, 0.5 * dot_size
-    if radii.shape[0] > 0:  # noqa: SIM102 (Warp may evaluate both sides of an `and`)
-        if radii[i] > 0.0:
-            ball = radii[i] * wp.length(film.axes[0])
-            reach = wp.clamp(ball * film.focal / -seen[2], 0.75, 1.0e6)
-    center = _projected(film, seen)
-    box = _covered(film, center - wp.vec2(reach), center + wp.vec2(reach))
-    for row in range(box[1], box[3]):
-        for column in range(box[0], box[2]):
-            at = (wp.vec2(float(column) + 0.5, float(row) + 0.5) - center) / reach
-            if wp.length_sq(at) <= 1.0:
-                bulge = wp.sqrt(1.0 - wp.length_sq(at))
-                depth = -seen[2] - ball * bulge
-                if depth < film.depths[row, column]:
-                    color = wp.vec4(colors[i])
-                    if ball > 0.0:
-                        color = _lit(color, wp.vec3(at[0], -at[1], bulge), seen)
-                    film.depths[row, column] = depth
-                    film.pixels[row, column] = _bytes(color)
-
-
-@wp.kernel
-def _lines(
-    film: _Film, points: wp.array[wp.vec3], colors: wp.array[wp.vec4ub], lines: wp.array[wp.vec2i], bias: float
-) -> None:
-    ends = lines[wp.tid()]
-    a, b = film.axes * (points[ends[0]] - film.eye), film.axes * (points[ends[1]] - film.eye)
-    if not wp.isfinite(a + b) or wp.min(a[2], b[2]) > -NEAREST or film.tests[0] <= wp.int64(0):
-        return
-    if a[2] > -NEAREST:
-        a = wp.lerp(a, b, (-NEAREST - a[2]) / (b[2] - a[2]))
-    if b[2] > -NEAREST:
-        b = wp.lerp(b, a, (-NEAREST - b[2]) / (a[2] - b[2]))
-    p, q, size = _projected(film, a), _projected(film, b), 2.0 * film.middle
-    along = wp.where(wp.abs(q[0] - p[0]) > wp.abs(q[1] - p[1]), 0, 1)
-    first = int(wp.clamp(wp.min(p[along], q[along]) + 0.5, 0.0, size[along]))
-    last = int(wp.clamp(wp.max(p[along], q[along]) + 0.5, 0.0, size[along]))
-    film.tests[0] = film.tests[0] - wp.int64(last - first)
-    for half_step in range(2 * first, 2 * last):  # each step is shared between the two nearest pixels
-        step = half_step // 2
-        t = (float(step) + 0.5 - p[along]) / (q[along] - p[along])
-        side = wp.lerp(p[1 - along], q[1 - along], t) - 0.5
-        place = wp.floor(side) + float(half_step % 2)
-        if place >= 0.0 and place < size[1 - along]:
-            row, column = wp.where(along == 0, int(place), step), wp.where(along == 0, step, int(place))
-            depth = -bias / wp.lerp(1.0 / a[2], 1.0 / b[2], t)
-            color = wp.lerp(wp.vec4(colors[ends[0]]), wp.vec4(colors[ends[1]]), t)
-            cover = (1.0 - wp.abs(place - side)) * color[3]
-            if depth < film.depths[row, column] and cover > 0.5:
-                under = wp.vec4(film.pixels[row, column])
-                alpha = cover + under[3] * (1.0 - cover / 255.0)
-                mixed = wp.lerp(under, color, cover / alpha)
-                film.pixels[row, column] = _bytes(wp.vec4(mixed[0], mixed[1], mixed[2], alpha))
-                if cover > 127.0:
-                    film.depths[row, column] = depth
+    row = top + wp.tid()
+    for column in range(pixels.shape[1]):
+        over, under = wp.vec4(ground[row, column]), wp.vec4(pixels[row, column])
+        if over[3] > 0.0 and GROUND_BIAS * ground_depths[row, column] < depths[row, column]:
+            alpha = over[3] + under[3] * (1.0 - over[3] / 255.0)
+            mixed = wp.lerp(under, over, over[3] / alpha)
+            pixels[row, column] = wp.vec4ub(wp.vec4(mixed[0], mixed[1], mixed[2], alpha))
 
 
 def cast(scene: Scene, ground: Scene | None, camera: Camera, size: tuple[int, int]) -> tuple[Array, Array, bool]:
     """RGBA bytes, clear where there is nothing; their depths; and whether all of the scene is in them."""
-    start_warp()
-    modules.load(wp.get_module(__name__), wp.get_device("cpu"), 1)
-    width, height = size
-    pixels = np.zeros((height, width, 4), np.uint8)
-    depths, tests = np.full((height, width), np.inf, np.float32), np.array([_TESTS * width * height + 20_000_000])
-    film = _Film()
-    film.pixels, film.depths = _shared(pixels, wp.vec4ub), _shared(depths, wp.float32)
-    film.tests = _shared(tests, wp.int64)
-    film.eye, film.axes = wp.vec3(*camera.eye), wp.mat33(*(camera.axes / camera.distance).flat)
-    film.middle, film.focal = wp.vec2(width / 2, height / 2), FOCAL_LENGTH * height
-
-    def draw(kernel: wp.Kernel, part: Scene, indices: Array, *more: object) -> None:
-        if len(indices):
-            arguments = [film, part.points, part.colors, np.ascontiguousarray(indices), *more]
-            wp.launch(kernel, len(indices), arguments, device="cpu", record_tape=False)
-
-    draw(_triangles, scene, scene.triangles, scene.normals)
-    draw(_dots, scene, scene.dots, scene.radii, scene.dot_size(height))
-    draw(_lines, scene, scene.lines, 1 / GROUND_BIAS)
+    pixels, depths = _traced(scene, camera, size, _LINE_RADIUS)
     if ground:
-        draw(_lines, ground, ground.lines, GROUND_BIAS)
-    return pixels, depths, bool(tests[0] > 0)
+        key = ground.points.tobytes(), ground.colors.tobytes(), ground.lines.tobytes()
+        launch_rows(_blend, size, [*_ground(*key, camera, size), pixels, depths])
+    return pixels, depths, bool(depths.min() >= 0)
 
 
-def _shared(array: Array, element: type) -> wp.array:
-    return wp.array(array, dtype=element, device="cpu", copy=False)
+@functools.lru_cache(maxsize=1)  # it is the same on every frame of a movie
+def _ground(points: bytes, colors: bytes, lines: bytes, camera: Camera, size: tuple[int, int]) -> tuple[Array, Array]:
+    arrays = np.frombuffer(points, "3f"), np.frombuffer(colors, "4B")
+    return _traced(Scene(*arrays, lines=np.frombuffer(lines, "2i")), camera, size, _GROUND_RADIUS)
+
+
+def _traced(scene: Scene, camera: Camera, size: tuple[int, int], line_radius: float) -> tuple[Array, Array]:
+    """A depth is negative where the search for a hit was cut short."""
+    width, height = size
+    shapes, parts = [], []
+    for copies in (SceneCopies(scene, np.eye(3, 4)[np.newaxis]), *scene.copies):
+        with np.errstate(all="ignore"):
+            shape, are_balls = _shape(copies, camera, height, line_radius)
+        shapes.append(shape)
+        own, count = copies.scene, len(are_balls)
+        tints = np.zeros((len(copies.matrices), 4), np.uint8) if copies.colors is None else copies.colors
+        normals = np.zeros((count, 3), np.float32) if own.normals is None else own.normals
+        uvs = np.zeros((count * (scene.uvs is not None), 2), np.float32) if own.uvs is None else own.uvs
+        parts.append((own.colors.astype(np.uint8, copy=False), tints, normals, are_balls, uvs))
+    pixels, depths = np.zeros((height, width, 4), np.uint8), np.full((height, width), np.inf, np.float32)
+    arguments = [*tree.build(shapes), *map(np.concatenate, zip(*parts, strict=True)), line_radius == _GROUND_RADIUS]
+    spare_steps = np.full(height, _SPARE_STEPS, np.int32)
+    launch_rows(_draw, size, [film_of(camera, size), *arguments, pixels, depths, spare_steps])
+    return pixels, depths
+
+
+def _shape(copies: SceneCopies, camera: Camera, height: int, line_radius: float) -> tuple[tree.Shape, Array]:
+    """As the film sees it, with radii that give dots and lines their size in pixels, and which points are balls."""
+    scene, matrices = copies.scene, (copies.matrices - np.c_[np.zeros((3, 3)), camera.eye]) / camera.distance
+    points, radii, are_balls = scene.points, np.zeros(len(scene.points)), np.zeros(len(scene.points), bool)
+    scale = np.median(np.cbrt(abs(np.linalg.det(matrices[:999, :, :3])))) if len(matrices) else 1
+    if is_alone := len(matrices) == 1:  # moved beforehand, so that no unit of length overflows
+        points = (
+            points - np.linalg.lstsq(matrices[0, :, :3], -matrices[0, :, 3])[0]
+            if np.isfinite(matrices).all()
+            else points * np.nan
+        ) * scale
+        matrices = matrices / scale * [1, 1, 1, 0]
+    if len(scene.lines) or len(scene.dots):
+        depths = np.maximum(-points @ (camera.axes[2] @ matrices[0, :, :3]), NEAREST) if is_alone else 1 / scale + radii
+        pixel = depths / (camera.focal * height)
+        radii = pixel * line_radius
+        radii[scene.dots] = pixel[scene.dots] * scene.dot_size(height) / 2
+        if scene.radii is not None:
+            are_balls[scene.dots] = scene.radii[scene.dots] > 0
+            radii[are_balls] = np.maximum(scene.radii * (scale if is_alone else 1), 0.75 * pixel)[are_balls]
+    corners = tree.corners_of(scene.triangles, scene.lines, scene.dots)
+    return tree.Shape(points, radii, corners, matrices=matrices), are_balls

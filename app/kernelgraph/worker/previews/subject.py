@@ -1,10 +1,12 @@
 """One output of a node: the kinds of view that suit it, and its preview in any of them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from kernelgraph.runtime.value import Value
 from kernelgraph.worker.previews import curves
 from kernelgraph.worker.previews.contents import Contents
 from kernelgraph.worker.previews.fields import facts_of
@@ -13,6 +15,13 @@ from kernelgraph.worker.protocol.views import Preview, View, non_finite
 
 
 class Subject(Contents):
+    def __init__(
+        self, value: Value, siblings: Mapping[str, Value] = {}, is_sketch: bool = False, is_linear: bool = False
+    ) -> None:
+        super().__init__(value, siblings, is_sketch)
+        if is_linear and "" in self.fields and self.fields[""].rank > 1:
+            self.fields[""], self.key = replace(self.fields[""], is_linear=True), f"{self.key} linear"
+
     def kinds(self) -> tuple[str, ...]:
         """The kinds of view that suit the value, the best first."""
         return tuple(self._attributes)
@@ -51,6 +60,7 @@ class Subject(Contents):
             families = ["sheet", "plane", "scene", "curve"]
 
         def rank(name: str) -> tuple[int, ...]:
-            return name == "history", families.index(KINDS[name].family), not KINDS[name].leads(self)
+            is_last = name == "history" or (name == "volume" and not KINDS[name].leads(self))
+            return is_last, families.index(KINDS[name].family), not KINDS[name].leads(self)
 
         return {name: names for name in sorted(KINDS, key=rank) if (names := KINDS[name].attributes(self))}

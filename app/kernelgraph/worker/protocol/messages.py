@@ -77,6 +77,7 @@ class Evaluate:
     reset: bool = False
     retry: bool = False
     write: bool = False  # have the writer nodes write this frame's files
+    refine: bool = False  # spend a moment on the results that are still rough
     take: PointerRecording = field(default_factory=PointerRecording)  # with a job: what its graph does not have yet
 
 
@@ -170,6 +171,7 @@ class Evaluated:
     launches: int
     is_first: bool  # so that nothing said before it holds
     is_up_to_date: bool
+    is_rough: bool = False  # a result, such as a render, is not finished
     previews: tuple[Preview | None, ...] = ()  # for each view. None if it has not changed, or has no value.
     written: tuple[Path, ...] = ()
     is_stuck: bool = False  # the simulation has failed, and cannot leave this frame

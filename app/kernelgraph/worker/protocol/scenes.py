@@ -42,21 +42,6 @@ class Scene:
             return self
         return replace(self, copies=tuple(part for c in self.copies for part in c.nearest(most / self.size, camera)))
 
-    def flattened(self) -> "Scene":
-        """With points of their own for the copies."""
-        parts = [replace(self, copies=()), *(copies.flattened() for copies in self.copies)]
-        offsets = np.cumsum([0, *(len(part.points) for part in parts)], dtype=np.int32)
-
-        def indices(name: str) -> Array:
-            return np.concatenate([getattr(part, name) + offset for part, offset in zip(parts, offsets, strict=False)])
-
-        def values(name: str, *element: int) -> Array:
-            arrays = ((getattr(part, name), len(part.points)) for part in parts)
-            return np.concatenate([np.zeros((n, *element), np.float32) if x is None else x for x, n in arrays])
-
-        lists = map(indices, ("triangles", "lines", "dots"))
-        return Scene(values("points"), values("colors"), *lists, values("normals", 3), values("radii"))
-
     def dot_size(self, height: int) -> float:
         """Across, in pixels."""
         return max(1.5, height * min(max(0.8 / math.sqrt(len(self.dots) + 1), 0.004), 0.018))
@@ -82,21 +67,6 @@ class SceneCopies:
         balls = Scene(centers[far], colors[far], dots=np.flatnonzero(radii > 0).astype(np.int32), radii=radii)
         kept = SceneCopies(self.scene, self.matrices[near], None if self.colors is None else colors[near])
         return [kept, SceneCopies(balls, np.eye(3, 4, dtype=np.float32)[None])]
-
-    def flattened(self) -> Scene:
-        scene, linear, count = self.scene, self.matrices[:, :, :3].mT, len(self.matrices)
-        offsets = len(scene.points) * np.arange(count, dtype=np.int32)[:, None, None]
-        cofactors, scales = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]]), np.cbrt(abs(np.linalg.det(linear)))
-        normals = None if scene.normals is None else (scene.normals @ cofactors).reshape(-1, 3)
-        return Scene(
-            (scene.points @ linear + self.matrices[:, None, :, 3]).reshape(-1, 3),
-            np.tile(scene.colors, (count, 1)) if self.colors is None else self.colors.repeat(len(scene.points), axis=0),
-            (scene.triangles + offsets).reshape(-1, 3),
-            (scene.lines + offsets).reshape(-1, 2),
-            (scene.dots + offsets).ravel(),
-            None if normals is None else normals / (np.linalg.norm(normals, axis=1, keepdims=True) + np.float32(1e-30)),
-            None if scene.radii is None else np.outer(scales, scene.radii).ravel(),
-        )
 
 
 @dataclass(frozen=True)

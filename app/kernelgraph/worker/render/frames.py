@@ -8,7 +8,7 @@ from kernelgraph.model.errors import InputError, suggest
 from kernelgraph.model.node import Kind
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.worker.previews import port_of, siblings_of
+from kernelgraph.worker.previews import port_of, subject_of
 from kernelgraph.worker.previews.copies import Instances
 from kernelgraph.worker.previews.curves import History
 from kernelgraph.worker.previews.kinds import CURVES, PICTURED, SCENES
@@ -107,7 +107,7 @@ def _subject(evaluator: Evaluator, node: str, port: str | None) -> Subject:
     values = outputs_of(evaluator, node)
     if not values or (port and port not in values):
         raise InputError(f"it has no value to render on frame {evaluator.frame}", node=node)
-    return Subject(values[port_of(values, View(node, port))], siblings_of(evaluator, node))
+    return subject_of(evaluator, node, port_of(values, View(node, port)))
 
 
 def _unsuitability(subject: Subject, request: Render) -> int:

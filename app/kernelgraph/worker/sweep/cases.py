@@ -17,6 +17,7 @@ from kernelgraph.model.values import plain
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.compiling import modules
 from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.light import is_linear
 from kernelgraph.worker import settings
 from kernelgraph.worker.previews.pictures import picture
 from kernelgraph.worker.previews.subject import Subject
@@ -77,15 +78,18 @@ class CaseEvaluator:
             if not isinstance(data, dict) and data.size == 1 and data.dtype.kind != "U"
         }
         sockets = {name: evaluator.plan.wiring.results[name] for name in outputs if name not in numbers}
-        drawn = {name: self._picture(evaluator.results[node], port) for name, (node, port) in sockets.items()}
+        drawn = {
+            name: self._picture(evaluator.results[node], port, is_linear(evaluator.plan, node, port))
+            for name, (node, port) in sockets.items()
+        }
         pictures = {name: png for name, png in drawn.items() if png}
         return Outcome(case.number, "ok", numbers, {} if self.for_show else outputs, pictures)
 
-    def _picture(self, result: Result, port: str) -> bytes | None:
+    def _picture(self, result: Result, port: str, is_light: bool) -> bytes | None:
         value = result.values[port]
         if not (self.for_show or (not value.type.is_bundle and value.array.ndim > 1)):
             return None
-        subject = Subject(value, result.values)
+        subject = Subject(value, result.values, is_linear=is_light)
         view = subject.settled(View("", size=(PICTURE_SIZE, PICTURE_SIZE)))
         if not (self.for_show or view.kind in ("image", "slice")) or (pixels := picture(subject, view)) is None:
             return None
