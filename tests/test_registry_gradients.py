@@ -8,6 +8,7 @@ import pytest
 
 import kernelgraph as kg
 from kernelgraph.model import instances
+from kernelgraph.model.declare import operator_ports
 from kernelgraph.model.library import installed
 from kernelgraph.model.specs import CORE, EXPRESSION, spec_of
 from kernelgraph.model.types import ELEMENTS, element_named
@@ -26,7 +27,8 @@ WITHOUT = {
 FORMULA = "a ** b * sin(a) + (min(a, b) / sqrt(b) if a > 0.5 else clamp(a * b, 0, 1) % 0.3)"
 SCENE = '#usda 1.0\ndef Points "dots" {\n point3f[] points.timeSamples = {0: [(0, 0, 0)], 1: [(1, 0, 0)]}\n}\n'
 LIBRARY = installed() | {EXPRESSION: spec_of({"type": EXPRESSION, "formula": FORMULA}, CORE)}
-NODES = {id: spec for id, spec in LIBRARY.items() if spec.carries_floats}
+# A matrix-free solver needs other nodes around it, and has its test in nodes/test_solvers.py.
+NODES = {id: spec for id, spec in LIBRARY.items() if spec.carries_floats and not operator_ports(spec)}
 
 
 def positive(case, *shape, element=None):
@@ -133,6 +135,16 @@ def unusual(case):
         "spatial.sample_volume": {"volume": volume()},
         "spatial.marching_cubes": {"volume": volume()},
         "spatial.signed_distance": {"resolution": 2},
+        "solve.poisson": {"guess": signed(4, 3), "tolerance": 1e-13},
+        "solve.cg": {
+            "rows": [0, 1, 2, 3, 0, 2],
+            "columns": [0, 1, 2, 3, 2, 0],
+            "values": Typed("double[]", np.array([2, 3, 4, 5, -1.0, -1.0])),
+            "tolerance": 1e-13,
+        },
+        "render.scene": dict.fromkeys(["volume", "camera", "lights", "texture"]) | {"width": 2, "height": 2},
+        "render.light": {"lights": None},
+        "sim.smoke": {"resolution": 4, "upper": Typed("vec3", np.float32([2, 2, 2]))},
         "sim.waves": {
             "size": Typed("vec2", np.float32([3, 2])),
             "rows": 4,

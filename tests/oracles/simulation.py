@@ -67,3 +67,17 @@ def cloth(case):
     shaken = case.run(geometry=given | {"velocities": velocities}, **still)["velocities"] - GRAVITY * FRAME
     assert_allclose(shaken.sum(axis=0), velocities.sum(axis=0), atol=1e-4)
     assert np.allclose(shaken, velocities, atol=0.01) == (case.size == 0)
+
+
+@oracle("sim.smoke")
+def smoke(case):
+    points, wind = case.sample(element="vec3", low=-0.6, high=0.6).array, [0.5, -1, 0.25]
+    box = {"lower": [-1, -1, -1], "upper": [1, 1.5, 1], "resolution": 20}
+    made = case.run(sources={"points": points}, radius=0.3, wind=wind, **box)
+    volume = made["volume"]
+    assert_allclose([*volume["origin"], volume["voxel_size"]], [-0.9375, -0.9375, -0.9375, 0.125])
+    places = np.moveaxis(np.indices((16, 20, 16)), 0, -1)[..., np.newaxis, :] * 0.125 - 0.9375
+    cover = np.clip((0.3 - np.linalg.norm(places - points, axis=-1)) / 0.125 + 0.5, 0, 1).sum(axis=-1)
+    assert_allclose(made["density"], np.minimum(cover, 1), atol=1e-5)
+    assert_equal(volume["values"], made["density"])
+    assert_allclose(made["velocity"], np.broadcast_to(wind, (16, 20, 16, 3)))
