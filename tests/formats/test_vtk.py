@@ -9,6 +9,7 @@ from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
 from vtkmodules.vtkIOXML import vtkXMLImageDataReader
 
 import kernelgraph as kg
+from kernelgraph.formats import grids, nanovdb
 from support import failure, graph_of, per_frame, random, run, typed
 from vtk_files import arrays_in, cells_of, points_of, read_vtk
 
@@ -95,6 +96,29 @@ def test_a_mesh_keeps_every_attribute(tmp_path, suffix):
     assert found.GetPointData().GetNormals().GetName() == "normals"
 
 
+@pytest.mark.parametrize("suffix", [".vtp", ".vtu"])
+def test_copies_of_a_quad_are_quads(tmp_path, suffix):
+    square = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], np.float32)
+    shape = {"points": square, "triangles": np.array([[0, 1, 2], [0, 2, 3]], np.int32)}
+    shape |= {"same_face": np.array([False, True]), "part": np.array([4, 4])}
+    places = np.array([[0, 0, 1], [0, 0, 2]], np.float32)
+    copies = {f"shape0_{name}": array for name, array in shape.items()} | {"copies0_points": places}
+    found = written(tmp_path / f"a{suffix}", copies)
+    assert cells_of(found) == [("vtkQuad", [0, 1, 2, 3]), ("vtkQuad", [4, 5, 6, 7])]
+    np.testing.assert_array_equal(points_of(found), (places[:, None] + square).reshape(-1, 3))
+    np.testing.assert_equal(arrays_in(found.GetCellData()), {"part": [4, 4]})
+
+
+def test_a_sparse_volume_keeps_its_transform(tmp_path):
+    axes, origin = np.array([[0, 2.0, 0], [-1, 0, 0], [0, 0, 0.5]]), np.array([5.0, 6, 7])
+    places = (np.moveaxis(np.indices((2, 3, 4)), 0, -1) @ axes + origin).astype(np.float32)
+    volume = nanovdb.of_grid(grids.Grid(places, origin, axes, np.zeros(3, np.float32)))
+    assert "use .vti" in failure(WRITER, {"data": volume, "path": tmp_path / "a.vtk"}).message
+    grid = written(tmp_path / "a.vti", volume)
+    assert "nanovdb" in volume and grid.GetDimensions() == (2, 3, 4)
+    np.testing.assert_array_equal(arrays_in(grid.GetPointData())["values"], points_of(grid))
+
+
 @pytest.mark.parametrize("links", [{"time": "clock.time"}, {}])
 def test_a_series_lists_the_frames_of_the_last_run(tmp_path, links):
     paths = {"path": str(tmp_path / "a&b" / "u_{frame:02}.vti"), "series": str(tmp_path / "u.pvd")}
@@ -124,7 +148,6 @@ def test_a_series_lists_the_frames_of_the_last_run(tmp_path, links):
         ("a.vti", {"data": random(0, 4)}, "something in it"),
         ("a.vti", {"data": 1.0}, "one to three axes"),
         ("a.vti", {"data": "words"}, "not text"),
-        ("a.vti", {"data": {"nanovdb": np.zeros(9, np.uint8)}}, "sparse volume"),
         ("a.vti", {"data": random(4, 4), "name": 'a"<b'}, "cannot be called"),
         ("a.vti", {"data": random(4, 4), "time": np.nan}, "one finite number"),
         ("a.vtp", {"data": {"points": random(3, 3), "triangles": np.array([[0, 1, 3]])}}, "uses point 3"),

@@ -12,21 +12,30 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from kernelgraph.formats import parts
+from kernelgraph.formats import nanovdb, parts, polygons
 from kernelgraph.formats.files import contents, reading, writing
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.instances import has_copies
 from kernelgraph.model.values import Array, Bundle
 
 GRID_SUFFIXES, GEOMETRY_SUFFIXES = (".vti", ".vtk"), (".vtp", ".vtu", ".vtk")
 _PLACEMENT = ("origin", "voxel_size")
-_VERTEX, _LINE, _TRIANGLE = 1, 3, 5  # VTK's numbers for them
+_CELL_TYPES = np.array([0, 1, 3, 5, 9, 7], np.uint8)  # VTK's, by corners: vertex, line, triangle, quad, and polygon
 
 
 def write_grid(path: Path, bundle: Bundle, ranks: Mapping[str, int], time: float | None = None) -> None:
     """`ranks` has the number of axes of each array whose type is known. The others' last axes may be components."""
     _check_suffix(path, "a grid", GRID_SUFFIXES)
+    directions = np.eye(3)
     if "nanovdb" in bundle:
-        raise InputError("a sparse volume has no grid of its own; sample it into a float[,,] array in a kernel")
+        values, origin, axes, background = nanovdb.to_grid(bundle)
+        sizes = np.linalg.norm(axes, axis=1)
+        bundle, ranks = (
+            {"values": values, "origin": origin, "voxel_size": sizes, "background": background},
+            {"values": 3},
+        )
+        if not np.allclose(directions := axes.T / sizes, np.eye(3)):
+            _check_suffix(path, "a turned grid", (".vti",))
     fields = {name: array for name, array in bundle.items() if name not in _PLACEMENT}
     shape = _grid_shape(fields, ranks)
     with _library():
@@ -35,6 +44,7 @@ def write_grid(path: Path, bundle: Bundle, ranks: Mapping[str, int], time: float
     grid.SetDimensions(*[*(shape[::-1] if len(shape) == 2 else shape), 1, 1][:3])
     grid.SetOrigin(*_triple(bundle.get("origin", 0), "origin"))
     grid.SetSpacing(*_triple(bundle.get("voxel_size", 1), "voxel_size"))
+    grid.SetDirectionMatrix(directions.ravel().tolist())
     for name, array in fields.items():
         if array.shape[: len(shape)] == shape:
             by_x_first = array.swapaxes(0, 2) if len(shape) == 3 else array
@@ -48,6 +58,7 @@ def write_grid(path: Path, bundle: Bundle, ranks: Mapping[str, int], time: float
 
 def write_geometry(path: Path, bundle: Bundle, time: float | None = None) -> None:
     _check_suffix(path, "geometry", GEOMETRY_SUFFIXES)
+    bundle = parts.realized(bundle, path) if has_copies(bundle) else bundle
     points = bundle["points"]
     if points.shape[1:] not in ((2,), (3,)):
         raise InputError(f"points must be vec2[] or vec3[], not of shape {points.shape}; a grid needs a .vti file")
@@ -55,26 +66,31 @@ def write_geometry(path: Path, bundle: Bundle, time: float | None = None) -> Non
     with _library():
         from vtkmodules.vtkCommonCore import vtkPoints
         from vtkmodules.vtkCommonDataModel import vtkPolyData, vtkUnstructuredGrid
-    cells = {_VERTEX: part.loose_points()[:, None], _LINE: part.lines, _TRIANGLE: part.triangles}
+    # Polygons stay triangles if there are values at corners, since each cell's row of those must be as long.
+    same_face = None if part.at_corners else part.at_triangles.pop(polygons.SAME_FACE, None)
+    same_face = np.zeros(len(part.triangles)) if same_face is None else same_face
+    faces, loose = polygons.rejoined(part.triangles, same_face, part.at_triangles.values(), []), part.loose_points()
+    sizes = np.full(len(loose), 1), np.full(len(part.lines), 2), faces.sizes
+    corners = loose, part.lines.ravel(), part.triangles.ravel()[faces.places]
     if path.suffix.lower() == ".vtp":
         mesh = vtkPolyData()
-        for setter, corners in zip((mesh.SetVerts, mesh.SetLines, mesh.SetPolys), cells.values(), strict=True):
-            setter(_cells(corners))
+        for setter, cells in zip(
+            (mesh.SetVerts, mesh.SetLines, mesh.SetPolys), map(_cells, sizes, corners), strict=True
+        ):
+            setter(cells)
     else:
-        mesh = vtkUnstructuredGrid()
-        kinds = np.repeat(list(cells), [len(corners) for corners in cells.values()]).astype(np.uint8)
-        mesh.SetCells(_array("types", kinds), _cells(*cells.values()))
+        mesh, all_sizes = vtkUnstructuredGrid(), np.concatenate(sizes)
+        types = _CELL_TYPES.take(all_sizes, mode="clip")
+        mesh.SetCells(_array("types", types), _cells(all_sizes, np.concatenate(corners)))
     mesh.SetPoints(vtkPoints())
     mesh.GetPoints().SetData(_array("points", points if points.dtype.kind == "f" else points.astype(float)))
-    at_triangles, before = part.at_triangles | part.at_corners, len(cells[_VERTEX]) + len(part.lines)
+    at_triangles, before = part.at_triangles | part.at_corners, len(loose) + len(part.lines)
     for name, array in bundle.items():
-        if array.shape[:1] == points.shape[:1] and name not in ("points", "triangles", "lines"):
-            _add(mesh.GetPointData(), name, array)
-        elif name in at_triangles:
-            values = at_triangles[name]
-            _add(mesh.GetCellData(), name, np.pad(values, [(before, 0), *[(0, 0)] * (values.ndim - 1)]))
-        elif name not in ("points", "triangles", "lines"):
-            _add(mesh.GetFieldData(), name, array)
+        if name in at_triangles:
+            padding = [(before, 0), *[(0, 0)] * (at_triangles[name].ndim - 1)]
+            _add(mesh.GetCellData(), name, np.pad(at_triangles[name][faces.firsts], padding))
+        elif name not in ("points", "triangles", "lines", polygons.SAME_FACE):
+            _add(mesh.GetPointData() if array.shape[:1] == points.shape[:1] else mesh.GetFieldData(), name, array)
     _save(path, mesh, time)
 
 
@@ -154,11 +170,9 @@ def _add(table: Any, name: str, values: Array) -> None:
             table.SetActiveAttribute(name, role)
 
 
-def _cells(*blocks: Array) -> Any:
+def _cells(sizes: Array, corners: Array) -> Any:
     from vtkmodules.vtkCommonDataModel import vtkCellArray
 
-    sizes = np.concatenate([np.full(len(block), block.shape[1]) for block in blocks])
-    corners = np.concatenate([block.ravel() for block in blocks])
     cells = vtkCellArray()
     cells.SetData(*(_array("cells", part.astype(np.int64)) for part in (np.append(0, sizes.cumsum()), corners)))
     return cells

@@ -8,6 +8,7 @@ import numpy as np
 from kernelgraph import Port, node
 from kernelgraph.formats import hdf5, vtk
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.instances import has_copies
 from kernelgraph.model.values import Array, Bundle
 
 
@@ -40,7 +41,7 @@ def write_vtk(
         is_points = bundle.shape[1:] in ((2,), (3,)) and path.suffix.lower() != ".vti"
         name = "points" if is_points and (known == 1 or path.suffix.lower() != ".vtk") else name
         bundle, known = {name: bundle}, {name: known} if isinstance(known, int) else {}
-    if "points" in bundle:
+    if "points" in bundle or has_copies(bundle):
         vtk.write_geometry(path, bundle, when)
     else:
         vtk.write_grid(path, {"origin": origin, "voxel_size": spacing} | bundle, known, when)
