@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 import kernelgraph as kg
 from kernelgraph.formats import meshes, usd_animation
 from kernelgraph.model import instances
-from support import failure, graph_of, kernel, output, random, typed
+from support import failure, graph_of, kernel, output, random, run, typed
 
 BOX = trimesh.creation.box()
 SHAPE = {"points": np.float32(BOX.vertices), "triangles": np.int32(BOX.faces)}
@@ -105,6 +105,14 @@ def test_write_geometry(tmp_path, suffix):
     found = meshes.read(path)
     assert_allclose(found["points"], expected().reshape(-1, 3), atol=1e-5)
     assert_allclose(found["colors"], EACH["colors"].repeat(8, axis=0))
+
+
+def test_points_keep_their_meaning_through_transform_and_merge():
+    turned = run({"type": "geometry.transform"}, {"geometry": EACH, "rotation": [10, 20, 30], "scale": [2, 3, 4]})
+    wanted = Rotation.from_euler("xyz", [10, 20, 30], degrees=True) * Rotation.from_quat(EACH["orientations"])
+    assert_allclose(Rotation.from_quat(turned["geometry"]["orientations"]).as_matrix(), wanted.as_matrix(), atol=1e-5)
+    both = run({"type": "geometry.merge"}, {"a": EACH, "b": {"points": random(1, 3)}})["geometry"]
+    assert_allclose(instances.matrices(instances.Copies({}, both))[-1, :3, :3], np.eye(3))
 
 
 def test_bad_input_is_named():

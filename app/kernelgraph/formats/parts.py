@@ -54,8 +54,8 @@ def own_name(name: str, values: Array) -> str:
 
 
 def plain_value(name: str, dtype: np.dtype[Any]) -> int:
-    """For a part that lacks an attribute: white, opaque, or zero."""
-    return 0 if name not in ("colors", "alpha", "displayOpacity") else 255 if dtype == np.uint8 else 1
+    """For a part that lacks an attribute: white, opaque, of full size, or zero."""
+    return 0 if name not in ("colors", "alpha", "displayOpacity", "scales") else 255 if dtype == np.uint8 else 1
 
 
 def domain(name: str, bundle: Bundle) -> str | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kernelgraph.formats import geometry, parts, polygons, precision
 from kernelgraph.formats.files import check_numbers, decoded
@@ -229,7 +230,7 @@ def encode(part: Part) -> tuple[bytes, list[str]]:
     found = parts.take_faces(part)
     vertices = dict(zip("xyz", part.points.T, strict=True))
     faces = {"vertex_indices": found.corners(part.triangles)[:, None]}
-    counter = np.dtype(np.uint8 if found.sizes.max(initial=0) < 128 else np.int32)
+    counter = np.dtype("u1" if found.sizes.max(initial=0) < 128 else "i4")
     if (normals := part.at_points.pop("normals", None)) is not None:
         vertices |= zip(_NORMALS[0], normals.T, strict=True)
     if (colors := part.at_points.pop("colors", None)) is not None:
@@ -262,7 +263,7 @@ def encode(part: Part) -> tuple[bytes, list[str]]:
     return "\n".join([*header, "end_header\n"]).encode() + b"".join(body), lost
 
 
-def _packed(columns: list[Array], sizes: Array, counter: np.dtype[np.integer]) -> bytes:
+def _packed(columns: list[Array], sizes: Array, counter: DTypeLike) -> bytes:
     """The rows, whose lists have these numbers of corners. Those of each size are packed together."""
     firsts, groups, lengths = np.cumsum(sizes) - sizes, [], np.zeros(len(sizes), int)
     for size in np.flatnonzero(np.bincount(sizes)):

@@ -63,7 +63,7 @@ def matrices(copies: Copies[Array]) -> Array:
     placed[:, :3, 3] = each["points"]
     if "orientations" in each:
         x, y, z, w = unit_quaternions(each["orientations"].astype(float)).T
-        cross = np.moveaxis([[0 * w, -z, y], [z, 0 * w, -x], [-y, x, 0 * w]], 2, 0)
+        cross = np.array([[0 * w, -z, y], [z, 0 * w, -x], [-y, x, 0 * w]]).transpose(2, 0, 1)
         placed[:, :3, :3] += 2 * (w[:, None, None] * cross + cross @ cross)
     if "scales" in each:
         placed[:, :3, :3] *= each["scales"][:, None] if each["scales"].ndim == 2 else each["scales"][:, None, None]

@@ -87,6 +87,13 @@ def direction(v: Any) -> wp.vec3:
     return wp.vec3(v / wp.length(v))
 
 
+def unit_rotation(q: wp.quat) -> wp.quat:
+    """One of length zero is no rotation."""
+    if wp.length_sq(q) == 0.0:
+        return wp.quat_identity()
+    return q / wp.length(q)
+
+
 def turning(a: wp.vec3, b: wp.vec3) -> wp.quat:
     """The least rotation from one unit vector to another."""
     middle = a + b

@@ -15,7 +15,7 @@ from kernelgraph.model.instances import PLACING, Copies
 from kernelgraph.model.limits import check_memory
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.types import ELEMENTS, Type
-from kernelgraph.runtime.composites import Composer, Output
+from kernelgraph.runtime.composites import Composer, Helpers, Output
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.geometry.composing import (
     Attributes,
@@ -27,19 +27,13 @@ from kernelgraph_nodes.geometry.composing import (
     points_of,
     repeated,
     turning,
+    unit_rotation,
 )
 from kernelgraph_nodes.geometry.merge import merged
 from kernelgraph_nodes.geometry.meshes import Bundle, Instanced, Made, geometry_port, listed
 
 _ELEMENTS = {"orientations": ("quat",), "scales": ("float", "vec3"), "colors": ("color3",), "velocities": ("vec3",)}
 _NOT_COPIED = ("normals", "radii", "uvs")  # the shape keeps its own
-
-
-def unit_rotation(q: wp.quat) -> wp.quat:
-    """One of length zero is no rotation."""
-    if wp.length_sq(q) == 0.0:
-        return wp.quat_identity()
-    return q / wp.length(q)
 
 
 def turned_normal(linear: wp.mat33, normal: wp.vec3) -> wp.vec3:
@@ -96,7 +90,8 @@ def copy_to_points(
             raise InputError("input 'align' needs a normal for each point; add Normals or Set Attribute before it")
         own = {"own": each["orientations"]} if "orientations" in each else {}
         body = "turning(wp.vec3(0.0, 1.0, 0.0), direction(inputs.x[i]))" + " * unit_rotation(inputs.own[i])" * len(own)
-        normals, uses = points["normals"].cast(Type("vec3", 1)), [direction, turning, unit_rotation]
+        normals = points["normals"].cast(Type("vec3", 1))
+        uses: Helpers = [direction, turning, unit_rotation]
         each["orientations"] = kernels.map(body, {"i": normals.shape[0]}, uses, "quat", x=normals, **own)
     kept = {name: x for name, x in shape.items() if name not in each or name in ("points", "velocities")}
     return instances.joined({}, [Copies(kept, each)])

@@ -114,9 +114,9 @@ def merge(kernels: Composer, /, a: Instanced, b: Instanced) -> Made:
     """Two pieces of geometry as one, with the points of `a` first.
 
     Where one lacks an attribute, normals are worked out, colours are light grey, particles get the other's mean radius,
-    `alpha` is opaque, and the rest is zero. If one has `uvs` at corners, so has the result. An attribute that is not
-    one value for each point, triangle or corner is taken from `a`, or else `b`. Copies stay instances, and come
-    after all other points when they are made real.
+    `alpha` and `scales` are 1, and the rest is zero. If one has `uvs` at corners, so has the result. An attribute that
+    is not one value for each point, triangle or corner is taken from `a`, or else `b`. Copies stay instances,
+    and come after all other points when they are made real.
     """
     (a, a_sets), (b, b_sets) = instances.split(a), instances.split(b)
     is_bare = (a_sets and not a) or (b_sets and not b)

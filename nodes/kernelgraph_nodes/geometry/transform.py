@@ -13,9 +13,17 @@ from kernelgraph.model.declare import composite
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import INT, Type
 from kernelgraph.model.values import Array
-from kernelgraph.runtime.composites import Composer, Output
+from kernelgraph.runtime.composites import Composer, Helpers, Output
 from kernelgraph.runtime.value import Value
-from kernelgraph_nodes.geometry.composing import Attributes, as_attribute, at_corners, direction, outlines, points_of
+from kernelgraph_nodes.geometry.composing import (
+    Attributes,
+    as_attribute,
+    at_corners,
+    direction,
+    outlines,
+    points_of,
+    unit_rotation,
+)
 from kernelgraph_nodes.geometry.meshes import Instanced, Made, listed
 
 _Translation = Annotated[wp.vec3d, Port("How far to move it.", soft_min=-5, soft_max=5, handle="point")]
@@ -52,6 +60,14 @@ def about_axes(degrees: wp.vec3d) -> wp.mat33d:
     about_y = wp.mat33d(wp.cos(y), zero, wp.sin(y), zero, one, zero, -wp.sin(y), zero, wp.cos(y))
     about_z = wp.mat33d(wp.cos(z), -wp.sin(z), zero, wp.sin(z), wp.cos(z), zero, zero, zero, one)
     return about_z @ (about_y @ about_x)
+
+
+def rotation_in(linear: wp.mat33) -> wp.quat:
+    """That which takes X where the matrix does, and Y as near as it can."""
+    axes = wp.transpose(linear)
+    x = direction(axes[0])
+    z = direction(wp.cross(x, axes[1]))
+    return wp.quat_from_matrix(wp.matrix_from_cols(x, wp.cross(z, x), z))
 
 
 def _is_projective(matrix: Array) -> bool:
@@ -105,8 +121,8 @@ def transform(
 ) -> Made:
     """Scale, rotate and then move geometry, about the origin.
 
-    Points, normals and velocities change. A mirror image also has its triangles turned over, so that they face out.
-    Points that are doubles stay so, and copies stay instances.
+    Points, normals, velocities and `orientations` change. A mirror image also has its triangles turned over, so that
+    they face out. Points that are doubles stay so, and copies stay instances.
     """
     if matrix.is_known_to_pass(_is_projective):
         raise InputError(f"input 'matrix': its last row must be 0, 0, 0, 1, not {matrix.array[3].tolist()}; {_ADVICE}")
@@ -127,6 +143,11 @@ def transform(
     if normals := geometry.get("normals"):
         body, facing = "direction(inputs.facing @ inputs.x[i])", parts["facing"].cast(Type("mat33"))
         changed["normals"] = kernels.map(body, {"i": normals.shape[0]}, [direction], "vec3", x=normals, facing=facing)
+    if (turns := geometry.get("orientations")) and turns.layout == (points.shape[0], 4):
+        body = "rotation_in(inputs.linear) * unit_rotation(inputs.x[i])"
+        x, linear = turns.cast(Type("quat", 1)), parts["linear"].cast(Type("mat33"))
+        uses: Helpers = [rotation_in, direction, unit_rotation]
+        changed["orientations"] = kernels.map(body, {"i": points.shape[0]}, uses, "quat", x=x, linear=linear)
     if "triangles" in geometry and not all(x.is_known_to_pass(_has_no_mirror) for x in (scale, matrix)):
         changed |= _turned_over(kernels, geometry, parts["mirrors"].cast(INT))
     return instances.joined(geometry | changed, sets)

@@ -12,7 +12,7 @@ from kernelgraph.formats.polygons import SAME_FACE
 from kernelgraph.model.declare import composite
 from kernelgraph.model.types import BUNDLE, Type
 from kernelgraph.model.values import Array
-from kernelgraph.runtime.composites import Composer, Output
+from kernelgraph.runtime.composites import Argument, Composer, Output
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.array.axes import check_room, outline
 from kernelgraph_nodes.geometry.composing import (
@@ -70,7 +70,9 @@ def _constant(array: Array, element: str) -> Value:
     return Value(kind, np.ascontiguousarray(array, kind.element.dtype).reshape(-1, *kind.element.shape))
 
 
-def _shape(kernels: Composer, center: Value, normals: Array, rest: Bundle, *terms: tuple[Value, Array]) -> Attributes:
+def _shape(
+    kernels: Composer, center: Argument, normals: Array, rest: Bundle, *terms: tuple[Argument, Array]
+) -> Attributes:
     """Its points are its centre, plus each term's size times that term's vectors."""
     body = " + ".join(["inputs.center", *(f"inputs.size{k} * inputs.along{k}[i]" for k in range(len(terms)))])
     inputs, facing = {"center": center}, _constant(normals, "vec3")

@@ -6,7 +6,7 @@ import warp as wp
 
 from kernelgraph import Port, T
 from kernelgraph.model.declare import composite
-from kernelgraph.runtime.composites import Composer
+from kernelgraph.runtime.composites import Composer, Helpers
 from kernelgraph_nodes.array.composing import threads_of
 from kernelgraph_nodes.image.compositing import PICTURES
 from kernelgraph_nodes.image.filters import Pixel
@@ -79,10 +79,13 @@ def glow(
     for _ in range(_LEVELS):
         threads = threads_of(tuple((length + 1) // 2 for length in pyramid[-1].shape))
         pyramid.append(kernels.map("halved(inputs.x, i, j)", threads, [halved, edge_pixel], "vec3", x=pyramid[-1]))
-    wider, uses = pyramid[-1], [doubled, edge_pixel, share, lit]
+    wider = pyramid[-1]
+    uses: Helpers = [doubled, edge_pixel, share, lit]
     body = "share(inputs.level, inputs.size) * inputs.x[i, j] + float(inputs.rest) * doubled(inputs.wider, i, j)"
     for level in range(_LEVELS, 0, -1):
-        given = {"x": pyramid[level], "wider": wider, "level": level, "size": size, "rest": int(level < _LEVELS)}
-        wider = kernels.map(body, threads_of(pyramid[level].shape), uses, "vec3", **given)
+        x, rest = pyramid[level], int(level < _LEVELS)
+        wider = kernels.map(
+            body, threads_of(x.shape), uses, "vec3", x=x, wider=wider, level=level, size=size, rest=rest
+        )
     body = f"x = inputs.x[i, j]\nglow = inputs.strength * doubled(inputs.wider, i, j)\n{_LIT[element]}"
     return kernels.map(body, threads_of(image.shape), uses, x=image, wider=wider, strength=strength)

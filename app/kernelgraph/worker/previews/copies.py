@@ -26,7 +26,7 @@ class Instances:
             # With no `points` of its own, the bundle could not tell which axes of an untyped array are its elements'.
             shape = {name: replace(field, rank=min(field.array.ndim, 1)) for name, field in copies.shape.items()}
             each = {name: field.array for name, field in copies.each.items()}
-            placing = instances.Copies({}, each, copies.matrix and copies.matrix.array)
+            placing = instances.Copies({}, each, copies.matrix.array if copies.matrix else None)
             self.parts.append((Geometry(shape["points"], shape, is_sketch), placing))
 
     def attributes(self, kind: str) -> list[str]:
