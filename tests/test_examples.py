@@ -14,7 +14,7 @@ import kernelgraph as kg
 from kernelgraph.editor import application
 from kernelgraph.editor.canvas.mirror import Mirror
 from kernelgraph.editor.canvas.view import View
-from kernelgraph.model import examples, fitting, library
+from kernelgraph.model import examples, fitting, instances, library
 from kernelgraph.model.editing import edits
 from kernelgraph.model.wiring import Wiring
 from kernelgraph.runtime.compiling.builds import Target
@@ -120,6 +120,23 @@ def crane(device):
     angle, turning = integrate.solve_ivp(swing, (0, 3), (0, -speeds[0] / 1.5), max_step=0.01).y[:, -1]
     assert outputs["loss"] < 1e-3 and speed.integrate(0, 2.5) == pytest.approx(3, abs=0.05)
     assert abs(angle) < 0.05 and abs(turning) < 0.1
+
+
+def dahlia(device):
+    """The petals stay instances, a golden angle apart, and open without going through the floor, where they show."""
+    values = {"render.width": 32, "render.height": 18, "render.samples": 2}
+    flower = runner("dahlia", device, values, petals="petals.geometry")
+    reaches = []
+    for frames in (1, 96):
+        results = flower.run(frames=frames)
+        (petals,) = instances.split(results["petals"])[1]
+        x, y, z = (instances.matrices(petals)[:, :3] @ np.insert(petals.shape["points"], 3, 1, axis=1).T).swapaxes(0, 1)
+        turns = np.diff(np.arctan2(*petals.each["points"].T[::2])) % (2 * np.pi)
+        np.testing.assert_allclose(turns, np.pi * (3 - np.sqrt(5)), atol=1e-3)
+        middle, corner = results["shot"][7:11, 14:18].mean(axis=(0, 1)), results["shot"][:2, :2].mean(axis=(0, 1))
+        assert y.min() > 0 and middle[0] > middle[2] and corner[0] < corner[2]
+        reaches.append(np.hypot(x, z).max())
+    assert reaches[1] > 1.4 * reaches[0]
 
 
 def decay(device):
@@ -288,7 +305,9 @@ def test_it_is_true_to_its_subject(name, device):
 @pytest.mark.sampled(every=4)
 def test_every_kernel_that_it_runs_compiles_to_ptx(name):
     """Those in groups and library nodes too. One that several examples share comes from the cache."""
-    example = runner(name, "cpu")
+    nodes = kg.load(examples.paths()[name]).nodes
+    renders = [label for label, node in nodes.items() if node["type"] == "render.scene"]
+    example = runner(name, "cpu", {f"{label}.{side}": 16 for label in renders for side in ("width", "height")})
     example.run(frames=2)
     builds = example._evaluator.kernels.builds
     assert builds._known
