@@ -248,7 +248,12 @@ def test_a_large_sum_is_close_to_that_in_float64(checked):
     np.testing.assert_allclose(results[0]["k.halves"], [x[k::2].sum(dtype=float) for k in (0, 1)], rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", [name for name in examples.paths() if is_sampled(name, one_in=3)])
+def is_path_traced(name):
+    """Such a picture takes minutes in plain Warp, and one rounding sends a path elsewhere."""
+    return any(node["type"] == "render.scene" for node in kg.load(examples.paths()[name]).nodes.values())
+
+
+@pytest.mark.parametrize("name", [n for n in examples.paths() if is_sampled(n, one_in=3) and not is_path_traced(n)])
 @pytest.mark.sampled(every=3)
 def test_an_example(name):
     # A pixel on an edge can fall on its other side when a sine is rounded the other way.
