@@ -180,6 +180,21 @@ def harmonics(device):
     np.testing.assert_allclose(spectrum, [4 / np.pi / n * (n % 2) * (n < 16) for n in range(1, 20)], atol=1e-4)
 
 
+def heater(device):
+    values = fitted("heater", device)[0]
+    np.testing.assert_allclose([*values["heater"], values["power"]], [0.88, 0.42, 1.2], atol=0.01)
+
+
+def jelly(device):
+    """The blocks fall freely at first. They end in the tray, with their volume and about their shape."""
+    blocks = runner("jelly", device)
+    np.testing.assert_allclose(blocks.run(frames=6)["jelly"]["velocities"].mean(axis=0), [0, -0.98, 0], atol=1e-3)
+    end = blocks.run(frames=150)["jelly"]
+    assert (abs(end["points"] - [0, 0.5, 0]) < [1.15, 0.56, 0.85]).all()
+    assert np.linalg.det(end["stretch"]).mean() == pytest.approx(1, abs=0.1)
+    np.testing.assert_allclose(np.linalg.svd(end["stretch"]).S.mean(axis=0), 1, atol=0.25)
+
+
 def julia(device):
     """The smooth count is within a step of the plain one, except where rounding decides."""
     results = runner("julia", device, z="plane.result", steps="escape.steps").run()
@@ -268,8 +283,8 @@ def smoke(device):
 
     box = runner("smoke", device, before="burn.flow", after="project.flow", smoke="burn.smoke")
     box.run(frames=60)
-    for sweeps, share_left in ((12, 0.25), (1500, 0.02)):
-        box.set("project.sweeps", sweeps)
+    for tolerance, share_left in ((0.2, 0.2), (1e-4, 1e-3)):
+        box.set("project.tolerance", tolerance)
         results = box.step()
         assert divergence(results["after"]).std() < share_left * divergence(results["before"]).std()
     assert not results["after"][:, 0, 0].any() and not results["after"][0, :, 1].any()

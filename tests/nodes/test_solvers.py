@@ -5,12 +5,14 @@ import sys
 
 import numpy as np
 import pytest
+import trimesh
 from numpy.testing import assert_allclose, assert_equal
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 
 import kernelgraph as kg
 from kernelgraph.model.editing import edits
+from manual import blocks
 from oracles.solvers import laplacian, springs
 from support import graph_of, output, typed
 
@@ -245,3 +247,26 @@ def test_a_package_and_a_script_solve_and_refuse(id, random, tmp_path):
         else:
             assert not done.returncode, done.stderr
             assert_allclose(np.load(tmp_path / "out/x.npy"), scale * expected, atol=1e-9)
+
+
+def test_the_manuals_operator():
+    assert_allclose(kg.Runner(kg.loads(blocks("docs/solvers.md", "toml")[0])).run()["result"], [1, 2, 5, 2, 1])
+
+
+@slow
+def test_smoke_rises_and_a_moving_collider_pushes_the_air_aside():
+    probes = {"density": "k.density", "velocity": "k.velocity"}
+    smoke = {"type": "sim.smoke", "values": {"resolution": 24}}
+    runner = kg.Runner(graph_of(k=smoke, **{name: output(link) for name, link in probes.items()}), "cpu")
+    first, later = (ndimage.center_of_mass(runner.run(frames=frames)["density"]) for frames in (1, 60))
+    assert later[1] > first[1] + 2 and later[::2] == pytest.approx(first[::2], abs=0.05)
+
+    given(runner, {"k.buoyancy": 0, "k.vorticity": 0, "k.radius": 9}).run(frames=1)
+    ball = trimesh.creation.icosphere(2, 0.4)
+    for frame in range(50):  # until it is in the middle of the box
+        points = ball.vertices + np.array([0, 1.5 + (frame - 48) / 120, 0])
+        made = given(runner, {"k.collider": {"points": np.float32(points), "triangles": np.int32(ball.faces)}}).step()
+    up = made["velocity"][..., 1]
+    assert not made["density"][7:9, 11:13, 7:9].any() and made["density"][0].all()
+    assert_allclose(up[7:9, 11:13, 7:9], 0.5, atol=1e-3)
+    assert up[8, 17, 8] > 0.05 and up[2, 12, 8] < -0.01  # as in potential flow: onwards ahead, and back at the side

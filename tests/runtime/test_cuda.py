@@ -14,9 +14,8 @@ from support import graph_of, kernel, output, typed
 
 WARM = 16  # frames, after which every combination of addresses has been captured
 SMALL = {
-    "smoke": {"start.size.value": 16},
-    "cloth": {"sheet.rows": 6, "sheet.columns": 6, "ball.subdivisions": 1, "drape.substeps": 5},
     "coral": {"react.steps": 5},
+    "cloth": {"sheet.rows": 6, "sheet.columns": 6, "ball.subdivisions": 1, "drape.substeps": 5},
     "splash": {},
 }
 FEWER = {"coral": ("seed", [24, 24]), "splash": ("blocks", [200])}

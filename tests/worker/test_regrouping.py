@@ -66,6 +66,6 @@ def test_a_real_change_is_not_taken_for_a_regrouping():
         edits.set_link(graph, ("carry_flow", "image"), ("smoke", "value")),
         edits.set_keys(graph, "stir", bypass=True),
         edits.set_keys(graph, "project", repeat=2),
-        edits.set_value(graph, "project", "sweeps", 3),
+        edits.set_value(graph, "project", "tolerance", 0.01),
     ]:
         assert matching_feedbacks(before, Plan(changed, installed())) is None
