@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 import pytest
 
+import clips
 import kernelgraph as kg
 from kernelgraph.model import instances
 from kernelgraph.model.declare import operator_ports
@@ -18,6 +19,7 @@ from support import graph_of, typed
 
 # The inputs that have no gradient, of nodes that are not declared to have none. Their descriptions say so.
 WITHOUT = {
+    "file.read_video": {"offset"},
     "spatial.sample_volume": {"volume"},
     "spatial.signed_distance": {"geometry"},
     "geometry.particles_from_mesh": {"geometry", "spacing", "jitter"},
@@ -83,6 +85,7 @@ def unusual(case):
         return Typed("volume", {"values": field} | {name: np.float32(number) for name, number in numbers.items()})
 
     (scene := case.folder / "scene.usda").write_text(SCENE)
+    clip = "video" in case.id and clips.write(case.folder / "a.mp4", clips.pictures(1))
     shear = np.float32([[1, 0.2, 0, 1], [0, -1, 0.3, 2], [0.1, 0, 1, 3], [0, 0, 0, 1]])
     images = {"input": signed(2, 2, 4, 5), "stride": [2, 1], "padding": 1}
     source = {"shape": [2, 4, 3]}
@@ -90,6 +93,8 @@ def unusual(case):
         "learn.relu learn.leaky_relu learn.elu learn.sigmoid learn.softplus": {"input": signed(3, 4)},
         "array.sum array.mean array.min array.max array.product": {"axes": [-1]},
         "learn.max_pool2d learn.avg_pool2d": images,
+        "file.read_video file.read_video_planes": {"path": clip},
+        "file.cache": {"path": case.folder / "cache"},
         "file.read_usd file.read_usd_transform": {"path": scene, "prim": "/dots"},
         "file.read_usd_attribute": {"path": scene, "prim": "/dots", "attribute": "points"},
         "learn.linear": {"input": signed(3, 4)},

@@ -23,9 +23,9 @@ def test_it_fires_after_the_last_frame_or_after_each(tmp_path):
 
 
 def test_it_fires_again_though_nothing_has_changed(tmp_path):
-    runner = kg.Runner(graph_with(tmp_path / "a.log", x=None))
+    runner = kg.Runner(graph_with(tmp_path / "a.json", x=None))
     runner.run(), runner.run()
-    assert (tmp_path / "a.log").read_text() == "0 0 "
+    assert (tmp_path / "a.json").read_text() == "0 0 "
 
 
 def test_its_path_is_checked_as_any_writer_s(tmp_path):

@@ -64,10 +64,11 @@ def _missing_files(wiring: Wiring, name: str) -> Iterator[str]:
     for port, declared in spec.inputs.items():
         holder, key = wiring.links[name].get(port, (name, port))
         is_known = holder == name or (nodes[holder].kind is Kind.INPUT and not wiring.around)
-        if declared.type == PATH and spec.runs_as == "host" and not spec.writes and is_known:
+        if declared.type == PATH and spec.runs_as and not (spec.writes or name in wiring.passes) and is_known:
             paths.append(nodes[holder].input_values.get(key))
     for path in paths:
-        if isinstance(path, str) and path and not (is_numbered(path) or os.path.exists(wiring.graph.locate(path))):
+        is_one_file = isinstance(path, str) and path and not (is_numbered(path) or "*" in path)
+        if is_one_file and not os.path.exists(wiring.graph.locate(str(path))):
             yield f"there is no file {path}; restore it, or change the path"
 
 

@@ -1,14 +1,16 @@
 """Data files in and out. A row of `FORMATS` is all that `@FILE` and a drop on the canvas need to know of a format."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from kernelgraph.formats import arrays, hdf5, images, meshes, tables, usd, volumes
+from kernelgraph.formats import arrays, hdf5, images, meshes, tables, usd, video, volumes
 from kernelgraph.model.errors import InputError
+from kernelgraph.model.storage.sequences import matches
 from kernelgraph.model.types import ANY, Type
 from kernelgraph.model.values import Array, Bundle
 
@@ -28,7 +30,10 @@ def format_of(path: Path) -> Format:
 
 
 def reader_of(path: Path) -> str:
-    """The type of node that reads this file."""
+    """The type of node that reads this file, or the files in this folder."""
+    if path.is_dir():
+        suffixes = Counter(file.suffix.lower() for file in matches(path / "*"))
+        return format_of(path / f"*{max(suffixes, key=suffixes.__getitem__, default='')}").node
     node = format_of(path).node
     return "file.read_image_stack" if node == "file.read_image" and images.is_stack(path) else node
 
@@ -78,11 +83,16 @@ def _image(path: Path, target: Type) -> Array | Bundle:
     return images.with_channels(stack, channels or (1 if is_gray else 4))
 
 
+def _video(path: Path, target: Type) -> Array | Bundle:
+    raise InputError("a video has a picture for each frame; read it with a Read Video node", file=str(path))
+
+
 FORMATS = (
     Format([".npy"], "file.read_array", _array),
     Format([".npz"], "file.read_bundle", _bundle),
     Format(tables.SUFFIXES, "file.read_csv", _table),
     Format(images.SUFFIXES, "file.read_image", _image),
+    Format(video.SUFFIXES, "file.read_video", _video),
     Format(meshes.PARSERS, "file.read_geometry", meshes.read_for),
     Format(usd.SUFFIXES, "file.read_usd", meshes.read_for),
     Format(hdf5.SUFFIXES, "file.read_hdf5", hdf5.read_for),

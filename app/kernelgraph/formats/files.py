@@ -10,6 +10,7 @@ import numpy as np
 from kernelgraph.model.errors import Error, InputError, describe
 from kernelgraph.model.limits import check_memory
 from kernelgraph.model.storage.disk import as_text, normalised, refuse_stream, replacing
+from kernelgraph.model.storage.sequences import absence
 
 
 @contextlib.contextmanager
@@ -23,6 +24,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except Error as error:
         raise error.at(file=str(path)) from None
     except Exception as error:  # a damaged file can make a library raise almost anything
+        if isinstance(error, FileNotFoundError) and (message := absence(path)):
+            raise InputError(message, file=str(path)) from None
         if isinstance(error, OSError) and error.strerror:
             other = f" {error.filename}" if error.filename and Path(error.filename) != path else ""
             raise InputError(f"cannot read the file{other}: {describe(error)}", file=str(path)) from None

@@ -49,7 +49,7 @@ def from_blocks(blocks: Sequence[Block], origin: Array, axes: Array, background:
     """The smallest box outside which all is background."""
     if not (np.isfinite(origin).all() and np.isfinite(axes).all() and np.linalg.det(axes)):
         raise InputError("the grid's transform is damaged")
-    corners = np.array([block.corner for block in blocks] or [[0, 0, 0]], np.int64)
+    corners = np.array([block.corner for block in blocks] or [np.zeros(3)], np.int64)
     low, high = corners.min(0), (corners + np.array([[block.side] for block in blocks] or 0)).max(0)
     shape = (high - low).tolist()
     check_memory(2 * math.prod(shape) * 4 * background.size, f"a grid of {' × '.join(map(str, shape))} voxels")

@@ -45,9 +45,9 @@ def to_grid(volume: Bundle) -> Grid:
     if "nanovdb" not in volume:
         return grids.of_bundle(volume)
     buffer = _buffers(volume)[0]
-    if (element := _ELEMENTS.get(struct.unpack_from("<I", buffer, _TYPE)[0])) is None:
+    if (element := _ELEMENTS.get(struct.unpack_from("<I", buffer.data, _TYPE)[0])) is None:
         raise InputError("only a NanoVDB grid of floats or of vec3 can be converted; write a .nvdb file")
-    root = _TREE + struct.unpack_from("<q", buffer, _TREE + 24)[0]
+    root = _TREE + struct.unpack_from("<q", buffer.data, _TREE + 24)[0]
     background = np.asarray(np.frombuffer(buffer, element, 1, root + 28)[0])
     axes, origin = np.frombuffer(buffer, "<f8", 9, _AXES).reshape(3, 3).T, np.frombuffer(buffer, "<f8", 3, _ORIGIN)
     return grids.from_blocks(list(_blocks(buffer, root, element, background)), origin, axes, background)
@@ -72,7 +72,7 @@ def buffer_of(source: Grid | Bundle) -> Array:
     rows = np.empty_like(values, np.float32)
     rows[np.lexsort(volume.get_tiles().numpy().T[::-1])] = values  # in the order of the grid's leaves
     head = _aligned(88 + 2 * rows[0, 0].nbytes)
-    first = _TREE + struct.unpack_from("<q", buffer, _TREE)[0]
+    first = _TREE + struct.unpack_from("<q", buffer.data, _TREE)[0]
     leaves = buffer[first:][: len(rows) * (head + rows[0].nbytes)].reshape(len(rows), -1)
     leaves[:, head:] = rows.reshape(len(rows), -1).view(np.uint8)
     return buffer
@@ -84,9 +84,9 @@ def packed(named: Mapping[str, Array], compressed: bool = False) -> bytes:
     for number, (name, buffer) in enumerate(zip(named, buffers, strict=True)):
         if not name.isascii() or len(name) > _LONGEST_NAME:
             raise InputError(f"the name of a NanoVDB grid has at most {_LONGEST_NAME} letters, with no accents")
-        struct.pack_into("<q", buffer, 8, -1)  # no checksum, since the header changes
-        struct.pack_into("<2I", buffer, _INDEX, number, len(buffers))
-        struct.pack_into(f"{_LONGEST_NAME + 1}s", buffer, _NAME, name.encode())
+        struct.pack_into("<q", buffer.data, 8, -1)  # no checksum, since the header changes
+        struct.pack_into("<2I", buffer.data, _INDEX, number, len(buffers))
+        struct.pack_into(f"{_LONGEST_NAME + 1}s", buffer.data, _NAME, name.encode())
     with tempfile.TemporaryDirectory() as folder:
         volume = wp.Volume(wp.array(np.concatenate(buffers), device="cpu"))
         volume.save_to_nvdb(file := Path(folder, "grids.nvdb"), "zip" if compressed else "none")
@@ -134,9 +134,9 @@ def _blocks(buffer: Array, root: int, element: np.dtype[np.generic], background:
         for offset, child in zip(table.view("<i8")[slots, 0], grids.corners(corner, level, slots), strict=True):
             yield from node(at + int(offset), child, level + 1)
 
-    for number in range(*struct.unpack_from("<I", buffer, root + 24)):
+    for number in range(*struct.unpack_from("<I", buffer.data, root + 24)):
         entry = root + _aligned(28 + element.itemsize + statistics) + 32 * number
-        key, offset = struct.unpack_from("<Qq", buffer, entry)
+        key, offset = struct.unpack_from("<Qq", buffer.data, entry)
         corner = (np.array([key >> 42, key >> 21, key], np.uint64) % 2**20 << 12).astype(np.int32)
         if offset:
             yield from node(root + offset, corner, 0)

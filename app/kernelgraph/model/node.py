@@ -23,6 +23,7 @@ class Kind(StrEnum):
     REROUTE = auto()
     NOTE = auto()
     BACKDROP = auto()
+    CACHE = "file.cache"
     LIBRARY = auto()
 
     def __init__(self, value: str) -> None:

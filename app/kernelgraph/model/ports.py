@@ -2,7 +2,7 @@
 
 import keyword
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -35,6 +35,9 @@ class PortSpec:
     fill: Any = None
     attributes: "dict[str, PortSpec] | None" = None  # those of a bundle that the node uses
     encoding: str = ""  # of a library node's output, where it does not follow the inputs': "linear", "srgb" or "data"
+    sequence: Sequence[str] = ()  # on a reader's path: a folder or a pattern lists its files with these suffixes
+    start: int = 0  # the frame of the first of those
+    setting: str = ""  # the one of the graph's that is its default
     instances: bool = False  # on a library node: it takes a bundle's copies as they are, and not as real points
     variable: str = ""  # on a library node: "T", "Scalar" or "Complex" for a type that follows T; "type" for T's menu
     any_rank: bool = False  # `type` is only that of its elements
@@ -183,7 +186,7 @@ def parse_generic_port(table: Table, dtypes: tuple[str, ...], host: bool, broadc
     port = parse_port(table | {"type": ("any" if variable else element) + ("" if rank_is_open else bracket + axes)})
     is_number = not (port.type.rank or port.type.is_text or port.type.is_bundle)
     any_rank = is_number and (rank_is_open or broadcasts or (host and bool(variable)))
-    declared = {key: table[key] for key in ("instances", "encoding") if key in table}
+    declared = {key: table[key] for key in ("instances", "encoding", "sequence", "setting") if key in table}
     return replace(port, variable=variable, any_rank=any_rank, **declared)
 
 

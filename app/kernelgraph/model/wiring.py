@@ -56,14 +56,16 @@ class Wiring:
         entering: Mapping[str, Type] = {},
         around: tuple[Path | None, ...] = (),
         oversized: set[Path] | None = None,
+        clock: Table | None = None,
     ) -> None:
-        """For the inside of a group: the types that are linked to it, the file of each graph that it is in, and the
-        files that those found to have too many nodes.
+        """For the inside of a group: the types that are linked to it, the file of each graph that it is in, the
+        files that those found to have too many nodes, and the start and fps of the outermost.
         """
+        self.clock = clock or {key: graph.setting(key) for key in ("start", "fps")}
         self.graph, self.library, self.entering, self.around = graph, library, entering, around
         self.files: dict[Path, Stamp] = {}  # of the groups and the kernels' code, at any depth
         self.inner: dict[str, Wiring] = {}  # of each group that can be opened
-        self.passes: dict[str, dict[str, str]] = {}  # from outputs to inputs, of each reroute and bypassed node
+        self.passes: dict[str, dict[str, str]] = {}  # from outputs to inputs, of each reroute, cache and bypassed node
         self.specs: dict[str, NodeSpec] = {}
         self.problems: dict[str, str] = {}
         self._bad_keys: dict[str, list[keys.BadKey]] = {}
@@ -92,7 +94,7 @@ class Wiring:
             linked = {port: self.output_type(source) for port, source in self.links[name].items()}
             self.specs[name] = self._with_linked_types(name, self.specs[name], linked)
             kind = (node := graph.nodes[name]).kind
-            if kind is Kind.REROUTE or (node.bypass and not (kind.is_source or kind.is_interface)):
+            if kind in (Kind.REROUTE, Kind.CACHE) or (node.bypass and not (kind.is_source or kind.is_interface)):
                 self.specs[name] = self._bypassed(name, linked)
         for name in names:
             for port, source in self.links[name].items():
@@ -118,6 +120,12 @@ class Wiring:
         """The nodes that feed a branch of a Switch."""
         switches = (links for name, links in self.links.items() if self.specs[name].kind is Kind.SWITCH)
         return self.upstream(source for links in switches for port, (source, _) in links.items() if port != "index")
+
+    @functools.cached_property
+    def above_caches(self) -> set[str]:
+        """The nodes that feed a Cache node."""
+        caches = (name for name, spec in self.specs.items() if spec.kind is Kind.CACHE)
+        return self.upstream(source for name in caches for source in self.sources(name))
 
     def bad_keys(self) -> list[tuple[str, keys.BadKey]]:
         """The bad keys at any depth, each with its node's path. That is empty for the outermost file's own keys."""
@@ -157,7 +165,7 @@ class Wiring:
             wiring.graph, wiring.inner, wiring.files = graph, dict(self.inner), dict(self.files)
             if all(node is old[name] or wiring._is_wired_as(name, old[name]) for name, node in graph.nodes.items()):
                 return wiring
-        return Wiring(graph, library, self.entering, self.around)
+        return Wiring(graph, library, self.entering, self.around, clock=self.clock if self.around else None)
 
     def grown(self, graph: Graph) -> "Wiring":
         """As `rewired`, for an outermost graph.
@@ -177,7 +185,7 @@ class Wiring:
             or node_limits.oversized(graph, self.library)
         ):
             return self.rewired(graph, self.library)
-        wiring = Wiring(blank(), self.library)
+        wiring = Wiring(blank(), self.library, clock=self.clock)
         wiring.graph, wiring.order = graph, [name for name in self.order if name not in names]
         for table in ("files", "inner", "passes", "specs", "links", "_bad_keys"):
             getattr(wiring, table).update(getattr(self, table))
@@ -322,6 +330,8 @@ class Wiring:
             return replace(spec, inputs=inputs, outputs={"value": PortSpec(state)})
         if name in self.problems:
             return spec
+        if spec.runs_as == "host":
+            spec = replace(spec, inputs={key: self._on_clock(port) for key, port in spec.inputs.items()})
         if spec.is_group:
             types = self._open_group(name, linked)
         elif spec.kind is Kind.SWITCH:
@@ -336,6 +346,11 @@ class Wiring:
         else:
             types = generics.infer(spec, linked, curves.values_at(self.graph.nodes[name], spec, 0))
         return _with_inferred(spec, types) if types else spec
+
+    def _on_clock(self, port: PortSpec) -> PortSpec:
+        if port.setting:
+            return replace(port, default=self.clock[port.setting])
+        return replace(port, start=self.clock["start"]) if port.sequence else port
 
     def _bypassed(self, name: str, linked: dict[str, Type]) -> NodeSpec:
         spec = self.specs[name]
@@ -360,7 +375,7 @@ class Wiring:
             inner = (
                 known.rewired(body, self.library)
                 if known
-                else Wiring(body, self.library, linked, around, self._oversized)
+                else Wiring(body, self.library, linked, around, self._oversized, self.clock)
             )
             self.inner[name] = inner
             self.files |= inner.files

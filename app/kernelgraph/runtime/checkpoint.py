@@ -1,27 +1,24 @@
 """A simulation's state between two frames, as the contents of a checkpoint file, and back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from kernelgraph.compiler.graph.ir import Slot
 from kernelgraph.model.errors import InputError
-from kernelgraph.model.graph import Graph
 from kernelgraph.model.ports import Table
 from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.storage import checkpoint_file
 from kernelgraph.model.storage.checkpoint_file import Contents
 from kernelgraph.model.storage.file_kinds import CHECKPOINT, check_kind
 from kernelgraph.model.storage.file_use import FileUse
-from kernelgraph.model.types import PATH, parse_type
-from kernelgraph.model.values import Array, Bundle
+from kernelgraph.model.values import Bundle
 from kernelgraph.runtime import file_checks, provenance
 from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.launching.structures import Structures
+from kernelgraph.runtime.packing import Packer
 from kernelgraph.runtime.script_results import ScriptCall
 from kernelgraph.runtime.value import Value
 
@@ -62,7 +59,7 @@ class Checkpointer:
 
     def contents(self, snapshot: Snapshot, graph: Table) -> Contents:
         """`graph` is from `provenance.of_graph`. Nodes go by their paths, since identities last only for a session."""
-        plan, packer = self.evaluator.plan, _Packer(self.evaluator.plan.graph, [])
+        plan, packer = self.evaluator.plan, Packer(self.evaluator.plan.graph, [])
         paths = {step.identity: node for node, step in plan.steps.items() if node in plan.needed}
         manifest = {
             "frame": snapshot.frame,
@@ -101,7 +98,7 @@ class Checkpointer:
         for error in evaluator.faults((plan.steps[node] for node in sorted(plan.needed)), unset_inputs=False):
             raise error
         manifest, arrays = checkpoint_file.read(path)
-        unpacked = _Packer(plan.graph, arrays).unpacked
+        unpacked = Packer(plan.graph, arrays).unpacked
         with checkpoint_file.reading(path):
             changed_files = self._hashes.differences(plan.graph, manifest["files"])
             _refuse(provenance.differences(manifest["graph"], graph), changed_files)
@@ -131,50 +128,3 @@ def _refuse(*reasons: Iterable[str]) -> None:
             f"the checkpoint is from another graph or other values: {listed}; "
             "go on with those that it was saved with, or start again with another checkpoint file"
         )
-
-
-class _Packer:
-    """Values as tables that refer to arrays, and back. An array that several values share is stored once."""
-
-    def __init__(self, graph: Graph, arrays: list[Array]) -> None:
-        self.graph, self.arrays = graph, arrays
-        self._numbers: dict[int, int] = {}
-
-    def array(self, array: Array) -> int:
-        if id(array) not in self._numbers:
-            self._numbers[id(array)] = len(self.arrays)
-            self.arrays.append(array)
-        return self._numbers[id(array)]
-
-    def packed(self, values: Mapping[str, Value]) -> Table:
-        return {name: self._table(value) for name, value in values.items()}
-
-    def _table(self, value: Value) -> Table:
-        table: Table = {"type": str(value.type)}
-        if value.type.is_bundle:
-            return table | {"attributes": self.packed(value.attributes)}
-        if value.type == PATH and value.host:
-            return table | {"path": provenance.stored_name(self.graph, Path(str(value.host)))}
-        if isinstance(value.host, str):
-            return table | {"text": value.host}
-        table |= {"array": self.array(value.array), "written": value.is_written}
-        return table | ({"unrounded": self._table(value.unrounded)} if value.unrounded else {})
-
-    def unpacked(self, tables: Table) -> dict[str, Value]:
-        return {name: self._value(table) for name, table in tables.items()}
-
-    def _value(self, table: Table) -> Value:
-        kind = parse_type(table["type"])
-        if kind.is_bundle:
-            return Value(kind, self.unpacked(table["attributes"]))
-        if "array" not in table:
-            return Value(kind, str(self.graph.folder / table["path"] if "path" in table else table["text"]))
-        array = self.arrays[table["array"]]
-        if kind.is_numeric:  # a kernel is given its address, and trusts its type
-            element = kind.element
-            if (array.dtype, array.shape[kind.rank :]) != (element.dtype, element.shape) or array.ndim < kind.rank:
-                raise ValueError(f"an array of {array.dtype} with shape {array.shape} is not {kind}")
-            array = np.asarray(array, order="C")
-        value = Value(kind, array, written=() if table["written"] else None)
-        value.unrounded = self._value(table["unrounded"]) if "unrounded" in table else None
-        return value

@@ -19,12 +19,14 @@ from kernelgraph.model.storage.disk import Stamp
 from kernelgraph.model.values import Array, Bundle
 from kernelgraph.runtime import host, light
 from kernelgraph.runtime.cache import Result
+from kernelgraph.runtime.disk_cache import Caches
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.evaluation import Evaluation, saved_recording
 from kernelgraph.runtime.file_checks import Writers
 from kernelgraph.runtime.launching.structures import Structures
 from kernelgraph.runtime.options import Options
 from kernelgraph.runtime.regions import FrameEvaluation, FramePlan
+from kernelgraph.runtime.value import Value
 
 
 class Evaluator(Engine):
@@ -36,6 +38,7 @@ class Evaluator(Engine):
         self.seconds: dict[str, float] = {}  # of the nodes that it computed
         self.files: dict[Path, Stamp] = {}  # that it depended on
         self.writers = Writers()
+        self.caches = Caches(self)
         self.invalidations = 0
         self._frames: list[FramePlan] = []  # the latest two, since playback alternates between them
         self._sound: tuple[Plan, Collection[str]] | None = None  # known to have no faults
@@ -108,7 +111,7 @@ class Evaluator(Engine):
                     return False
             elif not result.ok and any(inner.identity in self.state for inner in step.inside()):
                 return False
-        self.state = state
+        self.state = self.caches.carried(state)
         self.frame += 1
         return True
 
@@ -144,7 +147,41 @@ class Evaluator(Engine):
         The `halted` nodes fail with the given message. With `strict`, the first failure is raised. With `keep`, this is
         a frame plan: only those nodes and the feedback nodes are sure to have values. In a branch that no Switch
         chooses, only the nodes that are kept or `wanted` are evaluated.
+        Nor are any others that only lead to a Cache node which has this frame.
         """
+        if Kind.CACHE not in self.plan.wiring.kinds:
+            return self._evaluate(self.plan.outermost.values(), nodes, halted, strict, keep, wanted)
+        asked = [*wanted, *(keep or ())]
+        if (route := self.caches.route(self.frame, nodes, asked)).is_behind:
+            self._catch_up(route.feedbacks, halted, strict)
+            route = self.caches.route(self.frame, nodes, asked)
+        with self.inputs.borrowing(route.found):
+            kept = keep if keep is None else [*keep, *route.missing]
+            self._evaluate(route.steps, route.nodes, halted, strict, kept, [*wanted, *route.feedbacks])
+        self.files |= self.caches.save(route, self.results, self.files, strict)
+
+    def _catch_up(self, feedbacks: Collection[str], halted: Mapping[str, str], strict: bool) -> None:
+        """Plays simulations that were skipped while their frames came from disk."""
+        plan, frame = self.plan, self.frame
+        nodes = plan.with_insides(plan.wiring.needed(node.partition(".")[0] for node in feedbacks))
+        with self.excursion():
+            self.frame, self.state = plan.graph.start, {}
+            while self.frame < frame:
+                self.evaluate(nodes, halted, strict, keep=(), wanted=feedbacks)
+                if not self.advance():
+                    return
+            reached = self.state
+        self.state = self.state | reached
+
+    def _evaluate(
+        self,
+        steps: Collection[Step],
+        nodes: Collection[str],
+        halted: Mapping[str, str],
+        strict: bool,
+        keep: Collection[str] | None,
+        wanted: Collection[str],
+    ) -> None:
         if keep is None or not self.kernels.launcher.optimize:
             evaluation = Evaluation(self, nodes, halted, strict)
         else:
@@ -157,7 +194,7 @@ class Evaluator(Engine):
                 raise error
             self._sound = self.plan, nodes
         with self.cache.sweeping(self.frame):
-            evaluation.run_outermost(self.plan.outermost.values())
+            evaluation.run_outermost(steps)
         self.files = self.plan.files | evaluation.files
         self.kernels.launcher.buffers.trim()
 
@@ -178,8 +215,9 @@ class Evaluator(Engine):
 
     def call(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         """The results for arrays that are lent to input nodes. Nothing is copied, and neither side is kept."""
+        lent = [(self.plan.steps[name], array) for name, array in arrays.items()]
         try:
-            with self.inputs.borrowing((self.plan.steps[name], array) for name, array in arrays.items()):
+            with self.inputs.borrowing((step, Value(step.spec.inputs["value"].type, array)) for step, array in lent):
                 return {name: np.asarray(data) for name, data in self.outputs().items()}
         finally:
             self.invalidate()

@@ -7,12 +7,14 @@ from kernelgraph.compiler.graph.plan import Plan, Step
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.node import Kind
 from kernelgraph.model.storage.file_use import FileUse
-from kernelgraph.model.storage.sequences import each_numbered
+from kernelgraph.model.storage.sequences import each_numbered, pattern_of
 from kernelgraph.model.types import PATH
 from kernelgraph.runtime import host
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.inputs import received
 from kernelgraph.runtime.value import Value
+
+_TEXT = (".txt", ".json", ".csv", ".tsv")
 
 
 def named_paths(engine: Engine, nodes: Collection[str]) -> Iterator[tuple[Step, Path | None]]:
@@ -20,7 +22,7 @@ def named_paths(engine: Engine, nodes: Collection[str]) -> Iterator[tuple[Step, 
     for step in engine.plan.steps.values():
         if step.node in nodes and step.passes is None and not (step.group or step.error):
             for port in (port for port, declared in step.spec.inputs.items() if declared.type == PATH):
-                if (value := _constant(engine, step, port)) is None or value.host:
+                if (value := constant(engine, step, port)) is None or value.host:
                     yield step, Path(str(value.host)) if value else None
 
 
@@ -31,6 +33,8 @@ def declare_reads(engine: Engine, use: FileUse, nodes: Collection[str], frames: 
     for step, path in named_paths(engine, nodes):
         if path and not step.spec.writes:
             use.read(each_numbered(path, plan.graph.frame_numbers(frames)), f"node '{step.node}'")
+            if pattern := pattern_of(path):
+                use.read_matching(pattern, f"node '{step.node}'")
 
 
 def guard(engine: Engine, use: FileUse, nodes: Collection[str], frames: int) -> None:
@@ -78,8 +82,9 @@ class Writers:
     def _declare(self, engine: Engine, node: str, files: Iterable[Path]) -> None:
         try:
             for file in files:
-                # A node pack's writer may fill a folder.
-                (self._use.reserve if file.is_dir() else self._use.write)(file, f"node '{node}'")
+                # A node pack's writer may fill a folder, and a Python node's text may have any form.
+                is_any = file.is_dir() or (engine.plan.steps[node].script and file.suffix.lower() in _TEXT)
+                (self._use.reserve if is_any else self._use.write)(file, f"node '{node}'")
         except InputError as error:
             error.message = error.message.replace(f"node '{node}'", "it")
             raise error.at(node, engine.plan.graph.label) from None
@@ -89,7 +94,7 @@ def _paths(engine: Engine) -> list[tuple[str, Path | None]]:
     return [(step.node, path) for step, path in named_paths(engine, engine.plan.needed)]
 
 
-def _constant(engine: Engine, step: Step, port: str) -> Value | None:
+def constant(engine: Engine, step: Step, port: str) -> Value | None:
     """An input's value, if it comes through nodes that only hand it on."""
     steps, route = engine.plan.steps, []
     while True:

@@ -16,8 +16,8 @@ from kernelgraph.model.errors import InputError, UnsetError, describe, prefixed
 from kernelgraph.model.generics import is_generic, is_weak
 from kernelgraph.model.lengths import check_lengths
 from kernelgraph.model.node import Kind
+from kernelgraph.model.storage.sequences import as_listing
 from kernelgraph.model.types import ANY, DOUBLE, FLOAT, PATH, Type
-from kernelgraph.model.values import Array
 from kernelgraph.runtime.keyed import Keyed
 from kernelgraph.runtime.value import Value
 
@@ -63,13 +63,13 @@ class Inputs:
         return frozenset(identity for identity, _ in self._doubles)
 
     @contextmanager
-    def borrowing(self, arrays: Iterable[tuple[Step, Array]]) -> Iterator[None]:
-        """For a while, input nodes give these arrays themselves. Each must be contiguous, and of its node's type.
+    def borrowing(self, values: Iterable[tuple[Step, Value]]) -> Iterator[None]:
+        """For a while, input nodes give these values. Each must be contiguous, and of its node's type.
 
         That counts as no change, since only links carry an input node's value into a region.
         """
         kept = self._given
-        self._given = kept | {(s.identity, "value"): Value(s.spec.inputs["value"].type, array) for s, array in arrays}
+        self._given = kept | {(step.identity, "value"): value for step, value in values}
         try:
             yield
         finally:
@@ -105,6 +105,8 @@ class Inputs:
             brief = "needs a file" if declared.type == PATH else f"needs a link to {port}"
             optional = ", or make it optional" if step.template else ""
             raise UnsetError(f"input '{port}' has nothing yet; {advice}{optional}", brief)
+        if declared.sequence:  # its file may have become a folder
+            return received(step, port, Value(PATH, step.values[port]))
         if socket not in self._constants:
             curve = step.curves.get(port)
             data = curve.values[0, ...] if curve else step.values[port]
@@ -124,7 +126,10 @@ def received(step: Step, port: str, value: Value) -> Value:
         _check_shape(step, value)
     if declared.min is not None or declared.max is not None or declared.choices:
         value.check(declared)
-    return Value(PATH, str(step.graph.locate(str(value.host)))) if declared.type == PATH and value.host else value
+    if not (declared.type == PATH and value.host):
+        return value
+    path = step.graph.locate(str(value.host))
+    return Value(PATH, as_listing(path, declared.sequence, declared.start) if declared.sequence else str(path))
 
 
 def in_type_of(step: Step, port: str, value: Value) -> Value:

@@ -1,9 +1,12 @@
 """Which pictures hold linear light, and so must be encoded as sRGB for a screen or an 8-bit file."""
 
+from pathlib import Path
+
 import numpy as np
 
 from kernelgraph.compiler.graph.plan import Plan, Step
 from kernelgraph.model.node import Kind
+from kernelgraph.model.storage.sequences import matches
 from kernelgraph.model.types import PATH
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.value import Value
@@ -33,7 +36,7 @@ def is_linear(plan: Plan, node: str, port: str) -> bool:
 
 def _reads_exr(step: Step) -> bool:
     paths = (value for port, value in step.values.items() if step.spec.inputs[port].type == PATH)
-    return any(str(path).lower().endswith(".exr") for path in paths)
+    return any(str(path).lower().endswith(".exr") or matches(Path(str(path), "*.exr")) for path in paths)
 
 
 def for_writer(plan: Plan, step: Step, inputs: dict[str, Value]) -> dict[str, Value]:

@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from kernelgraph.compiler.graph.plan import Step
@@ -29,10 +29,10 @@ _NO_EFFECT = {"position", "doc", "meta", "fit", "presets", "sample", "device", "
 _HASHED_APART = {"values", "inputs", "outputs", "code", "code_file", "nodes", "file"}
 
 
-def of_graph(engine: Engine) -> Table:
-    """For each node that a run needs."""
+def of_graph(engine: Engine, only: Collection[str] | None = None) -> Table:
+    """For these nodes, or else each that a run needs."""
     plan = engine.plan
-    steps = (step for node, step in plan.steps.items() if node in plan.needed)
+    steps = (step for node, step in plan.steps.items() if node in (plan.needed if only is None else only))
     nodes = {step.node: _of_node(engine, step) for step in steps}
     return {"fps": plan.graph.setting("fps"), "start": plan.graph.start, "nodes": nodes}
 

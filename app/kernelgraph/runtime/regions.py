@@ -8,7 +8,7 @@ from kernelgraph.compiler.graph.ir import NeedsDataError, Program, Tree, variabl
 from kernelgraph.compiler.graph.passes.dead_code import remove_dead_code
 from kernelgraph.compiler.graph.passes.fuse import Fuser
 from kernelgraph.compiler.graph.plan import Group, Loop, Step
-from kernelgraph.compiler.graph.regions import in_regions
+from kernelgraph.compiler.graph.regions import Remainder, in_regions
 from kernelgraph.model.errors import Error
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.cache import Result
@@ -84,6 +84,11 @@ class FrameEvaluation(Evaluation):
         self._uses_regions = False
         self.run(steps)
 
+    def _evaluate(self, step: Step) -> Result:
+        if isinstance(step, Remainder) and not self.results[step.node].ok:
+            return self.results[step.node]
+        return super()._evaluate(step)
+
     def _compute(self, step: Step, inputs: dict[str, Value]) -> Result:
         self._faults.settle()
         return super()._compute(step, inputs)
@@ -143,7 +148,8 @@ class Region:
     def __init__(self, steps: list[Step], demand: Demand) -> None:
         self.steps, self.demand = steps, demand
         self.nodes = {inner.node for step in steps for inner in (step, *step.inside())}
-        links = (socket for step in steps for socket in step.sources)
+        linked = [*steps, *(inner for step in steps if isinstance(step, Remainder) for inner in step.inside())]
+        links = (socket for step in linked for socket in step.sources)
         self.incoming = list(dict.fromkeys(socket for socket in links if socket[0] not in self.nodes))
         self._executor: Executor | Replay | None = None
 
@@ -169,7 +175,7 @@ class Region:
         return self._execute(self._compiled(engine, incoming), engine, incoming, seconds)
 
     def arriving(self, results: Mapping[str, Result]) -> list[Value] | None:
-        values = [results[node].values.get(port) if results[node].ok else None for node, port in self.incoming]
+        values = [r.values.get(port) if (r := results.get(node)) and r.ok else None for node, port in self.incoming]
         return [value for value in values if value] if all(values) else None
 
     def trace(self, engine: Engine, incoming: list[Value]) -> Traced:

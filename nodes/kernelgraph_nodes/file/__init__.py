@@ -2,8 +2,8 @@
 
 from kernelgraph.formats.references import referenced
 from kernelgraph.model.storage import dependencies
-from kernelgraph_nodes.file import data, geometry, scientific, volumes
+from kernelgraph_nodes.file import data, footage, geometry, scientific, volumes
 
-__all__ = ["data", "geometry", "scientific", "volumes"]
+__all__ = ["data", "footage", "geometry", "scientific", "volumes"]
 
 dependencies.finders.append(referenced)

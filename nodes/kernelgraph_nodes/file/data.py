@@ -25,7 +25,9 @@ class Table(NamedTuple):
 
 @node("file.read_image", host=True, synonyms=["load", "open", "import", "texture", "photo", "exr"])
 def read_image(
-    path: Annotated[Path, Port("A PNG, JPEG, TIFF, EXR, WebP, BMP or GIF file.")],
+    path: Annotated[
+        Path, Port("A PNG, JPEG, TIFF, EXR, WebP, BMP or GIF file, or a sequence.", sequence=images.SUFFIXES)
+    ],
     layer: Annotated[str, Port("Of an EXR file, such as diffuse or Z. Empty for its main picture.")] = "",
 ) -> Picture:
     """A photo or picture as floats from 0 to 1, with row 0 at the top.
@@ -82,7 +84,7 @@ def write_image(
 
 @node("file.read_array", host=True, synonyms=["load", "open", "import", "numpy"])
 def read_array(
-    path: Annotated[Path, Port("A NumPy .npy file.")],
+    path: Annotated[Path, Port("A NumPy .npy file, or a sequence.", sequence=(".npy",))],
 ) -> Annotated[Array, Port("Takes the type of the input that it is linked to.", type="any", name="array")]:
     """An array from a NumPy .npy file."""
     return arrays.read(path)
@@ -99,7 +101,7 @@ def write_array(
 
 @node("file.read_bundle", host=True, synonyms=["load", "open", "import"])
 def read_bundle(
-    path: Annotated[Path, Port("A NumPy .npz file.")],
+    path: Annotated[Path, Port("A NumPy .npz file, or a sequence.", sequence=(".npz",))],
 ) -> Annotated[Bundle, Port("The arrays by name.", type="bundle", name="bundle")]:
     """Named arrays from a NumPy .npz file."""
     return arrays.read_bundle(path)

@@ -23,7 +23,11 @@ TimeCode = Annotated[
 @node(
     "file.read_geometry", host=True, synonyms=["load", "open", "import", "mesh", "model", "obj", "ply", "stl", "gltf"]
 )
-def read_geometry(path: Annotated[Path, Port("An OBJ, PLY, STL, glTF, GLB or USD file.")]) -> Geometry:
+def read_geometry(
+    path: Annotated[
+        Path, Port("An OBJ, PLY, STL, glTF, GLB or USD file, or a sequence.", sequence=tuple(meshes.PARSERS))
+    ],
+) -> Geometry:
     """A mesh or point cloud, with its normals, colours, `uvs` and the other properties of its points.
 
     Polygons become triangles, and the parts of a scene are merged where its transforms put them. Units and axes are the

@@ -14,7 +14,7 @@ Name = Annotated[str, Port("The name of that grid.")]
 
 @node("file.read_volume", host=True, synonyms=["load", "open", "import", "vdb", "openvdb", "nanovdb"])
 def read_volume(
-    path: Annotated[Path, Port("An OpenVDB .vdb or a NanoVDB .nvdb file.")],
+    path: Annotated[Path, Port("An OpenVDB .vdb or a NanoVDB .nvdb file, or a sequence.", sequence=volumes.SUFFIXES)],
     name: Annotated[str, Port("Of the grid, such as density. Empty for the first.")] = "",
 ) -> Annotated[Bundle, Port("For a kernel's volume input.", type="volume", name="volume")]:
     """One grid of an OpenVDB or NanoVDB file, where its transform puts it."""

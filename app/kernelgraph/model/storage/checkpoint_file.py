@@ -59,6 +59,13 @@ def read(path: Path) -> Contents:
             return Contents(manifest, [np.lib.format.read_array(member, allow_pickle=False) for member in members])
 
 
+def manifest_of(path: Path) -> Table:
+    """Quickly, without the arrays or the checksum."""
+    refuse_stream(path)
+    with reading(path), zipfile.ZipFile(path) as archive:
+        return dict(json.loads(archive.read(_MANIFEST)))
+
+
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Names the file in any error. Contents that no release wrote can raise almost anything."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.storage.dependencies import files_behind
 from kernelgraph.model.storage.file_kinds import check_kind
+from kernelgraph.model.storage.sequences import fits
 
 
 class _Use(NamedTuple):
@@ -54,6 +55,13 @@ class FileUse:
         self._seen: set[Path] = set()  # of the reads, most of which come again on every frame
         self._checked: set[_Use] = set()  # likewise, of the writes
         self._new: set[Path] = set()  # files that were not there, so that a folder that is read loses nothing by them
+        self._patterns: dict[Path, str] = {}  # with their readers
+
+    def read_matching(self, pattern: Path, reader: str) -> None:
+        """A new file that fits it would move the later ones to other frames."""
+        self._patterns[_real_name(pattern)] = reader
+        for write in self._checked:
+            self._check_unlisted(write)
 
     def read(self, paths: Iterable[Path], reader: str) -> None:
         """With the files that these refer to."""
@@ -78,6 +86,7 @@ class FileUse:
     def reserve(self, path: Path, writer: str) -> None:
         """A file or a folder that is replaced whatever it holds."""
         use, name = _Use(path, writer), _real_name(path)
+        self._check_unlisted(use)
         for read in self._reads.overlapping(name):
             if path not in self._new or _real_name(read.path) == name:
                 raise _conflict(use, read)
@@ -90,6 +99,12 @@ class FileUse:
         """Whether a writer has several files, of which one is there already."""
         counts = Counter(use.user for use in self._checked)
         return any(counts[use.user] > 1 and use.path not in self._new for use in self._checked)
+
+    def _check_unlisted(self, write: _Use) -> None:
+        for pattern, reader in self._patterns.items():
+            if fits(write.path.name, pattern.name) and _real_name(write.path.parent) == pattern.parent:
+                problem = f"would write {write.path} among {pattern.name}, which {reader} reads"
+                raise InputError(f"{write.user} {problem}; write somewhere else")
 
 
 def _conflict(write: _Use, read: _Use) -> InputError:

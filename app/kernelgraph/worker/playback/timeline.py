@@ -67,8 +67,14 @@ class Timeline:
 
     @property
     def _feedbacks(self) -> list[str]:
-        """They all run, since an edit may have a Switch choose any of them on any frame."""
-        return [step.node for step in self._simulation.feedbacks]
+        """They all run, since an edit may have a Switch choose any of them on any frame. Cache nodes see to theirs."""
+        cached = self.evaluator.caches.feedbacks
+        return [step.node for step in self._simulation.feedbacks if step.node not in cached]
+
+    @property
+    def _has_caches(self) -> bool:
+        """They must be given every frame that is played."""
+        return Kind.CACHE in self.evaluator.plan.wiring.kinds
 
     def reset(self) -> None:
         self.evaluator.reset()
@@ -145,6 +151,8 @@ class Timeline:
         """Go to the nearest frame before `target` whose state is known."""
         evaluator = self.evaluator
         frame, state = self.checkpoints.nearest(target) or (self.start if self._simulation.feedbacks else target, {})
+        if self._has_caches and evaluator.frame != target and not self._needs_state(target):
+            frame, state = target, {}
         if frame <= evaluator.frame <= target:
             return
         if self._diverged and frame == self.start:  # which makes it a true run of the graph again
@@ -162,7 +170,7 @@ class Timeline:
         while self.evaluator.frame < target and (is_moving := self.advance(reading)):
             began = time.perf_counter()
             is_last = self.evaluator.frame == target or began + 1.5 * self._frame_seconds > deadline
-            if self._simulation.feedbacks and not (is_last or self.shows_every_frame):
+            if self._simulation.feedbacks and not (is_last or self.shows_every_frame or self._has_caches):
                 self._skim()
                 continue
             self.evaluate(keep)
@@ -184,6 +192,10 @@ class Timeline:
         self.evaluator.state = renamed(state, identities)
         self.checkpoints.rename(identities)
         return True
+
+    def _needs_state(self, frame: int) -> bool:
+        evaluator = self.evaluator
+        return bool(self._feedbacks or evaluator.caches.route(frame, evaluator.plan.steps, self._viewed).feedbacks)
 
     def _skim(self) -> None:
         """Evaluate only the simulation, on a frame that nobody will see."""
