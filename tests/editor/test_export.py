@@ -113,7 +113,8 @@ def test_export_writes_what_the_viewer_shows_while_the_window_stays_in_use(open_
     user.hover(middle + QPoint(90, 40))
     QTest.mouseRelease(user.window.windowHandle(), LEFT, NO_KEYS, middle + QPoint(90, 40))
     user.settle()
-    export.write(File=out / "mesh.png")
+    assert (export.dialog.across.value(), export.dialog.down.value()) == (1920, 1080)
+    export.write(File=out / "mesh.png", Width=viewer.scene.width(), Height=viewer.scene.height())
     seen, written = (np.asarray(p) @ [1, -2, 0] > 40 for p in (user.pixels(viewer.scene), Image.open(out / "mesh.png")))
     assert seen.mean() > 0.03 and (seen != written).sum() < 0.03 * seen.sum()
     user.choose(viewer.kinds, "table")
@@ -162,6 +163,7 @@ def test_a_picture_opens_its_graph_untrusted(open_window, tmp_path):
     export.click(export.dialog.with_graph)
     assert "Wrote" in export.write(File=picture)
     written = picture.read_bytes()
+    user.document.save(user.document.root.path)  # with its export settings
 
     for open_it in (
         lambda: user.drop([picture], user.on_canvas(0.5, 0.9)),

@@ -45,10 +45,12 @@ def state_of(path: str, session: Session) -> State:
     if status and status.waits_for:
         return State("warning", f"waits for {status.waits_for.rpartition('.')[2]}")
     if status:
-        detail = "It writes only on Run > Write Files." if wiring.specs[name].writes else status.note
+        detail = "It writes only on Write Files or Write All Frames." if wiring.specs[name].writes else status.note
         passes = tuple(wiring.passes.get(name, {}).items())
         if wiring.specs[name].kind is Kind.SWITCH and status.note:
             detail, passes = f"It has chosen {status.note}.", (("value", status.note),)
+        if wiring.specs[name].kind is Kind.CACHE and status.note:
+            return State("good", status.note.partition(":")[0], status.note)
         return State("good", _caption(path, session), detail, _duration(status.seconds), passes)
     if session.is_ready and name in wiring.problems:
         return State("error", wiring.problems[name])
@@ -56,6 +58,8 @@ def state_of(path: str, session: Session) -> State:
         return State("warning", "waits for Run", "Live evaluation is off.")
     if session.is_ready and document.trusted and name in wiring.in_branches:
         return State("dim", "not chosen", "No Switch has chosen its branch, so it runs only while it is viewed.")
+    if session.is_ready and document.trusted and name in wiring.above_caches:
+        return State("dim", "cached", "A Cache node has this frame, so it runs only while it is viewed.")
     is_idle = "." in path and session.status(path.partition(".")[0])
     return State("faint", "not run" if is_idle or not document.trusted else "")
 

@@ -115,7 +115,8 @@ _SYNONYMS = {
 
 def of_file(data: Table) -> list[BadKey]:
     """Those outside its nodes."""
-    found = list(_strays(data, (), _TOP, _ALL_SETTINGS))
+    # [export] only fills in a dialog, which passes over whatever it cannot show.
+    found = list(_strays({key: item for key, item in data.items() if key != "export"}, (), _TOP, _ALL_SETTINGS))
     for name, known in _SETTINGS.items():
         if isinstance(table := data.get(name, {}), dict):
             found += _strays(table, (name,), known, _ALL_SETTINGS | {key: (key,) for key in _TOP})

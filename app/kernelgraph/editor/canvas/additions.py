@@ -9,6 +9,7 @@ from typing import TypeAlias
 from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QApplication
 
+from kernelgraph.editor import footage
 from kernelgraph.editor.canvas.catalog import Entry
 from kernelgraph.editor.canvas.kernel_dialog import KernelDialog
 from kernelgraph.editor.canvas.mirror import Mirror
@@ -23,6 +24,7 @@ from kernelgraph.model.node import Kind, walk
 from kernelgraph.model.ports import Table
 from kernelgraph.model.signature.top_level import kernels_in
 from kernelgraph.model.storage.disk import normalised, read_text
+from kernelgraph.model.storage.sequences import unnumbered
 from kernelgraph.model.wiring import Wiring
 
 Join: TypeAlias = Callable[[Wiring, str], Graph]  # links a node that has just been added, and may move it
@@ -60,7 +62,7 @@ class Additions:
         """Adds a reader for each data file, a linked group for each graph, which must load, and a script's kernels."""
         from kernelgraph.formats import reader_of  # only now, since it is slow to import
 
-        part, is_trusted = blank(), True
+        part, is_trusted, span, gesture = blank(), True, Table(), object()
         scripts = [file for file in files if file.suffix.lower() == ".py" and not as_groups]
         try:
             for file in scripts:
@@ -71,14 +73,20 @@ class Additions:
                     is_trusted &= storage.is_trusted(body.dumps(), body.path)
                     node: Table = {"type": "group", "file": file.as_posix()}
                 else:
-                    node = {"type": reader_of(file), "values": {"path": file.as_posix()}}
-                part = edits.add_node(part, edits.free_name(edits.name_from(file.stem), part.nodes), node)
+                    spec = self.document.library.get(kind := reader_of(file))
+                    file, settings = footage.recognised(file, spec, spec.inputs["path"]) if spec else (file, {})
+                    node, span = {"type": kind, "values": {"path": file.as_posix()}}, span or settings
+                    if settings and node in part.nodes.values():  # another frame of the same sequence
+                        continue
+                name = edits.name_from(unnumbered(file.stem).rstrip("._- ") or file.parent.name)
+                part = edits.add_node(part, edits.free_name(name, part.nodes), node)
         except Error as error:
             self.document.refused.emit(str(error))
             return
         if part.nodes:
             label = "Link Group" if as_groups else "Add Files"
-            self._add_and_select(label, lambda graph: self._with_part(graph, part, at), is_trusted)
+            if self._add_and_select(label, lambda graph: self._with_part(graph, part, at), is_trusted, gesture):
+                footage.set_range(self.document, span, gesture)
 
     def copy(self) -> None:
         document = self.document
@@ -166,11 +174,13 @@ class Additions:
         spots = {name: (box.x + room.x - whole.x, box.y + room.y - whole.y) for name, box in places.items()}
         return edits.paste_nodes(graph, edits.move_nodes(part, spots), library)
 
-    def _add_and_select(self, label: str, change: Callable[[Graph], Graph], is_trusted: bool = True) -> bool:
+    def _add_and_select(
+        self, label: str, change: Callable[[Graph], Graph], is_trusted: bool = True, gesture: object = None
+    ) -> bool:
         """Make an edit that adds nodes, and select them."""
         document = self.document
         document.flush()
         before = document.graph
-        if is_done := document.edit(label, change, is_trusted=is_trusted):
+        if is_done := document.edit(label, change, gesture, is_trusted=is_trusted):
             document.select(name for name in document.graph.nodes if name not in before.nodes)
         return is_done

@@ -19,19 +19,21 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from kernelgraph.editor.export import settings
 from kernelgraph.editor.export.task import Task
 from kernelgraph.editor.inspector.numbers import WholeNumberBox
 from kernelgraph.editor.session.playback import LAST_FRAME
 from kernelgraph.editor.session.session import Session
 from kernelgraph.editor.viewer.panel import Viewer
 from kernelgraph.editor.widgets import box, label, show_text, tool_button
-from kernelgraph.model import fitting
 from kernelgraph.model.errors import Error, InputError
+from kernelgraph.model.graph import Graph
 from kernelgraph.model.storage.sequences import is_numbered, numbered, unnumbered
-from kernelgraph.worker.protocol.renders import CLEAR, LONGEST_SIDE, MOVIES, USD, USUAL_SIZE, Render
+from kernelgraph.worker.protocol.renders import CLEAR, LONGEST_SIDE, MOVIES, USD, Render
 from kernelgraph.worker.protocol.scripts import SCRIPT, ExportScript
 from kernelgraph.worker.protocol.views import View
 
+_HD = 1920, 1080  # for a view with no size of its own
 _STILL, _SEQUENCE = ".png", ".{frame:04}.png"
 _FORMATS = {
     "PNG picture": _STILL,
@@ -50,14 +52,14 @@ class ExportDialog(QDialog):
         self.session, self.document, self.task = session, session.document, Task(self, session)
         self.viewer = self._first_viewer = viewer
         self._subject: object = None  # that the size was last filled in for
-        self._shape = USUAL_SIZE[1] / USUAL_SIZE[0]  # its height over its width
+        self._shape = _HD[1] / _HD[0]  # its height over its width
         self._frame_seen: int | None = None
         self._is_named = False  # the file, for this graph
         self._build()
         self.formats.activated.connect(lambda: self._rename(self.formats.currentData()))
         self.file.textChanged.connect(self._refresh)
         self.across.valueChanged.connect(lambda across: self.down.setValue(round(across * self._shape)))
-        self.across.setValue(USUAL_SIZE[0])
+        self.across.setValue(_HD[0])
         self.export.clicked.connect(self._start)
         self.stop.clicked.connect(lambda: self._cancel() if self.task.request else self.close())
         self.finished.connect(self._cancel)
@@ -109,18 +111,38 @@ class ExportDialog(QDialog):
             graph, playback = self.document.root, self.session.playback
             for field in (self.frame, self.first, self.last):
                 field.setMinimum(playback.start)
-            if not self._is_named:
-                self.file.setText(str((graph.path or graph.folder / "untitled").with_suffix(_STILL)))
             if not self._is_named or self._range != (playback.start, playback.end):
                 self._range = playback.start, playback.end
                 self.first.setValue(playback.start)
                 self.last.setValue(playback.end)
+            if not self._is_named:
+                self._restore(graph)
             self._is_named, self._frame_seen = True, None
             self.outcome.hide()
         self.show()
         self._refresh()
         self.raise_()
         self.activateWindow()
+
+    def _restore(self, graph: Graph) -> None:
+        saved, usual = settings.saved(graph), (graph.path or graph.folder / "untitled").with_suffix(_STILL)
+        self.file.setText(str(graph.locate(saved["file"]) if saved.get("file") else usual))
+        self.first.setValue(saved.get("first", self._range[0]))
+        self.last.setValue(saved.get("last", self._range[1]))
+        self.every.setValue(saved.get("every", 1))
+        self.is_clear.setChecked(saved.get("transparent", False))
+
+    def _remember(self, request: Render | ExportScript) -> None:
+        """A range that is the timeline's is left out, and so follows it. Including the graph must be asked for anew."""
+        table: dict[str, Any] = {"file": self.document.root.relative(request.path)}
+        if isinstance(request, Render):
+            for key, field, usual in zip(
+                ("first", "last", "every"), (self.first, self.last, self.every), (*self._range, 1), strict=True
+            ):
+                table[key] = None if field.value() == usual else field.value()
+            table |= {"source": request.view.node, "width": self.across.value(), "height": self.down.value()}
+            table["transparent"] = self.is_clear.isChecked() or None
+        self.document.edit("Export Settings", lambda graph: settings.remembered(graph, **table), group="")
 
     def _forget(self) -> None:
         self._is_named, self._subject = False, None
@@ -191,8 +213,11 @@ class ExportDialog(QDialog):
         show_text(self.caution, caution if edited else "")
         plane = self.viewer.shown and self.viewer.shown.plane
         if self._subject != (subject := (view.node, view.port, view.kind, plane and plane.shape)):
-            self._subject, (across, down) = subject, plane.shape[::-1] if plane else view.size
-            zoom = min(view.size[0] / across, view.size[1] / down) if view.kind == "arrows" else 1
+            self._subject, (across, down) = subject, plane.shape[::-1] if plane else _HD
+            zoom = min(_HD[0] / across, _HD[1] / down) if view.kind == "arrows" else 1
+            saved = settings.saved(self.document.root)
+            if saved.get("source") == view.node and saved.get("width") and saved.get("height"):
+                across, down, zoom = saved["width"], saved["height"], 1
             zoom = min(zoom, LONGEST_SIDE / max(across, down))
             self._shape = down / across
             self.across.setValue(round(across * zoom))
@@ -222,6 +247,7 @@ class ExportDialog(QDialog):
         try:
             if self._may_replace(request := self._request()):
                 self.task.start(request)
+                self._remember(request)
                 self.bar.setRange(0, 0)
                 self._say("Starting…", "dim")
         except Error as error:
@@ -233,13 +259,8 @@ class ExportDialog(QDialog):
         if not Path(text).suffix and not os.path.isdir(text):
             self._rename(self.formats.currentData())
         path = self.document.root.folder / os.path.expanduser(self.file.text().strip())
-        ending, job = _ending(path.name), self.session.job
-        trial, wiring = self.session.trial_in(job.graph), self.document.root_wiring  # a fit's values, if any
-        keyed = {
-            name: trial.pop(name) for name in list(trial) if fitting.keys_of(wiring, name)
-        }  # which --set would drop
-        graph = fitting.with_values(wiring.rewired(job.graph, wiring.library), keyed)
-        job = replace(job, graph=graph, settings=(*job.settings, *trial.items()))
+        ending, job = _ending(path.name), self.task.current_job()
+        job = replace(job, graph=settings.forgotten(job.graph))
         if ending == SCRIPT:
             return ExportScript(job, path, job.graph.setting("frames"))
         first, last = (self.frame.value(),) * 2 if ending == _STILL else (self.first.value(), self.last.value())

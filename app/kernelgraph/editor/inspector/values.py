@@ -11,6 +11,7 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QFileDialog, QGridLayout, QSlider, QWidget
 
+from kernelgraph.editor import footage
 from kernelgraph.editor.inspector.fields import Bound, Choice, Field, Switch
 from kernelgraph.editor.inspector.numbers import NumberField
 from kernelgraph.editor.inspector.swatch import Swatch, from_color, to_color
@@ -23,7 +24,7 @@ from kernelgraph.model.editing.conversions import number_type
 from kernelgraph.model.errors import Error, InputError
 from kernelgraph.model.graph import Graph
 from kernelgraph.model.interpolation import Curve
-from kernelgraph.model.node import Node
+from kernelgraph.model.node import Kind, Node
 from kernelgraph.model.ports import PortSpec, Table, is_number
 from kernelgraph.model.precision import widened
 from kernelgraph.model.specs import NodeSpec
@@ -98,6 +99,14 @@ class Input:
         is_between = held["frame"] < frame < keys[-1]["frame"] and held.get("ease") != "hold"
         return curves.rounded(curve.at(frame)) if curve and is_between else held["value"]
 
+    def choose(self, file: Path) -> None:
+        """Sets a path. One frame of a sequence stands for all of it."""
+        settings, gesture = Table(), object()
+        with contextlib.suppress(Error):  # which the node will report
+            file, settings = footage.recognised(file, self.spec, self.port)
+        self.set(lambda: self.graph.relative(file), gesture)
+        footage.set_range(self.document, settings, gesture)
+
     def add_key(self) -> None:
         def change(graph: Graph) -> Graph:
             if (value := self.get()) in ("", []):
@@ -170,7 +179,13 @@ def control(input: Input) -> QWidget:
         return Choice(lambda: options, lambda: str(input.get()), lambda text: input.set(lambda: options.get(text)))
     if type.is_text:
         field = Field(input.get, lambda text: input.set(lambda: text or None))
-        return path_control(field, lambda: input.graph, port.doc, input.spec.writes) if type == PATH else field
+        return (
+            path_control(
+                field, lambda: input.graph, port.doc, input.spec.writes or input.spec.kind is Kind.CACHE, input.choose
+            )
+            if type == PATH
+            else field
+        )
     if type.is_bundle and input.written() is None:
         return label("optional" if port.optional else "link it", "faint")
     if _takes_numbers(port):
@@ -200,14 +215,20 @@ def control(input: Input) -> QWidget:
     )
 
 
-def path_control(field: Field, home: Callable[[], Graph], title: str, saves: bool = False) -> QWidget:
+def path_control(
+    field: Field,
+    home: Callable[[], Graph],
+    title: str,
+    saves: bool = False,
+    choose: Callable[[Path], None] | None = None,
+) -> QWidget:
     """Adds a browse button to a field. `home` returns the graph that the path is relative to."""
 
     def browse() -> None:
         start = home().locate(field.text()) if field.text() else home().folder
         ask = QFileDialog.getSaveFileName if saves else QFileDialog.getOpenFileName
         if chosen := ask(field.window(), title.partition(". ")[0] or "Choose a file", str(start))[0]:
-            field.write(home().relative(Path(chosen)))
+            (choose or (lambda file: field.write(home().relative(file))))(Path(chosen))
 
     return box(field, tool_button("folder", "Choose a file", browse), across=True)
 
