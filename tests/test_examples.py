@@ -302,6 +302,15 @@ def splash(device):
         assert 2 * y[part].mean() + 0.05 == pytest.approx(depth, rel=0.2)
 
 
+def trails(device):
+    """In still air, a trail is the brightest that its pixel has been, less its fading."""
+    example = runner("trails", device, {"drift": 0.0, "seconds": 0.04}, lights="key.lights", trails="expose.trails")
+    frames = [example.step() for _ in range(4)]
+    expected = np.max([frame["lights"] / 2**age for age, frame in enumerate(reversed(frames))], axis=0)
+    np.testing.assert_allclose(frames[-1]["trails"], expected, atol=0.002)
+    assert 0.001 < (expected > 0.05).mean() < 0.05
+
+
 def twist(device):
     """Wringing moves the points, but keeps the mesh closed and its volume the same."""
     scene = runner("twist", device, carved="carve.geometry")
