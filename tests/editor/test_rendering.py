@@ -10,13 +10,13 @@ from kernelgraph.model.editing import edits
 from support import graph_of
 
 
-def staged(samples=1, **camera):
+def staged(is_rendered=False, **camera):
     links = {"geometry": "ball.geometry", "camera": "eye.camera"}
     return graph_of(
         ball={"type": "geometry.sphere", "position": [0, 0]},
         eye={"type": "render.camera", "position": [0, 200]} | (camera or {"values": {"position": [0, 0, 5]}}),
         shot={"type": "render.scene", "position": [260, 0], "links": links}
-        | {"values": {"width": 60, "height": 60, "samples": samples}},
+        | {"values": {"width": 60, "height": 60, "samples": 1}, "bypass": not is_rendered},
     )
 
 
@@ -69,7 +69,7 @@ def test_a_camera_with_keys_is_followed_and_gets_a_key(open_window):
 
 
 def test_an_edit_does_not_wait_for_a_render(open_window):
-    user = open_window(staged())
+    user = open_window(staged(is_rendered=True))
     user.select("shot")
     user.settle()
 

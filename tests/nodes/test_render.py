@@ -1,5 +1,7 @@
 """The path tracer against closed forms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,6 +10,7 @@ from PIL import Image
 import kernelgraph as kg
 from kernelgraph.model import instances
 from kernelgraph.model.editing import edits
+from kernelgraph.runtime.compiling.builds import Target
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
 from kernelgraph.worker.playback.live import Live
@@ -16,7 +19,7 @@ from kernelgraph.worker.protocol.views import View
 from kernelgraph_nodes.geometry import shapes
 from kernelgraph_nodes.render.camera import camera
 from kernelgraph_nodes.render.lights import light
-from support import failure, graph_of, random, run
+from support import failure, graph_of, random, run, runner_for
 
 NODE, NONE, WHITE = {"type": "render.scene"}, np.zeros(0), [1, 1, 1]
 SKY = light({}, NONE, "sky")
@@ -230,3 +233,13 @@ def test_the_editor_refines_to_the_bits_of_a_run_and_never_keeps_a_rough_picture
     evaluator.invalidate()
     assert not is_finished(graph)
     assert is_finished(edits.add_node(graph, "state", {"type": "feedback", "links": {"initial": "graded.result"}}))
+
+
+@pytest.mark.slow
+def test_its_kernel_compiles_to_ptx():
+    runner = runner_for(NODE, {"width": 2, "height": 2}, device="cpu")
+    runner.run()
+    builds = runner._evaluator.kernels.builds
+    (kernel_key,) = {stage for known, _, _ in builds._known for stage in getattr(known, "stages", [known])}
+    for_cuda = replace(kernel_key, threaded=False, cuda=True, reduces_in_blocks=True, block_dim=256)
+    assert b".entry" in builds._compile(for_cuda, Target(None)).module.code(None, 256)[1]

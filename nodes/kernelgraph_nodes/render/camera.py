@@ -19,7 +19,7 @@ def camera(
     position: Annotated[wp.vec3, Port("Where it is.", soft_min=-10, soft_max=10, handle="point")] = (-3.0, 2.0, 6.0),
     target: Annotated[wp.vec3, Port("What it looks at.", soft_min=-10, soft_max=10, handle="point")] = (0.0, 0.0, 0.0),
     focal_length: Annotated[
-        float, Port("In millimetres, for a picture that is 36 mm wide.", min=1, soft_min=12, soft_max=200)
+        float, Port("In millimetres, for a picture that is 36 mm wide.", min=0.1, soft_min=12, soft_max=200)
     ] = _FOCAL_LENGTH,
     aperture: Annotated[
         float, Port("The width of the lens, in the scene's units. At 0, all is sharp.", min=0, soft_max=0.5)

@@ -116,6 +116,7 @@ def scene(
     view, lamps = view or framing(box, size[0] / size[1]), lamps or daylight()
     cells, totals = sky_cells(lamps["sky"])
     lowest = min(box[0, 1], 0) - 1e-4 * np.ptp(box, axis=0).max()  # just under a sheet that lies on it
+    reach = np.linalg.norm(view["position"] - box.mean(axis=0)) + np.linalg.norm(box[1] - box[0])
     inputs = {
         "eye": ("vec3", view["position"]),
         "axes": ("mat33", axes_towards(view["target"].astype(float) - view["position"])),
@@ -123,6 +124,7 @@ def scene(
         "lens_radius": ("float", view["aperture"] / 2),
         "focus": ("float", view["focus"]),
         "floor": ("float", lowest if floor.array else np.inf),
+        "haze": ("float", reach if background == "sky" else 1e29),  # beyond it, the floor fades into the sky
         "floor_color": ("vec3", decoded(floor_color.array).clip(0, 1)),
         "fog_color": ("vec3", decoded(volume_color.array).clip(0, 1)),
         "texture": ("vec3[,]", decoded(picture_of(texture.array, "texture")) if has_texture else np.ones((1, 1, 3))),

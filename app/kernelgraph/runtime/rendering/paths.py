@@ -241,8 +241,10 @@ def path(inputs: Inputs, row: int, column: int, sample: int) -> wp.vec4:
         if inputs.fog.shape[0] > 0:
             random = draw(pixel, sample, use)
         step, opacity = wp.vec2(wp.where(bounce == 0, 1.0, 2.0), random[1]), float(1.0)
-        if bounce == 0 and escapes:  # the background's share is exact, so that thin smoke has no noise in its alpha
-            opacity = 1.0 - wp.exp(-through_fog(inputs, origin, way, NOWHERE, 20.0, step)[1])
+        if bounce == 0 and hit.primitive < 0 and hit.distance > inputs.haze:
+            # The background's share is exact, so that neither thin smoke nor a distant floor is noisy.
+            floor = wp.where(escapes, 0.0, wp.smoothstep(0.0, 1.0, inputs.haze / hit.distance))
+            opacity = 1.0 - wp.exp(-through_fog(inputs, origin, way, hit.distance, 20.0, step)[1]) * (1.0 - floor)
             if inputs.shows_sky:
                 total = sky_towards(inputs, way).radiance * (1.0 - opacity)
             else:

@@ -16,6 +16,7 @@ from kernelgraph.worker.protocol.scenes import GROUND_BIAS, NEAREST, Camera, Sce
 wp.set_module_options({"enable_backward": False})
 _STEPS = 300  # for each pixel of a row, at most. A kernel that scrambles a mesh makes every triangle fill the picture.
 _SPARE_STEPS = 100_000  # for each row
+_ALL, _LATTICE, _BETWEEN = 0, 1, 2  # which pixels a launch draws
 _BAND = 2**15  # pixels
 _LINE_RADIUS, _GROUND_RADIUS = 0.6, 1.0  # in pixels
 
@@ -68,6 +69,24 @@ def _lit(color: wp.vec4, normal: wp.vec3, ray: wp.vec3) -> wp.vec4:
     return color * diffuse + wp.vec4(shine, shine, shine, 255.0)
 
 
+@wp.func
+def _interpolate(pixels: wp.array2d[wp.vec4ub], depths: wp.array2d[float], row: int, column: int) -> bool:
+    """Fills a pixel from its neighbours in the even rows and columns, if those are alike."""
+    top, bottom, left, right = row - row % 2, row + row % 2, column - column % 2, column + column % 2
+    if bottom == pixels.shape[0] or right == pixels.shape[1]:
+        return False
+    around = wp.vec4(depths[top, left], depths[top, right], depths[bottom, left], depths[bottom, right])
+    if wp.min(around) == wp.inf:
+        return False  # something thin may lie between them, and a ray that misses costs little
+    a, b = wp.vec4(pixels[top, left]), wp.vec4(pixels[top, right])
+    c, d = wp.vec4(pixels[bottom, left]), wp.vec4(pixels[bottom, right])
+    if wp.max(around) > 1.01 * wp.min(around) or wp.length_sq(a - d) + wp.length_sq(b - c) > 300.0:
+        return False
+    pixels[row, column] = wp.vec4ub(0.25 * (a + b + c + d) + wp.vec4(0.5))
+    depths[row, column] = wp.dot(around, wp.vec4(0.25))
+    return True
+
+
 @wp.kernel
 def _draw(
     top: int,
@@ -85,12 +104,19 @@ def _draw(
     are_balls: wp.array[wp.bool],
     uvs: wp.array[wp.vec2],
     has_soft_lines: bool,
+    stage: int,
     pixels: wp.array2d[wp.vec4ub],
     depths: wp.array2d[float],
     spare_steps: wp.array[int],
 ) -> None:
     row = top + wp.tid()
     for column in range(pixels.shape[1]):
+        is_on_lattice = row % 2 == 0 and column % 2 == 0
+        if stage != _ALL and is_on_lattice != (stage == _LATTICE):
+            continue
+        if stage == _BETWEEN:  # noqa: SIM102 (Warp may evaluate both sides of an `and`)
+            if _interpolate(pixels, depths, row, column):
+                continue
         way = ray_through(film, row, column)
         start, steps = way * NEAREST, spare_steps[row] + _STEPS
         hit = trace(boxes, links, corners, points, moves, placements, roots, start, way, NOWHERE, 0.0, False, steps)
@@ -148,7 +174,8 @@ def cast(scene: Scene, ground: Scene | None, camera: Camera, size: tuple[int, in
     """RGBA bytes, clear where there is nothing; their depths; and whether all of the scene is in them."""
     pixels, depths = _traced(scene, camera, size, _LINE_RADIUS)
     if ground:
-        key = ground.points.tobytes(), ground.colors.tobytes(), ground.lines.tobytes()
+        lines = ground.lines[ground.colors[ground.lines, 3].min(axis=1) > 4]  # faded ones would hide those behind
+        key = ground.points.tobytes(), ground.colors.tobytes(), lines.tobytes()
         launch_rows(_blend, size, [*_ground(*key, camera, size), pixels, depths])
     return pixels, depths, bool(depths.min() >= 0)
 
@@ -175,29 +202,30 @@ def _traced(scene: Scene, camera: Camera, size: tuple[int, int], line_radius: fl
     pixels, depths = np.zeros((height, width, 4), np.uint8), np.full((height, width), np.inf, np.float32)
     arguments = [*tree.build(shapes), *map(np.concatenate, zip(*parts, strict=True)), line_radius == _GROUND_RADIUS]
     spare_steps = np.full(height, _SPARE_STEPS, np.int32)
-    launch_rows(_draw, size, [film_of(camera, size), *arguments, pixels, depths, spare_steps])
+    has_only_faces = all(shape.corners[-1:, 2].min(initial=0) >= 0 for shape in shapes)
+    for stage in (_LATTICE, _BETWEEN) if has_only_faces and width * height > _BAND else (_ALL,):
+        launch_rows(_draw, size, [film_of(camera, size), *arguments, stage, pixels, depths, spare_steps])
     return pixels, depths
 
 
 def _shape(copies: SceneCopies, camera: Camera, height: int, line_radius: float) -> tuple[tree.Shape, Array]:
     """As the film sees it, with radii that give dots and lines their size in pixels, and which points are balls."""
     scene, matrices = copies.scene, (copies.matrices - np.c_[np.zeros((3, 3)), camera.eye]) / camera.distance
-    points, radii, are_balls = scene.points, np.zeros(len(scene.points)), np.zeros(len(scene.points), bool)
-    scale = np.median(np.cbrt(abs(np.linalg.det(matrices[:999, :, :3])))) if len(matrices) else 1
-    if is_alone := len(matrices) == 1:  # moved beforehand, so that no unit of length overflows
-        points = (
-            points - np.linalg.lstsq(matrices[0, :, :3], -matrices[0, :, 3])[0]
-            if np.isfinite(matrices).all()
-            else points * np.nan
-        ) * scale
-        matrices = matrices / scale * [1, 1, 1, 0]
+    # The points take on the copies' usual scale, so that no unit of length overflows.
+    scale = float(np.median(np.cbrt(abs(np.linalg.det(matrices[:999, :, :3]))))) if len(matrices) else 1
+    scale = scale if 0 < scale < np.inf else 1
+    points, matrices = scene.points * scale, matrices / [scale, scale, scale, 1]
+    radii, are_balls = np.zeros(len(points)), np.zeros(len(points), bool)
     if len(scene.lines) or len(scene.dots):
-        depths = np.maximum(-points @ (camera.axes[2] @ matrices[0, :, :3]), NEAREST) if is_alone else 1 / scale + radii
+        depths = radii + 1
+        if len(matrices) == 1:
+            back = camera.axes[2] @ matrices[0]
+            depths = np.maximum(-np.vecdot(points, back[:3]) - back[3], NEAREST)
         pixel = depths / (camera.focal * height)
         radii = pixel * line_radius
         radii[scene.dots] = pixel[scene.dots] * scene.dot_size(height) / 2
         if scene.radii is not None:
             are_balls[scene.dots] = scene.radii[scene.dots] > 0
-            radii[are_balls] = np.maximum(scene.radii * (scale if is_alone else 1), 0.75 * pixel)[are_balls]
+            radii[are_balls] = np.maximum(scene.radii * scale, 0.75 * pixel)[are_balls]
     corners = tree.corners_of(scene.triangles, scene.lines, scene.dots)
     return tree.Shape(points, radii, corners, matrices=matrices), are_balls
