@@ -184,6 +184,22 @@ def test_the_operator_is_a_kernel_or_a_group(is_group, optimize, random):
         given(runner, {"k": -k}).run()
 
 
+def test_an_operator_of_vectors_that_changes_with_time():
+    graph = graph_of(
+        start=typed("vec3[]") | {"values": {"value": [[1, 2, 3], [4, 5, 6]]}},
+        state={"type": "feedback", "links": {"initial": "start.value", "next": "solve.x"}},
+        clock={"type": "time"},
+        factor={"type": "math.add", "links": {"a": "clock.frame"}, "values": {"b": 1.5}},
+        scale={"type": "math.multiply", "links": {"a": "state.value", "b": "factor.result"}},
+        solve={
+            "type": "solve.cg_operator",
+            "links": {"b": "state.value", "guess": "state.value", "product": "scale.result"},
+        },
+        x=output("solve.x"),
+    )
+    assert_allclose(kg.Runner(graph, "cpu").run(frames=3)["x"] * 1.5 * 2.5 * 3.5, [[1, 2, 3], [4, 5, 6]], rtol=1e-5)
+
+
 def test_the_product_must_come_from_the_guess():
     runner = kg.Runner(edits.set_link(rod_graph(), ("rod", "x"), ("b", "value")), "cpu")
     with pytest.raises(kg.Error, match="'product' must be computed from"):

@@ -5,7 +5,7 @@ usual tolerance, so that a wrong answer could not be told from a right one.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import warp as wp
@@ -14,21 +14,22 @@ from kernelgraph import Port
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.types import Type
 from kernelgraph.runtime.composites import Argument, Composer, Output
-from kernelgraph.runtime.control import Function, Values
+from kernelgraph.runtime.control import Values
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.array.composing import threads_of
 
 Tolerance: TypeAlias = Annotated[
-    float,
+    Any,
     Port("Stop once the residual's norm is this share of the right-hand side's.", type="double", min=0, soft_max=0.01),
 ]
-MaxIterations: TypeAlias = Annotated[int, Port("Needing more is an error.", min=0, soft_max=10_000)]
-Iterations: TypeAlias = Annotated[int, Port("How many it took: 0 if the guess was good enough.")]
+MaxIterations: TypeAlias = Annotated[Any, Port("Needing more is an error.", type="int", min=0, soft_max=10_000)]
+Iterations: TypeAlias = Annotated[Value, Port("How many it took: 0 if the guess was good enough.", type="int")]
 Residual: TypeAlias = Annotated[
-    float, Port("The residual's norm over the right-hand side's, before x is rounded to floats.", type="double")
+    Value, Port("The residual's norm over the right-hand side's, before x is rounded to floats.", type="double")
 ]
 GUESS = "Where to start, such as the previous frame's answer."
 SUM = Output("double", ())
+PRODUCTS: dict[str, str | Output] = {"q": "double", "pq": SUM}  # the outputs of a kernel that applies a matrix
 
 
 def one(element: str, number: float) -> Value:
@@ -91,7 +92,7 @@ _VERDICT = """
 class System(NamedTuple):
     """A symmetric positive-definite matrix."""
 
-    apply: Function  # the product with a vector of doubles
+    apply: Callable[[Value], Values]  # for a vector p of doubles, the product q and the dot product pq
     precondition: Callable[[Value, Value], Value]  # any multiple of roughly the inverse, for r and its squared norm
     advice: str  # for a matrix that turns out not to be that
     rounding: float = 1e-8  # the relative residual that rounding may leave, whatever the tolerance
@@ -105,6 +106,10 @@ def launch(
     made = {name: Output(kind, shape) if isinstance(kind, str) else kind for name, kind in outputs.items()}
     uses = [helper for helper in (goal_of, has_broken_down) if helper.__name__ in body]
     return kernels.launch(body.replace("@", ", ".join(threads)), threads, made, uses, **inputs)
+
+
+def dot(kernels: Composer, a: Value, b: Value) -> Value:
+    return launch(kernels, _DOT, b.shape, {"total": SUM}, a=a, b=b)["total"]
 
 
 def converted(kernels: Composer, x: Value, element: str) -> Value:
@@ -134,10 +139,7 @@ def conjugate_gradients(
 ) -> Values:
     """Gives x, the iterations and the residual. A squared residual below `noise` is always good enough."""
 
-    def dot(a: Value, b: Value) -> Value:
-        return launch(kernels, _DOT, b.shape, {"total": SUM}, a=a, b=b)["total"]
-
-    def stepped(last: Values, p: Value, q: Value, rz: Value, pq: Value) -> Values:
+    def stepped(last: Values, p: Value, rz: Value, q: Value, pq: Value) -> Values:
         """Along p, to the lowest energy."""
         vectors = {"last_x": last["x"], "last_r": last["r"], "p": p, "q": q}
         outputs: dict[str, str | Output] = {"x": "double", "r": "double", "rr": SUM}
@@ -147,22 +149,22 @@ def conjugate_gradients(
         return new | test | {"p": p, "rz": rz, "pq": pq}
 
     def iteration(last: Values) -> Values:
-        rz = dot(z := system.precondition(last["r"], last["rr"]), last["r"])
+        rz = dot(kernels, z := system.precondition(last["r"], last["rr"]), last["r"])
         before = {"last_p": last["p"], "last_rz": last["rz"], "count": last["count"]}
         p = launch(kernels, _DIRECTION, b.shape, {"p": "double"}, z=z, rz=rz, **before)["p"]
-        return stepped(last, p, q := system.apply(p), rz, dot(p, q))
+        return stepped(last, p, rz, **system.apply(p))
 
-    bb = dot(b, b)
+    bb = dot(kernels, b, b)
     limits = {"bb": bb, "tolerance": tolerance, "noise": noise or one("double", 0)}
     # The guess is a first direction from zero. So a good one is kept, and one of the wrong scale does no harm.
     start = {"x": b, "r": b, "count": one("int", -1), "done": one("bool", not guess)}
     if guess:
-        state = stepped(start, guess, product := system.apply(guess), dot(guess, b), dot(guess, product))
+        state = stepped(start, guess, dot(kernels, guess, b), **system.apply(guess))
     else:
-        state = stepped(start, b, b, bb, bb)
+        state = stepped(start, b, bb, b, bb)
     state = kernels.control.repeat(iteration, state, until="done")
 
-    true = launch(kernels, _GAP, b.shape, {"gap": SUM, "size": SUM}, b=b, product=system.apply(state["x"]))
+    true = launch(kernels, _GAP, b.shape, {"gap": SUM, "size": SUM}, b=b, product=system.apply(state["x"])["q"])
     numbers = {name: state[name] for name in ("rr", "pq", "count")} | true | limits
     outputs = {"residual": SUM, "problems": Output("double", (4,))}
     residual, problems = launch(kernels, _VERDICT, (), outputs, **numbers, rounding=system.rounding).values()

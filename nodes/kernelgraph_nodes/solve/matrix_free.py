@@ -20,6 +20,7 @@ from kernelgraph_nodes.solve.iteration import (
     as_outputs,
     conjugate_gradients,
     converted,
+    dot,
     launch,
     optional,
 )
@@ -48,7 +49,7 @@ def cg_operator(
     b: Annotated[T, Port("The right-hand side: an array of any rank.")],
     guess: Annotated[T, Port("Where to start. Link the same array to your operator.")],
     product: Annotated[T, Port("What your operator makes of the guess.")],
-    diagonal: Annotated[T, Port("The operator's diagonal, for a Jacobi preconditioner.", optional=True)],
+    diagonal: Annotated[T, Port("The operator's diagonal, as an array, for a Jacobi preconditioner.")] = 1.0,
     tolerance: Tolerance = 1e-6,
     max_iterations: MaxIterations = 10_000,
 ) -> Solved:
@@ -73,12 +74,13 @@ def cg_operator(
             return r
         return launch(kernels, _JACOBI, flat, {"z": "double"}, r=r, diagonal=reshaped(weights, scalar, flat))["z"]
 
-    system = System(
-        lambda x: converted(kernels, apply(converted(kernels, x, scalar)), "double"),
-        precondition,
-        _ADVICE + (", or use doubles" if scalar == "float" else ""),
-        1e-2 if scalar == "float" else 1e-8,
-    )
+    def products(p: Value) -> Values:
+        q = converted(kernels, apply(converted(kernels, p, scalar)), "double")
+        return {"q": q, "pq": dot(kernels, p, q)}
+
+    system = System(products, precondition, _ADVICE)
+    if scalar == "float":
+        system = system._replace(advice=f"{_ADVICE}, or use doubles", rounding=1e-2)
 
     def solver(right: Value) -> Values:
         right, start = (converted(kernels, reshaped(x, scalar, flat), "double") for x in (right, guess))

@@ -23,7 +23,7 @@ from kernelgraph.runtime.composites import Composer, Output
 from kernelgraph.runtime.control import Values
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.array.composing import threads_of
-from kernelgraph_nodes.solve.iteration import launch
+from kernelgraph_nodes.solve.iteration import PRODUCTS, launch
 
 
 class Grid(NamedTuple):
@@ -160,12 +160,17 @@ class Multigrid:
         lowest = 1 / len(self.axes)
         self.weights = [2 / (2 + lowest + sign * (2 - lowest) * math.sqrt(0.5)) for sign in (1, -1)]
 
-    def apply(self, x: Value) -> Value:
+    def apply(self, x: Value) -> Values:
         """In doubles, for an x that is zero in solid cells."""
-        product = "outputs.product[@] = outflow + (wp.float64(inputs.grounding[@]) + inputs.screening) * x"
-        grid, body = self.grids[0], _code(_outflow(self.axes, "wp.float64"), product)
+        body = _code(
+            _outflow(self.axes, "wp.float64"),
+            "q = outflow + (wp.float64(inputs.grounding[@]) + inputs.screening) * x",
+            "outputs.q[@] = q",
+            "wp.atomic_add(outputs.pq, 0, x * q)",
+        )
+        grid = self.grids[0]
         inputs = grid.links | {"grounding": grid.arrays["grounding"], "screening": self.screening}
-        return launch(self.kernels, body, x.shape, {"product": "double"}, x=x, **inputs)["product"]
+        return launch(self.kernels, body, x.shape, PRODUCTS, x=x, **inputs)
 
     def precondition(self, r: Value, rr: Value) -> Value:
         """Floats are enough for this. The residual is scaled so that it fits in them."""

@@ -1,6 +1,6 @@
 """Poisson's equation on a grid."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from kernelgraph import Port, T
 from kernelgraph.model.declare import composite
@@ -64,7 +64,7 @@ def poisson(
     kernels: Composer,
     /,
     rhs: Annotated[T, Port("The right-hand side, with 2 or 3 axes. For a spacing of h, multiply it by h squared.")],
-    solid: Annotated[bool, Port("Cells that nothing flows into. In them x is 0.", type="bool[...]", optional=True)],
+    solid: Annotated[Value, Port("Cells that nothing flows into. In them x is 0.", type="bool[...]", optional=True)],
     guess: Annotated[T, Port(GUESS, optional=True)],
     boundary: Annotated[
         str,
@@ -77,11 +77,11 @@ def poisson(
         bool, Port("With neumann or periodic, take away the mean of rhs. If off, it is an error to have one.")
     ] = False,
     screening: Annotated[
-        float,
+        Any,
         Port("Take this times x from the Laplacian, as implicit diffusion does.", type="double", min=0, soft_max=1),
     ] = 0.0,
     tolerance: Tolerance = 1e-6,
-    max_iterations: MaxIterations = 500,
+    max_iterations: MaxIterations = 2000,
 ) -> Solved:
     """Find the x whose 5- or 7-point Laplacian, at unit spacing, is rhs, by conjugate gradients and multigrid.
 

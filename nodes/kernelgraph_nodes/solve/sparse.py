@@ -12,6 +12,7 @@ from kernelgraph.runtime.control import Values
 from kernelgraph.runtime.value import Value
 from kernelgraph_nodes.solve.iteration import (
     GUESS,
+    PRODUCTS,
     SUM,
     Iterations,
     MaxIterations,
@@ -70,7 +71,8 @@ _PRODUCT = """
     total = wp.float64(0.0)
     for k in range(inputs.starts[i], inputs.stops[i]):
         total += inputs.entries[k] * inputs.x[inputs.indices[k]]
-    outputs.product[i] = total
+    outputs.q[i] = total
+    wp.atomic_add(outputs.pq, 0, inputs.x[i] * total)
 """
 _JACOBI = "outputs.z[i] = inputs.r[i] / inputs.diagonal[i]"
 _RESIDUAL = "wp.atomic_sub(outputs.b, inputs.rows[i], inputs.values[i] * inputs.x[inputs.columns[i]])"
@@ -108,7 +110,7 @@ def _assembled(kernels: Composer, rows: Value, columns: Value, values: Value, n:
         ],
     )
     return System(
-        lambda x: launch(kernels, _PRODUCT, (n,), {"product": "double"}, x=x, **matrix)["product"],
+        lambda x: launch(kernels, _PRODUCT, (n,), PRODUCTS, x=x, **matrix),
         lambda r, _: launch(kernels, _JACOBI, (n,), {"z": "double"}, r=r, diagonal=filled["diagonal"])["z"],
         "see that the matrix is symmetric, and that something holds every unknown in place",
     )
