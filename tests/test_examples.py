@@ -259,6 +259,17 @@ def ocean(device):
         assert np.corrcoef(spacing.ravel(), height.ravel())[0, 1] < -0.2
 
 
+def plume(device):
+    """The smoke rises round the ball and shows in the render."""
+    values = {"air.resolution": 32, "shot.width": 32, "shot.height": 18, "shot.samples": 1}
+    shot = runner("plume", device, values)
+    first, last = shot.run(frames=1), shot.run(frames=75)
+    smoke = last["smoke"]
+    places = smoke["origin"] + smoke["voxel_size"] * np.argwhere(smoke["values"] > 0.05)
+    assert places[:, 1].max() > 1 and np.linalg.norm(places - [0.07, 0.95, 0.12], axis=1).min() > 0.1
+    assert last["picture"][6:13, 13:19, 2].mean() > 1.5 * first["picture"][6:13, 13:19, 2].mean()
+
+
 def pond(device):
     """Drops move water but add none, apart from the few that the edge cuts."""
     height = runner("pond", device, water="waves.water").run(frames=120)["water"][..., 0]

@@ -160,6 +160,14 @@ def test_a_texture_lies_by_its_uvs_with_v_up():
         assert_allclose(image[8::16, 8::16, :3], [[[1, 0, 0], [0, 1, 0]], [[0, 0, 1], [0.5] * 3]], atol=1e-3)
 
 
+def test_map_coordinates_look_as_they_would_at_the_origin():
+    near = shapes.sphere(1.0, 1, np.zeros(3))
+    far = near | {"points": near["points"].astype(float) + np.array([5e5, 0, 4e6])}
+    assert_allclose(render(geometry=far, samples=1)[1], render(geometry=near, samples=1)[1], atol=1e-3)
+    view = camera((5e5, 0, 4e6 + 5), (5e5, 0, 4e6), 36)
+    assert_allclose(render(geometry=far, camera=view)[1], render(geometry=near, camera=FRONT)[1], atol=1e-3)
+
+
 def test_what_is_not_finite_is_left_out_and_the_rest_is_framed():
     geometry = {"points": np.float32([[7, 7, 7], [np.nan, 0, 0], [0, np.inf, 0]]), "radii": [1, 1, 1]}
     image, _ = render(geometry=geometry, volume=fog(np.full((2, 2, 2), np.nan), 1.0) | {"origin": [7, 7, 7]}, lights={})

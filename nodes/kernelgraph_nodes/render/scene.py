@@ -103,19 +103,20 @@ def scene(
     size = int(width), int(height)
     check_memory(size[0] * size[1] * _BYTES_A_PIXEL, f"a render of {size[0]} × {size[1]}")
     view, lamps = ({name: part.array for name, part in bundle.items()} for bundle in (camera, lights))
-    has_texture = bool(np.prod(texture.layout))
-    finish = tuple(float(number.array) for number in (roughness, metal, emission))
+    has_texture = bool(_read(texture).size)
+    finish = tuple(float(_read(number)) for number in (roughness, metal, emission))
     shutter = float((view or framing(np.eye(2, 3), 1))["shutter"])
     objects = {"geometry": geometry, "geometry2": geometry2, "geometry3": geometry3}
-    look = Look(tuple(color.array.tolist()), finish, has_texture, shutter)
-    solids, box = _solids(tuple((port, _Keyed(Value(BUNDLE, parts))) for port, parts in objects.items()), look)
-    fog, fog_box = _fog(_Keyed(Value(Type("volume"), volume)), float(density.array))
+    look = Look(tuple(_read(color).tolist()), finish, has_texture, shutter)
+    solids, box, origin = _solids(tuple((port, _Keyed(Value(BUNDLE, parts))) for port, parts in objects.items()), look)
+    fog, fog_box = _fog(_Keyed(Value(Type("volume"), volume)), float(_read(density)), tuple(origin))
 
     boxes = np.concatenate([one for one in (box, fog_box) if one is not None] or [np.zeros((1, 3))])
     box = np.array([boxes.min(axis=0), boxes.max(axis=0)])
+    view, lamps = _moved(view, ["position", "target"], origin), _moved(lamps, ["lamp_positions"], origin)
     view, lamps = view or framing(box, size[0] / size[1]), lamps or daylight()
     cells, totals = sky_cells(lamps["sky"])
-    lowest = min(box[0, 1], 0) - 1e-4 * np.ptp(box, axis=0).max()  # just under a sheet that lies on it
+    lowest = min(box[0, 1], -origin[1]) - 1e-4 * np.ptp(box, axis=0).max()  # just under a sheet that lies on it
     reach = np.linalg.norm(view["position"] - box.mean(axis=0)) + np.linalg.norm(box[1] - box[0])
     inputs = {
         "eye": ("vec3", view["position"]),
@@ -123,17 +124,27 @@ def scene(
         "focal": ("float", view["focal_length"] / FILM_WIDTH),
         "lens_radius": ("float", view["aperture"] / 2),
         "focus": ("float", view["focus"]),
-        "floor": ("float", lowest if floor.array else np.inf),
+        "floor": ("float", lowest if _read(floor) else np.inf),
         "haze": ("float", reach if background == "sky" else 1e29),  # beyond it, the floor fades into the sky
-        "floor_color": ("vec3", decoded(floor_color.array).clip(0, 1)),
-        "fog_color": ("vec3", decoded(volume_color.array).clip(0, 1)),
-        "texture": ("vec3[,]", decoded(picture_of(texture.array, "texture")) if has_texture else np.ones((1, 1, 3))),
+        "floor_color": ("vec3", decoded(_read(floor_color)).clip(0, 1)),
+        "fog_color": ("vec3", decoded(_read(volume_color)).clip(0, 1)),
+        "texture": ("vec3[,]", decoded(picture_of(_read(texture), "texture")) if has_texture else np.ones((1, 1, 3))),
         "shows_sky": ("bool", background == "sky"),
         "sky_cells": ("vec2i", cells),
         "sky_totals": ("float[]", totals),
-        "bounces": ("int", bounces.array),
+        "bounces": ("int", _read(bounces)),
     } | {name: (kind, lamps[name]) for name, kind in LIGHTS.items()}
-    return Rendered(*rendered(kernels, solids | fog | _values(inputs), *size, int(samples)))  # type: ignore[arg-type]
+    images: Any = rendered(kernels, solids | fog | _values(inputs), *size, int(samples))
+    return Rendered(*images)
+
+
+def _moved(bundle: Bundle, names: list[str], origin: Array) -> Bundle:
+    return {name: array - origin if name in names else array for name, array in bundle.items()}
+
+
+def _read(value: Any) -> Array:
+    """A composite's inputs are Values, whatever their annotations say."""
+    return value.array
 
 
 @dataclass(frozen=True)
@@ -152,21 +163,26 @@ class _Keyed:
 
 
 @functools.lru_cache(maxsize=1)  # so that moving a camera or a light builds no tree
-def _solids(objects: tuple[tuple[str, _Keyed], ...], look: Any) -> tuple[dict[str, Value], Array | None]:
+def _solids(objects: tuple[tuple[str, _Keyed], ...], look: Any) -> tuple[dict[str, Value], Array | None, Array]:
     from kernelgraph_nodes.render.surfaces import TYPES, surfaces
 
-    arrays, box = surfaces({port: bundle.arrays for port, bundle in objects}, look)
+    arrays, box, origin = surfaces({port: bundle.arrays for port, bundle in objects}, look)
     inputs = {name: (f"{element}[]", arrays[name]) for name, element in TYPES.items()}
-    return _values(inputs | {"is_moving": ("bool", arrays["moves"].any() or arrays["placements"][:, 3].any())}), box
+    return (
+        _values(inputs | {"is_moving": ("bool", arrays["moves"].any() or arrays["placements"][:, 3].any())}),
+        box,
+        origin,
+    )
 
 
 @functools.lru_cache(maxsize=1)
-def _fog(volume: _Keyed, density: float) -> tuple[dict[str, Value], Array | None]:
+def _fog(volume: _Keyed, density: float, shift: tuple[float, ...]) -> tuple[dict[str, Value], Array | None]:
     """With the box of all its voxels, so that a camera which frames it stays still as smoke spreads."""
     fog, box = Fog.of(np.zeros((0, 0, 0)), np.zeros(3), np.eye(3)), None
     if volume.value.attributes:
         with prefixed("input 'volume'"):
             values, origin, axes, _ = to_grid(volume.arrays)
+        origin = origin - shift
         if values.ndim != 3:
             raise InputError(f"input 'volume' must hold one number at each [x, y, z], but it has shape {values.shape}")
         if not (np.isfinite(origin).all() and 0 < abs(np.linalg.det(axes)) < np.inf):

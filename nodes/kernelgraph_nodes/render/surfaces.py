@@ -15,6 +15,7 @@ from kernelgraph.runtime.rendering import tree
 from kernelgraph.runtime.rendering.normals import are_stale
 from kernelgraph_nodes.geometry.meshes import area_vectors
 
+_FAR = 1e4
 FINISHES = ("roughness", "metal", "emission")
 TYPES = {
     **{"boxes": "vec3", "links": "vec2i", "corners": "vec3i", "points": "vec4", "moves": "vec3"},
@@ -32,8 +33,11 @@ class Look(NamedTuple):
     shutter: float
 
 
-def surfaces(objects: Mapping[str, Bundle], look: Look) -> tuple[dict[str, Array], Array | None]:
-    """The arrays in `TYPES` for the bundles on some ports, and the box around them if they hold anything."""
+def surfaces(objects: Mapping[str, Bundle], look: Look) -> tuple[dict[str, Array], Array | None, Array]:
+    """The arrays in `TYPES` for the bundles on some ports, the box around them if they hold anything, and their origin.
+
+    That is the world's unless they are far from it, as in map coordinates, which 32-bit floats would round visibly.
+    """
     shapes, parts = list[tree.Shape](), list[dict[str, Array]]()
     for port, bundle in objects.items():
         own, sets = instances.split(bundle)
@@ -45,19 +49,31 @@ def surfaces(objects: Mapping[str, Bundle], look: Look) -> tuple[dict[str, Array
                 shape = _shape(copies, look.shutter)
                 shapes.append(shape)
                 parts.append(_materials(copies, shape, look))
+    origin = _origin_for(np.concatenate([np.zeros((0, 3)), *(shape.matrices[:1, :, 3] for shape in shapes)]))
+    for shape in shapes:
+        shape.matrices[:, :, 3] -= origin
     built = tree.build(shapes)
     arrays = built._asdict()
     for name in TYPES.keys() - arrays.keys():
         none = np.zeros((0, *Type(TYPES[name]).element.shape))
         arrays[name] = np.concatenate([none, *(part[name] for part in parts)], dtype=np.float32)
     is_empty = built.links[0, 0] == -len(built.roots)
-    return arrays, None if is_empty else built.boxes[:2].astype(float)
+    return arrays, None if is_empty else built.boxes[:2].astype(float), origin
+
+
+def _origin_for(points: Array) -> Array:
+    """Near the first point, if that is a double and is far away."""
+    is_far = points.dtype == float and points.shape[1:] == (3,) and _FAR < abs(points[:1]).max(initial=0) < np.inf
+    return points[0].round() if is_far else np.zeros(3)
 
 
 def _shape(copies: instances.Copies[Array], shutter: float) -> tree.Shape:
     geometry = copies.shape
     with prefixed("attribute 'points'"):
-        points = to_array(geometry["points"], GEOMETRY["points"])
+        origin = _origin_for(geometry["points"])
+        points = to_array(geometry["points"] - origin if origin.any() else geometry["points"], GEOMETRY["points"])
+    matrices = instances.matrices(copies)[:, :3]
+    matrices[:, :, 3] += matrices[:, :, :3] @ origin
     triangles, lines = (_indices(geometry, name, kind) for name, kind in (("triangles", "vec3i"), ("lines", "vec2i")))
     is_alone = np.ones(len(points), bool)
     is_alone[triangles] = is_alone[lines] = False
@@ -74,7 +90,7 @@ def _shape(copies: instances.Copies[Array], shutter: float) -> tree.Shape:
         radii[:, 0].clip(0),
         tree.corners_of(triangles, lines, np.flatnonzero(is_alone)),
         None if moves is None else moves * shutter,
-        instances.matrices(copies)[:, :3],
+        matrices,
         None if copy_moves is None else copy_moves * shutter,
     )
 

@@ -70,7 +70,9 @@ class LookThrough:
         limit = math.pi / 2 - 1e-3  # straight down, its turn could not be told from its position
         camera, frame = replace(camera, tilt=min(max(camera.tilt, -limit), limit)), self.session.playback.playhead
         decimals = 6 - math.floor(math.log10(camera.distance))
-        for (identity, port), value in zip(filter(None, self._homes), (camera.eye, camera.center), strict=True):
+        for (identity, port), value in zip(
+            filter(None, self._homes), np.array([camera.eye, camera.center]), strict=True
+        ):
             group, _, node = (self.document.root.name_of(identity) or "").rpartition(".")
             numbers = (np.round(value, decimals) + 0).tolist()
 

@@ -13,4 +13,5 @@ def are_stale(points: Array, triangles: Array, normals: Array) -> bool:
     a, b, c = points[some.T].astype(float)
     faces, given = np.cross(b - a, c - a), normals[some].sum(axis=1)
     lengths = np.linalg.norm(faces, axis=1) * np.linalg.norm(given, axis=1)
-    return 3 * np.count_nonzero(abs(np.vecdot(faces, given)) < math.cos(math.radians(15)) * lengths) > len(some)
+    is_off = abs(np.vecdot(faces, given)) < math.cos(math.radians(15)) * lengths
+    return bool(3 * is_off.sum() > len(some))

@@ -1,5 +1,7 @@
 """Warp code that follows one path of light back from the camera. `passes` names the inputs, and launches it."""
 
+# mypy: disable-error-code="call-arg"
+# (Warp gives its structs their constructors.)
 import warp as wp
 
 from kernelgraph.runtime.rendering import Inputs

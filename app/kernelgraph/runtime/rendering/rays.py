@@ -1,5 +1,7 @@
 """Warp code that finds what a ray hits in a `Tree`."""
 
+# mypy: disable-error-code="call-arg"
+# (Warp gives its structs their constructors.)
 import warp as wp
 
 wp.set_module_options({"enable_backward": False})

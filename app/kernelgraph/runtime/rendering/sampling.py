@@ -1,5 +1,7 @@
 """Warp code for random numbers and directions, and for how much light a surface sends each way."""
 
+# mypy: disable-error-code="call-arg"
+# (Warp gives its structs their constructors.)
 import warp as wp
 
 

@@ -54,7 +54,7 @@ def _painted(samples: Array, field: Field, scale: Scale) -> Array:
     numbers = _picked(samples, scale.channel)
     is_finite = not (field.facts.nans or field.facts.infinities)
     if field.is_linear and scale.is_fixed and scale.channel not in "aw":
-        pixels = _SRGB_BYTES.take(_stretched(numbers, scale.levels, len(_SRGB_BYTES) - 1, is_finite))
+        pixels: Array = _SRGB_BYTES.take(_stretched(numbers, scale.levels, len(_SRGB_BYTES) - 1, is_finite))
     else:
         pixels = _stretched(numbers, scale.levels, 255, is_finite)
     if scale.colormap:
