@@ -238,9 +238,11 @@ def test_the_editor_refines_to_the_bits_of_a_run_and_never_keeps_a_rough_picture
 
     evaluator.invalidate()
     assert not is_finished(graph) and is_finished(write=True)
-    evaluator.invalidate()
-    assert not is_finished(graph)
-    assert is_finished(edits.add_node(graph, "state", {"type": "feedback", "links": {"initial": "graded.result"}}))
+    cache = {"type": "file.cache", "links": {"value": "graded.result"}, "values": {"path": str(tmp_path / "frames")}}
+    for keeper in ({"type": "feedback", "links": {"initial": "graded.result"}}, cache):
+        evaluator.invalidate()
+        assert not is_finished(graph)
+        assert is_finished(edits.add_node(graph, "keeper", keeper))
 
 
 @pytest.mark.slow
