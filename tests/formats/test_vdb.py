@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernelgraph as kg
-from kernelgraph.formats import nanovdb, volumes
+from kernelgraph.formats import nanovdb, volume_files, volumes
 from kernelgraph.formats.grids import Grid
 from support import graph_of, kernel, random, run
 
@@ -33,15 +33,15 @@ def test_named_grids_come_back(suffix, tmp_path):
     grids["volume"]["values"][8:24] = 0
     run({"type": "file.write_volume"}, grids | {"path": (path := tmp_path / f"a{suffix}")})
     for name, expected in zip(["", "temperature", "velocity"], grids.values(), strict=True):
-        assert_same(volumes.read(path, name), expected)
+        assert_same(volume_files.read(path, name), expected)
     with pytest.raises(kg.Error, match="no grid 'heat'; the file has 'density', 'temperature', 'velocity'"):
-        volumes.read(path, "heat")
+        volume_files.read(path, "heat")
 
 
 @pytest.mark.parametrize("suffix", volumes.SUFFIXES)
 def test_a_kernel_finds_each_voxel_of_a_turned_grid_in_its_place(suffix, tmp_path):
     grid = turned(9, 20, 11)
-    volumes.write(path := tmp_path / f"a{suffix}", {"a": nanovdb.of_grid(grid)})
+    volume_files.write(path := tmp_path / f"a{suffix}", {"a": nanovdb.of_grid(grid)})
     points = grid.origin + np.argwhere(grid.values) @ grid.axes
     body = "i = wp.tid()\np = wp.volume_world_to_index(inputs.v, inputs.p[i])\n"
     body += "outputs.y[i] = wp.volume_sample_f(inputs.v, p, wp.Volume.CLOSEST)"
@@ -52,16 +52,16 @@ def test_a_kernel_finds_each_voxel_of_a_turned_grid_in_its_place(suffix, tmp_pat
 
 
 def test_damaged_and_huge_files_are_refused(tmp_path):
-    volumes.write(path := tmp_path / "a.vdb", {"a": volume(4100, 1, 1)})
+    volume_files.write(path := tmp_path / "a.vdb", {"a": volume(4100, 1, 1)})
     data = path.read_bytes()
     for length in (0, 5, 30, 100, 300, 9000, len(data) - 1):
         path.write_bytes(data[:length])
         with pytest.raises(kg.Error, match=r"a\.vdb"):
-            volumes.read(path)
+            volume_files.read(path)
     far = data.replace(np.array([4096, 0, 0], "<i4").tobytes(), np.full(3, 2**30, "<i4").tobytes())
     path.write_bytes(far)
     with pytest.raises(kg.Error, match=r"a grid of .* voxels needs .* GiB"):
-        volumes.read(path)
+        volume_files.read(path)
 
 
 def openvdb(folder, script):
@@ -72,7 +72,7 @@ def openvdb(folder, script):
 @pytest.mark.slow
 def test_openvdb_reads_what_is_written(tmp_path):
     grids = {"density": volume(130, 9, 20), "v": volume(9, 17, 5, 3), "turned": nanovdb.of_grid(turned(3, 4, 5))}
-    volumes.write(tmp_path / "a.vdb", grids | {"empty": volume(0, 0, 0)})
+    volume_files.write(tmp_path / "a.vdb", grids | {"empty": volume(0, 0, 0)})
     script = """
 for grid in vdb.readAll("a.vdb")[0]:
     shape = grid.evalActiveVoxelDim() + (3,) * (grid.valueTypeName == "vec3s")
@@ -113,6 +113,6 @@ for grid in vdb.readAll("a.vdb")[0]:
 """
     openvdb(tmp_path, script)
     for name in ("ball", "half", "shared", "fog", "wind"):
-        grid, expected = nanovdb.to_grid(volumes.read(tmp_path / "a.vdb", name)), np.load(tmp_path / f"{name}.npz")
+        grid, expected = nanovdb.to_grid(volume_files.read(tmp_path / "a.vdb", name)), np.load(tmp_path / f"{name}.npz")
         np.testing.assert_array_equal(grid.values, expected["values"], name)
         np.testing.assert_allclose(grid.origin + [1, 2, 3] @ grid.axes, expected["place"], atol=1e-5)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelgraph import formats
+from kernelgraph.formats import volume_files, volumes
 from kernelgraph.model.types import Type
 from kernelgraph.runtime.evaluator import Evaluator
 
@@ -20,4 +21,6 @@ def meant_by(value: Any, kind: Type) -> Any:
     """A `Path` stands for that file's data, unless the input takes text."""
     if kind.is_text or not isinstance(value, Path):
         return value
-    return formats.read(value, kind)
+    data = formats.read(value, kind)
+    is_volume = value.suffix.lower() in volumes.SUFFIXES
+    return volume_files.completed(data, value) if is_volume and isinstance(data, dict) else data

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from kernelgraph import Port, node
-from kernelgraph.formats import volumes
+from kernelgraph.formats import volume_files, volumes
 from kernelgraph.model.errors import InputError
 from kernelgraph.model.values import Bundle
 
@@ -18,7 +18,7 @@ def read_volume(
     name: Annotated[str, Port("Of the grid, such as density. Empty for the first.")] = "",
 ) -> Annotated[Bundle, Port("For a kernel's volume input.", type="volume", name="volume")]:
     """One grid of an OpenVDB or NanoVDB file, where its transform puts it."""
-    return volumes.read(path, name)
+    return volume_files.read(path, name)
 
 
 @node("file.write_volume", host=True, writes=True, synonyms=["save", "export", "vdb", "openvdb", "nanovdb"])
@@ -39,4 +39,4 @@ def write_volume(
     given = [(name, volume), *((label, other) for label, other in ((name2, volume2), (name3, volume3)) if other)]
     if len(dict(given)) < len(given):
         raise InputError("two of the volumes have the same name; give each its own")
-    volumes.write(path, dict(given))
+    volume_files.write(path, dict(given))
