@@ -41,7 +41,7 @@ def _placed(volume: Value) -> tuple[Value, dict[str, Value]]:
 
 def points_before(case: int, axis: int) -> int:
     """How many of a voxel's edges before this one the surface crosses."""
-    count = int(0)  # noqa: RUF046
+    count = int(0)
     for earlier in range(3):
         count += int(earlier < axis) & (case ^ (case >> (1 << earlier)))
     return count
