@@ -149,7 +149,11 @@ def unusual(case):
         },
         "render.scene": dict.fromkeys(["volume", "camera", "lights", "texture"]) | {"width": 2, "height": 2},
         "render.light": {"lights": None},
-        "sim.smoke": {"resolution": 4, "upper": Typed("vec3", np.float32([2, 2, 2]))},
+        "sim.smoke": {
+            "resolution": 4,
+            "lower": Typed("vec3", np.float32([-0.1, -0.3, -0.2])),
+            "upper": Typed("vec3", np.float32([2, 2, 2])),
+        },
         "sim.waves": {
             "size": Typed("vec2", np.float32([3, 2])),
             "rows": 4,
@@ -238,7 +242,8 @@ def with_weigh(monkeypatch):
 
 def is_usual(id):
     """The compiler differentiates all but the nodes on the host, so a sample of those others stands for the rest."""
-    return NODES[id].runs_as in ("host", "view") or id in (EXPRESSION, "sim.waves") or is_sampled(id, one_in=10)
+    is_chosen = is_sampled(id, one_in=10) and id != "sim.smoke"  # whose adjoints take a minute to compile
+    return NODES[id].runs_as in ("host", "view") or id in (EXPRESSION, "sim.waves") or is_chosen
 
 
 @pytest.mark.parametrize("id", [pytest.param(id, marks=slow_unless(is_usual(id))) for id in NODES])

@@ -274,7 +274,7 @@ def test_smoke_rises_and_a_moving_collider_pushes_the_air_aside():
     probes = {"density": "k.density", "velocity": "k.velocity"}
     smoke = {"type": "sim.smoke", "values": {"resolution": 24}}
     runner = kg.Runner(graph_of(k=smoke, **{name: output(link) for name, link in probes.items()}), "cpu")
-    first, later = (ndimage.center_of_mass(runner.run(frames=frames)["density"]) for frames in (1, 60))
+    first, later = (ndimage.center_of_mass(runner.run(frames=frames)["density"]) for frames in (1, 90))
     assert later[1] > first[1] + 2 and later[::2] == pytest.approx(first[::2], abs=0.05)
 
     given(runner, {"k.buoyancy": 0, "k.vorticity": 0, "k.radius": 9}).run(frames=1)
@@ -286,3 +286,13 @@ def test_smoke_rises_and_a_moving_collider_pushes_the_air_aside():
     assert not made["density"][7:9, 11:13, 7:9].any() and made["density"][0].all()
     assert_allclose(up[7:9, 11:13, 7:9], 0.5, atol=1e-3)
     assert up[8, 17, 8] > 0.05 and up[2, 12, 8] < -0.01  # as in potential flow: onwards ahead, and back at the side
+
+
+@slow
+def test_a_gradient_goes_through_frames_of_smoke(random):
+    smoke = {"type": "sim.smoke", "values": {"resolution": 10, "radius": 0.5}}
+    runner = kg.Runner(graph_of(k=smoke, x=output("k.velocity")), "cpu")
+    seed = random.normal(size=given(runner, {"k.pressure.tolerance": 1e-7}).run()["x"].shape)
+    ends = [np.vdot(seed, given(runner, {"k.buoyancy": value}).run(frames=4)["x"]) for value in (4.1, 3.9, 4)]
+    gradient = runner.vjp({"x": seed}, ["k.buoyancy"], frames=4)["k.buoyancy"]
+    assert gradient == pytest.approx((ends[0] - ends[1]) / 0.2, rel=0.01)
