@@ -9,6 +9,7 @@ import argparse
 import faulthandler
 import importlib.util
 import itertools
+import os
 import sys
 import tempfile
 import time
@@ -29,6 +30,7 @@ from generators.plain.table import ROWS
 from kernelgraph.runtime import devices
 from kernelgraph.runtime.launching import launches
 from kernelgraph.runtime.launching.buffers import Buffers
+from passes import watched_passes
 from support import graph_of
 
 THREADS = (1, 2, 7)
@@ -45,9 +47,15 @@ def settings(case):
         (array := empty(*arguments)).reshape(-1).view(np.uint8).fill(0x5B)
         return array
 
-    # Small launches are shared among threads too.
-    with mock.patch.object(Buffers, "empty", soiled), mock.patch.object(launches, "_SHORTEST_SHARE", 1e-12):
+    reached, width = set(), ("4", "8", "16")[zlib.crc32(case.name.encode()) // 3 % 3]
+    with (
+        mock.patch.object(Buffers, "empty", soiled),
+        mock.patch.object(launches, "_SHORTEST_SHARE", 1e-12),  # small launches are shared among threads too
+        mock.patch.dict(os.environ, KERNELGRAPH_VECTOR_WIDTH=width),
+        watched_passes(reached),
+    ):
         yield
+    REACHED.update([*reached, f"width {width}"])
 
 
 def compiled_by_warp(cases, folder):
@@ -222,7 +230,9 @@ def main():
     parser.add_argument("--gradients", type=_seeds, default=[], metavar="A:B")
     parser.add_argument("--table", action="store_true", help="also run every row of the table of built-ins")
     parser.add_argument("--one-mode", action="store_true", help="run each kernel either checked or unchecked")
+    parser.add_argument("--quick", action="store_true", help="tell Clang not to optimise, which halves the time")
     options = parser.parse_args()
+    wp.config.optimization_level = 0 if options.quick else None
     faulthandler.enable()
     jobs = {
         "kernels": (check_results, list(map(kernels.kernel, options.kernels))),

@@ -29,6 +29,18 @@ def test_explain_says_what_is_fused_and_why_the_rest_is_not(tmp_path):
         "Runs on one core: line 4 writes outputs.y at an index that another thread may use.",
         "# order\n#   Runs on the host",
         "# broken\n#   It did not run: index 32 is outside inputs.x",
-        "wp.sqrt(",
+        "Neighbouring threads run together",
+        ": float32[] = sqrt %",
+        "kg::sqrt(",
     ]:
         assert expected in done.stdout
+
+
+def test_explain_shows_the_backward_pass_of_a_graph_that_has_a_fit(tmp_path):
+    blur = kernel("i = wp.tid()\noutputs.y[i] = inputs.x[i] + inputs.x[i - 1]", values={"x": [1.0] * 40}, fit=["x"])
+    total = {"type": "array.sum", "links": {"x": "blur.y"}}
+    graph_of(blur=blur, total=total, loss=output("total.result")).save(file := tmp_path / "g.kgraph")
+    command = [sys.executable, "-m", "kernelgraph", "explain", file, "--brief", "--threads", "2", "--device", "cpu"]
+    said = subprocess.run(command, capture_output=True, text=True, encoding="utf-8", check=True).stdout
+    assert "# blur, backwards\n#   Runs on up to 2 cores.\n#   Each thread gathers its own element" in said
+    assert "Runs on one core: it adds only what is clamped or wrapped" in said

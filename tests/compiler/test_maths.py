@@ -1,25 +1,19 @@
-"""The vectorisable elementary functions against float64, and the pass that puts them in."""
+"""The CPU's elementary functions against float64."""
 
-import ast
 import itertools
 
 import numpy as np
 import pytest
-import warp as wp
 
-from kernelgraph.compiler.device import maths as device_maths
-from kernelgraph.compiler.passes import maths
-from kernelgraph.compiler.reading.names import Names
-from kernelgraph.compiler.reading.sources import NODE_MODULE
-from kernelgraph.runtime.devices import start_warp
-from support import code, failure, kernel, run
+from support import failure, kernel, run, runner_for
 
-Floats = wp.array(dtype=float)
 UNARY = {name: getattr(np, name) for name in ("sin", "cos", "tan", "atan", "exp", "log", "log2", "log10", "tanh")}
 UNARY |= {name: getattr(np, name) for name in ("isnan", "isinf", "isfinite")}
 UNARY |= {name: lambda x, name=name: getattr(np, name)(np.fmin(np.fmax(x, -1), 1)) for name in ("asin", "acos")}
 ORACLES = {name: lambda x, y, f=f: f(x) for name, f in UNARY.items()}
-ORACLES |= {"atan2": np.atan2, "pow": np.pow, "whole_pow": np.pow}
+ORACLES |= {"atan2": np.atan2, "pow": np.pow, "mod": np.fmod}
+POWERS = (-31, -3, -1, 0, 0.5, 1, 2, 3, 6, 31)  # constants, which have code of their own
+ORACLES |= {f"power{k}": lambda x, y, p=p: np.pow(x, np.full_like(x, p)) for k, p in enumerate(POWERS)}
 LIMITS = np.finfo(np.float32)
 SPECIAL = np.float32([0, 0.5, 1, 2, 3, 2**23 + 1, 2**24, LIMITS.smallest_subnormal, LIMITS.tiny, LIMITS.max, np.inf])
 SPECIAL = np.float32([*SPECIAL, *-SPECIAL, np.nan])
@@ -28,31 +22,25 @@ NEAREST_TO_QUARTER_TURNS = [float.fromhex(x) for x in ("1.f37c8ap95", "1.f37c8ap
 NEAREST_TO_QUARTER_TURNS += [float.fromhex(x) for x in ("1.f9cbe2p7", "1.32ede2p85")]
 
 
-def applying(name, module):
-    function = getattr(device_maths, name)
-
-    def unary(x: Floats, y: Floats, result: Floats):
-        i = wp.tid()
-        result[i] = float(function(x[i]))
-
-    def binary(x: Floats, y: Floats, result: Floats):
-        i = wp.tid()
-        result[i] = function(x[i], y[i])
-
-    return wp.kernel(unary if name in UNARY else binary, module=module)
+def called(name):
+    if name.startswith("power"):
+        return f"x ** {float(POWERS[int(name.removeprefix('power'))])}"
+    return f"float(wp.{name}(x))" if name in UNARY else f"wp.{name}(x, y)"
 
 
 @pytest.fixture(scope="module", params=["-march=native", ""], ids=["native", "portable"])
 def apply(request):
-    start_warp()
-    module = wp.Module(f"maths_{bool(request.param)}")
-    kernels = {name: applying(name, module) for name in ORACLES}
-    wp.set_module_options({"enable_backward": False, "cpu_compiler_flags": request.param}, module)
+    branches = (f"if inputs.which == {k}:\n    outputs.z[i, j] = {called(name)}" for k, name in enumerate(ORACLES))
+    body = "\n".join(["i, j = wp.tid()\nx = inputs.x[i, j]\ny = inputs.y[i, j]", *branches])
+    options = f"wp.set_module_options({{'cpu_compiler_flags': {request.param!r}}})"
+    ports = {"inputs": {"x": "float[,]", "y": "float[,]", "which": "int"}, "outputs": {"z": "float[,]"}}
+    runner = runner_for(kernel(body, options, **ports), device="cpu")
 
-    def apply(name, x, y, stride=1):
-        arrays = [wp.array(np.repeat(np.float32(a), stride), device="cpu")[::stride] for a in (x, y, x)]
-        wp.launch(kernels[name], len(x), arrays, device="cpu")
-        return arrays[-1].numpy()
+    def apply(name, x, y, shape=(1, -1)):
+        runner.set("k.which", list(ORACLES).index(name))
+        runner.set("k.x", np.float32(x).reshape(shape))
+        runner.set("k.y", np.float32(y).reshape(shape))
+        return runner.run()["k.z"].ravel()
 
     return apply
 
@@ -75,8 +63,7 @@ def arguments(name, count=200_000):
         y[::3] = rng.uniform(-155, 130, len(x))[::3] / np.log2(abs(x[::3]))
         y[1::3] = np.rint(rng.uniform(-155, 130, len(x))[1::3] / np.log2(abs(x[1::3])))
     pairs = np.float32(list(itertools.product(SPECIAL, SPECIAL)))
-    x, y = np.concatenate([x, pairs[:, 0]]), np.concatenate([y, pairs[:, 1]])
-    return x, np.float32(rng.integers(-31, 32, len(x))) if name == "whole_pow" else y
+    return np.concatenate([x, pairs[:, 0]]), np.concatenate([y, pairs[:, 1]])
 
 
 @np.errstate(all="ignore")
@@ -99,7 +86,7 @@ def test_within_one_ulp_and_the_same_bits_vectorised_or_not(apply, name):
     error = ulps(result, np.float64(ORACLES[name](np.float64(x), np.float64(y))))
     worst = error.argmax()
     assert error[worst] < 1, (x[worst], y[worst], result[worst])
-    np.testing.assert_array_equal(apply(name, x, y, stride=2), result)  # Warp vectorises only contiguous arrays
+    np.testing.assert_array_equal(apply(name, x, y, shape=(-1, 1)), result)  # rows of one have no vectors
 
 
 def test_results_that_a_float_can_hold_are_exact(apply):
@@ -110,28 +97,6 @@ def test_results_that_a_float_can_hold_are_exact(apply):
     x, y = np.float64(list(itertools.product(range(-15, 16), range(7)))).T
     np.testing.assert_array_equal(apply("pow", x, y), x**y)
     np.testing.assert_array_equal(apply("cos", [0, 1e-5, np.pi], [0, 0, 0]), [1, 1, -1])
-
-
-@pytest.mark.parametrize(
-    ("before", "written", "rewritten"),
-    [
-        ("", "a = wp.sin(cos(x))", "a = M.sin(M.cos(x))"),
-        ("import math\nfrom warp import exp as e", "a = math.log(e(x))", "a = M.log(M.exp(x))"),
-        ("", "a = x ** y + wp.pow(x, 2.2)", "a = M.pow(x, y) + M.pow(x, 2.2)"),
-        ("", "a = x ** 3.0 + wp.pow(x, -4.0)", "a = M.whole_pow(x, 3.0) + M.whole_pow(x, -4.0)"),
-        ("", "a **= y", "a = M.pow(a, y)"),
-        ("", "a = x ** 2.0 + wp.pow(x, 0.5)", None),
-        ("", "a = wp.static(wp.sin(1.0) ** 3.0)", None),
-        ("", "a = wp.tile_map(wp.sin, t)", None),
-        ("", "a = wp.pow(y=x, x=y)", None),
-        ("@wp.func\ndef sin(x: float):\n    return x", "a = sin(x)", None),
-        ("@wp.func\ndef pow(x: wp.vec3, y: float):\n    return x", "a = x ** y", None),
-    ],
-)
-def test_the_pass_rewrites_only_calls_of_warps_functions(before, written, rewritten):
-    tree = ast.parse(code(written, before))
-    maths.use_vector_maths(Names({NODE_MODULE: tree}))
-    assert ast.unparse(tree.body[-1].body[0]).replace(maths.MATHS, "M") == (rewritten or written)
 
 
 def test_other_types_still_reach_warps_functions():

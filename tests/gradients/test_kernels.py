@@ -53,6 +53,25 @@ def test_a_kernel_that_warp_gets_wrong(body, x, expected):
     np.testing.assert_allclose(gradient(body, x), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("outputs.y[0] = x[0]\nfor j in range(1, n):\n    outputs.y[j] = outputs.y[j - 1] * x[j]", [16, 10, 6]),
+        ("wp.atomic_add(outputs.y, 0, x[0])\noutputs.y[1] = wp.atomic_add(outputs.y, 0, x[1]) * x[2]", [5, 1, 2]),
+        ("for j in range(n):\n    wp.atomic_max(outputs.y, 0, wp.min(x[j], 3.5) + x[0])", [1, 0, 0]),
+        (
+            "a = wp.zeros(shape=3, dtype=float)\nfor j in range(n):\n    a[j] = x[j] * a[j - 1] + x[j]\n"
+            "outputs.y[0] = a[2]",
+            [12, 12, 10],
+        ),
+        ("for j in range(n):\n    a = x[j]\noutputs.y[0] = a", [0, 0, 1]),
+    ],
+    ids=["recurrence", "atomic's result", "atomic_max", "local array", "set in a loop"],
+)
+def test_reading_back_extremes_and_local_arrays(body, expected):
+    assert gradient(body, [2, 3, 4]).tolist() == expected
+
+
 def test_a_copied_output_that_is_multiplied_in_place():
     assert gradient("outputs.x[0] *= x[0]", [3, 5], name="x").tolist() == [6, 1]
 
@@ -81,14 +100,12 @@ def test_a_function_with_its_own_gradient_is_taken_at_its_word():
 @pytest.mark.parametrize(
     ("body", "line", "words"),
     [
-        ("outputs.y[0] = x[0]\nfor j in range(1, n):\n    outputs.y[j] = outputs.y[j - 1] * x[j]", 7, "read back"),
-        ("a = wp.atomic_add(outputs.y, 0, x[0])\noutputs.y[1] = a", 5, "result of wp.atomic_add"),
-        ("wp.atomic_max(outputs.y, 0, x[0])", 5, "wp.atomic_max"),
+        ("wp.atomic_max(outputs.y, 0, x[0])\noutputs.y[1] = x[1]", 5, "a minimum or a maximum"),
         ("p = wp.vec3(x[0])\noutputs.y[0] = wp.curlnoise(wp.rand_init(1), p)[0]", 6, "wp.curlnoise"),
-        ("a = wp.zeros(shape=2, dtype=float)\na[0] = x[0]\noutputs.y[0] = a[0] * a[0]", 5, "wp.zeros"),
-        ("for j in range(n):\n    a = x[j]\noutputs.y[0] = a", 5, "'a' is read after"),
+        ("a = wp.zeros(shape=300, dtype=float)\na[0] = x[0]\noutputs.y[0] = a[0] * a[0]", 5, "more than 256"),
+        ("outputs.y[0] = wp.cast(wp.cast(x[0], wp.int32), float)", 5, "wp.cast"),
     ],
-    ids=["recurrence", "atomic's result", "atomic_max", "curlnoise", "local array", "unset"],
+    ids=["maximum and store", "curlnoise", "large local array", "cast"],
 )
 def test_what_cannot_be_made_right_is_refused(body, line, words):
     with pytest.raises(kg.Error, match=words) as caught:

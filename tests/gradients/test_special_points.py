@@ -7,7 +7,7 @@ import pytest
 
 import kernelgraph as kg
 from differences import assert_agrees, with_loss
-from kernelgraph.compiler.adjoint.calls import SMOOTH
+from kernelgraph.compiler.kernel.builtins import BUILTINS
 from support import graph_of, kernel, output, run
 
 # A thread's operands come from its nine numbers. At rest they are zeros, identities, or equal to each other.
@@ -250,7 +250,9 @@ def test_at_tiny_and_huge_scales(doubles, floats, row):
 
 
 def test_every_builtin_that_is_vouched_for_has_a_row():
-    assert SMOOTH - set(re.findall(r"wp\.(\w+)", " ".join([*ROWS, *FLOAT_ROWS, HELPERS]))) == set()
+    """The others are formulas, whose derivatives follow from those of the primitives."""
+    vouched = {name for name, row in BUILTINS.items() if (row.form, row.derivative) == ("call", "warp")}
+    assert vouched - set(re.findall(r"wp\.(\w+)", " ".join([*ROWS, *FLOAT_ROWS, HELPERS]))) == set()
 
 
 def test_plasticity_in_a_loop_from_rest():

@@ -1,9 +1,7 @@
 """Gradients through arrays in structs, and through tuples, against closed forms."""
 
 import numpy as np
-import pytest
 
-import kernelgraph as kg
 from support import runner_for
 
 HELPERS = """
@@ -63,6 +61,6 @@ def test_they_flow():
     np.testing.assert_equal(given, {"values": [0, 12], "gain": 4})
 
 
-def test_a_tuple_that_is_handed_on_whole_is_refused():
-    with pytest.raises(kg.Error, match="do not flow through a tuple"):
-        runner_for(node("y[0] = product((x[0], x[1]))")).vjp({"k.y": np.ones(5)}, ["k.x"])
+def test_a_tuple_that_is_handed_on_whole_has_its_gradient():
+    runner = runner_for(node("y[0] = product((x[0], x[1]))"))
+    assert runner.vjp({"k.y": np.ones(5)}, ["k.x"])["k.x"].tolist() == [3, 2]

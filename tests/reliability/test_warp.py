@@ -1,12 +1,15 @@
 """What Kernelgraph assumes of Warp: a caller's scopes, and the host's side of the CUDA path, on stand-ins for GPUs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import warp as wp
 
 import kernelgraph as kg
 import pretend_gpu
-from kernelgraph.compiler.adjoint.translation import OPTIONS, differentiate
+from kernelgraph.compiler.adjoint.translation import Question, differentiate
+from kernelgraph.compiler.kernel_keys import Fusion
 from kernelgraph.runtime.compiling.modules import module_for
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.launching import accumulators
@@ -150,8 +153,7 @@ def test_an_adjoint_with_a_loop_compiles_to_ptx(tmp_path):
     runner = chain(kernel(PRODUCT, outputs=ONE), device="cpu", optimize=False)
     runner.run()
     (build,) = runner._evaluator.kernels.builds._known.values()
-    adjoint = differentiate(build.translation.kernel_key, frozenset(["inputs.x", "outputs.y"]), False)
-    module = module_for(adjoint.translation, tmp_path)
-    wp.set_module_options(OPTIONS, module.compute.module)
-    ptx = module.code(None, 256)[1].decode()
-    assert "_backward(" in ptx and "atom.global.add.f32" in ptx and "trap;" not in ptx
+    fusion = Fusion((replace(build.translation.kernel_key, cuda=True),))
+    (adjoint,) = differentiate(Question(fusion, frozenset(["outputs.y"]), frozenset(["inputs.x"]), frozenset()))
+    ptx = module_for(adjoint.translation, tmp_path).code(None, 256)[1].decode()
+    assert "atom.global.add.f32" in ptx and "trap;" not in ptx

@@ -22,7 +22,9 @@ _RUNS = itertools.count()
 
 
 @dataclass(frozen=True)
-class _Modules:
+class Modules:
+    """Generated from a kernel, for `explain`."""
+
     kernel_key: KernelKey
     name: str
     origins: dict[str, dict[int, int]]
@@ -55,7 +57,7 @@ def collect_types(kernel_key: KernelKey, found: Types) -> None:
         codegen.observe(kernel, kernel_key.block_dim, files, _Collector(found))
     except (Exception, SystemExit) as error:
         origins = {module: line_origins(found) for module, found in spans.items()}
-        raise explain(error, _Modules(kernel_key, importer.name, origins)) from None
+        raise explain(error, Modules(kernel_key, importer.name, origins)) from None
     finally:
         importer.forget()
 

@@ -16,10 +16,9 @@ class KernelKey:
     sources: Sources
     attributes: tuple[Attribute, ...]  # sorted, so that reordering them compiles nothing
     checked: bool
-    threaded: bool  # make it a loop over rows, for the CPU's threads and vectors
+    threaded: bool  # compile it for the CPU's cores and vectors
     bundles: tuple[str, ...] = ()
     rank: int = 1  # of the launch
-    reshaped: bool = True  # see `vectorise`
     draft: bool = False  # with no interior, it gives the same results and compiles in half the time
     folder: Path = Path()  # of the graph, for the code's imports and its `__file__`
     block_dim: int = 1  # which the shapes of tiles can depend on
@@ -28,9 +27,7 @@ class KernelKey:
 
     @property
     def as_written(self) -> "KernelKey":
-        return replace(
-            self, checked=False, threaded=False, reshaped=True, draft=False, cuda=False, reduces_in_blocks=False
-        )
+        return replace(self, checked=False, threaded=False, draft=False, cuda=False, reduces_in_blocks=False)
 
 
 @dataclass(frozen=True)
@@ -41,10 +38,11 @@ class Fusion:
     links: tuple[tuple[Place, Place], ...] = ()  # inputs, each with the earlier output that it is
     cells: tuple[Place, ...] = ()  # arrays that exist only as a variable in each thread
     copies: tuple[tuple[Place, Place], ...] = ()  # arrays whose own element starts as that of another
+    cleared: tuple[Place, ...] = ()  # and those whose own element starts as zero. CUDA has none.
 
     @property
     def is_plain(self) -> bool:
-        return len(self.stages) == 1 and not self.cells
+        return len(self.stages) == 1 and not (self.cells or self.copies or self.cleared)
 
     @property
     def attributes(self) -> dict[Place, Attribute]:

@@ -11,7 +11,7 @@ from kernelgraph.compiler.normalising.desugaring import desugar
 from kernelgraph.compiler.normalising.order import sequence
 from kernelgraph.compiler.normalising.shapes import count_axes_from_the_end
 from kernelgraph.compiler.normalising.variables import normalise_variables
-from kernelgraph.compiler.passes import builtins, checks, derivatives, lowering, maths, ranges, stages, vectors
+from kernelgraph.compiler.passes import builtins, checks, derivatives, lowering, stages
 from kernelgraph.compiler.reading.analysis import Analysis, analyse
 from kernelgraph.compiler.reading.arguments import Arguments
 from kernelgraph.compiler.reading.facts import gather_facts
@@ -25,7 +25,6 @@ class Unit:
     def __init__(self, kernel_key: KernelKey) -> None:
         self.kernel_key, self.trees = kernel_key, kernel_key.sources.parse()
         self.decorator = ""  # of the kernel, once it is lowered
-        self.outcome = vectors.Outcome([])
         self._ranks = {attribute.port: attribute.rank for attribute in kernel_key.attributes}
         self.arguments = Arguments(kernel_key.sources, self._ranks, kernel_key.bundles)
         self.names = desugar(self.trees, kernel_key.sources)
@@ -49,28 +48,17 @@ class Unit:
         if context.has_changed:
             self.analysis = self._analysed()
 
-    def lower(self, sites: list[checks.Site], is_driven: bool, is_alone: bool = True) -> None:
-        """Every pass that follows the analysis is called here, and nowhere else."""
-        kernel_key, names, trees = self.kernel_key, self.names, self.trees
-        has_rows = is_driven and kernel_key.threaded
+    def lower(self, sites: list[checks.Site], is_stage: bool) -> None:
+        """With `is_stage`, the kernel becomes a function of its thread's indices."""
+        kernel_key, names = self.kernel_key, self.names
         if kernel_key.checked:
             checks.insert_checks(names, self.analysis, self.types, sites)
-        elif has_rows:
-            checks.insert_checks(names, self.analysis, self.types, [], attributes_only=True)
-        lowering.pass_directly(trees[NODE_MODULE], self.compute, names, kernel_key.attributes, self.arguments)
+        lowering.pass_directly(self.trees[NODE_MODULE], self.compute, names, kernel_key.attributes, self.arguments)
         self.decorator = ast.unparse(self.compute.tree.decorator_list[-1])
-        if is_driven:
-            stage = stages.make_callable(self.compute, names, kernel_key.rank)
-        if has_rows and not kernel_key.draft:
-            self.outcome = vectors.vectorise(stage, names, trees, kernel_key, self.facts, is_alone)
+        if is_stage:
+            stages.make_callable(self.compute, names, kernel_key.rank)
         derivatives.supply_for_grad(names)
         builtins.replace(names)
-        if has_rows:
-            maths.use_vector_maths(names)
-        if has_rows and kernel_key.reshaped and not kernel_key.draft:
-            ranges.count_plainly(names)
-        if has_rows and not kernel_key.checked:
-            checks.remove_checks(trees.values())
 
     def render(self, prefix: str = "") -> tuple[dict[str, str], dict[str, dict[int, int]]]:
         """Each module's source, and its map back to the user's lines. `prefix` goes before the modules' names."""

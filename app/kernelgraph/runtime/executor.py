@@ -12,6 +12,7 @@ from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.evaluation import repeats_note
 from kernelgraph.runtime.history import History
 from kernelgraph.runtime.launching.steps import LaunchStep, Report
+from kernelgraph.runtime.launching.time_tiles import plan_tiles
 from kernelgraph.runtime.operations import Context, Variables, perform, value_for
 from kernelgraph.runtime.value import Value, int_value
 
@@ -20,7 +21,7 @@ Agenda: TypeAlias = list[tuple[str, Step, list[Var]]]  # a node to announce, its
 
 _EVERYTHING = -1  # has changed
 _KEPT_BYTES = 2**25  # of the arrays between launches. The rest go back to the pool after their last use.
-_SHORTEST_STRETCH = 2**22  # bytes of a loop's history
+_SHORTEST_STRETCH = 2**26  # bytes of a loop's history
 
 
 @dataclass(eq=False)
@@ -66,6 +67,8 @@ class Executor:
         last = {node: t.step for t in self._tasks if isinstance(t.step, LaunchStep) for node in t.step.nodes}
         for node, step in last.items():
             step.finishes += not loop or node != loop.node  # a kernel's iterations count once
+        steps = [task.step for task in self._tasks]
+        self.only_launch = steps[0] if len(steps) == 1 and isinstance(steps[0], LaunchStep) else None
 
     def run(self, context: Context, given: Sequence[Value]) -> list[Value]:
         keys, before, self._keys = [value.key for value in given], self._keys, None  # until it has succeeded
@@ -162,7 +165,7 @@ class _LoopStep:
             values.pop(var, None)  # so that its memory may serve again
         inner.update(captured)
         try:
-            for index in range(op.start, op.stop):
+            for index in () if self._ran_tiled(context, state) else range(op.start, op.stop):
                 for variable, _, following in body.swapped:  # the first repeat's input is not the loop's to write to
                     inner.pop(following, None)
                     if index > op.start + 1:
@@ -188,6 +191,15 @@ class _LoopStep:
         context.kernels.launcher.stats.evaluated += self.is_kernel
         if op.history and history:
             values[op.history] = Repeats(history, functools.partial(self._again, captured))
+
+    def _ran_tiled(self, context: Context, state: list[Value]) -> bool:
+        if not (step := self.body.only_launch):
+            return False
+        if tiling := plan_tiles(self.op, step.op, step.build.translation, context.kernels.launcher.threads):
+            self.body.values.update(zip(self.variables, state, strict=True))
+            context.announce(step.op.node)
+            step.run_tiled(self.op, tiling, self.body.values, context)
+        return bool(tiling)
 
     def _repeat(self, context: Context, index: int, state: list[Value]) -> list[Value]:
         inner = self.body.values

@@ -15,6 +15,7 @@ from kernelgraph.compiler.graph.template import ID, Template
 from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.passes.builtins import asks_for_sign
 from kernelgraph.compiler.passes.checks import ASSERTION
+from kernelgraph.compiler.translation import Translation
 from kernelgraph.model.digests import digest
 from kernelgraph.model.errors import InputError, NodeError
 from kernelgraph.model.generics import Binding
@@ -51,6 +52,7 @@ class Kernels:
         self.builds = self.launcher.builds
         self.structures = Structures(stats, self.launcher.buffers.faults)
         self.versions: dict[str, dict[str, None]] = defaultdict(dict)  # the labels in order, by steps' definitions
+        self.adjoints: dict[str, dict[str, tuple[Translation, str]]] = defaultdict(dict)  # that ran, and on what
 
     def run(
         self, step: Step, inputs: Mapping[str, Value], sources: Mapping[str, tuple[str, str]], device: Device, key: str

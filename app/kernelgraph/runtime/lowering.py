@@ -22,11 +22,8 @@ def lower(program: Program, engine: Engine, fuser: Fuser | None = None) -> Lower
     """By default each call is one launch, into new arrays."""
     fuser = fuser or Fuser(fuses=False, reuses=False)
     verify(program)
-    while True:
-        verify(fused := fuser.run(program))
-        launches = [op for op in walk(fused.ops) if isinstance(op, Launch)]
-        if len(builds := {op: build for op in launches if (build := _built(op, engine, fuser))}) == len(launches):
-            return Lowered(fused, builds)
+    verify(fused := fuser.run(program))
+    return Lowered(fused, {op: _built(op, engine) for op in walk(fused.ops) if isinstance(op, Launch)})
 
 
 def target_of(op: Launch) -> Target:
@@ -34,8 +31,7 @@ def target_of(op: Launch) -> Target:
     return Target(device, op.block_dim, is_tiled=True) if op.block_dim else Target(device)
 
 
-def _built(op: Launch, engine: Engine, fuser: Fuser) -> Build | None:
-    """None if its calls would not compile together, and have been marked to go alone."""
+def _built(op: Launch, engine: Engine) -> Build:
     assert isinstance(op.code, Fusion)
     builds, kernel_key = engine.kernels.builds, op.code.stages[-1]
     builds.folder = kernel_key.folder
@@ -43,9 +39,6 @@ def _built(op: Launch, engine: Engine, fuser: Fuser) -> Build | None:
     try:
         return builds.get(kernel_key if op.code.is_plain else op.code, target_of(op))
     except NodeError as error:
-        if op.code.is_plain:
-            raise error.at(op.node, engine.plan.graph.label) from None
-        fuser.alone.update(op.calls)
-        return None
+        raise error.at(op.node, engine.plan.graph.label) from None
     finally:
         engine.announce(None)

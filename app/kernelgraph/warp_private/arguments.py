@@ -24,15 +24,15 @@ class PackedLaunch:
     def __init__(self, launch: Any) -> None:
         self._launch = launch  # which keeps the module loaded
         bounds, *given = launch.params
-        count = len(given) // 2 if launch.adjoint else len(given)
-        packed = _packed(given[:count])
-        offsets = (getattr(type(packed), name).offset for name, *_ in packed._fields_)
+        packed = _packed(given)
+        self.packed = packed
+        self.offsets = offsets = [getattr(type(packed), name).offset for name, *_ in packed._fields_]
         self._arguments = [type(own).from_buffer(packed, offset) for own, offset in zip(given, offsets, strict=False)]
         self.run: Callable[[], None] = launch.launch
         if launch.device.is_cpu and launch.block_dim == 1:
-            structs = (bounds, packed, _packed(given[count:])) if launch.adjoint else (bounds, packed)
-            entry = launch.hooks.backward if launch.adjoint else launch.hooks.forward
+            structs, entry = (bounds, packed), launch.hooks.forward
             self.run = functools.partial(entry, *map(ctypes.byref, structs))
+            self.addresses = ctypes.cast(entry, ctypes.c_void_p).value or 0, *map(ctypes.addressof, structs)
         else:
             for position, argument in enumerate(self._arguments):
                 launch.params[1 + position] = argument

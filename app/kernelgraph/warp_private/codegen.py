@@ -40,10 +40,15 @@ class Observer(Protocol):
 
 def observe(kernel: Any, block_dim: int, files: Files, observer: Observer) -> None:
     """Generate the code of a kernel and its helpers, and discard it. Raises Warp's error for code that it refuses."""
-    module = kernel.module
-    options = module.resolve_options(wp.config, block_dim=block_dim) | {"output_arch": None, "block_dim": block_dim}
     with codegen._codegen_lock, _Hooks(files, observer).installed():
-        context.ModuleBuilder(module, options, _Unhashed(kernel))
+        build(kernel, block_dim)
+
+
+def build(kernel: Any, block_dim: int) -> Any:
+    """Warp's builder, once it has generated the code of this kernel alone."""
+    options = kernel.module.resolve_options(wp.config, block_dim=block_dim)
+    options |= {"output_arch": None, "block_dim": block_dim}
+    return context.ModuleBuilder(kernel.module, options, _Unhashed(kernel))
 
 
 class _Unhashed:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import warp as wp
-from warp._src import context
+from warp._src import build, context
 
 _PTX_ARCHITECTURE = 90
 _HEADER_OPTIONS = "block_dim", "mode", "optimization_level", "cpu_compiler_flags", "verify_fp"
@@ -112,3 +112,18 @@ def _options(module: Any, block_dim: int) -> dict[str, Any]:
 
 def _architecture(device: Any) -> int | None:
     return device.get_cuda_compile_arch() if device else _PTX_ARCHITECTURE
+
+
+def compile_cpp(source: str, folder: Path, flags: str) -> bytes:
+    """An object file, from C++ that includes nothing. With no header to read, that takes only milliseconds."""
+    (folder / "code.cpp").write_text(source, encoding="utf-8")
+    build.build_cpu(str(folder / "code.o"), str(folder / "code.cpp"), extra_flags=flags, optimization_level=3)
+    return (folder / "code.o").read_bytes()
+
+
+def load_cpp(data: bytes, handle: str, names: list[str]) -> list[int]:
+    """The addresses of an object file's functions. It stays loaded."""
+    llvm = context.runtime.llvm
+    if llvm.wp_load_obj_from_bytes(data, len(data), handle.encode(), wp.config.legacy_cpu_linker):
+        raise RuntimeError(f"Warp could not load {handle}")
+    return [llvm.wp_lookup(handle.encode(), name.encode()) for name in names]

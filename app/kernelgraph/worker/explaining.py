@@ -1,17 +1,20 @@
-"""What the compiler makes of a graph, in words and as code. It traces the programs of a run, and compiles nothing."""
+"""What the compiler makes of a graph, in words and as code. It traces the programs of a run."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
 
 from kernelgraph.compiler.graph.branches import as_run
 from kernelgraph.compiler.graph.ir import Launch, Loop, Op
+from kernelgraph.compiler.graph.passes.memory import needed_starts
 from kernelgraph.compiler.graph.plan import Step
 from kernelgraph.compiler.graph.printer import listing
 from kernelgraph.compiler.graph.regions import in_regions
 from kernelgraph.compiler.kernel_keys import Fusion
 from kernelgraph.compiler.translation import Translation, translate
+from kernelgraph.model import fitting
 from kernelgraph.model.errors import Error
 from kernelgraph.runtime.evaluator import Evaluator
+from kernelgraph.runtime.gradients.fitting import Fit
 from kernelgraph.runtime.regions import CutError, FramePlan, Region
 from kernelgraph.worker.protocol.explanations import Explanation
 
@@ -24,6 +27,23 @@ def explain(evaluator: Evaluator, node: str | None) -> list[Explanation]:
     if not found and (step := plan.steps.get(node or "")):  # no result depends on it
         found = list(_Explainer(evaluator, FramePlan(evaluator, plan.steps, [step.node]), node).steps([step]))
     return found
+
+
+def explain_backward(evaluator: Evaluator, node: str | None) -> Iterator[Explanation]:
+    """The launches of the gradient that the graph's fit takes, if it has one. It changes the evaluator's inputs.
+
+    Two frames show them all.
+    """
+    wiring, adjoints = evaluator.plan.wiring, evaluator.kernels.adjoints
+    if not ((loss := fitting.chosen_loss(wiring)) and fitting.ticked(wiring, loss)):
+        return
+    try:
+        Fit(evaluator, loss, None, min(int(wiring.graph.setting("frames")), 2)).step()
+    except Error as error:
+        yield Explanation(("The backward pass",), (f"It did not run: {error}.",))
+    for name in [name for name in adjoints if node in (None, name)]:
+        for translation, note in adjoints[name].values():
+            yield Explanation((f"{name}, backwards",), (f"Runs on {note}.", *translation.remarks), _code(translation))
 
 
 class _Explainer:
@@ -105,14 +125,18 @@ def _described(op: Launch, translation: Translation) -> Iterator[str]:
     sets = {
         "Never stored": [var for var in names if var not in op.targets],
         "Written over an input that is no longer needed": list(dict(op.reuses)),
-        "Cleared or copied first, since the code may not write every element": list(dict(op.starts)),
+        "Cleared or copied first, since the code may not write every element": list(
+            dict(needed_starts(op, translation))
+        ),
     }
     yield from (f"{title}: {', '.join(names[var] for var in found)}." for title, found in sets.items() if found)
-    if translation.has_rows and (reductions := [port for facts in translation.facts for port in facts.reductions]):
+    if translation.schedule and (reductions := [port for facts in translation.facts for port in facts.reductions]):
         yield f"Each chunk of the launch has its own accumulators for {', '.join(reductions)}."
     yield from translation.remarks
 
 
 def _code(translation: Translation) -> str:
+    if translation.cpp:
+        return f"{translation.listing}\n{translation.cpp.text}"
     titled = len(translation.modules) > 1
     return "\n\n".join(f"# Module {name}\n" * titled + source for name, source in translation.modules.items())

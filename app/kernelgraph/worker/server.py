@@ -23,7 +23,7 @@ from kernelgraph.runtime.read_ahead import declare_computed_reads
 from kernelgraph.worker import destinations, packaging, scripts, settings
 from kernelgraph.worker.advising import advise
 from kernelgraph.worker.checkpointing import Saver
-from kernelgraph.worker.explaining import explain
+from kernelgraph.worker.explaining import explain, explain_backward
 from kernelgraph.worker.fitting import Fitter
 from kernelgraph.worker.playback.live import Live
 from kernelgraph.worker.protocol import messages, sweeps
@@ -102,10 +102,11 @@ class Server:
             case Explain(job):
                 checking.fill_inputs(evaluator := self.evaluator(job))
                 evaluator.evaluate(evaluator.plan.needed)
-                return explain(evaluator, None)
+                return [*explain(evaluator, None), *explain_backward(evaluator, None)]
             case ExplainNode(path):
                 (live := self.live_for(None, False)).timeline.evaluate()
-                return explain(live.evaluator, path)
+                spare = self.evaluator(replace(live.job, graph=live.evaluator.plan.graph), _EDITOR_CACHE_BYTES)
+                return [*explain(live.evaluator, path), *explain_backward(spare, path)]
             case Hints(path):
                 evaluator = self.live_for(None, False).evaluator
                 return checking.hints(evaluator, step) if (step := evaluator.plan.steps.get(path)) else []

@@ -3,7 +3,6 @@
 from generators.plain.cases import Element
 from generators.plain.writer import INT, indented
 
-EVERY_GRADIENT = False  # whether smooth kernels also use local arrays, `wp.ref`, `read_back` and `extreme`
 VEC3 = Element("float32", (3,))
 
 
@@ -142,7 +141,7 @@ def struct(w):
 def tuples(w):
     pair, a, b = map(w.fresh, ("pair", "a", "b"))
     return w.choose(
-        [f"{pair} = ({w.term()}, {w.whole()})", w.mix(f"{pair}[0] * {w.cast(f'{pair}[1] % 3')}")],
+        [f"{pair} = ({w.cast(w.term())}, int({w.whole()}))", w.mix(f"{pair}[0] * {w.cast(f'{pair}[1] % 3')}")],
         [f"{a}, {b} = {w.term()}, {w.term()}", w.mix(f"{a} * wp.abs({b}) * {w.constant(0.125)}")],
     )
 
@@ -283,7 +282,7 @@ def helper(w, body):
         return [*_jump(w), *body()]
 
     real, a, b = w.real.source, w.fresh("a"), w.fresh("b")
-    match w.choose("value", "value", "tuple", "struct", *["reference"] * (EVERY_GRADIENT or not w.smooth)):
+    match w.choose("value", "value", "tuple", "struct", "reference"):
         case "value":
             return [w.mix(w.helper(f"given: {real}", w.term(), ["value = given"], "return value", with_jump))]
         case "reference":
@@ -322,6 +321,6 @@ def neighbours(w, body):
 
 READS = [arithmetic, clamped, wrapped, guarded, window, from_the_end, gathered, features, masked_fault]
 _PLAIN = [*READS, components, struct, tuples, random_numbers, stored, rounded_sum]
-SMOOTH = _PLAIN + [local_array, read_back, extreme] * EVERY_GRADIENT
+SMOOTH = [*_PLAIN, local_array, read_back, extreme]
 SIMPLE = [*_PLAIN, local_array, read_back, extreme, exact_sum, exact_sum, bitwise_atomic, in_launch_order]
 COMPOUND = [branch, branch, for_loop, for_loop, while_loop, helper]

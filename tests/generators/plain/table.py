@@ -144,7 +144,6 @@ _ORDINARY = _rows(
     m4: wp.inverse({m4} + wp.identity(4, dtype={T}) * {T}(9.0))
     m2: wp.inverse_approx({m2} + wp.identity(2, dtype={T}) * {T}(5.0))
     s: wp.div_approx({s}, {p})
-    q: wp.quat_from_axis_angle({v3}, {s})
     q: wp.quat_from_matrix(wp.quat_to_matrix({q}))
     q: wp.quat_rpy({s}, {s}, {s})
     q: wp.quat_slerp({q}, {q}, {u})
@@ -172,15 +171,11 @@ _DECOMPOSITIONS = """
 _ONLY_FLOAT32 = _rows(
     ["float32"],
     _each("s: wp.NAME({v})", "norm_l1 norm_l2 norm_huber norm_pseudo_huber"),
-    _each("s: wp.NAME({v3}, {q})", "quat_twist_angle quat_twist_angle_signed"),
     _each("v6: wp.NAME({t}, {v6})", "transform_twist transform_wrench"),
-    _each("v2: wp.sample_NAME({state})", "triangle unit_ring unit_disk unit_square"),
-    _each("v3: wp.sample_unit_NAME({state})", "sphere sphere_surface hemisphere hemisphere_surface cube"),
+    _each("v2: wp.sample_NAME({state})", "triangle unit_square"),
     _each("s: wp.noise({state}, {NAME})", "s v2 v3 v4"),
     """
     v: wp.smooth_normalize({v})
-    q: wp.quat_from_euler({v3}, 2, 1, 0)
-    v3: wp.quat_to_euler({q}, 2, 1, 0)
     q: wp.quat_twist({v3}, {q})
     v3: wp.velocity_at_point({v6}, {v3})
     t: wp.transform_from_matrix(wp.transform_to_matrix({t}))
@@ -199,7 +194,7 @@ _ONLY_FLOAT32 = _rows(
     int32: wp.lower_bound({rising}, {s})
     s: wp.randf({state})
     s: wp.randf({state}, {s}, {s})
-    s: wp.randn({state})
+    v3: wp.sample_unit_cube({state})
     s: wp.pnoise({state}, {v2}, 3, 2 + {i})
     v2: wp.curlnoise({state}, {v2})
     v3: wp.curlnoise({state}, {v3}, wp.uint32(2))
@@ -208,6 +203,19 @@ _ONLY_FLOAT32 = _rows(
     v3: wp.mesh_eval_position({mesh}, {i} % 4, {p}, {p})
     """,
     tolerance=0,
+)
+_FROM_ELEMENTARY = _rows(
+    ["float32"],
+    _each("v2: wp.sample_unit_NAME({state})", "ring disk"),
+    _each("v3: wp.sample_unit_NAME({state})", "sphere sphere_surface hemisphere hemisphere_surface"),
+    """
+    s: wp.randn({state})
+    q: wp.quat_from_axis_angle({v3}, {s})
+    q: wp.quat_from_euler({v3}, 2, 1, 0)
+    v3: wp.quat_to_euler({q}, 2, 1, 0)
+    """,
+    _each("s: wp.NAME({v3}, {q})", "quat_twist_angle quat_twist_angle_signed"),
+    tolerance=1e-6,
 )
 _NEAR_FLOAT32 = _rows(
     ["float32"],
@@ -230,6 +238,8 @@ ROWS = [
     *_rows(["float16"], *_ELEMENTARY, tolerance=1e-3),
     *_rows(FLOATS[:2], _DECOMPOSITIONS, tolerance=5e-2),
     *_ONLY_FLOAT32,
+    *_FROM_ELEMENTARY,
+    *_rows(["float16", "float64"], "q: wp.quat_from_axis_angle({v3}, {s})", tolerance=0),
     *_NEAR_FLOAT32,
 ]
 # Those whose gradients can be compared with differences of Warp's results.

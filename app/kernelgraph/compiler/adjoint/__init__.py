@@ -1,1 +1,1 @@
-"""A kernel rewritten so that the adjoint which Warp derives from it is right, or else refused."""
+"""A kernel's backward pass: what comes before reverse mode, and the launches that come of it."""

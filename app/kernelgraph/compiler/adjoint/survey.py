@@ -1,19 +1,21 @@
-"""Which values of a kernel a gradient passes through, and the refusal of code in which it could not."""
+"""Which of a kernel's expressions may have a gradient, for the passes that choose between forms of a built-in."""
 
 import ast
 from collections import defaultdict
 from collections.abc import Collection
 
-from kernelgraph.compiler.adjoint import calls
+from kernelgraph.compiler.adjoint.meshes import OF_MESH
+from kernelgraph.compiler.kernel.builtins import BUILTINS
+from kernelgraph.compiler.passes.builtins import called
 from kernelgraph.compiler.pipeline import Unit
 from kernelgraph.compiler.reading.names import Function
 from kernelgraph.compiler.reading.sources import Sources
+from kernelgraph.compiler.reading.syntax import root_of
 from kernelgraph.model.errors import NodeError
 from kernelgraph.model.signature.builtins import OPERATORS
 
 NO_GRADIENT = "no gradient: "
 _DESCRIPTIONS = ("shape", "ndim", "dtype")
-_LOCAL_ARRAYS = ("zeros", "empty", "array")
 
 
 def refusal(sources: Sources, reason: str, line: int) -> NodeError:
@@ -26,7 +28,7 @@ class Survey:
     def __init__(self, unit: Unit, wanted: Collection[str]) -> None:
         self.unit, self.names, self.wanted = unit, unit.names, wanted
         self.custom = _with_own_gradients(unit.trees)
-        self.active: dict[Function, set[str]] = defaultdict(set)  # of each function whose adjoint Warp derives
+        self.active: dict[Function, set[str]] = defaultdict(set)  # of each function that is differentiated
         self.active[unit.compute] = set()
         for function in self.names.functions:
             if function.tree.name in OPERATORS and function.tree.name not in self.custom:
@@ -35,8 +37,6 @@ class Survey:
         while before != (before := {function: set(names) for function, names in self.active.items()}):
             for function in before:
                 self._spread(function)
-        for function in self.active:
-            self._check(function)
 
     def is_active(self, node: ast.AST, function: Function) -> bool:
         if function is self.unit.compute and (path := self._path(node)):
@@ -54,9 +54,9 @@ class Survey:
                 return False
             case ast.Subscript(owner):
                 return self.is_active(owner, function)
-            case ast.Call(_, arguments, keywords) if calls.builtin(node, function, self.names) in calls.OF_MESH:
+            case ast.Call(_, arguments, keywords) if called(node, function, self.names) in OF_MESH:
                 return any(self.is_active(mesh, function) for mesh in arguments[:1] or keywords)
-            case ast.Call() if calls.is_flat(calls.builtin(node, function, self.names)):
+            case ast.Call() if (row := BUILTINS.get(called(node, function, self.names))) and row.derivative == "zero":
                 return False
             case ast.Call(_, arguments, keywords):
                 return any(self.is_active(argument, function) for argument in (*arguments, *keywords))
@@ -75,47 +75,14 @@ class Survey:
             match node:
                 case ast.Assign([target], value) | ast.AugAssign(target, _, value) | ast.AnnAssign(target, _, value):
                     if value and self.is_active(value, function):
-                        self.active[function] |= {root(part) for part in getattr(target, "elts", [target])}
+                        self.active[function] |= {
+                            getattr(root_of(part), "id", "") for part in getattr(target, "elts", [target])
+                        }
                 case ast.Call(callee):
                     for helper in self.names.definitions.get(self.names.resolve(callee, function), ()):
                         if helper.tree.name not in self.custom:
                             given = helper.arguments_of(node)
                             self.active[helper] |= {name for name in given if self.is_active(given[name], function)}
-
-    def _check(self, function: Function) -> None:
-        dropped = {node.value for node in ast.walk(function.tree) if isinstance(node, ast.Expr)}
-        for node in (node for statement in function.tree.body for node in ast.walk(statement)):
-            if isinstance(node, ast.Call) and (reason := self._objection(node, function, node in dropped)):
-                raise refusal(self.unit.kernel_key.sources, reason, node.lineno)
-
-    def _objection(self, call: ast.Call, function: Function, is_statement: bool) -> str | None:
-        name, text = calls.builtin(call, function, self.names), ast.unparse(call.func)
-        is_helper = self.names.resolve(call.func, function) in self.names.definitions
-        if "tile" in name:
-            return f"gradients do not flow through tiles, as in {text}; write this kernel with one thread an element"
-        if name in _LOCAL_ARRAYS:
-            return f"gradients do not flow through an array that {text} makes in a kernel; use a vector or a matrix"
-        if name.startswith("atomic_") and not is_statement:
-            return f"the result of {text} cannot be had again on the way back; work it out in a node of its own"
-        if calls.CHANGING.fullmatch(name) and call.args and isinstance(call.args[0], ast.Attribute):
-            return f"{text} changes {ast.unparse(call.args[0])}; copy that to a variable first"
-        if not self.is_active(call, function) or text.rpartition(".")[2] in self.custom:
-            return None
-        changed = calls.changed_by(ast.Expr(call) if is_statement else call, function, self.names)
-        if any(argument in changed for argument in (*call.args, *(keyword.value for keyword in call.keywords))):
-            return f"{text} changes its arguments here; use a form that returns its results"
-        if is_helper or calls.is_smooth(call, function, self.names):
-            return None
-        if name:
-            return f"Warp has no reliable derivative of {text}; write it out, or wrap it and give that a @wp.func_grad"
-        return f"the code of {text} is not known; write it as a @wp.func, or give a native function an adj_snippet"
-
-
-def root(target: ast.expr) -> str:
-    """The variable that an assignment changes."""
-    while isinstance(target, ast.Attribute | ast.Subscript):
-        target = target.value
-    return getattr(target, "id", "")
 
 
 def _with_own_gradients(trees: dict[str, ast.Module]) -> set[str]:

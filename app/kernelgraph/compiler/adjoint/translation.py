@@ -1,116 +1,199 @@
-"""A kernel's code taken through the passes for its adjoint, with no checks, rows or fusion."""
+"""A kernel's backward launches, from its SSA form. They have no checks, since they visit the forward pass's indices."""
 
 import ast
 import functools
-import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from kernelgraph.compiler.adjoint.flow import Loop
-from kernelgraph.compiler.adjoint.loops import reverse_loops
 from kernelgraph.compiler.adjoint.meshes import differentiate_meshes
-from kernelgraph.compiler.adjoint.mutation import DEVICE, THREAD, Rewriter, keep_in_variables, read_outputs
 from kernelgraph.compiler.adjoint.survey import Survey, refusal
-from kernelgraph.compiler.adjoint.tuples import refuse_tuples, split_tuples
-from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
-from kernelgraph.compiler.passes import derivatives, lowering
+from kernelgraph.compiler.kernel import emit_launch, pipeline
+from kernelgraph.compiler.kernel.analysis.access import accesses, rows_keep_apart, threads_keep_apart
+from kernelgraph.compiler.kernel.ir import DOUBLE, FLOATS, Kernel, Line, Parameter, UnsupportedError
+from kernelgraph.compiler.kernel.passes import reverse_mode
+from kernelgraph.compiler.kernel.passes.gather_adjoints import gather_adjoints
+from kernelgraph.compiler.kernel.printer import listing
+from kernelgraph.compiler.kernel_keys import Fusion
+from kernelgraph.compiler.native import Stages
+from kernelgraph.compiler.passes import derivatives
+from kernelgraph.compiler.passes.builtins import called
 from kernelgraph.compiler.pipeline import Unit
-from kernelgraph.compiler.reading.analysis import UNROLLED
 from kernelgraph.compiler.reading.sources import NODE_MODULE
-from kernelgraph.compiler.reading.syntax import PREFIX, expression, statements
-from kernelgraph.compiler.translation import Translation
-from kernelgraph.model.types import parse_type
+from kernelgraph.compiler.translation import Schedule, Translation
 
-OPTIONS = {"enable_backward": True, "max_unroll": UNROLLED}
+
+class Argument(NamedTuple):
+    """The role is `value`, `gradient`, `final` for an output's last contents, or `fresh` for a truth value.
+
+    The gradient of a single value is an array of doubles, so that the threads' sum is accurate.
+    """
+
+    role: str
+    port: str
 
 
 @dataclass(frozen=True)
-class Adjoint:
-    """Its parameters are the attributes, the launch shape as a vec4i, and the length and number of pieces of rows.
-
-    A single value that needs a gradient is a float64 array of its components, so that the threads' sum is accurate.
-    """
-
+class Backward:
     translation: Translation
-    read: frozenset[str]  # the outputs that must hold what they started as
-    spoilt: frozenset[str]  # the outputs that need memory, which it may write to. The others need only shapes.
+    arguments: tuple[Argument, ...]  # A gradient that has a `fresh` is stored in full, and need hold nothing if so.
+
+
+class Question(NamedTuple):
+    """Everything that a backward pass depends on. Ports are named as in `inputs.x`."""
+
+    fusion: Fusion  # of one kernel. Its links join ports that are one array, and it may start its own outputs.
+    targets: frozenset[str]  # the outputs that it makes. Those of floats have gradients.
+    wanted: frozenset[str]  # the other ports that have
+    launch_sized: frozenset[str]
 
 
 @functools.lru_cache(maxsize=256)
-def differentiate(kernel_key: KernelKey, wanted: frozenset[str], is_alone: bool) -> Adjoint:
-    """`wanted` holds the inputs that need gradients, and the outputs that may have one, as in `inputs.x`.
-
-    `is_alone` says that the launch has only one thread.
-    """
-    unit = Unit(kernel_key := replace(kernel_key, checked=False, threaded=False))
-    if split_tuples(survey := Survey(unit, wanted)):
-        survey = Survey(unit, wanted)
-    refuse_tuples(survey)
-    for access in sorted(unit.analysis.accesses, key=lambda access: access.line):
-        port = access.view.port
-        if access.verb == "hands on" and port.startswith("outputs."):
-            reason = f"{port} is put where its uses cannot be followed; pass it to functions as an argument"
-            raise refusal(kernel_key.sources, reason, access.line)
-
-    read, spoilt = read_outputs(unit), _spoilt(unit)
-    shadows = keep_in_variables(
-        unit, {port: line for port, line in read.items() if port in unit.facts.written}, is_alone
-    )
-    survey.active[unit.compute] |= shadows
-    for function in survey.active:
-        function.tree.body = Rewriter(survey, function).visit(ast.Module(function.tree.body, [])).body
-    for function in survey.active:
-        derivatives.supply(function, unit.names, survey.is_active)
-    for tree in unit.trees.values():
-        tree.body[:0] = statements(f"import kernelgraph.compiler.adjoint.device as {DEVICE}")
-    unit.lower([], is_driven=False)
-    meshes = {a.port for a in kernel_key.attributes if a.port in wanted and a.element == "uint64"}
-    for function in survey.active if meshes else ():
-        differentiate_meshes(function, unit.names)
-    unit.trees[NODE_MODULE].body += _drive(unit, wanted - meshes)
-    reverse_loops(unit, list(survey.active))
-
-    translation = Translation(Fusion((kernel_key,)), *unit.render(), [], [unit.facts], is_driven=False)
-    return Adjoint(translation, frozenset(read), spoilt.union(read))
+def differentiate(question: Question) -> tuple[Backward, ...]:
+    """The launches, in their order."""
+    (key,) = question.fusion.stages
+    try:
+        return _Differentiation(question).launches()
+    except UnsupportedError as error:
+        advice = "write it with plain arrays, vectors and functions"
+        reason = str(error) if error.is_sentence else f"this line {error}; {advice}"
+        raise refusal(key.sources, reason, error.line[1] if error.line else 0) from None
 
 
-def _spoilt(unit: Unit) -> frozenset[str]:
-    """Warp skips only the stores of the function whose adjoint it is running. Helpers and loops run as they are."""
-    compute = unit.compute.tree
-    lines = set(range(compute.lineno, (compute.end_lineno or 0) + 1))
-    for loop in (node for node in ast.walk(compute) if isinstance(node, Loop)):
-        lines -= set(range(loop.lineno, (loop.end_lineno or 0) + 1))
-    return frozenset(a.view.port for a in unit.analysis.accesses if a.verb != "reads" and a.line not in lines)
+class _Differentiation:
+    def __init__(self, question: Question) -> None:
+        self.question, self.fusion, (self.key,) = question, question.fusion, question.fusion.stages
+        self.unit = Unit(replace(self.key, checked=False))
+        attributes = {port: attribute for (_, port), attribute in self.fusion.attributes.items()}
+        self.meshes = {port for port in question.wanted if attributes[port].element == "uint64"}
+        self.ports = [port for _, port in self.fusion.parameters]
+        self.arguments = [Argument("value", port) for port in self.ports]
+        self.annotations = [attributes[port].annotation for port in self.ports]
+        self.stages = self._stages()
+        self.forward, self.obstacle = self.stages.joined(), self.unit.facts.obstacle
+        read_back = (ops for ops in accesses(self.forward).values() if any(op.kind == "load" for op in ops))
+        self.in_one_thread = not all(threads_keep_apart(self.forward, ops) for ops in read_back)
+        if self.in_one_thread:  # so that one log holds what they all read
+            self.forward, self.obstacle = (
+                self.stages.joined(in_one_thread=True),
+                "threads read what others have written",
+            )
+        self.parameters = list(self.forward.parameters)
 
+    def _stages(self) -> Stages:
+        unit, question = self.unit, self.question
+        if unit.facts.uses_tiles:
+            calls = ((node, f) for f in unit.names.functions for node in ast.walk(f.tree) if isinstance(node, ast.Call))
+            line = min((node.lineno for node, f in calls if "tile" in called(node, f, unit.names)), default=0)
+            raise refusal(
+                self.key.sources,
+                "gradients do not flow through tiles; write this kernel with one thread an element",
+                line,
+            )
+        aliases = {port for (_, port), (_, other) in self.fusion.links if other in question.wanted}
+        survey = Survey(unit, question.wanted | question.targets | aliases)
+        for function in survey.active:
+            derivatives.supply(function, unit.names, survey.is_active)
+        unit.lower([], is_stage=True)
+        for function in survey.active if self.meshes else ():
+            differentiate_meshes(function, unit.names)
+        return Stages(self.fusion, [unit], is_differentiated=True)
 
-def _drive(unit: Unit, wanted: frozenset[str]) -> list[ast.stmt]:
-    """Makes the kernel a function of its thread's indices, and gives a kernel that calls that for a piece of a row.
+    def add(self, role: str, position: int, is_written: bool = False) -> int:
+        like, annotation = self.parameters[position], self.annotations[position]
+        parameter = Parameter(f"the {role} of {like.name}", like.type, like.shape, like.rank, is_written)
+        if role == "fresh":
+            parameter, annotation = Parameter(role, "uint8", (), 0), "bool"
+        elif not like.rank:
+            parameter, annotation = replace(parameter, type=DOUBLE, shape=(), rank=1), "wp.array(dtype=wp.float64)"
+        self.parameters.append(parameter)
+        self.annotations.append(annotation)
+        self.arguments.append(Argument(role, self.ports[position]))
+        return len(self.parameters) - 1
 
-    It goes from the last thread to the first, which is right even where several have written to one element.
-    """
-    compute, last = unit.compute.tree, unit.kernel_key.rank - 1
-    attributes = [attribute for attribute in unit.kernel_key.attributes if not attribute.constant]
-    threads = [f"{THREAD}{axis}" for axis in range(last + 1)]
-    declarations = {attribute.variable: f"{attribute.variable}: {attribute.annotation}" for attribute in attributes}
-    compute.args = lowering.arguments([*(f"{name}: int" for name in threads), *declarations.values()], unit.compute)
-    compute.name, compute.decorator_list = f"{PREFIX}element", [expression(f"{PREFIX}wp.func", compute.lineno)]
-    only_backward = expression(f"not {DEVICE}.is_forward()", compute.lineno)
-    compute.body = [ast.copy_location(ast.If(only_backward, compute.body, []), compute)]
+    def launches(self) -> tuple[Backward, ...]:
+        forward, question = self.forward, self.question
+        written, gradients, finals = accesses(forward), {}, {}
+        started = {port for _, port in (*self.fusion.cleared, *dict(self.fusion.copies))}
+        handed_on = {array for op in forward.ops("call") for array in op.data.arrays}
+        for k, port in enumerate(self.ports):
+            if self.parameters[k].type in FLOATS and port in question.wanted | question.targets:
+                kinds = {op.data.operation or op.kind for op in written.get(k, ())}
+                is_read_only = port in question.targets and (port in started or kinds <= {"add"}) and k not in handed_on
+                gradients[k] = self.add("gradient", k, not is_read_only)
+                if extremes := [op for op in written.get(k, ()) if op.data.operation in ("min", "max")]:
+                    if len(kinds) > 1:
+                        reason = f"{self.parameters[k].name} takes a minimum or a maximum, and is also used otherwise"
+                        raise refusal(self.key.sources, f"{reason}; use two nodes", extremes[0].line[1])
+                    finals[k] = self.add("final", k)
+        sized = [k for k, port in enumerate(self.ports) if port in question.launch_sized]
+        own = (k for k in sized if k in gradients and self.ports[k] in question.wanted)
+        fresh = {gradients[k]: self.add("fresh", k) for k in own if not self.key.cuda}
+        is_reversed = bool(self.obstacle) and not (self.key.cuda or self.in_one_thread)
+        meshes, stored_once = (
+            [k for k, port in enumerate(self.ports) if port in some] for some in (self.meshes, started)
+        )
+        request = reverse_mode.Request(self.parameters, gradients, finals, meshes, stored_once, sized, is_reversed)
+        kernel, rest, whole = gather_adjoints(
+            reverse_mode.differentiate(forward, request), {} if self.obstacle else fresh
+        )
+        remarks = [f"Each thread gathers its own element of {self.parameters[k].name}." for k in whole]
+        launches = [self._launch(kernel, self.obstacle, remarks)]
+        if rest:
+            launches.append(self._launch(rest, "it adds only what is clamped or wrapped, at the borders", []))
+        return tuple(launches)
 
-    lines = [f"piece = pieces - 1 - {PREFIX}wp.tid()", f"per_row = (dim[{last}] - 1) // length + 1"]
-    lines += ["first = piece % per_row * length", "row = piece // per_row"]
-    for axis in reversed(range(last)):
-        lines += [f"{threads[axis]} = row % dim[{axis}]", f"row = row // dim[{axis}]"]
-    for a in (attribute for attribute in attributes if attribute.rank):
-        lines.append(f"{a.variable} = {DEVICE}.described({a.variable}, {a.rank - 1}, {a.port in wanted})")
-    types: list[str] = []
-    for attribute in (attribute for attribute in attributes if not attribute.rank and attribute.port in wanted):
-        name, element = attribute.variable, parse_type(attribute.element).element
-        declarations[name] = f"wide{name}: {PREFIX}wp.array(dtype={PREFIX}wp.float64)"
-        parts = [f"{PREFIX}wp.{element.dtype}(wide{name}[{k}])" for k in range(math.prod(element.shape))]
-        types += [f"type{name} = {attribute.dtype}"]  # Warp calls only what has a name
-        lines.append(f"{name} = type{name}({', '.join(parts)})" if element.shape else f"{name} = {parts[0]}")
-    lines += [f"for k in range({PREFIX}wp.min(length, dim[{last}] - first)):"]
-    lines += [f"    {compute.name}({', '.join([*threads[:last], 'first + k', *declarations])})"]
-    parameters = ", ".join([*declarations.values(), f"dim: {PREFIX}wp.vec4i", "length: int", "pieces: int"])
-    body = "".join(f"    {line}\n" for line in lines)
-    return statements("\n".join([*types, f"@{PREFIX}wp.kernel", f"def compute({parameters}):", body]), compute.lineno)
+    def _launch(self, kernel: Kernel, obstacle: str | None, remarks: list[str]) -> Backward:
+        key = self.key
+        kernel, clash = self._classified(kernel, bool(obstacle))
+        used = {op.data[0] for op in kernel.ops("argument", "size", "load", "store", "update", "exchange")}
+        positions = sorted(used.union(*(op.data.arrays for op in kernel.ops("call"))))
+        schedule, printed = None, listing(kernel, self._place) if key.cuda else ""
+        if key.cuda:
+            cpp = emit_launch.for_cuda(kernel, self.stages.helpers, positions)
+        else:
+            versions = pipeline.optimise(kernel, is_parallel=not (obstacle or clash), in_any_order=True)
+            cpp = emit_launch.for_cpu(versions, self.stages.helpers, positions)
+            printed = pipeline.printed(versions, self._place)
+            remarks = [*remarks, *pipeline.remarks(versions, self._place)]
+            schedule = Schedule.of(kernel, obstacle or clash, bool(kernel.ops("loop")))
+            schedule = schedule._replace(reductions={positions.index(k): how for k, how in schedule.reductions.items()})
+        source = emit_launch.entry(
+            {k: self.annotations[k] for k in positions}, key.rank, cpp, key.cuda, has_faults=False
+        )
+        fusion = Fusion((replace(key, cuda=False),))  # its single values are passed as they are
+        translation = Translation(
+            fusion,
+            {NODE_MODULE: source},
+            {},
+            [],
+            [self.unit.facts],
+            True,
+            schedule,
+            cpp=cpp,
+            listing=printed,
+            options=self.stages.options,
+            remarks=remarks,
+        )
+        return Backward(translation, tuple(self.arguments[k] for k in positions))
+
+    def _place(self, line: Line) -> str:
+        return self.key.sources.error("", line[1]).place or "the kernel"
+
+    def _classified(self, kernel: Kernel, is_serial: bool) -> tuple[Kernel, str | None]:
+        """With what is known of each gradient's threads, and why they must run in turn if that is a reason."""
+        parameters = [replace(parameter, is_reduction=False) for parameter in kernel.parameters]
+        calls = (op for op in kernel.ops("call") if op.data.has_effects)
+        clash = next((f"the adjoint of {op.data.name} adds to any element" for op in calls), None)
+        shared = []
+        for array, ops in accesses(kernel).items():
+            is_output = self.arguments[array].port in self.question.targets
+            is_apart = is_output and self.arguments[array].port not in self.unit.facts.reductions
+            if rows_keep_apart(kernel, ops) or (is_apart and not is_serial):
+                parameters[array] = replace(parameters[array], is_private=kernel.rank == 1)
+            elif all(op.kind == "update" for op in ops):
+                shared.append(array)
+            else:
+                clash = clash or f"only one of the threads that tie for {self.arguments[array].port} gets its gradient"
+        for array in () if is_serial or clash else shared:
+            parameters[array] = replace(parameters[array], is_reduction=True)
+        return replace(kernel, parameters=tuple(parameters)), clash

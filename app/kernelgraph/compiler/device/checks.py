@@ -13,7 +13,16 @@ import warp as wp
 _IntegerVector: Any = wp.types.vector(Any, wp.Int)
 
 
-@wp.func_native("static wp::int64 record[4]; return (wp::uint64)record;")
+@wp.func_native(
+    """
+    #ifdef KG_RECORD
+    using kg::record;
+    #else
+    static wp::int64 record[4];
+    #endif
+    return (wp::uint64)record;
+    """
+)
 def _record() -> wp.uint64: ...
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import warp as wp
 
-from kernelgraph.compiler.adjoint.device import restore
 from kernelgraph.compiler.device import decompositions
 
 # What to do about equal singular values or eigenvalues. Their vectors have no derivative, but products of them may.
@@ -81,9 +80,21 @@ def _divided(matrix: Any, values: Any, sign: int) -> Any:
     return wp.cw_mul(reciprocals, matrix)
 
 
+@wp.func_native("*(decltype(value)*)address = value;")
+def _save(address: wp.uint64, value: Any) -> None: ...
+
+
+@wp.func
+def _restore(value: Any, variable: Any) -> Any:
+    """`value`. Its gradient goes to `variable`."""
+    result = variable
+    _save(wp.address_of(result), value)
+    return result
+
+
 @wp.func
 def _constant(x: Any) -> Any:
-    return restore(x, type(x)())
+    return _restore(x, type(x)())
 
 
 @wp.func_native("", "if (is_unknown) adj_x = adj_x * nan;")
@@ -170,7 +181,7 @@ def quat_to_axis_angle(equals: int, quat: Any):
     """The identity has no axis, yet axis * angle has a derivative there. So it is given a tiny turn."""
     turned = quat
     if equals == APART and _is_still(quat):
-        turned = restore(type(quat)(quat.dtype(2e-9) * quat.w, quat.dtype(0), quat.dtype(0), quat.w), quat)
+        turned = _restore(type(quat)(quat.dtype(2e-9) * quat.w, quat.dtype(0), quat.dtype(0), quat.w), quat)
     _refuse(quat, equals == REFUSED and _is_still(quat))
     axis, angle = wp.quat_to_axis_angle(turned)
     return axis, angle

@@ -38,9 +38,6 @@ def called(node: ast.AST, function: Function, names: Names) -> str:
     """The name of the built-in function that `node` calls, or nothing."""
     if not isinstance(node, ast.Call):
         return ""
-    match node.func:
-        case ast.Attribute(ast.Name(module), "normalize") if module == f"{PREFIX}words":
-            return "normalize"
     owner, _, name = names.resolve(node.func, function).rpartition(".")
     return name if owner == "warp" else ""
 

@@ -1,7 +1,7 @@
 """The pass that makes a run checked: it guards indices, integer divisions and assertions."""
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kernelgraph.compiler.reading.analysis import Analysis
@@ -52,12 +52,10 @@ class Site:
         return f"index {index}{place} is outside {port if len(axes) == 1 else self.array}, of shape {shapes[port]}"
 
 
-def insert_checks(
-    names: Names, analysis: Analysis, types: Types, sites: list[Site], attributes_only: bool = False
-) -> None:
+def insert_checks(names: Names, analysis: Analysis, types: Types, sites: list[Site]) -> None:
     """Guard every Warp function in place, and add to `sites`."""
     for function in names.functions:
-        guard = (_AttributeGuard if attributes_only else _Guard)(function, names, analysis, types, sites)
+        guard = _Guard(function, names, analysis, types, sites)
         function.tree.body = guard.visit(ast.Module(function.tree.body, [])).body
 
 
@@ -66,21 +64,7 @@ def requirement(test: str, message: str, line: int) -> list[ast.stmt]:
     return statements(f"assert {test}, {PREFIX + message!r}", line)
 
 
-def remove_checks(trees: Iterable[ast.Module]) -> None:
-    """Those of indices, which an unchecked kernel has only to show where its interior is."""
-
-    class Unwrap(ast.NodeTransformer):
-        def visit_Call(self, node: ast.Call) -> ast.AST:
-            self.generic_visit(node)
-            return node.args[0] if ast.unparse(node.func) == f"{CHECKS}.index" else node
-
-    for tree in trees:
-        Unwrap().visit(tree)
-
-
-class _AttributeGuard(ast.NodeTransformer):
-    """Guards the indices of attributes, which needs no types."""
-
+class _Guard(ast.NodeTransformer):
     def __init__(self, function: Function, names: Names, analysis: Analysis, types: Types, sites: list[Site]) -> None:
         self.function, self.names, self.analysis, self.types, self.sites = function, names, analysis, types, sites
 
@@ -88,7 +72,7 @@ class _AttributeGuard(ast.NodeTransformer):
         self.sites.append(site)
         return len(self.sites)
 
-    def visit_Call(self, node: ast.Call) -> ast.AST:
+    def guard_arguments(self, node: ast.Call) -> ast.AST:
         callee = self.names.resolve(node.func, self.function)
         if callee == "warp.static":  # Python evaluates it, at compile time
             return node
@@ -102,7 +86,7 @@ class _AttributeGuard(ast.NodeTransformer):
             return node
         return self.generic_visit(node)
 
-    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+    def guard_indices(self, node: ast.Subscript) -> ast.AST:
         root, groups = chain(node)
         return ast.copy_location(_rebuilt(self.guard(root, groups), groups, node.ctx), node)
 
@@ -120,16 +104,6 @@ class _AttributeGuard(ast.NodeTransformer):
         visited: ast.expr = self.visit(root)
         return visited
 
-    def sizes(self, root: ast.expr, indices: list[ast.expr]) -> list[str | None]:
-        """The source of the size that each index is held to, or None if it needs no check."""
-        rank = min((view.rank for view in self.analysis.views.get(root, ())), default=0)
-        return [
-            _length(root, axis) if axis < rank and not isinstance(index, ast.Slice | ast.Starred) else None
-            for axis, index in enumerate(indices)
-        ]
-
-
-class _Guard(_AttributeGuard):
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         said = str(node.msg.value) if isinstance(node.msg, ast.Constant) else ast.unparse(node.test)
         site = self.site(Site(node.lineno, said.removeprefix(PREFIX) if said.startswith(PREFIX) else ASSERTION + said))
@@ -169,7 +143,7 @@ class _Guard(_AttributeGuard):
         name = self.names.resolve(node.func, self.function).removeprefix("warp.")
         divides = name in ("div", "floordiv", "mod", "cw_div") and len(node.args) == 2
         is_needed = divides and self.may_be_zero(*reversed(node.args))
-        super().visit_Call(node)
+        self.guard_arguments(node)
         if is_needed:
             node.args[1] = self.divisor(node.args[1])
         if name in _INDEXED_BY:
@@ -193,13 +167,13 @@ class _Guard(_AttributeGuard):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         if not (isinstance(node.value, ast.Attribute) and node.value.attr == "shape"):
-            return super().visit_Subscript(node)
+            return self.guard_indices(node)
         # A shape has four numbers whatever the array's rank, and Warp does not count from its end.
         ranks = {view.rank for view in self.analysis.views.get(node.value.value, ())}
         if isinstance(axis := _literal(node.slice), int) and 0 <= axis < min(ranks, default=1):
             return self.generic_visit(node)
         if self.types.families(node.value) != {"shape"}:
-            return super().visit_Subscript(node)
+            return self.guard_indices(node)
         text, array = ast.unparse(node.value), node.value.value
         rank = min(len(kind.shape) for kind in self.types.of(array))
         is_needed = not all(0 <= axis < rank for axis in self.types.numbers(node.slice) or [-1])
@@ -210,10 +184,12 @@ class _Guard(_AttributeGuard):
         return node
 
     def sizes(self, root: ast.expr, indices: list[ast.expr]) -> list[str | None]:
+        """The source of the size that each index is held to, or None if it needs no check."""
         ranks = [view.rank for view in self.analysis.views.get(root, ())]
         is_attribute = isinstance(root, ast.Attribute) or self.function.is_kernel  # a generic helper may get more
         if is_attribute and len(indices) <= min(ranks, default=0):
-            return super().sizes(root, indices)
+            are_plain = (not isinstance(index, ast.Slice | ast.Starred) for index in indices)
+            return [_length(root, axis) if is_plain else None for axis, is_plain in enumerate(are_plain)]
         sizes, kinds = [], self.types.of(root)
         for axis, index in enumerate(indices):
             sizes.append(self.size(root, axis, index, kinds))

@@ -27,6 +27,7 @@ class Facts:
     has_loop: bool
     uses_tiles: bool
     updated: frozenset[str] = frozenset()  # outputs that get atomic operations, as `+=` is one
+    extremes: frozenset[str] = frozenset()  # those that get atomic minima or maxima
 
 
 def gather_facts(analysis: Analysis, compute: Function, ranks: dict[str, int], rank: int, sources: Sources) -> Facts:
@@ -68,6 +69,7 @@ def gather_facts(analysis: Analysis, compute: Function, ranks: dict[str, int], r
         has_loop=bool(analysis.loop),
         uses_tiles=analysis.uses_tiles,
         updated=frozenset(port for port in by_port if "updates" in verbs[port]),
+        extremes=frozenset(a.view.port for a in analysis.accesses if a.operation in ("min", "max")),
     )
 
 

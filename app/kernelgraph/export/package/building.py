@@ -9,6 +9,7 @@ from typing import Any
 
 from kernelgraph.compiler.graph.ir import Call, Frames, Launch, Loop, Op, variables
 from kernelgraph.compiler.graph.passes.fuse import Fuser
+from kernelgraph.compiler.graph.passes.memory import needed_starts
 from kernelgraph.compiler.passes.checks import ASSERTION, Site
 from kernelgraph.compiler.translation import translate
 from kernelgraph.export.package import code
@@ -92,7 +93,8 @@ class _Function:
                     raise RefusedError(reason, node=op.node, file=self.engine.plan.graph.label)
                 owners = [call for call in op.calls[:-1] for _ in translate(call.kernel_key).sites]
                 checks = map(self._check, sites := build.translation.sites, owners + [op.calls[-1]] * len(sites))
-                op = replace(op, code=self.builder.module(build), checks=tuple(checks), calls=())
+                starts = needed_starts(op, build.translation)
+                op = replace(op, code=self.builder.module(build), checks=tuple(checks), calls=(), starts=starts)
             yield op
 
     def _check(self, site: Site, call: Call) -> Table:

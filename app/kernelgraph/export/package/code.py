@@ -7,12 +7,13 @@ from pathlib import Path
 
 import warp as wp
 
+from kernelgraph.compiler.kernel.emit_launch import CPU_ARGUMENTS
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes import lowering
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.reading.facts import Facts
 from kernelgraph.compiler.reading.sources import NODE_MODULE, Sources
-from kernelgraph.compiler.translation import Translation
+from kernelgraph.compiler.translation import Schedule, Translation
 from kernelgraph.model.errors import InputError, describe
 from kernelgraph.model.ports import Table
 from kernelgraph.model.types import Type, parse_type
@@ -21,15 +22,6 @@ from kernelgraph.runtime.compiling.modules import module_for
 from kernelgraph.runtime.devices import start_warp
 from kernelgraph.warp_private import modules
 
-# The arguments that `RecordedLaunch` adds for a loop over rows. Packages hold code that takes these.
-_ROW_ARGUMENTS = {
-    "dim": "vec4i",
-    "chunks": "int",
-    "rows": "int",
-    "has_interior": "bool",
-    "counter": "uint64",
-    "stride": "int64",
-}
 # Warp finds a kernel's code, and lays out its arguments, by its declaration. The body must never take its place.
 _DECLARATIONS = f"""
 {lowering.IMPORT}
@@ -82,6 +74,7 @@ def has_own_target(build: Build) -> bool:
 def export(build: Build) -> tuple[Table, bytes]:
     """How to call a module that has been compiled for the CPU, and its object file."""
     translation, module = build.translation, build.module
+    schedule = translation.schedule or Schedule({}, translation.facts[0].obstacle, has_loop=False)
     name, data = module.code(wp.get_device("cpu"), 1)
     attributes, places = translation.fusion.attributes, translation.fusion.parameters
     types = [Type(attributes[p].element, 0 if p in translation.fusion.cells else attributes[p].rank) for p in places]
@@ -91,29 +84,31 @@ def export(build: Build) -> tuple[Table, bytes]:
         "report": module.report and modules.symbol(module.report),
         "indices": modules.launch_rank(module.compute),
         "parameters": list(map(str, types)),
-        "reductions": [translation.facts[stage].reductions.get(port) for stage, port in places],
-        "has_rows": translation.has_rows,
-        "has_loop": any(facts.has_loop for facts in translation.facts),
-        "is_serial": bool(translation.facts[0].obstacle),
+        "reductions": [schedule.reductions.get(position) for position in range(len(places))],
+        "has_rows": bool(translation.schedule),
+        "has_loop": schedule.has_loop,
+        "is_serial": bool(schedule.obstacle),
+        "terms": schedule.terms,
     }, data
 
 
 def load(table: Table, data: bytes, flags: str) -> Build:
     """An exported module, as the build of a program that has its arguments and none of its source."""
     types = {f"p{k}": kind for k, kind in enumerate(table["parameters"])} | (
-        _ROW_ARGUMENTS if table["has_rows"] else {}
+        {"dim": "vec4i"} | CPU_ARGUMENTS if table["has_rows"] else {}
     )
     attributes = [lowering.Attribute.of("inputs", name, parse_type(kind)) for name, kind in types.items()]
     source = f"# {hashlib.sha256(data).hexdigest()}{_DECLARATIONS}"
     source += _declared("compute", table["kernel"], [f"{a.name}: {a.annotation}" for a in attributes], table["indices"])
     source += _declared(REPORT_KERNEL, table["report"], ["address: wp.uint64"], 1) if table["report"] else ""
-    reductions = {a.port: merge for a, merge in zip(attributes, table["reductions"], strict=False) if merge}
+    reductions = {position: merge for position, merge in enumerate(table["reductions"]) if merge}
     unknown, obstacle = frozenset[str](), "its threads would clash" if table["is_serial"] else None
-    facts = Facts(unknown, unknown, unknown, unknown, unknown, reductions, obstacle, None, table["has_loop"], False)
+    facts = Facts(unknown, unknown, unknown, unknown, unknown, {}, obstacle, None, table["has_loop"], False)
+    schedule = Schedule(reductions, obstacle, table["has_loop"], table.get("terms", 1)) if table["has_rows"] else None
     kernel_key = KernelKey(
         Sources(""), tuple(attributes[: len(table["parameters"])]), bool(table["report"]), table["has_rows"]
     )
-    translation = Translation(Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], table["has_rows"])
+    translation = Translation(Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], bool(schedule), schedule)
 
     module = module_for(translation, Path(__file__).parent)
     options = {"strip_hash": True, "block_dim": 1, "cpu_compiler_flags": flags}

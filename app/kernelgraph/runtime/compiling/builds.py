@@ -1,6 +1,5 @@
 """The compiled kernels that one evaluator has used, and those that failed."""
 
-import contextlib
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -72,11 +71,7 @@ class Builds:
     def get(self, kernel_key: KernelKey | Fusion, target: Target) -> Build:
         if (key := _key(kernel_key, target)) not in self._known:
             try:
-                build = (
-                    self._build(kernel_key, target)
-                    if isinstance(kernel_key, KernelKey)
-                    else self._compile(kernel_key, target)
-                )
+                build = self._compile(kernel_key, target)
                 # An edit to a comment gives another key, but reuses the module.
                 seen = {(b.module, *other[1:]) for other, b in self._known.items() if isinstance(b, Build)}
                 had_draft = isinstance(kernel_key, KernelKey) and self.knows(replace(kernel_key, draft=True), target)
@@ -105,24 +100,6 @@ class Builds:
 
     def forget_failures(self) -> None:
         self._known = OrderedDict((key, build) for key, build in self._known.items() if isinstance(build, Build))
-
-    def _build(self, kernel_key: KernelKey, target: Target) -> Build:
-        """If Warp refuses the optimised code, compile it again with fewer passes. The checks are never dropped."""
-        if kernel_key != kernel_key.as_written:
-            with contextlib.suppress(NodeError):
-                return self._compile(kernel_key, target)
-        # The fault is the user's if the code fails as written, and Warp's words about that code are the clearest.
-        build = self._compile(kernel_key.as_written, target)
-        if kernel_key.threaded:
-            with contextlib.suppress(NodeError):
-                return self._compile(replace(kernel_key, reshaped=False), target)
-        if not kernel_key.checked:
-            return build
-        try:
-            return self._compile(replace(kernel_key, threaded=False, reduces_in_blocks=False), target)
-        except NodeError as error:
-            error.message = f"this cannot be checked ({error.message}); write it more simply, or run it unchecked"
-            raise
 
     def _compile(self, kernel_key: KernelKey | Fusion, target: Target) -> Build:
         translation = translate(kernel_key)

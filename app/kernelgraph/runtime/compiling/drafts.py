@@ -25,14 +25,14 @@ class Drafts:
         builds, draft = self.builds, replace(kernel_key, draft=True)
         if kernel_key.threaded and self._under_way and self._under_way[2].done():
             (ready, _module, loading), self._under_way = self._under_way, None
-            if loading.exception():  # `Builds` has other ways to try, when it is next asked
+            if loading.exception():  # `Builds` reports it, when it is next asked
                 self._slow.add(ready.attributes)
             else:
                 builds.get(ready, target)
         if not kernel_key.threaded or builds.knows(kernel_key, target) or kernel_key.attributes in self._slow:
             return builds.get(kernel_key, target)
         is_again, build = builds.knows(draft, target), builds.get(draft, target)
-        if is_again and not self._under_way and build.translation.kernel_key == draft:
+        if is_again and not self._under_way:
             module = module_for(translate(kernel_key), builds.folder)
             self._under_way = kernel_key, module, module.load_later(target.device, target.block_dim)
         return build

@@ -48,7 +48,13 @@ class Module:
         self.report = namespace.get(REPORT_KERNEL)
         self.lock = threading.Lock()  # a module has one fault record, and one memory for tiles
         self.seconds_per_thread = 1.0  # as last measured. Until then, it is taken to be worth every core.
-        wp.set_module_options({"enable_backward": False}, self.compute.module)
+        options: dict[str, Any] = translation.options | {"enable_backward": False}
+        if translation.cpp:
+            text = translation.cpp.whole()
+            ours = wp.ModuleBuildOptions(extra_cpu_preamble=text, extra_cuda_preamble=text)
+            theirs = options.get("extra_build_options")
+            options["extra_build_options"] = theirs.merged(ours) if theirs else ours
+        wp.set_module_options(options, self.compute.module)
 
     def load(self, device: Device, block_dim: int) -> None:
         load(self.compute.module, device, block_dim)

@@ -33,14 +33,15 @@ class Gradient:
     def __init__(self) -> None:
         self.parts: dict[tuple[np.dtype[Any], str], Any] = {}
 
-    def part(self, size: int, dtype: np.dtype[Any], device: Device, buffers: Buffers) -> Any:
+    def part(self, size: int, dtype: np.dtype[Any], device: Device, buffers: Buffers, is_cleared: bool = True) -> Any:
         """For a kernel to add to."""
         if (key := (dtype, device.alias)) not in self.parts:
             if device.is_cuda:
                 self.parts[key] = wp.zeros(size, dtype=wp.dtype_from_numpy(dtype), device=device)
             else:
                 self.parts[key] = buffers.empty((size,), dtype)
-                self.parts[key].fill(0)
+                if is_cleared:
+                    self.parts[key].fill(0)
         return self.parts[key]
 
     def add(self, array: Any) -> None:

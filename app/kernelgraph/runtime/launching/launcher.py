@@ -53,6 +53,7 @@ class Launcher:
             began = time.perf_counter()
             dim = tuple(size(values) for size in kernel.dim)
             specs = outputs_of(kernel, facts, values, dim if count and self.optimize else None)
+            specs = _without_needless_starts(specs, translation, dim) if count and math.prod(dim) else specs
             outputs = {name: self.made(spec, device, f"{key}.{name}") for name, spec in specs.items()}
             starts = {name: s.start for name, s in specs.items() if isinstance(s, OutputSpec) and s.start}
             number += 1
@@ -75,11 +76,10 @@ class Launcher:
     def note(self, translation: Translation, device: Device, dim: tuple[int, ...], arguments: Sequence[Value]) -> str:
         if device.is_cuda:
             return str(device)
-        if reason := obstacle(translation, dim, arguments) if translation.has_rows else translation.facts[0].obstacle:
+        schedule = translation.schedule
+        if reason := obstacle(schedule, dim, arguments) if schedule else translation.facts[0].obstacle:
             return f"one core: {reason}"
-        if self.optimize and not translation.has_rows:
-            return "one core: it could be compiled only as it is written"
-        return f"up to {self.threads} cores" if translation.has_rows and self.threads > 1 else "one core"
+        return f"up to {self.threads} cores" if schedule and self.threads > 1 else "one core"
 
     def _launch(
         self,
@@ -101,7 +101,7 @@ class Launcher:
             launches.clear()
             launches[form] = RecordedLaunch(build, target, dim, arguments, self.buffers, self.threads)
         launch = launches[form]
-        if (fault := launch.run(arguments)) and translation.has_rows:
+        if (fault := launch.run(arguments)) and translation.schedule:
             for name, first in starts.items():
                 start(ports[f"outputs.{name}"], first, device)
             launches.clear()  # an exact launch is too slow to be kept
@@ -202,6 +202,16 @@ def outputs_of(
     if kernel.default_dim:
         check_default_dim(kernel.default_dim, facts, inputs)
     return outputs
+
+
+def _without_needless_starts(
+    specs: dict[str, OutputSpec | Value], translation: Translation, dim: tuple[int, ...]
+) -> dict[str, OutputSpec | Value]:
+    for position in translation.covered:
+        spec = specs.get(name := translation.fusion.parameters[position][1].removeprefix("outputs."))
+        if isinstance(spec, OutputSpec) and translation.overwrites(position, spec.shape, dim):
+            specs[name] = spec._replace(start=None)
+    return specs
 
 
 def _is_same_shape(one: tuple[int, ...], other: tuple[int, ...]) -> bool:

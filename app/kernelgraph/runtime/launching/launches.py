@@ -10,8 +10,7 @@ import numpy as np
 import warp as wp
 
 from kernelgraph.compiler.passes.cuda import single_values
-from kernelgraph.compiler.passes.lanes import LANES
-from kernelgraph.compiler.translation import Translation
+from kernelgraph.compiler.translation import Schedule
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.model.limits import MOST_THREADS
 from kernelgraph.model.types import Type
@@ -21,13 +20,14 @@ from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import FOREIGN, explained, memory_errors_explained, wait_for
 from kernelgraph.runtime.launching.accumulators import Accumulators, count_chunks
 from kernelgraph.runtime.launching.buffers import Buffers
-from kernelgraph.runtime.launching.threads import together
+from kernelgraph.runtime.launching.threads import Job, together
+from kernelgraph.runtime.launching.time_tiles import Tiling, run_tiles
 from kernelgraph.runtime.value import Value
 from kernelgraph.warp_private.arguments import PackedLaunch
 
-_SHORTEST_SHARE = 60e-6  # seconds. For less, waking a thread costs more than it saves.
+_SHORTEST_SHARE = 10e-6  # seconds. For less, another thread costs more than it saves.
 _CHUNKS_PER_THREAD = 8, 32  # without a loop and with one, when rows may differ in cost
-_HAS_INTERIOR = 3  # its position among the arguments that follow the kernel's own
+_CHUNKS, _ROWS, _HAS_INTERIOR, _COUNTER = 1, 2, 3, 4  # their positions among the arguments that follow the kernel's own
 _SHORTEST_CHUNK = 256  # elements, unless each has a loop
 
 
@@ -53,9 +53,9 @@ class RecordedLaunch:
         self._accumulators: Accumulators | None = None
         given = list(arguments)
         extras: list[Any] = [wp.vec4i(*dim, *[1] * (4 - len(dim)))] if translation.is_driven else []
-        if translation.has_rows:
-            operations = _reductions(translation)
-            chunks, rows = _split(translation, dim, [arguments[position] for position in operations], threads)
+        if schedule := translation.schedule:
+            operations = schedule.reductions
+            chunks, rows = _split(schedule, dim, [arguments[position] for position in operations], threads)
             if operations and chunks > 1:
                 self._accumulators = Accumulators(operations, arguments, chunks, buffers)
                 for position in operations:
@@ -82,7 +82,7 @@ class RecordedLaunch:
                 extras += [*[0] * len(singles), buffers.faults.address(self.device)]
             self._recorded = (wp.launch_tiled if target.is_tiled else wp.launch)(
                 self.module.compute,
-                dim=1 if translation.has_rows else dim,
+                dim=1 if schedule else dim,
                 inputs=[*map(self._argument, given), *extras],
                 device=target.device,
                 block_dim=target.block_dim,
@@ -111,7 +111,7 @@ class RecordedLaunch:
         """Gives the fault, if there was one: its site, index and size."""
         accumulators = self._accumulators
         if accumulators:
-            accumulators.clear(arguments)
+            accumulators.clear()
         self._counter[0] = 0
         try:
             with self.module.lock:
@@ -121,9 +121,25 @@ class RecordedLaunch:
                 finally:  # an interrupted launch must not leave its fault to the next
                     fault = self._faults.take()
             if accumulators:
-                accumulators.merge(arguments)
+                accumulators.merge(arguments, self.threads)
         except (ValueError, *FOREIGN) as error:
             raise self._failure(error) from None
+        return fault
+
+    def run_tiled(self, tiling: Tiling, count: int, sets: Sequence[Sequence[Value]]) -> list[int] | None:
+        """Many iterations at once. `sets` are the arguments of the first, of the odd ones and of the even ones."""
+        packed, extras, states = self._packed, len(self._bound), []
+        rows = packed.single(extras + _ROWS, np.int32)
+        with self.module.lock:
+            own, rows[...] = int(rows), tiling.rows
+            try:
+                for arguments in sets:
+                    self._bind(arguments)
+                    states.append(bytes(packed.packed))
+                places = [packed.offsets[extras + position] for position in (_CHUNKS, _COUNTER)]
+                run_tiles(tiling, count, Job(*packed.addresses), states, places, self.threads)
+            finally:
+                rows[...], fault = own, self._faults.take()
         return fault
 
     def bound(self, arguments: Sequence[Value]) -> Any:
@@ -150,16 +166,10 @@ class RecordedLaunch:
                 self._bound[position] = value.serial
 
     def _run_together(self) -> None:
-        shares = self.module.seconds_per_thread * self.size / _SHORTEST_SHARE
-        seconds = []
-
-        def work() -> None:
-            began = time.perf_counter()
-            self._launch()
-            seconds.append(time.perf_counter() - began)
-
-        together(work, int(min(self.threads, shares))) if shares >= 2 else work()
-        self.module.seconds_per_thread = sum(seconds) / self.size
+        threads = int(min(self.threads, max(self.module.seconds_per_thread * self.size / _SHORTEST_SHARE, 1)))
+        began = time.perf_counter()
+        together(Job(*self._packed.addresses), threads) if threads > 1 else self._launch()
+        self.module.seconds_per_thread = (time.perf_counter() - began) * threads / self.size
 
     def _argument(self, value: Value) -> Any:
         """A value as a launch argument that does not own its memory, which the recorded launch would keep alive."""
@@ -169,37 +179,26 @@ class RecordedLaunch:
         return argument
 
 
-def obstacle(translation: Translation, dim: tuple[int, ...], arguments: Sequence[Value]) -> str | None:
+def obstacle(schedule: Schedule, dim: tuple[int, ...], arguments: Sequence[Value]) -> str | None:
     """Why a launch on the CPU has one core, however many there are."""
-    accumulated = [arguments[position] for position in _reductions(translation)]
-    if accumulated and count_chunks(dim, accumulated, any(facts.has_loop for facts in translation.facts)) == 1:
+    accumulated = [arguments[position] for position in schedule.reductions]
+    if accumulated and not schedule.obstacle and count_chunks(dim, accumulated, schedule) == 1:
         return "each core would need its own copy of what it accumulates into, and it has too few threads to repay that"
-    return translation.facts[0].obstacle
+    return schedule.obstacle
 
 
-def _reductions(translation: Translation) -> dict[int, str]:
-    """How each output that is only accumulated into is merged, by its position among the arguments."""
-    return {
-        position: operation
-        for position, (stage, port) in enumerate(translation.fusion.parameters)
-        if (operation := translation.facts[stage].reductions.get(port))
-    }
-
-
-def _split(
-    translation: Translation, dim: tuple[int, ...], accumulated: Sequence[Value], threads: int
-) -> tuple[int, int]:
+def _split(schedule: Schedule, dim: tuple[int, ...], accumulated: Sequence[Value], threads: int) -> tuple[int, int]:
     """How many chunks the first axis is cut into, and how many rows each has."""
-    has_loop, size = any(facts.has_loop for facts in translation.facts), math.prod(dim)
-    if accumulated:
-        chunks = count_chunks(dim, accumulated, has_loop)
-    elif threads == 1 or translation.facts[0].obstacle:
+    has_loop, size = schedule.has_loop, math.prod(dim)
+    if schedule.obstacle or (threads == 1 and not accumulated):
         chunks = 1
+    elif accumulated:
+        chunks = count_chunks(dim, accumulated, schedule)
     else:
         chunks = max(1, min(size if has_loop else size // _SHORTEST_CHUNK, threads * _CHUNKS_PER_THREAD[has_loop]))
     rows = -(-dim[0] // chunks)
     if len(dim) == 1 and rows < 2**30:  # whole vectors
-        rows += -rows % (64 if rows > 64 else LANES if translation.has_lanes else 1)
+        rows += -rows % (64 if dim[0] >= 128 else 1)
     return -(-dim[0] // rows), rows
 
 

@@ -4,13 +4,15 @@ import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from kernelgraph.compiler.graph.ir import Launch, Length, Var
+from kernelgraph.compiler.graph.ir import Launch, Length, Loop, Var
+from kernelgraph.compiler.graph.passes.memory import needed_starts
 from kernelgraph.model.errors import Error, NodeError
 from kernelgraph.model.ports import Table
 from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.launching.buffers import start
 from kernelgraph.runtime.launching.launcher import Launcher, OutputSpec
 from kernelgraph.runtime.launching.launches import RecordedLaunch
+from kernelgraph.runtime.launching.time_tiles import Tiling
 from kernelgraph.runtime.lowering import target_of
 from kernelgraph.runtime.operations import Context, StructureId, Variables, sizes
 from kernelgraph.runtime.value import Value
@@ -31,7 +33,7 @@ class LaunchStep:
         self.op, self.build, self.target, self.held, self.report = op, build, target_of(op), held, report
         self.nodes = list(dict.fromkeys(call.node for call in op.calls)) or [op.node]  # the last is charged its time
         self.finishes = 0  # how many nodes end with it. A library node may take several launches.
-        reuses, starts = dict(op.reuses), dict(op.starts)
+        reuses, starts = dict(op.reuses), dict(needed_starts(op, build.translation))
         self._targets = [(var, reuses.get(var), starts.get(var), var in reusable) for var in op.targets]
         shapes = (op.dim, *(var.shape for var in op.arguments))
         self._has_lengths = any(isinstance(size, Length) for shape in shapes for size in shape)
@@ -65,7 +67,28 @@ class LaunchStep:
             launcher.stats.launches += 1
             if fault := self._recorded.run(arguments):
                 raise self._failure(fault, arguments, values, launcher)
-        launcher.stats.evaluated += self.finishes
+        self._count(launcher, began)
+
+    def run_tiled(self, loop: Loop, tiling: Tiling, values: Variables, context: Context) -> None:
+        """All the repeats of a loop that is just this launch. `values` has the first repeat's inputs."""
+        op, launcher, began = self.op, context.kernels.launcher, time.perf_counter()
+        values |= {var: launcher.buffers.allocate(var.type, var.shape, self.target.device) for var in op.targets}
+        given = (values[var] for var in op.arguments)
+        first = [value.restored(context.kernels) if isinstance(value, StructureId) else value for value in given]
+        odd, even, count = list(first), list(first), loop.stop - loop.start
+        for old, new in tiling.carried.items():
+            spare = launcher.buffers.allocate(first[new].type, first[new].shape, self.target.device)
+            odd[old], odd[new], even[old] = first[new], spare, spare
+            values[op.arguments[new]] = first[new] if count % 2 else spare
+        self._recorded, self._shapes = self._recorded or self._record(first, values, launcher), False
+        assert self._recorded
+        launcher.stats.launches += count
+        if self._recorded.run_tiled(tiling, count, [first, odd, even]):
+            raise NodeError("a check failed")
+        self._count(launcher, began, count)
+
+    def _count(self, launcher: Launcher, began: float, times: int = 1) -> None:
+        launcher.stats.evaluated += self.finishes * times
         for node in self.nodes:
             self.report.seconds.setdefault(node, 0.0)
         self.report.seconds[node] += time.perf_counter() - began
@@ -81,7 +104,7 @@ class LaunchStep:
         """Only a package has to say which check failed. Elsewhere the interpreter runs the nodes again, and says."""
         if not self.op.checks:
             return NodeError("a check failed")
-        if self.build.translation.has_rows and (exact := self._record(arguments, values, launcher)):
+        if self.build.translation.schedule and (exact := self._record(arguments, values, launcher)):
             for var, first in self.op.starts:
                 start(values[var], values[first], self.target.device)
             exact.make_exact()

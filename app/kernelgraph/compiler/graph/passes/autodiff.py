@@ -80,6 +80,8 @@ def _reversed(ops: Iterable[Op], active: set[Var]) -> tuple[tuple[Op, ...], Prog
             backward.append(Adjoint(op.node, op, frozenset(active.intersection(ends)), (history,), body))
         else:
             residuals = op.inputs if isinstance(op, Call | Keys) else op.arguments if isinstance(op, Solution) else ()
+            if isinstance(op, Call):  # the thread that gave a minimum or a maximum is found by its value
+                residuals += tuple(var for port, var in op.targets.items() if port in op.facts.extremes)
             residuals += op.inputs + op.outputs if isinstance(op, Host | CustomGradient) else ()
             backward.append(Adjoint(op.node, op, frozenset(active.intersection(_differentiable(op))), residuals))
         forward.append(op)

@@ -23,12 +23,12 @@ class Fuser:
         """
         self.fuses, self.in_place = fuses, in_place
         self.large = memory.LARGE if reuses else math.inf
-        self.alone: set[Call] = set()  # those that would not compile with others
         self.refusals: dict[str, list[str]] = {}  # by the consumer's node
 
     def run(self, program: Program) -> Program:
         self.refusals = defaultdict(list)
         self._slots = {op.target: op.slot[:4] for op in walk(program.ops) if isinstance(op, Build)}
+        self._zeros = zeros(program)
         return replace(program, ops=tuple(self._lowered(program, (), self.in_place)))
 
     def _lowered(self, program: Program, donated: Collection[Var], in_place: bool) -> Iterator[Op]:
@@ -41,7 +41,7 @@ class Fuser:
                 return var in private and last_uses[var] == position
 
             if calls := [op for op in group if isinstance(op, Call)]:
-                yield from _launch(calls, ends_here, self.large, in_place and self.alone.isdisjoint(calls))
+                yield from _launch(calls, ends_here, self.large, in_place, self._zeros)
             elif isinstance(loop := group[0], Loop):
                 own = [carry.variable for carry in memory.recyclable(loop) if not isinstance(loop, Frames)]
                 yield replace(loop, ops=tuple(self._lowered(loop.body, own, True)))
@@ -79,7 +79,7 @@ class Fuser:
         if other := next((op for op in (*earlier, *later) if not isinstance(op, Call)), None):
             return f"'{other.node}' is a loop" if isinstance(other, Loop) else "the value is converted on the way"
         for call in calls:
-            if reason := "the code could be compiled only on its own" if call in self.alone else _solitary(call):
+            if reason := _solitary(call):
                 return f"in '{call.node}', {reason}"
         if len({(call.dim, call.device) for call in calls}) > 1:
             return "their launch shapes or devices differ"
@@ -99,6 +99,12 @@ class Fuser:
         return None
 
 
+def zeros(program: Program) -> set[Var]:
+    """The single values that are constants with no bit set."""
+    constants = (op for op in walk(program.ops) if isinstance(op, Constant) and not op.target.type.rank)
+    return {op.target for op in constants if not np.asarray(op.data).tobytes().strip(b"\0")}
+
+
 def _solitary(call: Call) -> str | None:
     return "it launches in its own way" if call.block_dim or call.facts.escaped else call.facts.solitary
 
@@ -108,25 +114,36 @@ def _owns(call: Call, port: str) -> bool:
     return port in call.facts.own and call.ports[port].shape == call.dim
 
 
-def _launch(calls: list[Call], ends_here: Callable[[Var], bool], large: float, in_place: bool) -> Iterator[Op]:
+def _launch(
+    calls: list[Call], ends_here: Callable[[Var], bool], large: float, in_place: bool, zeros: Collection[Var]
+) -> Iterator[Op]:
     """The launch, after the zeros that it needs. `ends_here` says whether nothing sees an array after it."""
     data = {(k, port): var for k, call in enumerate(calls) for port, var in call.ports.items()}
     made = {var: (k, port) for k, call in enumerate(calls) for port, var in call.targets.items()}
     links = [(place, made[var]) for place, var in data.items() if made.get(var, place) != place]
     cells: dict[Place, Var | None] = {}  # with the element that each starts as, unless that is zero
     copies: list[tuple[Place, Place]] = []
+    cleared: list[Place] = []
     starts: dict[Var, Var] = {}
     reuses: dict[Var, Var] = {}
     for var, (k, port) in made.items():
         call, start = calls[k], calls[k].starts.get(port)
+        twin = k, port.replace("outputs.", "inputs.", 1)
         needs_memory = port in call.facts.updated and not call.kernel_key.threaded  # CUDA traps on a variable's atomics
         is_cell = len(calls) > 1 and _owns(call, port) and ends_here(var) and not needs_memory
         if is_cell:
             cells[k, port] = start if start and not start.type.rank else None
         if start and start.type.rank and (is_cell or start in made):
-            copies.append(((k, port), (k, port.replace("outputs.", "inputs.", 1))))
+            copies.append(((k, port), twin))
         elif not is_cell:
             may_alias = in_place and _owns(call, port) and not _solitary(call)
+            # Each thread can give its own element its start, which saves a pass over the array.
+            may_start = (
+                in_place
+                and _owns(call, port)
+                and call.kernel_key.threaded
+                and not (call.facts.uses_tiles or call.facts.escaped or call.facts.obstacle)
+            )
             spare = (
                 (j, name)
                 for (j, name), old in data.items()
@@ -140,6 +157,10 @@ def _launch(calls: list[Call], ends_here: Callable[[Var], bool], large: float, i
                 if source[1] in calls[source[0]].facts.touched:  # each thread copies its element before it is written
                     cells[source] = None
                     copies.insert(0, (source, (k, port)))  # before an output starts as a copy of that cell
+            elif start and may_start and start.type.rank and start is call.ports.get(twin[1]):
+                copies.append(((k, port), twin))
+            elif start and may_start and start in zeros:
+                cleared.append((k, port))
             elif start:
                 starts[var] = start
     last = calls[-1]
@@ -147,7 +168,7 @@ def _launch(calls: list[Call], ends_here: Callable[[Var], bool], large: float, i
         data[place] = element or Var.of(Type(data[place].type.name))
         if not element:
             yield Constant(last.node, data[place], np.zeros(data[place].layout, data[place].dtype))
-    fusion = Fusion(tuple(call.kernel_key for call in calls), tuple(links), tuple(cells), tuple(copies))
+    fusion = Fusion(tuple(call.kernel_key for call in calls), tuple(links), tuple(cells), tuple(copies), tuple(cleared))
     arguments = tuple(data[place] for place in fusion.parameters)
     escaping = (k for k, (_, port) in enumerate(fusion.parameters) if port in last.facts.escaped)
     yield Launch(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from kernelgraph.compiler.graph.ir import Call, Carry, Launch, Loop, Op, Var
+from kernelgraph.compiler.translation import Translation
 
 LARGE = 2**22  # bytes. An array of this size is worth updating in place, and is not kept between runs.
 
@@ -34,3 +35,9 @@ def recyclable(loop: Loop) -> list[Carry]:
         if {carry.variable, carry.following} <= own and carry.following in made
         if following.count(carry.following) == 1 and carry.variable not in following
     ]
+
+
+def needed_starts(op: Launch, translation: Translation) -> tuple[tuple[Var, Var], ...]:
+    """Less those of the targets whose every element the compiled code stores."""
+    overwritten = [var for k, var in enumerate(op.arguments) if translation.overwrites(k, var.shape, op.dim)]
+    return tuple((var, first) for var, first in op.starts if var not in overwritten)

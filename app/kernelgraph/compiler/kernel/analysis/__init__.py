@@ -1,0 +1,1 @@
+"""Questions about a kernel in SSA form. None of them changes it."""

@@ -1,0 +1,238 @@
+"""The C++ of a whole launch, and the Warp kernel that enters it.
+
+On the CPU each core takes chunks of the first axis until none is left. Each row's interior runs in vectors, and its
+borders thread by thread. Packages store these kernels, so a change to their arguments needs a new format.
+"""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kernelgraph.compiler.kernel.emit_cpp import Emitter, Functions, operation, scalar
+from kernelgraph.compiler.kernel.emit_simd import VectorEmitter
+from kernelgraph.compiler.kernel.ir import Kernel
+from kernelgraph.compiler.kernel.passes.vectorize import Vectors
+from kernelgraph.compiler.kernel.primitives import ELEMENTARY, PRIMITIVES
+from kernelgraph.compiler.passes.checks import REPORT_KERNEL
+from kernelgraph.compiler.passes.lowering import IMPORT
+
+# Those that follow the kernel's own and the launch shape, as `runtime.launching.launches` gives them.
+CPU_ARGUMENTS = {"chunks": "int", "rows": "int", "has_interior": "bool", "counter": "uint64", "stride": "int64"}
+
+
+@dataclass(frozen=True)
+class Versions:
+    """A kernel as the CPU runs it."""
+
+    general: Kernel  # for any thread
+    interior: Vectors | None = None
+    totals: Kernel | None = None  # after each chunk
+
+
+@dataclass(frozen=True)
+class Cpp:
+    headers: tuple[str, ...]
+    defines: str
+    text: str
+
+    def whole(self) -> str:
+        return self.defines + "".join(map(_header, self.headers)) + self.text
+
+
+@functools.cache
+def _header(name: str) -> str:
+    return Path(__file__).with_name("include").joinpath(name).read_text(encoding="utf-8")
+
+
+def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], positions: Sequence[int]) -> Cpp:
+    """`helpers` gives the C++ of some functions of a stage. `positions` are those of the parameters that it takes."""
+    general, functions = versions.general, Functions("static")
+    # Without vectors, an interior repays its compile only if it saves checks in plain arithmetic.
+    if versions.interior and not versions.interior.registers and general.ops("call", "record"):
+        versions = replace(versions, interior=None)
+    arrays = [k for k in positions if general.parameters[k].rank]
+    rows = [f"t{axis}" for axis in range(general.rank - 1)]
+    pointers = [f"{scalar(general.parameters[k].type)}* __restrict p{k}" for k in arrays]
+    given = ", ".join(["const Arguments& A", *pointers, "Slots& __restrict slots"])
+    passed = ", ".join(["A", *(f"p{k}" for k in arrays), "slots"])
+    strides = _strides(general, arrays)
+
+    def one_by_one(first: str, last: str) -> str:
+        return f"if ({first} < {last} && !threads({', '.join([passed, *rows, first, last])})) return false;"
+
+    emitter = Emitter(general, functions)
+    body = [*strides, *emitter.invariants()]
+    body += ['_Pragma("clang loop vectorize(disable) unroll(disable)")']
+    body += [*_braced("for (; column < last; ++column)", emitter.thread()), "return true;"]
+    indices = "".join(f"int {name}, " for name in rows)
+    inlining = "__attribute__((noinline)) " * bool(versions.interior)
+    lines = _braced(f"{inlining}static bool threads({given}, {indices}int column, int last)", body)
+
+    row = [f"int column = {'0' if rows else 'begin'};", f"const int last = {f'A.dim[{len(rows)}]' if rows else 'end'};"]
+    before = list(strides)
+    if versions.interior:
+        has_interior, interior = _interior(versions.interior, functions, one_by_one)
+        before.append(f"const bool has_interior = {has_interior};")
+        row += interior
+    row.append(one_by_one("column", "last"))
+    for axis in reversed(range(len(rows))):
+        first, last = ("0", f"A.dim[{axis}]") if axis else ("begin", "end")
+        row = _braced(f"for (int t{axis} = {first}; t{axis} < {last}; ++t{axis})", row)
+    lines += _braced(f"static bool chunk({given}, int begin, int end)", [*before, *row, "return true;"])
+
+    share = ["Slots slots;"]
+    for k in arrays:
+        offset = " + taken * A.stride" * general.parameters[k].is_reduction
+        share.append(f"auto p{k} = ({scalar(general.parameters[k].type)}*)(A.a{k}.data{offset});")
+    share += ["const int begin = taken * A.rows;"]
+    share += [f"if (!chunk({passed}, begin, begin + kg::min(A.rows, A.dim[0] - begin))) return;"]
+    if versions.totals:
+        emitter = Emitter(versions.totals, functions)
+        share += [*strides, *emitter.invariants(), *emitter.thread()]
+    take = "(taken = __atomic_fetch_add((int*)A.counter, 1, __ATOMIC_RELAXED)) < A.chunks"
+    lines += _braced("static void launch(const Arguments& A)", _braced(f"for (int taken; {take};)", share))
+
+    slots = {op.data.number: op for op in general.ops("reduce")}.values()
+    fields = [
+        f"kg::Slot<kg::{operation(op)}, {scalar(op.data.type)}> s{op.data.number}[{len(op.args)}];" for op in slots
+    ]
+    extras = [f"{'' if kind in ('int', 'bool') else 'kg::'}{kind} {name};" for name, kind in CPU_ARGUMENTS.items()]
+    text = _module(general, positions, extras, functions, helpers, [*_braced("struct Slots", fields, ";"), *lines])
+    headers, defines = ["numbers.h", "cpu.h", *_optional_headers(general)], ""
+    headers += ["maths.h"] * any(PRIMITIVES[op.kind].cost >= ELEMENTARY for op in general.ops(*PRIMITIVES))
+    if versions.interior and versions.interior.registers:
+        headers += ["simd.h", *["shared_query.h"] * bool(general.ops("neighbour"))]
+        width = os.environ.get("KERNELGRAPH_VECTOR_WIDTH", "")
+        defines = f"#define KG_REGISTERS {versions.interior.registers}\n"
+        defines += f"#define KG_WIDTH {width}\n" * (width in ("4", "8", "16"))
+    return Cpp(tuple(headers), defines, text)
+
+
+def _interior(vectors: Vectors, functions: Functions, one_by_one: Callable[[str, str], str]) -> tuple[str, list[str]]:
+    """Whether the launch may have one, and the code that runs a row up to its interior's end."""
+    kernel, width = vectors.kernel, "kg::W" if vectors.registers else "1"
+    emitter = VectorEmitter(vectors, functions) if vectors.registers else Emitter(kernel, functions)
+    is_cut = bool(kernel.ops("anchor"))
+    lines = [f"const int anchor = column + kg::min(kg::max({width}, 8), last - 1 - column);"] * is_cut
+    lines += emitter.invariants()
+    low, high, is_busy = map(emitter.name, kernel.results)
+    lines += [
+        f"const int low = kg::min(kg::max({low}, kg::int64(column)), kg::int64(last));",
+        f"const int high = kg::min(kg::max({high}, kg::int64(low)), kg::int64(last));",
+    ]
+    narrow = ["const int stop = column + kg::min(32, last - column);", one_by_one("column", "stop"), "column = stop;"]
+    lines += _braced(f"if (high - low < {width})", [*narrow, "continue;"] if is_cut else ["break;"])
+    lines += [one_by_one("column", "low"), f"column = {is_busy} ? low : high;"]
+    block = _braced("", emitter.thread())
+    if kernel.ops("guard"):
+        block += [*_braced("if (false)", ["one_by_one:", one_by_one("column + first", f"column + {width}")])]
+    if vectors.overlaps:  # going back also brings a vector to the start of a cache line
+        block += [
+            f"const int done = column + {width};",
+            "if (done == high) { column = done; break; }",
+            f"column = kg::min(done & -{width}, high - {width});",
+            "first = done - column;",
+        ]
+        lines += _braced("for (int first = 0; column < high;)", block)
+    else:
+        lines += _braced(f"for (const int first = 0; column <= high - {width}; column += {width})", block)
+    lines += ["break;"] * (not is_cut)
+    tests = [
+        f"kg::int64(A.a{k}.shape.dims[0]) * {emitter.stride(k, 0)} < 0x7ff00000"
+        for k in sorted(getattr(emitter, "gathered", ()))
+    ]
+    return " && ".join(["A.has_interior", *tests]), _braced(f"while (has_interior && last - column >= {width})", lines)
+
+
+def for_cuda(kernel: Kernel, helpers: Callable[[int, Iterable[str]], str], positions: Sequence[int]) -> Cpp:
+    arrays = [k for k in positions if kernel.parameters[k].rank]
+    emitter = Emitter(kernel, functions := Functions("static CUDA_CALLABLE"), is_cuda=True)
+    body = [f"auto p{k} = ({scalar(kernel.parameters[k].type)}*)A.a{k}.data;" for k in arrays]
+    body += _strides(kernel, arrays)
+    indices = "".join(f"int t{axis}, " for axis in range(kernel.rank - 1))
+    header = f"static CUDA_CALLABLE void launch(const Arguments& A, {indices}int column)"
+    lines = _braced(header, [*body, *emitter.invariants(), *emitter.thread()])
+    return Cpp(
+        ("numbers.h", "cuda.h", *_optional_headers(kernel)),
+        "",
+        _module(kernel, positions, [], functions, helpers, lines),
+    )
+
+
+def _optional_headers(kernel: Kernel) -> list[str]:
+    """Each takes Clang a few milliseconds to read."""
+    return ["query.h"] * bool(kernel.ops("neighbour"))
+
+
+def _strides(kernel: Kernel, arrays: Iterable[int]) -> list[str]:
+    return [
+        f"const kg::int64 s{k}_{axis} = A.a{k}.strides[{axis}] / int(sizeof({scalar(kernel.parameters[k].type)}));"
+        for k in arrays
+        for axis in range(kernel.parameters[k].rank - 1)
+    ]
+
+
+def _module(
+    kernel: Kernel,
+    positions: Sequence[int],
+    extras: list[str],
+    functions: Functions,
+    helpers: Callable[[int, Iterable[str]], str],
+    lines: list[str],
+) -> str:
+    fields = []
+    for k in positions:
+        given = kernel.parameters[k]
+        declaration = f"kg::Array a{k};" if given.rank else f"{scalar(given.type)} a{k}[{given.count}];"
+        fields.append(declaration)
+    stages = [f"namespace stage{k} {{\n{helpers(k, sorted(names))}}}" for k, names in sorted(functions.helpers.items())]
+    calls = functions.definitions()
+    calls = [
+        "#define float(x) cast_float(x)",
+        "#define int(x) cast_int(x)",
+        *calls,
+        "#undef float",
+        "#undef int",
+    ] * bool(calls)
+    arguments = _braced("struct Arguments", [*fields, "int dim[4];", *extras], ";")
+    return "\n".join(["", *stages, "namespace launching {", *calls, *arguments, *lines, "}", ""])
+
+
+def entry(annotations: dict[int, str], rank: int, cpp: Cpp, is_cuda: bool, has_faults: bool) -> str:
+    """The Warp module, for these annotations of the parameters at some positions. `wp` is Warp."""
+    parameters = {f"a{k}": annotation for k, annotation in annotations.items()} | {"dim": "wp.vec4i"}
+    parameters |= (
+        {} if is_cuda else {name: re.sub("^(u?int64)", r"wp.\1", kind) for name, kind in CPU_ARGUMENTS.items()}
+    )
+    indices = [f"t{axis}" for axis in range(rank)] * is_cuda
+    copies = "".join(f"memcpy(&A.{name}, &{name}, sizeof {name}); " for name in parameters)
+    # Warp leaves that type out of a module that does not mention it.
+    snippet = f"launching::Arguments A; {copies}launching::launch({', '.join(['A', *indices])});"
+    snippet += " // bfloat16" * ("bfloat16" in cpp.text)
+    declared = [f"{name}: {annotation}" for name, annotation in parameters.items()]
+    lines = [
+        IMPORT,
+        "import warp as wp",
+        f"@wp.func_native({snippet!r})",
+        f"def launch({', '.join([*declared, *(f'{index}: int' for index in indices)])}): ...",
+        "@wp.kernel",
+        f"def compute({', '.join(declared)}):",
+        *[f"    {', '.join(indices)} = wp.tid()"] * is_cuda,
+        f"    launch({', '.join([*parameters, *indices])})",
+    ]
+    move = "auto fields = (wp::int64*)address; memcpy(fields, kg::record, 24); fields[3] = (wp::int64)kg::record;"
+    report = [
+        f"@wp.func_native('{move} memset(kg::record, 0, 24);')",
+        "def take(address: wp.uint64): ...",
+        "@wp.kernel",
+        f"def {REPORT_KERNEL}(address: wp.uint64):",
+        "    take(address)",
+    ]
+    return "\n".join([*lines, *report * has_faults, ""])
+
+
+def _braced(header: str, body: Iterable[str], end: str = "") -> list[str]:
+    return [f"{header} {{".lstrip(), *(f"    {line}" for line in body), f"}}{end}"]

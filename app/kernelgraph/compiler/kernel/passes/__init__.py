@@ -1,0 +1,1 @@
+"""Each pass takes a kernel in SSA form and gives another."""

@@ -1,0 +1,74 @@
+"""The passes that a kernel in SSA form goes through for the CPU, in their order, and what they have to say."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from kernelgraph.compiler.kernel import ir
+from kernelgraph.compiler.kernel.emit_launch import Versions
+from kernelgraph.compiler.kernel.ir import Kernel, Op
+from kernelgraph.compiler.kernel.passes.partition_loops import partition
+from kernelgraph.compiler.kernel.passes.privatize import privatize
+from kernelgraph.compiler.kernel.passes.sort_threads import sort_threads
+from kernelgraph.compiler.kernel.passes.vectorize import Vectors, vectorize
+from kernelgraph.compiler.kernel.printer import listing
+
+
+def optimise(kernel: Kernel, is_parallel: bool, is_draft: bool = False, in_any_order: bool = False) -> Versions:
+    """A draft gives the same bits with no interior, and so compiles sooner."""
+    general, totals = privatize(sort_threads(kernel) if is_parallel else kernel)
+    if is_draft:
+        return Versions(general, None, totals)
+    return Versions(general, vectorize(partition(general), in_any_order), totals)
+
+
+def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:
+    """The version that most threads run."""
+    vectors = versions.interior or Vectors(versions.general)
+    return listing(replace(vectors.kernel, results=()), place, vectors.strides)
+
+
+def remarks(versions: Versions, place: Callable[[ir.Line], str]) -> Iterator[str]:
+    """`place` names a line."""
+    if not (vectors := versions.interior):
+        return
+    kernel, strides = vectors.kernel, vectors.strides
+
+    def at(ops: list[Op]) -> str:
+        return ", ".join(dict.fromkeys(place(line) for line in sorted(op.line for op in ops)))
+
+    if vectors.obstacle:
+        yield f"Threads run one at a time, not in vectors: {place(vectors.obstacle[0])} {vectors.obstacle[1]}."
+    else:
+        size = (
+            "one of the processor's vectors"
+            if vectors.registers == 1
+            else f"{vectors.registers} of the processor's vectors"
+        )
+        yield f"Neighbouring threads run together, in the lanes of {size}."
+    if kernel.ops("anchor"):
+        yield "Rows are cut where an index wraps around or a quotient changes."
+    checks = [op for op in kernel.ops("index", "guard") if op.kind == "guard" or op.data.site]
+    yield (
+        f"Away from the borders, indices are tested at {at(checks)}."
+        if checks
+        else "Away from the borders, no index needs a test."
+    )
+    if not strides:
+        return
+    varying = [op for op in kernel.ops() if strides.get(op, 0) is None]
+    if gathers := [op for op in varying if op.kind == "load" and None in map(strides.get, op.args)]:
+        advice = "it is quicker if neighbouring threads read neighbouring elements"
+        yield f"Elements are gathered lane by lane at {at(gathers)}; {advice}."
+    for name in dict.fromkeys(op.data.name for op in varying if op.kind == "call"):
+        calls = [op for op in varying if op.kind == "call" and op.data.name == name]
+        if not name.endswith(("hash_grid_point_id", "scaling.inverse")):
+            yield f"{name.rpartition('.')[2]} has no vector form, so it runs once for each thread, at {at(calls)}."
+    if loops := [op for op in kernel.ops("loop") if strides[op.data.again] is None]:
+        yield f"The loop at {at(loops)} goes on until the last lane leaves it; give threads similar counts if you can."
+    if queries := kernel.ops("neighbour"):
+        order = ", and run in the grid's order if there is one for each point" * bool(kernel.ops("sorted"))
+        yield f"At {at(queries)} the threads of a vector share their candidates{order}."
+    if kernel.ops("tape") and not kernel.ops("highest"):
+        yield "Each thread's row is loaded once, outside the loops that go over it."
+    for array in sorted(vectors.deferred):
+        yield f"{kernel.parameters[array].name} is written lane by lane, in the threads' order."
