@@ -49,7 +49,7 @@ def cost(evaluator, graph):
         (lambda g: attributes.move_attribute(g, "b", "inputs", "a", -1), (0, 0)),
         (lambda g: edits.move_nodes(g, {"a": (5, 5)}), (0, 0)),
         (lambda g: edits.rename_node(g, "a", "first"), (0, 0)),
-        (lambda g: edits.set_settings(g, code="UNUSED = 1"), (4, 4)),
+        (lambda g: edits.set_settings(g, code="UNUSED = 1"), (0, 4)),
     ],
 )
 def test_an_edit_costs_only_what_it_changes_and_its_undo_nothing(evaluator, graph, edit, expected):

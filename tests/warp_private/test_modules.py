@@ -139,15 +139,3 @@ def test_a_descriptors_data_is_read_at_each_launch(loaded):
     assert y.numpy().tolist() == [16, 25]
     wp.launch(loaded, (2, 1), [x, y], device="cpu")  # the array's own descriptor is as it was
     assert y.numpy().tolist() == [1, 1]
-
-
-def test_a_descriptors_grad_is_where_a_backward_launch_finds_the_gradient(loaded):
-    values = wp.array([2, 3], dtype=float, device="cpu"), wp.zeros(2, device="cpu")
-    gradients, unset = (np.zeros(2, np.float32), np.ones(2, np.float32)), [None, None]
-    launch = PackedLaunch(
-        wp.launch(loaded, (2, 1), values, adj_inputs=unset, device="cpu", adjoint=True, record_cmd=True)
-    )
-    for position, gradient in enumerate(gradients):
-        launch.array(position).grad = gradient.ctypes.data
-    launch.run()
-    assert gradients[0].tolist() == [4, 6]

@@ -12,7 +12,6 @@ class Descriptor(Protocol):
     """Warp's `array_t`. It does not keep the memory alive."""
 
     data: int  # the address of the first element
-    grad: int  # the address of its gradient, or 0 for none
 
 
 class PackedLaunch:

@@ -129,6 +129,8 @@ class Code:
             for own in builder.functions:  # the forms of a generic function share a name
                 self._functions[own.native_func].append(Function(own.adj, own))
                 self._needs[own.native_func] += _needs(own)
+            # Warp does not count what is given to `wp.grad` as called.
+            self._graded = [own.native_func for own in builder.functions if own.adj.force_adjoint_codegen]
             self._structs = _text(builder, device, [], builder.structs)
             if has_adjoints:
                 builder.options = builder.options | {"enable_backward": True}
@@ -147,7 +149,7 @@ class Code:
 
     def definitions(self, names: Iterable[str]) -> str:
         """The C++ of the structs, and of these functions and all that they call."""
-        needed, waiting = set[str](), list(names)
+        needed, waiting = set[str](), [*names, *self._graded]
         while waiting:
             if (name := waiting.pop()) not in needed:
                 needed.add(name)

@@ -304,6 +304,11 @@ class Call(Op):
     def ports(self) -> dict[str, Var]:
         return self.arguments | self.targets
 
+    def starts_as_input(self, port: str) -> bool:
+        """Whether an output starts as the input of its name, which an attribute that it adds to a bundle lacks."""
+        twin = port.replace("outputs.", "inputs.", 1)
+        return any(a.port == twin for a in self.kernel_key.attributes) and self.starts.get(port) is self.ports[twin]
+
 
 @dataclass(frozen=True, eq=False)
 class Launch(Op):

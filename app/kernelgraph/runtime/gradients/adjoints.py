@@ -54,7 +54,7 @@ def question_for(call: Call, wanted: Collection[Var], is_zero: Callable[[Var], b
     copies, cleared = [], []
     for port in sorted(sized & call.facts.own & call.targets.keys()):
         start, twin = call.starts.get(port), port.replace("outputs.", "inputs.", 1)
-        if start and start is call.ports.get(twin):
+        if call.starts_as_input(port):
             copies.append(((0, port), (0, twin)))
         elif not start or (not start.type.rank and is_zero(start)):
             cleared.append((0, port))

@@ -157,7 +157,7 @@ def _launch(
                 if source[1] in calls[source[0]].facts.touched:  # each thread copies its element before it is written
                     cells[source] = None
                     copies.insert(0, (source, (k, port)))  # before an output starts as a copy of that cell
-            elif start and may_start and start.type.rank and start is call.ports.get(twin[1]):
+            elif may_start and call.starts_as_input(port):
                 copies.append(((k, port), twin))
             elif start and may_start and start in zeros:
                 cleared.append((k, port))

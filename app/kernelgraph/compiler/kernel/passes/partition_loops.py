@@ -144,6 +144,9 @@ class _Partition(Rewriter):
         span, limit = self.span(index), self.span(size)
         if not (span and limit and self.builder.kernel.is_invariant(size)):
             return self.copy(op)
+        end, offset = ir.split_constant(span.high)
+        if not span.slope and end is limit.low and offset < 0 and (span.low >= 0).data is True:
+            return index  # a loop over the array's own length
         if not span.slope and span.low is not span.high and not self._is_sure_to_run():
             return self.copy(op)
         self.assume(limit.plus(-span), 1)

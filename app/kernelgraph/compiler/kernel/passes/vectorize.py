@@ -16,9 +16,7 @@ class Vectors:
     kernel: Kernel
     strides: Strides = field(default_factory=dict)  # empty if the threads run one by one
     registers: int = 0  # to a vector. Several hide the latency of a loop's arithmetic.
-    deferred: frozenset[int] = (
-        frozenset()
-    )  # the arrays that are written at the end, lane by lane, in the threads' order
+    deferred: frozenset[int] = frozenset()  # the arrays that are written last, lane by lane, in the threads' order
     shared: frozenset[int] = frozenset()  # the arrays in which lanes may meet
     updated: frozenset[int] = frozenset()  # the arrays whose writes must not be repeated
     overlaps: bool = False  # a row's last vector may go back over threads that have run
@@ -39,6 +37,7 @@ def vectorize(interior: Kernel, in_any_order: bool) -> Vectors:
     kernel = hoist_gathers(kernel, strides if kernel is interior else find_strides(kernel))
     # A thread that runs again would read what it has updated, and might then fault or never end.
     is_reread = any(op.data.array in written for op in kernel.ops("load"))
+    updated = frozenset(written) if is_reread else updated  # any store may depend on what was read
     overlaps = not (is_reread and kernel.ops("loop", "call", "index", "check"))
     strides = strides if kernel is interior else find_strides(kernel)
     return Vectors(kernel, strides, _registers(kernel, strides), deferred, frozenset(shared), updated, overlaps)
