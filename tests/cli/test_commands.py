@@ -181,7 +181,7 @@ def test_writers_fire_in_a_run_and_not_in_a_check(shell, tmp_path):
 
     reader = {"type": "file.read_array", "values": {"path": "out/a/{frame:02}.npy"}}
     assert "r.array: int32 ()  2" in shell("run g.kgraph --frames 3", graph_of(r=reader))
-    assert "03.npy: cannot read" in shell("run g.kgraph --frames 4", status=2)
+    assert "03.npy: frame 3 is missing" in shell("run g.kgraph --frames 4", status=2)
     complaint = shell("run g.kgraph", graph_of(clock={"type": "time"}, w=writer("g.kgraph/a.npy")), status=2)
     assert "node 'w'" in complaint and "cannot make this folder" in complaint
 

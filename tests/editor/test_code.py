@@ -136,7 +136,7 @@ def test_editing_text_here_and_in_another_program(open_window, tmp_path):
     # The generated code can be read but not edited, and the cursor is kept meanwhile.
     place = editor.place
     user.code.tabs.setCurrentIndex(2)
-    user.until(lambda: "def compute(" in editor.code())
+    user.until(lambda: "static void launch(" in editor.code())
     user.type("x")
     assert editor.code().startswith("# k\n#   Runs on ") and editor.place == (0, 0)
     user.add("negate", 0.8)

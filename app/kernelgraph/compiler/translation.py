@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from kernelgraph.compiler.kernel import emit_launch, pipeline
 from kernelgraph.compiler.kernel.analysis.access import covered
 from kernelgraph.compiler.kernel.analysis.reach import Reach, find_reaches
-from kernelgraph.compiler.kernel.emit_launch import Cpp
+from kernelgraph.compiler.kernel.emit_launch import Cpp, Versions
 from kernelgraph.compiler.kernel.ir import Kernel, Line
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.native import Stages
@@ -28,12 +28,14 @@ class Schedule(NamedTuple):
     obstacle: str | None  # why the threads must run in turn
     has_loop: bool
     terms: int = 1  # the numbers that a thread adds to reductions, outside loops
+    can_log: bool = False  # those terms, in place of adding them
 
     @classmethod
-    def of(cls, kernel: Kernel, obstacle: str | None, has_loop: bool) -> "Schedule":
+    def of(cls, kernel: Kernel, versions: Versions, obstacle: str | None, has_loop: bool) -> "Schedule":
         updates = [op for op in kernel.ops("update") if kernel.parameters[op.data.array].is_reduction]
         reductions = {op.data.array: op.data.operation for op in updates}
-        return cls(reductions, obstacle, has_loop, max(sum(len(op.data.components) for op in updates), 1))
+        can_log = any(parameter.is_logged for parameter in versions.general.parameters)
+        return cls(reductions, obstacle, has_loop, max(sum(len(op.data.components) for op in updates), 1), can_log)
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
     reductions = {
         k: how for k, (stage, port) in enumerate(fusion.parameters) if (how := facts[stage].reductions.get(port))
     }
-    schedule = Schedule.of(kernel, facts[0].obstacle, any(each.has_loop for each in facts))
+    schedule = Schedule.of(kernel, versions, facts[0].obstacle, any(each.has_loop for each in facts))
 
     @functools.cache
     def place(line: Line) -> str:

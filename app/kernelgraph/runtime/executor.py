@@ -164,6 +164,7 @@ class _LoopStep:
         for var in op.outputs:
             values.pop(var, None)  # so that its memory may serve again
         inner.update(captured)
+        seen: set[int | None] = set()
         try:
             for index in () if self._ran_tiled(context, state) else range(op.start, op.stop):
                 for variable, _, following in body.swapped:  # the first repeat's input is not the loop's to write to
@@ -175,8 +176,10 @@ class _LoopStep:
                 if history:
                     history.begin(index, state, lambda _: sum(var.nbytes for var in self.variables))
                 state = self._repeat(context, index, state)
-                if history:
-                    history.add([inner[var] for var in op.residuals], recorded_bytes(self.recorded, inner))
+                if history:  # an array that is only handed on has been counted already
+                    new = [v for v in self.recorded if _serial(inner[v]) not in seen]
+                    seen = {_serial(inner[v]) for v in self.recorded} - {None}
+                    history.add([inner[var] for var in op.residuals], recorded_bytes(new, inner))
                 if op.until and inner[op.until].array:
                     break
             else:
@@ -195,11 +198,11 @@ class _LoopStep:
     def _ran_tiled(self, context: Context, state: list[Value]) -> bool:
         if not (step := self.body.only_launch):
             return False
-        if tiling := plan_tiles(self.op, step.op, step.build.translation, context.kernels.launcher.threads):
-            self.body.values.update(zip(self.variables, state, strict=True))
-            context.announce(step.op.node)
-            step.run_tiled(self.op, tiling, self.body.values, context)
-        return bool(tiling)
+        if not (tiling := plan_tiles(self.op, step.op, step.build.translation, context.kernels.launcher.threads)):
+            return False
+        self.body.values.update(zip(self.variables, state, strict=True))
+        context.announce(step.op.node)
+        return step.run_tiled(self.op, tiling, self.body.values, context)
 
     def _repeat(self, context: Context, index: int, state: list[Value]) -> list[Value]:
         inner = self.body.values
@@ -218,6 +221,10 @@ class _LoopStep:
             return [self.body.values[var] for var in self.op.residuals], state
         finally:
             self.body.forget()
+
+
+def _serial(value: Value | Repeats) -> int | None:
+    return None if isinstance(value, Repeats) else value.serial
 
 
 def _is_small(var: Var) -> bool:

@@ -106,7 +106,7 @@ def _is_single_float(op: ir.Convert) -> bool:
 def _copy(op: ir.Copy, values: Variables, context: Context) -> None:
     device, shape = wp.get_device(op.device), sizes(op.target.shape, values)
     values[op.target] = context.kernels.launcher.buffers.allocate(op.target.type, shape, device)
-    start(values[op.target], values[op.source], device)
+    start(values[op.target], values[op.source], device, context.kernels.launcher.threads)
 
 
 @perform.register

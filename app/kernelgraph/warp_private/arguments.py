@@ -31,7 +31,7 @@ class PackedLaunch:
         if launch.device.is_cpu and launch.block_dim == 1:
             structs, entry = (bounds, packed), launch.hooks.forward
             self.run = functools.partial(entry, *map(ctypes.byref, structs))
-            self.addresses = ctypes.cast(entry, ctypes.c_void_p).value or 0, *map(ctypes.addressof, structs)
+            self.addresses = ctypes.cast(entry, ctypes.c_void_p).value or 0, ctypes.addressof(bounds)
         else:
             for position, argument in enumerate(self._arguments):
                 launch.params[1 + position] = argument

@@ -121,9 +121,11 @@ def compile_cpp(source: str, folder: Path, flags: str) -> bytes:
     return (folder / "code.o").read_bytes()
 
 
-def load_cpp(data: bytes, handle: str, names: list[str]) -> list[int]:
-    """The addresses of an object file's functions. It stays loaded."""
-    llvm = context.runtime.llvm
-    if llvm.wp_load_obj_from_bytes(data, len(data), handle.encode(), wp.config.legacy_cpu_linker):
+def load_cpp(data: bytes, handle: str) -> None:
+    """An object file, which stays loaded."""
+    if context.runtime.llvm.wp_load_obj_from_bytes(data, len(data), handle.encode(), wp.config.legacy_cpu_linker):
         raise RuntimeError(f"Warp could not load {handle}")
-    return [llvm.wp_lookup(handle.encode(), name.encode()) for name in names]
+
+
+def look_up(handle: str, function: str) -> int:
+    return int(context.runtime.llvm.wp_lookup(handle.encode(), function.encode()))

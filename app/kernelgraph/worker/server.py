@@ -27,7 +27,7 @@ from kernelgraph.worker.explaining import explain, explain_backward
 from kernelgraph.worker.fitting import Fitter
 from kernelgraph.worker.playback.live import Live
 from kernelgraph.worker.protocol import messages, sweeps
-from kernelgraph.worker.protocol.advice import Advise
+from kernelgraph.worker.protocol.advice import Advice, Advise
 from kernelgraph.worker.protocol.destinations import CheckDestinations, Destinations
 from kernelgraph.worker.protocol.explanations import Explain, ExplainNode, Hints
 from kernelgraph.worker.protocol.fits import RunFit, Turn
@@ -112,7 +112,7 @@ class Server:
                 return checking.hints(evaluator, step) if (step := evaluator.plan.steps.get(path)) else []
             case Advise(path):
                 live = self.live_for(None, False)  # a node that was stopped must not run its top-level code again
-                return None if path in live.timeline.halted else advise(live.evaluator, path)
+                return Advice() if path in live.timeline.halted else advise(live.evaluator, path)
             case RunFit():
                 return self.fitter.run(request, self.to, self.send)
             case Turn():

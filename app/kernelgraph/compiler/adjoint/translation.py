@@ -155,7 +155,7 @@ class _Differentiation:
             cpp = emit_launch.for_cpu(versions, self.stages.helpers, positions)
             printed = pipeline.printed(versions, self._place)
             remarks = [*remarks, *pipeline.remarks(versions, self._place)]
-            schedule = Schedule.of(kernel, obstacle or clash, bool(kernel.ops("loop")))
+            schedule = Schedule.of(kernel, versions, obstacle or clash, bool(kernel.ops("loop")))
             schedule = schedule._replace(reductions={positions.index(k): how for k, how in schedule.reductions.items()})
         source = emit_launch.entry(
             {k: self.annotations[k] for k in positions}, key.rank, cpp, key.cuda, has_faults=False

@@ -186,6 +186,8 @@ class Emitter:
         self.declare_results(op)
         with self.braces(""):
             self.begin_loop(op)
+            if not self.is_cuda:  # or Clang's own vectors would be longer than most such loops are
+                self.line('_Pragma("clang loop interleave_count(1)")')
             with self.braces("for (;;)"):
                 self.iteration(op)
                 results = (f"{self.name(a)} = {self.like(b, a)};" for a, b in zip(op.results, leaving(op), strict=True))
@@ -255,8 +257,13 @@ class Emitter:
 
     def emit_store(self, op: Op) -> None:
         self.line(f"auto {(pointer := self.fresh('at'))} = {self.pointer(op)};")
+        parameter = self.kernel.parameters[array := op.data.array]
+        if parameter.is_reduction and not self.is_cuda:
+            self.line(f"slots.rows{array}.add({self.name(op.args[0])});")
         for k, value in zip(op.data.components, self.kernel.values(op), strict=True):
-            if self.is_cuda and op.data.operation:
+            if parameter.is_logged:
+                self.line(f"kg::update<kg::{operation(op)}>(slots.log{array}, {pointer} + {k}, {self.name(value)});")
+            elif self.is_cuda and op.data.operation:
                 self.line(f"wp::atomic_{op.data.operation}({pointer} + {k}, {self.name(value)});")
             elif not op.data.operation:
                 self.line(f"{pointer}[{k}] = {self.name(value)};")

@@ -19,7 +19,8 @@ from kernelgraph.compiler.kernel.primitives import ELEMENTARY, PRIMITIVES
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.passes.lowering import IMPORT
 
-# Those that follow the kernel's own and the launch shape, as `runtime.launching.launches` gives them.
+# Those that follow the kernel's own and the launch shape, as `runtime.launching.launches` gives them. `stride` is
+# from one chunk's accumulators to the next, or minus the address of a chunk's logs.
 CPU_ARGUMENTS = {"chunks": "int", "rows": "int", "has_interior": "bool", "counter": "uint64", "stride": "int64"}
 
 
@@ -85,13 +86,19 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
 
     share = ["Slots slots;"]
     for k in arrays:
-        offset = " + taken * A.stride" * general.parameters[k].is_reduction
+        offset = " + taken * kg::max(A.stride, kg::int64(0))" * general.parameters[k].is_reduction
         share.append(f"auto p{k} = ({scalar(general.parameters[k].type)}*)(A.a{k}.data{offset});")
+    reductions = [k for k in arrays if general.parameters[k].is_reduction]
+    share += [f"slots.log{k} = kg::log_of(A.stride, {number});" for number, k in enumerate(reductions)]
     share += ["const int begin = taken * A.rows;"]
     share += [f"if (!chunk({passed}, begin, begin + kg::min(A.rows, A.dim[0] - begin))) return;"]
     if versions.totals:
         emitter = Emitter(versions.totals, functions)
-        share += [*strides, *emitter.invariants(), *emitter.thread()]
+        share += _braced("", [*strides, *emitter.invariants(), *emitter.thread()])
+    has_lanes = bool(versions.interior and versions.interior.registers)
+    for k in (k for k in reductions if not any(k in op.data.arrays for op in general.ops("call"))):
+        share += [f"slots.row_lanes{k}.add_to(slots.rows{k});"] * has_lanes
+        share += [f"if (A.stride > 0) slots.rows{k}.report(p{k}, A.a{k}.strides[0] / int(sizeof *p{k}));"]
     take = "(taken = __atomic_fetch_add((int*)A.counter, 1, __ATOMIC_RELAXED)) < A.chunks"
     lines += _braced("static void launch(const Arguments& A)", _braced(f"for (int taken; {take};)", share))
 
@@ -99,9 +106,12 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
     fields = [
         f"kg::Slot<kg::{operation(op)}, {scalar(op.data.type)}> s{op.data.number}[{len(op.args)}];" for op in slots
     ]
+    for k in reductions:
+        fields += [f"kg::Bin* log{k};", f"kg::Rows rows{k};", *[f"kg::RowLanes row_lanes{k};"] * has_lanes]
     extras = [f"{'' if kind in ('int', 'bool') else 'kg::'}{kind} {name};" for name, kind in CPU_ARGUMENTS.items()]
     text = _module(general, positions, extras, functions, helpers, [*_braced("struct Slots", fields, ";"), *lines])
     headers, defines = ["numbers.h", "cpu.h", *_optional_headers(general)], ""
+    headers += ["reductions.h"] * bool(reductions)
     headers += ["maths.h"] * any(PRIMITIVES[op.kind].cost >= ELEMENTARY for op in general.ops(*PRIMITIVES))
     if versions.interior and versions.interior.registers:
         headers += ["simd.h", *["shared_query.h"] * bool(general.ops("neighbour"))]

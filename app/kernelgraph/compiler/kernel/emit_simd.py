@@ -27,13 +27,16 @@ class VectorEmitter(Emitter):
         self.gathered: set[int] = set()  # the arrays that are reached by 32-bit offsets
         self._before: list[str] = []
         self._each_lane: list[str] = []  # the deferred writes
+        self._logging: list[str] = []  # the same, for a launch with logs
         self._after: list[str] = []
         self._offsets: dict[tuple[str, str], str] = {}
 
     def thread(self) -> list[str]:
         body = super().thread()
-        lanes = ["for (int lane = first; lane < kg::W; ++lane) {", *(f"    {line}" for line in self._each_lane), "}"]
-        return [*self._before, *body, *(['_Pragma("nounroll")', *lanes] if self._each_lane else []), *self._after]
+        writes = _for_each_lane(self._each_lane)
+        if self._logging != self._each_lane:
+            writes = ["if (KG_RARELY(A.stride < 0))", *_for_each_lane(self._logging), "else", *writes]
+        return [*self._before, *body, *writes, *self._after]
 
     def is_vector(self, op: Op) -> bool:
         return self.strides[op] is None
@@ -170,6 +173,8 @@ class VectorEmitter(Emitter):
         (pointer, lanes), values = self.lanes(op), [*map(self.vector, self.kernel.values(op))]
         type, how = scalar(self.kernel.parameters[array].type), f"kg::{operation(op)}"
         first = "first" if vectors.overlaps and array in vectors.updated else "0"
+        if self.kernel.parameters[array].is_reduction:
+            self.line(f"slots.row_lanes{array}.add({self.vector(op.args[0])}, {self.live('kg::Mask(-1)')});")
         is_run = components == tuple(range(components[0], components[0] + len(components)))
         for start, run in [(components[0], values)] if is_run else zip(components, ([v] for v in values), strict=True):
             element, at = f"kg::Element<{type}, {len(run)}>{{{{{', '.join(run)}}}}}", f"{pointer} + {start}"
@@ -196,6 +201,8 @@ class VectorEmitter(Emitter):
         self.line(f"{name}.set({pointer}, {element});")
         test = "" if op.parent is self.kernel.root else f"if ({lanes}.has(lane)) "
         self._each_lane.append(f"{test}{name}.apply<kg::{operation(op)}>({lanes}.values[lane], lane);")
+        logging = f"{test}{name}.log(slots.log{op.data.array}, {lanes}.values[lane], lane);"
+        self._logging.append(logging if self.kernel.parameters[op.data.array].is_logged else self._each_lane[-1])
 
     def emit_reduce(self, op: Op) -> None:
         identity = f"{_vector(op.data.type)}(kg::{operation(op)}::identity<{scalar(op.data.type)}>())"
@@ -229,6 +236,11 @@ class VectorEmitter(Emitter):
             self.line(f"KG_EACH_LANE({self.mask}) {self.call(op, operands, [f'{name}[lane]' for name in results])}")
             for name, result in zip(results, op.results, strict=True):
                 self.line(f"{self.name(result)} = {name}.vector();")
+
+
+def _for_each_lane(lines: list[str]) -> list[str]:
+    header = '_Pragma("nounroll") for (int lane = first; lane < kg::W; ++lane) {'
+    return [header, *(f"    {line}" for line in lines), "}"] * bool(lines)
 
 
 def _vector(type: str) -> str:

@@ -212,6 +212,7 @@ class Parameter:
     is_written: bool = False
     is_private: bool = False  # no two threads use one element, by an argument that the indices here may not show
     is_reduction: bool = False  # threads only accumulate into it, and may do so in any order
+    is_logged: bool = False  # a launch may ask for those terms to be written to a log
 
     @property
     def count(self) -> int:

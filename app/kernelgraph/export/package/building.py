@@ -48,6 +48,8 @@ class Builder:
     def module(self, build: Build) -> str:
         if (name := build.translation.name) not in self.manifest["modules"]:
             self.manifest["modules"][name], self.members[f"code/{name}.o"] = code.export(build)
+            for needed in code.supports(self.manifest["modules"][name]):
+                self.members[f"code/{needed.name}.o"] = needed.code(self.manifest["target"]["flags"])
         return name
 
 

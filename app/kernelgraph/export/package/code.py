@@ -7,6 +7,7 @@ from pathlib import Path
 
 import warp as wp
 
+from kernelgraph.compiler.kernel.analysis.reach import Reach
 from kernelgraph.compiler.kernel.emit_launch import CPU_ARGUMENTS
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes import lowering
@@ -19,7 +20,9 @@ from kernelgraph.model.ports import Table
 from kernelgraph.model.types import Type, parse_type
 from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.compiling.modules import module_for
+from kernelgraph.runtime.compiling.support import Support
 from kernelgraph.runtime.devices import start_warp
+from kernelgraph.runtime.launching import accumulators, threads
 from kernelgraph.warp_private import modules
 
 # Warp finds a kernel's code, and lays out its arguments, by its declaration. The body must never take its place.
@@ -89,7 +92,16 @@ def export(build: Build) -> tuple[Table, bytes]:
         "has_loop": schedule.has_loop,
         "is_serial": bool(schedule.obstacle),
         "terms": schedule.terms,
+        "can_log": schedule.can_log,
+        "reaches": [[k, axis, rows, sorted(sizes)] for k, (axis, rows, sizes) in translation.reaches.items()],
     }, data
+
+
+def supports(table: Table) -> list[Support]:
+    """The runtime's own code that an exported module needs."""
+    pairs = zip(table["reductions"], table["parameters"], strict=True)
+    merges = [accumulators.support(how, parse_type(kind).element.dtype) for how, kind in pairs if how]
+    return [threads.support(), *merges]
 
 
 def load(table: Table, data: bytes, flags: str) -> Build:
@@ -104,11 +116,13 @@ def load(table: Table, data: bytes, flags: str) -> Build:
     reductions = {position: merge for position, merge in enumerate(table["reductions"]) if merge}
     unknown, obstacle = frozenset[str](), "its threads would clash" if table["is_serial"] else None
     facts = Facts(unknown, unknown, unknown, unknown, unknown, {}, obstacle, None, table["has_loop"], False)
-    schedule = Schedule(reductions, obstacle, table["has_loop"], table.get("terms", 1)) if table["has_rows"] else None
+    terms, can_log = table.get("terms", 1), table.get("can_log", False)
+    schedule = Schedule(reductions, obstacle, table["has_loop"], terms, can_log) if table["has_rows"] else None
+    reaches = {k: Reach(axis, rows, frozenset(map(tuple, sizes))) for k, axis, rows, sizes in table.get("reaches", ())}
     kernel_key = KernelKey(
         Sources(""), tuple(attributes[: len(table["parameters"])]), bool(table["report"]), table["has_rows"]
     )
-    translation = Translation(Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], bool(schedule), schedule)
+    translation = Translation(Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], bool(schedule), schedule, reaches=reaches)
 
     module = module_for(translation, Path(__file__).parent)
     options = {"strip_hash": True, "block_dim": 1, "cpu_compiler_flags": flags}

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from kernelgraph.model.sizes import LARGEST
 from kernelgraph.model.storage.package_file import PackageFile, parts
 from kernelgraph.model.types import Type, element_named
 from kernelgraph.model.values import Array, Data, plain, to_array
+from kernelgraph.runtime.compiling import support
 from kernelgraph.runtime.executor import Executor
 from kernelgraph.runtime.failures import refuse_capture
 from kernelgraph.runtime.inputs import on_host
@@ -58,6 +59,8 @@ class Package:
                 module: code.load(file.manifest["modules"][module], file.member(f"code/{module}.o"), target["flags"])
                 for module in set(launches.values())
             }
+            for member in file.names("code/support_"):
+                support.provided[PurePosixPath(member).stem] = file.member(member)
             builds = {op: modules[module] for op, module in launches.items()}
             self._phases = [(op, Executor(op.body, builds)) for op in ops if isinstance(op, Frames)]
             setup = [op for op in ops if not isinstance(op, Frames)]

@@ -80,6 +80,9 @@ class PackageFile:
             return error.at(file=self.label)
         return InputError(f"cannot use the package ({describe(error)}); build it again", file=self.label)
 
+    def names(self, start: str) -> list[str]:
+        return [name for name in self._archive.namelist() if name.startswith(start)]
+
     def member(self, name: str) -> bytes:
         check_memory(self._archive.getinfo(name).file_size, "the package's data")
         return self._archive.read(name)

@@ -1,8 +1,9 @@
-"""The runtime's own C++, compiled by Warp's Clang when it is first needed."""
+"""The runtime's own C++. Warp's Clang compiles it when it is first needed, unless a package has brought it."""
 
 import functools
 import tempfile
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
 import warp as wp
@@ -11,22 +12,28 @@ from kernelgraph.model.digests import digest
 from kernelgraph.model.storage import kernel_cache
 from kernelgraph.warp_private import modules
 
-_FLAGS = "-march=native"
+provided: dict[str, bytes] = {}  # object files, by their names
 _lock = threading.Lock()
+_loaded: set[str] = set()
 
 
-def addresses(file: Path, defines: str, *names: str) -> list[int]:
-    """Of some functions in a file. `defines` goes before it."""
-    with _lock:
-        return _loaded(file, defines, names)
+class Support:
+    def __init__(self, files: Iterable[Path], defines: str = "") -> None:
+        self.source = defines + "".join(file.read_text(encoding="utf-8") for file in files)
+        self.name = f"support_{digest(self.source)}"
+        self.address = functools.cache(self._address)
 
+    def code(self, flags: str = "-march=native") -> bytes:
+        key = digest(wp.__version__, wp.get_cpu_kernel_cache_key(cpu_compiler_flags=flags), self.source)
+        if not (data := kernel_cache.read(key).get("code.o")):
+            with tempfile.TemporaryDirectory(prefix="kernelgraph_build_") as folder:
+                data = modules.compile_cpp(self.source, Path(folder), flags)
+            kernel_cache.write(key, {"code.o": data})
+        return data
 
-@functools.cache
-def _loaded(file: Path, defines: str, names: tuple[str, ...]) -> list[int]:
-    source = defines + file.read_text(encoding="utf-8")
-    key = digest(wp.__version__, wp.get_cpu_kernel_cache_key(cpu_compiler_flags=_FLAGS), source)
-    if not (data := kernel_cache.read(key).get("code.o")):
-        with tempfile.TemporaryDirectory(prefix="kernelgraph_build_") as folder:
-            data = modules.compile_cpp(source, Path(folder), _FLAGS)
-        kernel_cache.write(key, {"code.o": data})
-    return modules.load_cpp(data, f"kernelgraph_{key}", list(names))
+    def _address(self, function: str) -> int:
+        with _lock:
+            if self.name not in _loaded:
+                modules.load_cpp(provided.get(self.name) or self.code(), self.name)
+                _loaded.add(self.name)
+            return modules.look_up(self.name, function)

@@ -16,10 +16,12 @@ from kernelgraph.model.values import Array
 from kernelgraph.runtime.cuda.faults import Faults
 from kernelgraph.runtime.cuda.pool import DevicePool
 from kernelgraph.runtime.devices import Device
+from kernelgraph.runtime.launching.threads import Job, support
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.value import Value, unique_key
 
 _POOLED = 2**16  # bytes. The C library is quicker with smaller blocks.
+_BLOCK = 2**17  # bytes that a thread clears or copies at a time
 _PAGE = 4096
 _STAGGER = 17 * 64  # Arrays that begin at one place in their pages compete for the same lines of the CPU's cache.
 
@@ -119,13 +121,19 @@ class Buffers:
         self._room, self._asked_at = self._room - size, self.stats.launches
 
 
-def start(array: Value, content: Value, device: Device) -> None:
+def start(array: Value, content: Value, device: Device, threads: int = 1) -> None:
     """Initialise a new array, as a copy of another or by filling it with one element."""
     if device.is_cpu or not math.prod(array.shape):
-        if content.type.rank or content.array.tobytes().strip(b"\0"):
-            array.array[...] = content.array
+        target, source = array.array, content.array
+        is_zero = not (content.type.rank or source.tobytes().strip(b"\0"))
+        is_copy = (source.dtype, source.shape) == (target.dtype, target.shape) and source.flags.c_contiguous
+        if threads > 1 and target.nbytes >= 4 * _BLOCK and (is_zero or is_copy):
+            job = Job(support(), "start", array.address, 0 if is_zero else content.address, target.nbytes, _BLOCK)
+            job.run(-(-target.nbytes // _BLOCK), threads, turns_round=True)
+        elif is_zero:
+            target.reshape(-1).view(np.uint8).fill(0)  # NumPy is slow to repeat a vector
         else:
-            array.array.reshape(-1).view(np.uint8).fill(0)  # NumPy is slow to repeat a vector
+            target[...] = source
     elif content.type.rank:
         wp.copy(array.argument(device), content.argument(device))
     else:

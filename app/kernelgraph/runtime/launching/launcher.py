@@ -19,7 +19,8 @@ from kernelgraph.runtime.compiling.builds import Build, Builds, Target
 from kernelgraph.runtime.compiling.drafts import Drafts
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.launching.buffers import Buffers, start
-from kernelgraph.runtime.launching.launches import RecordedLaunch, obstacle
+from kernelgraph.runtime.launching.chunks import obstacle
+from kernelgraph.runtime.launching.launches import RecordedLaunch
 from kernelgraph.runtime.launching.threads import cores
 from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.runtime.value import Value, int_value
@@ -140,7 +141,7 @@ class Launcher:
             return spec
         array = self.buffers.allocate(spec.type, spec.shape, device, key)
         if spec.start:
-            start(array, spec.start, device)
+            start(array, spec.start, device, self.threads)
         return array
 
 

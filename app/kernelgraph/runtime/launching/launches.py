@@ -10,7 +10,6 @@ import numpy as np
 import warp as wp
 
 from kernelgraph.compiler.passes.cuda import single_values
-from kernelgraph.compiler.translation import Schedule
 from kernelgraph.model.errors import Error, NodeError, describe
 from kernelgraph.model.limits import MOST_THREADS
 from kernelgraph.model.types import Type
@@ -18,17 +17,17 @@ from kernelgraph.runtime.compiling.builds import Build, Target
 from kernelgraph.runtime.cuda.faults import Faults
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import FOREIGN, explained, memory_errors_explained, wait_for
-from kernelgraph.runtime.launching.accumulators import Accumulators, count_chunks
+from kernelgraph.runtime.launching.accumulators import Accumulators, Logs
 from kernelgraph.runtime.launching.buffers import Buffers
-from kernelgraph.runtime.launching.threads import Job, together
+from kernelgraph.runtime.launching.chunks import split
+from kernelgraph.runtime.launching.threads import Job, support
 from kernelgraph.runtime.launching.time_tiles import Tiling, run_tiles
 from kernelgraph.runtime.value import Value
 from kernelgraph.warp_private.arguments import PackedLaunch
 
 _SHORTEST_SHARE = 10e-6  # seconds. For less, another thread costs more than it saves.
-_CHUNKS_PER_THREAD = 8, 32  # without a loop and with one, when rows may differ in cost
-_CHUNKS, _ROWS, _HAS_INTERIOR, _COUNTER = 1, 2, 3, 4  # their positions among the arguments that follow the kernel's own
-_SHORTEST_CHUNK = 256  # elements, unless each has a loop
+_LOGGING = 5e-9  # seconds for each term
+_CHUNKS, _ROWS, _HAS_INTERIOR, _COUNTER, _STRIDE = range(1, 6)  # among the arguments that follow the kernel's own
 
 
 class RecordedLaunch:
@@ -49,25 +48,24 @@ class RecordedLaunch:
         self.device: Device = target.device
         self.threads = 1  # the most that can be used
         self._bound = [value.serial for value in arguments]
-        self._counter = np.zeros(1, np.int32)  # of the chunks that threads have taken
+        self._counter = ctypes.c_int()  # of the chunks that have run, where one thread takes them all
         self._accumulators: Accumulators | None = None
+        self._logs: Logs | None = None
+        self._job: Job | None = None
         given = list(arguments)
         extras: list[Any] = [wp.vec4i(*dim, *[1] * (4 - len(dim)))] if translation.is_driven else []
         if schedule := translation.schedule:
             operations = schedule.reductions
-            chunks, rows = _split(schedule, dim, [arguments[position] for position in operations], threads)
-            if operations and chunks > 1:
-                self._accumulators = Accumulators(operations, arguments, chunks, buffers)
+            self._chunks, rows, is_logged = split(schedule, dim, arguments, threads)
+            self.threads, self._terms = min(threads, self._chunks), schedule.terms
+            if is_logged and self.threads > 1:
+                self._logs = Logs(operations, arguments, self.threads)
+            elif operations and self._chunks > 1 and not is_logged:
+                self._accumulators = Accumulators(operations, arguments, self._chunks, buffers)
                 for position in operations:
                     given[position] = self._accumulators.stand_in(position, arguments[position])
-            self.threads = min(threads, chunks)
-            extras += [
-                chunks,
-                rows,
-                True,
-                self._counter.ctypes.data,
-                self._accumulators.stride if self._accumulators else 0,
-            ]
+            stride = self._accumulators.stride if self._accumulators else 0
+            extras += [self._chunks, rows, True, ctypes.addressof(self._counter), stride]
         # On CUDA a single value may be given as an array of one. These are the positions of the arguments for that.
         singles = single_values(translation.fusion) if translation.kernel_key.cuda else []
         self._addresses = {position: len(given) + len(extras) + k for k, position in enumerate(singles)}
@@ -112,7 +110,7 @@ class RecordedLaunch:
         accumulators = self._accumulators
         if accumulators:
             accumulators.clear()
-        self._counter[0] = 0
+        self._counter.value = 0
         try:
             with self.module.lock:
                 self._bind(arguments)
@@ -120,7 +118,7 @@ class RecordedLaunch:
                     self._launch() if self.threads == 1 else self._run_together()
                 finally:  # an interrupted launch must not leave its fault to the next
                     fault = self._faults.take()
-            if accumulators:
+            if accumulators and not fault:
                 accumulators.merge(arguments, self.threads)
         except (ValueError, *FOREIGN) as error:
             raise self._failure(error) from None
@@ -136,8 +134,8 @@ class RecordedLaunch:
                 for arguments in sets:
                     self._bind(arguments)
                     states.append(bytes(packed.packed))
-                places = [packed.offsets[extras + position] for position in (_CHUNKS, _COUNTER)]
-                run_tiles(tiling, count, Job(*packed.addresses), states, places, self.threads)
+                joined = ctypes.create_string_buffer(b"".join(states))
+                run_tiles(tiling, count, self._kernel(ctypes.addressof(joined)), self.threads)
             finally:
                 rows[...], fault = own, self._faults.take()
         return fault
@@ -165,11 +163,26 @@ class RecordedLaunch:
                     self._recorded.set_param_at_index(position, self._argument(value))
                 self._bound[position] = value.serial
 
+    def _kernel(self, arguments: int) -> list[int]:
+        """As jobs.cpp has it, with the arguments that are at some address."""
+        packed = self._packed
+        places = [packed.offsets[len(self._bound) + position] for position in (_CHUNKS, _COUNTER, _STRIDE)]
+        return [*packed.addresses, arguments, ctypes.sizeof(packed.packed), *places]
+
     def _run_together(self) -> None:
-        threads = int(min(self.threads, max(self.module.seconds_per_thread * self.size / _SHORTEST_SHARE, 1)))
+        seconds, extra = self.module.seconds_per_thread, _LOGGING * self._terms if self._logs else 0
+        threads = int(min(self.threads, seconds * self.size / _SHORTEST_SHARE))
+        if not self._job:
+            self._job = Job(support(), "chunk", *self._kernel(ctypes.addressof(self._packed.packed)), 0, 0, 0)
         began = time.perf_counter()
-        together(Job(*self._packed.addresses), threads) if threads > 1 else self._launch()
-        self.module.seconds_per_thread = (time.perf_counter() - began) * threads / self.size
+        if seconds * (threads - 1) <= extra:
+            threads, extra = 1, 0
+            self._launch()
+        elif self._logs:
+            self._logs.run(self._job, self._chunks, threads)
+        else:
+            self._job.run(self._chunks, threads, turns_round=True)
+        self.module.seconds_per_thread = max((time.perf_counter() - began) * threads / self.size - extra, 1e-12)
 
     def _argument(self, value: Value) -> Any:
         """A value as a launch argument that does not own its memory, which the recorded launch would keep alive."""
@@ -177,29 +190,6 @@ class RecordedLaunch:
         if device.is_cuda and value.type.rank and argument.size:
             return wp.array(ptr=argument.ptr, dtype=argument.dtype, shape=argument.shape, device=device)
         return argument
-
-
-def obstacle(schedule: Schedule, dim: tuple[int, ...], arguments: Sequence[Value]) -> str | None:
-    """Why a launch on the CPU has one core, however many there are."""
-    accumulated = [arguments[position] for position in schedule.reductions]
-    if accumulated and not schedule.obstacle and count_chunks(dim, accumulated, schedule) == 1:
-        return "each core would need its own copy of what it accumulates into, and it has too few threads to repay that"
-    return schedule.obstacle
-
-
-def _split(schedule: Schedule, dim: tuple[int, ...], accumulated: Sequence[Value], threads: int) -> tuple[int, int]:
-    """How many chunks the first axis is cut into, and how many rows each has."""
-    has_loop, size = schedule.has_loop, math.prod(dim)
-    if schedule.obstacle or (threads == 1 and not accumulated):
-        chunks = 1
-    elif accumulated:
-        chunks = count_chunks(dim, accumulated, schedule)
-    else:
-        chunks = max(1, min(size if has_loop else size // _SHORTEST_CHUNK, threads * _CHUNKS_PER_THREAD[has_loop]))
-    rows = -(-dim[0] // chunks)
-    if len(dim) == 1 and rows < 2**30:  # whole vectors
-        rows += -rows % (64 if dim[0] >= 128 else 1)
-    return -(-dim[0] // rows), rows
 
 
 class _CpuFaults:

@@ -52,7 +52,7 @@ class LaunchStep:
                 shape = sizes(var.shape, values) if self._has_lengths else var.shape
                 values[var] = launcher.buffers.allocate(var.type, shape, device)
             if first := old or first:
-                start(values[var], values[first], device)
+                start(values[var], values[first], device, launcher.threads)
         arguments = [values[var] for var in op.arguments]
         for position in op.copied:
             value = arguments[position]
@@ -69,8 +69,11 @@ class LaunchStep:
                 raise self._failure(fault, arguments, values, launcher)
         self._count(launcher, began)
 
-    def run_tiled(self, loop: Loop, tiling: Tiling, values: Variables, context: Context) -> None:
-        """All the repeats of a loop that is just this launch. `values` has the first repeat's inputs."""
+    def run_tiled(self, loop: Loop, tiling: Tiling, values: Variables, context: Context) -> bool:
+        """All the repeats of a loop that is just this launch. `values` has the first repeat's inputs.
+
+        False after a fault, since tiles do not meet the first one first.
+        """
         op, launcher, began = self.op, context.kernels.launcher, time.perf_counter()
         values |= {var: launcher.buffers.allocate(var.type, var.shape, self.target.device) for var in op.targets}
         given = (values[var] for var in op.arguments)
@@ -83,9 +86,9 @@ class LaunchStep:
         self._recorded, self._shapes = self._recorded or self._record(first, values, launcher), False
         assert self._recorded
         launcher.stats.launches += count
-        if self._recorded.run_tiled(tiling, count, [first, odd, even]):
-            raise NodeError("a check failed")
+        has_fault = self._recorded.run_tiled(tiling, count, [first, odd, even])
         self._count(launcher, began, count)
+        return not has_fault
 
     def _count(self, launcher: Launcher, began: float, times: int = 1) -> None:
         launcher.stats.evaluated += self.finishes * times

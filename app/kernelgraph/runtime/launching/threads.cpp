@@ -1,17 +1,23 @@
-// Hands a job to helper threads with no system call. After a job a helper spins for a moment, since in a simulation the
-// next one comes sooner than it could be woken.
+// A parallel loop, handed to helper threads with no system call. After one a helper spins for a moment, since in a
+// simulation the next comes sooner than it could be woken.
+//
+// Each thread has the same part of every loop, so that it finds its rows in its own cache. Once that is done, it steals
+// from the far ends of the others' parts.
 
-typedef void (*Job)(void*, void*);
+typedef long long int64;
+typedef void (*Body)(void* record, int64 item);
 
 struct Pool {
     int spinning;  // helpers that need no waking
-    alignas(64) int places;  // for helpers, in the present job
-    Job job;
-    void *first, *second;
+    alignas(64) int places;  // for helpers, in the present loop
+    int threads, is_reversed;
+    int64 items;
+    Body body;
+    void* record;
     alignas(64) int finished;
     int joined;
+    struct { alignas(64) int64 taken; } parts[];  // by their owners in the lower half, and by thieves in the upper
 };
-static_assert(sizeof(Pool) <= 256);
 
 template <class Test> static bool spin_until(Test test, int turns) {
     while (turns--)
@@ -24,10 +30,23 @@ static bool join(Pool& pool) {
     return places > 0 && __atomic_compare_exchange_n(&pool.places, &places, places - 1, true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
 }
 
-// Returns once there has been no job for a while. Its caller has been counted as spinning.
-extern "C" void serve(Pool& pool, int turns) {
+static void work(Pool& pool, int thread) {
+    for (int k = 0; k < pool.threads; ++k) {
+        const int owner = (thread + k) % pool.threads;
+        const int64 begin = pool.items * owner / pool.threads, count = pool.items * (owner + 1) / pool.threads - begin;
+        for (;;) {
+            const int64 taken = __atomic_fetch_add(&pool.parts[owner].taken, k ? 1ll << 32 : 1, __ATOMIC_RELAXED);
+            const int64 own = int(taken), stolen = taken >> 32, place = k ? count - 1 - stolen : own;
+            if (own + stolen >= count) break;
+            pool.body(pool.record, begin + (pool.is_reversed ? count - 1 - place : place));
+        }
+    }
+}
+
+// Returns once there has been no loop for a while. Its caller has been counted as spinning.
+extern "C" void serve(Pool& pool, int thread, int turns) {
     while (spin_until([&] { return join(pool); }, turns)) {
-        pool.job(pool.first, pool.second);
+        work(pool, thread);
         __atomic_fetch_add(&pool.finished, 1, __ATOMIC_RELEASE);
     }
     __atomic_fetch_sub(&pool.spinning, 1, __ATOMIC_RELAXED);
@@ -40,11 +59,17 @@ extern "C" int wait_for(Pool& pool, int turns) {
     return spin_until([&] { return __atomic_load_n(&pool.finished, __ATOMIC_ACQUIRE) == pool.joined; }, turns);
 }
 
-// The job shares out its work itself, so a helper that comes late is not waited for.
-extern "C" int run(Pool& pool, Job job, void* first, void* second, int helpers, int turns) {
-    pool.job = job, pool.first = first, pool.second = second, pool.finished = 0;
-    __atomic_store_n(&pool.places, helpers, __ATOMIC_RELEASE);
-    job(first, second);
-    pool.joined = helpers - __atomic_exchange_n(&pool.places, 0, __ATOMIC_RELAXED);
+// A helper that comes late is not waited for. A loop that `turns_round` starts where the last such loop ended.
+extern "C" int run(Pool& pool, Body body, void* record, int64 items, int threads, int turns_round, int turns) {
+    pool.body = body, pool.record = record, pool.items = items, pool.threads = threads, pool.finished = 0;
+    pool.is_reversed ^= turns_round;
+    for (int k = 0; k < threads; ++k) pool.parts[k].taken = 0;
+    __atomic_store_n(&pool.places, threads - 1, __ATOMIC_RELEASE);
+    work(pool, 0);
+    pool.joined = threads - 1 - __atomic_exchange_n(&pool.places, 0, __ATOMIC_RELAXED);
     return wait_for(pool, turns);
+}
+
+extern "C" void run_alone(Body body, void* record, int64 items) {
+    for (int64 item = 0; item < items; ++item) body(record, item);
 }

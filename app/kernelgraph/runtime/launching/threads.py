@@ -1,4 +1,4 @@
-"""One launch on several cores. Warp runs a launch on one, but releases the GIL while it does."""
+"""Parallel loops over C functions. Warp runs a launch on one core."""
 
 import ctypes
 import functools
@@ -7,22 +7,43 @@ import threading
 import time
 from pathlib import Path
 from queue import SimpleQueue
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from kernelgraph.runtime.compiling.support import addresses
+from kernelgraph.runtime.compiling.support import Support
 
 _TURNS = 500_000  # of a spin, which then lasts about a fifth of a millisecond
-_POINTER, _INT = ctypes.c_void_p, ctypes.c_int
+_MOST_THREADS = 1024
+_POINTER, _INT, _LONG = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64
 
 
-class Job(NamedTuple):
-    """The addresses of a C function and of its two arguments. Its calls must share out the work among themselves."""
+@functools.cache
+def support() -> Support:
+    return Support(Path(__file__).with_name(name) for name in ("threads.cpp", "jobs.cpp"))
 
-    function: int
-    first: int
-    second: int = 0
+
+class Job:
+    """The body of a loop: a C function of a record and an item's number. The record's fields are 64-bit."""
+
+    def __init__(self, code: Support, function: str, *fields: int) -> None:
+        self.function, self.fields = code.address(function), (_LONG * len(fields))(*fields)
+
+    def run(self, items: int, threads: int, turns_round: bool = False) -> None:
+        """One that `turns_round` begins with the rows that the last left in the cache."""
+        pool, threads = _pool(os.getpid()), min(threads, items, _MOST_THREADS)
+        if threads < 2 or pool.lock.locked():  # another runner has the helpers
+            pool.run_alone(self.function, self.fields, items)
+            return
+        with pool.lock:
+            if pool.spinning.value < threads - 1:
+                pool.wake(threads - 1)
+            try:
+                if not pool.run(pool.address, self.function, self.fields, items, threads, turns_round, _TURNS):
+                    pool.finish()
+            except BaseException:  # even after Ctrl+C, no thread may outlive the arrays that it writes to
+                pool.finish()
+                raise
 
 
 def cores() -> int:
@@ -31,14 +52,13 @@ def cores() -> int:
 
 class _Pool:
     def __init__(self) -> None:
-        run, wait_for, serve, count_in = addresses(
-            Path(__file__).with_suffix(".cpp"), "", "run", "wait_for", "serve", "count_in"
-        )
-        self.run = ctypes.CFUNCTYPE(_INT, *[_POINTER] * 4, _INT, _INT)(run)
-        self.wait_for, self._serve, self._count_in = map(
-            ctypes.CFUNCTYPE(_INT, _POINTER, _INT), (wait_for, serve, count_in)
-        )
-        self._memory = np.zeros(320, np.uint8)
+        def function(name: str, *parameters: Any) -> Any:
+            return ctypes.CFUNCTYPE(_INT, _POINTER, *parameters)(support().address(name))
+
+        self.run = function("run", _POINTER, _POINTER, _LONG, _INT, _INT, _INT)
+        self.run_alone, self._serve = function("run_alone", _POINTER, _LONG), function("serve", _INT, _INT)
+        self._wait_for, self._count_in = function("wait_for", _INT), function("count_in", _INT)
+        self._memory = np.zeros(64 * (4 + _MOST_THREADS), np.uint8)
         self.address = self._memory.ctypes.data + -self._memory.ctypes.data % 64
         self.spinning = _INT.from_address(self.address)
         self.lock, self._calls, self._threads = threading.Lock(), SimpleQueue[None](), 0
@@ -46,18 +66,18 @@ class _Pool:
     def wake(self, helpers: int) -> None:
         while self._threads < helpers:
             self._threads += 1
-            threading.Thread(target=self._help, name="kernelgraph-launch", daemon=True).start()
+            threading.Thread(target=self._help, args=[self._threads], name="kernelgraph-launch", daemon=True).start()
         self._count_in(self.address, sleeping := max(helpers - self.spinning.value, 0))
         for _ in range(sleeping):
             self._calls.put(None)
 
-    def _help(self) -> None:
+    def _help(self, number: int) -> None:
         while True:
             self._calls.get()
-            self._serve(self.address, _TURNS)
+            self._serve(self.address, number, _TURNS)
 
     def finish(self) -> None:
-        while not self.wait_for(self.address, 1):
+        while not self._wait_for(self.address, 1):
             time.sleep(5e-5)
 
 
@@ -65,22 +85,3 @@ class _Pool:
 def _pool(process: int) -> _Pool:
     """Each process has its own, since threads do not survive a fork."""
     return _Pool()
-
-
-_call = ctypes.CFUNCTYPE(None, _POINTER, _POINTER)
-
-
-def together(job: Job, threads: int) -> None:
-    """Run a job on up to so many threads at once, and wait for them."""
-    if threads < 2 or (pool := _pool(os.getpid())).lock.locked():  # another runner has the helpers
-        _call(job.function)(job.first, job.second)
-        return
-    with pool.lock:
-        if pool.spinning.value < threads - 1:
-            pool.wake(threads - 1)
-        try:
-            if not pool.run(pool.address, *job, threads - 1, _TURNS):
-                pool.finish()
-        except BaseException:  # even after Ctrl+C, no thread may outlive the arrays that it writes to
-            pool.finish()
-            raise

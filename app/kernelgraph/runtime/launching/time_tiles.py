@@ -1,16 +1,13 @@
 """Time tiling: the iterations of a stencil on large arrays go through the cache together. No result changes."""
 
-import ctypes
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from kernelgraph.compiler.graph.ir import Launch, Loop
 from kernelgraph.compiler.graph.passes.memory import needed_starts
 from kernelgraph.compiler.translation import Translation
-from kernelgraph.runtime.compiling.support import addresses
-from kernelgraph.runtime.launching.threads import Job, together
+from kernelgraph.runtime.launching.threads import Job, support
 
 _CACHE = 2**19  # bytes that a core can count on having to itself
 _SHORTEST_BLOCK = 2**14  # bytes. Each block is a call of the kernel.
@@ -55,15 +52,9 @@ def plan_tiles(loop: Loop, launch: Launch, translation: Translation, threads: in
     return Tiling(rows, blocks, steps, carried) if steps > 1 else None
 
 
-def run_tiles(
-    tiling: Tiling, count: int, kernel: Job, sets: Sequence[bytes], places: Sequence[int], threads: int
-) -> None:
-    """`sets` are packed arguments, as time_tiles.cpp has them, and `places` those of `chunks` and `counter` in each."""
-    (function,) = addresses(Path(__file__).with_suffix(".cpp"), "", "tile")
-    packed, slabs = ctypes.create_string_buffer(b"".join(sets)), threads if threads == 1 else 2 * threads
-    passes = -(-count // tiling.steps)
+def run_tiles(tiling: Tiling, count: int, kernel: Sequence[int], threads: int) -> None:
+    """`kernel` is as jobs.cpp has it."""
+    slabs, passes = threads if threads == 1 else 2 * threads, -(-count // tiling.steps)
     for first, last in ((count * k // passes, count * (k + 1) // passes) for k in range(passes)):
         for is_between in (False, True):
-            fields = 0, is_between, slabs, tiling.blocks, first, last - first, *kernel[:2], ctypes.addressof(packed)
-            record = (ctypes.c_int64 * 12)(*fields, len(sets[0]), *places)
-            together(Job(function, ctypes.addressof(record)), threads)
+            Job(support(), "tile", *kernel, is_between, slabs, tiling.blocks, first, last - first).run(slabs, threads)

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import warp as wp
 
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.compiling import modules
-from kernelgraph.runtime.launching.threads import cores, together
+from kernelgraph.runtime.launching.threads import cores
 from kernelgraph.runtime.rendering import tree
 from kernelgraph.runtime.rendering.rays import NOWHERE, filled, inverse_of, normal_at, trace
 from kernelgraph.worker.protocol.scenes import GROUND_BIAS, NEAREST, Camera, Scene, SceneCopies
@@ -47,13 +48,13 @@ def launch_rows(kernel: wp.Kernel, size: tuple[int, int], arguments: Sequence[ob
     """A thread for each row, on every core. The kernel's first parameter is added to the thread's number."""
     modules.load(kernel.module, wp.get_device("cpu"), 1)
     width, height = size
-    tops = iter(range(0, height, rows := _BAND // width + 1))
+    rows = _BAND // width + 1
 
-    def work() -> None:
-        for top in tops:
-            wp.launch(kernel, min(rows, height - top), [top, *arguments], device="cpu", record_tape=False)
+    def launch(top: int) -> None:
+        wp.launch(kernel, min(rows, height - top), [top, *arguments], device="cpu", record_tape=False)
 
-    together(work, min(cores(), height // rows + 1))
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(launch, range(0, height, rows)))
 
 
 @wp.func

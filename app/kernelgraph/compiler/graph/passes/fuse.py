@@ -139,7 +139,7 @@ def _launch(
             may_alias = in_place and _owns(call, port) and not _solitary(call)
             # Each thread can give its own element its start, which saves a pass over the array.
             may_start = (
-                in_place
+                (in_place or (var.has_fixed_size and var.nbytes >= large))
                 and _owns(call, port)
                 and call.kernel_key.threaded
                 and not (call.facts.uses_tiles or call.facts.escaped or call.facts.obstacle)

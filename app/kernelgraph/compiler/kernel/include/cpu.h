@@ -115,32 +115,6 @@ template <class T> KG_INLINE T limit(bool is_highest) {
 KG_OPERATION(Add, a + b, -T(0)) KG_OPERATION(Min, min(a, b), limit<T>(true)) KG_OPERATION(Max, max(a, b), limit<T>(false))
 KG_OPERATION(And, a & b, ~T(0)) KG_OPERATION(Or, a | b, 0) KG_OPERATION(Xor, a ^ b, 0)
 
-// The partial results of a reduction. A thread's is chosen by its column, so the width of vectors changes no bit.
-template <class Operation, class T> struct alignas(64) Slot {
-    static constexpr int COUNT = 64;
-    T parts[COUNT];
-    WP_FORCEINLINE Slot() { for (T& part : parts) part = Operation::template identity<T>(); }
-    WP_FORCEINLINE void add(int column, T term) { Operation::apply(parts[column & (COUNT - 1)], term); }
-    template <class V> WP_FORCEINLINE void add_lanes(int column, V terms, int first) {
-        const int at = column & (COUNT - 1);
-        if (KG_RARELY(first || at > COUNT - Of<V>::lanes)) {
-            T numbers[Of<V>::lanes];
-            __builtin_memcpy(numbers, &terms, sizeof terms);
-            _Pragma("nounroll") for (int lane = first; lane < Of<V>::lanes; ++lane) add(column + lane, numbers[lane]);
-        } else {
-            V sums;
-            __builtin_memcpy(&sums, parts + at, sizeof sums);
-            Operation::apply(sums, terms);
-            __builtin_memcpy(parts + at, &sums, sizeof sums);
-        }
-    }
-    T total() {
-        for (int half = COUNT / 2; half; half /= 2)
-            for (int k = 0; k < half; ++k) Operation::apply(parts[k], parts[k + half]);
-        return parts[0];
-    }
-};
-
 // The thread that comes at some place in a hash grid's order, if there is one for each point.
 KG_INLINE int sorted(uint64 id, int place, int threads, bool is_wanted) {
     const wp::HashGrid& grid = *(const wp::HashGrid*)id;

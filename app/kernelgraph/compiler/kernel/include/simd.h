@@ -143,6 +143,9 @@ template <class T, int N> struct Deferred {
             *(Whole*)(p + offset) = element;
         } else _Pragma("unroll") for (int c = 0; c < N; ++c) Operation::apply(p[int64(offset) + c], numbers[c * W + lane]);
     }
+    template <class Log> __attribute__((noinline)) void log(Log* bins, int offset, int lane) {
+        for (int c = 0; c < N; ++c) append(bins, p + offset + c, numbers[IS_PACKED ? N * lane + c : c * W + lane]);
+    }
 };
 
 template <class Operation, class T, int N, class M>
@@ -152,6 +155,14 @@ KG_INLINE void scatter(T* p, Mask offsets, Element<T, N> values, M m, int first)
     write.set(p, values);
     _Pragma("nounroll") KG_LANES_IN(lanes_in(m) >> first << first) write.template apply<Operation>(at[lane], lane);
 }
+
+struct RowLanes {
+    Mask low = 0x7fffffff, high = -1;
+    WP_FORCEINLINE void add(Mask rows, Mask m) { low = m ? min(low, rows) : low, high = m ? max(high, rows) : high; }
+    template <class Rows> void add_to(Rows& rows) {
+        if (any(high >= 0)) rows.add(__builtin_reduce_min(low)), rows.add(__builtin_reduce_max(high));
+    }
+};
 
 // Every lane to one element.
 template <class T, int N, class M> KG_INLINE void add_across(T* p, Element<T, N> values, M m, int first) {

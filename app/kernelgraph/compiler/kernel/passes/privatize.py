@@ -4,6 +4,7 @@ Vectors of any width then add the same numbers in the same order as single threa
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from kernelgraph.compiler.kernel.analysis.access import unchecked
 from kernelgraph.compiler.kernel.analysis.liveness import live_ops
@@ -22,6 +23,10 @@ def privatize(kernel: Kernel) -> tuple[Kernel, Kernel | None]:
         if array.is_reduction and is_fixed and array.type != HALF and numbers < _MOST_NUMBERS:
             slots[op] = Slot(len(slots), op.data.operation, array.type)
             numbers += len(op.data.components)
+    others = [op.data.array for op in kernel.ops("update") if op not in slots and op.enclosing_loop()]
+    others += [array for op in kernel.ops("call") for array in op.data.arrays]
+    if not any(kernel.parameters[array].is_reduction for array in others):  # so the length of a log is known
+        kernel = replace(kernel, parameters=tuple(replace(p, is_logged=p.is_reduction) for p in kernel.parameters))
     return (_Reductions(kernel, slots).run(), _Totals(kernel, slots).run()) if slots else (kernel, None)
 
 

@@ -30,6 +30,7 @@ def vectorize(interior: Kernel, in_any_order: bool) -> Vectors:
     if obstacle := _obstacle(interior, strides, shared, in_any_order):
         return Vectors(interior, obstacle=obstacle)
     deferred = frozenset(array for array, ops in shared.items() if not any(op.enclosing_loop() for op in ops))
+    deferred |= {array for array in written if interior.parameters[array].is_logged}
     updated = frozenset(array for array, ops in written.items() if any(op.kind != "store" for op in ops))
     irreversible = {op for array in updated - deferred for op in written[array] if op.kind != "load"}
     irreversible |= {op for op in interior.ops("reduce") if op.enclosing_loop()}
