@@ -11,6 +11,7 @@ from kernelgraph.model.errors import Error, NodeError
 from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.evaluation import repeats_note
 from kernelgraph.runtime.history import History
+from kernelgraph.runtime.launching.steady_state import ReplayFaultError, SteadyState, can_replay
 from kernelgraph.runtime.launching.steps import LaunchStep, Report
 from kernelgraph.runtime.launching.time_tiles import plan_tiles
 from kernelgraph.runtime.operations import Context, Variables, perform, value_for
@@ -153,20 +154,30 @@ class _LoopStep:
         # A small array's two buffers swap places. A large one goes back to the pool, or is updated in place.
         in_place = {old for inner in op.ops if isinstance(inner, Launch) for _, old in inner.reuses}
         self.donated = in_place.intersection(self.variables)
+        self.can_replay = can_replay(op, self.captured)
 
     def __call__(self, values: Variables, context: Context) -> None:
-        op, body, inner = self.op, self.body, self.body.values
+        op = self.op
         if op.idle and values[op.idle].array:
             values |= {carry.following: values[carry.initial] for carry in op.carried if carry.following in op.targets}
             return
+        try:
+            self._run(values, context, self.can_replay and context.kernels.launcher.commands is None)
+        except ReplayFaultError:
+            self._run(values, context, False)
+        context.kernels.launcher.stats.evaluated += self.is_kernel
+
+    def _run(self, values: Variables, context: Context, may_replay: bool) -> None:
+        op, body, inner = self.op, self.body, self.body.values
         captured, state = {var: values[var] for var in self.captured}, [values[carry.initial] for carry in op.carried]
         history = History[list[Value], list[Value]](op.stop - op.start, _SHORTEST_STRETCH) if op.history else None
+        steady, counted = SteadyState(op, context.kernels.launcher) if may_replay else None, set[object]()
         for var in op.outputs:
             values.pop(var, None)  # so that its memory may serve again
         inner.update(captured)
-        seen: set[int | None] = set()
         try:
-            for index in () if self._ran_tiled(context, state) else range(op.start, op.stop):
+            index, has_ended = op.stop if self._ran_tiled(context, state) else op.start, False
+            while index < op.stop and not has_ended:
                 for variable, _, following in body.swapped:  # the first repeat's input is not the loop's to write to
                     inner.pop(following, None)
                     if index > op.start + 1:
@@ -175,28 +186,30 @@ class _LoopStep:
                     body.held -= self.donated
                 if history:
                     history.begin(index, state, lambda _: sum(var.nbytes for var in self.variables))
-                state = self._repeat(context, index, state)
+                if steady and not steady.is_over and index > op.start + 1:
+                    with steady.recording(state, inner):
+                        state = self._repeat(context, index, state)
+                    index += 0 if op.until and inner[op.until].array else steady.replay(state, inner, op.stop - index - 1)
+                else:
+                    state = self._repeat(context, index, state)
                 if history:  # an array that is only handed on has been counted already
-                    new = [v for v in self.recorded if _serial(inner[v]) not in seen]
-                    seen = {_serial(inner[v]) for v in self.recorded} - {None}
+                    arrays = {getattr(inner[var], "serial", object()): var for var in self.recorded}
+                    new, counted = [var for serial, var in arrays.items() if serial not in counted], set(arrays)
                     history.add([inner[var] for var in op.residuals], recorded_bytes(new, inner))
-                if op.until and inner[op.until].array:
-                    break
-            else:
-                if op.endless:
-                    raise NodeError(op.endless)
+                index, has_ended = index + 1, bool(op.until and inner[op.until].array)
+            if op.endless and not has_ended:
+                raise NodeError(op.endless)
             values |= {var: inner[var] for var in op.targets}
             if op.until and not op.idle:
-                body.report.notes[op.node] = repeats_note(index + 1)
+                body.report.notes[op.node] = repeats_note(index)
         finally:
             body.held |= self.donated
             body.forget()
-        context.kernels.launcher.stats.evaluated += self.is_kernel
         if op.history and history:
             values[op.history] = Repeats(history, functools.partial(self._again, captured))
 
     def _ran_tiled(self, context: Context, state: list[Value]) -> bool:
-        if not (step := self.body.only_launch):
+        if not (step := self.body.only_launch) or context.kernels.launcher.commands is not None:
             return False
         if not (tiling := plan_tiles(self.op, step.op, step.build.translation, context.kernels.launcher.threads)):
             return False
@@ -221,10 +234,6 @@ class _LoopStep:
             return [self.body.values[var] for var in self.op.residuals], state
         finally:
             self.body.forget()
-
-
-def _serial(value: Value | Repeats) -> int | None:
-    return None if isinstance(value, Repeats) else value.serial
 
 
 def _is_small(var: Var) -> bool:

@@ -82,8 +82,7 @@ def perform(op: ir.Op, values: Variables, context: Context) -> None:
 @perform.register
 def _convert(op: ir.Convert, values: Variables, context: Context) -> None:
     source, target = values[op.source], op.target
-    if op.how == "cast" and source.shape == (1,) and source.type.is_numeric and target.type == Type(source.type.name):
-        # One number from a kernel, which a loop may take on each repeat. There is nothing to check or to hash.
+    if takes_one_number(op) and source.type == op.source.type:  # there is nothing to check or to hash
         values[target] = Value(target.type, source.array.reshape(source.layout[1:]), f"{source.key}[0]")
     elif op.how == "cast" and op.source.is_written and op.source.dtype.kind == "f" and _is_single_float(op):
         with np.errstate(over="ignore"):  # a typed number, which keys may change on each frame
@@ -95,6 +94,13 @@ def _convert(op: ir.Convert, values: Variables, context: Context) -> None:
         values[target] = source.viewed(target.type, sizes(target.layout, values))
     else:
         values[target] = source.loosened(target.is_written) if op.how == "loosen" else source.as_counts()
+
+
+@functools.lru_cache(maxsize=1024)
+def takes_one_number(op: ir.Convert) -> bool:
+    """From a kernel's output, as a loop may on each repeat. The result is a view."""
+    kind = op.source.type
+    return op.how == "cast" and op.source.shape == (1,) and kind.is_numeric and op.target.type == Type(kind.name)
 
 
 def _is_single_float(op: ir.Convert) -> bool:

@@ -1,6 +1,7 @@
 """What flows along a link."""
 
 import copy
+import ctypes
 import hashlib
 import itertools
 import math
@@ -105,7 +106,9 @@ class Value:
     @property
     def address(self) -> int:
         """Of its copy on the host. NumPy is slow to tell it."""
-        self._address = self._address or self.array.ctypes.data
+        if not self._address:
+            is_plain = (array := self.array).flags.carray and array.size
+            self._address = ctypes.addressof(ctypes.c_char.from_buffer(array)) if is_plain else array.ctypes.data
         return self._address
 
     @property
@@ -217,7 +220,9 @@ class Value:
 
     def renewed(self, type: Type, device: Device) -> "Value":
         """Its memory on a device, for other contents. Nothing else may hold this value."""
-        return Value(type, self.argument(device) if device.is_cuda else self.host, unique_key())
+        value = Value(type, self.argument(device) if device.is_cuda else self.host, unique_key())
+        value._address = 0 if device.is_cuda else self._address
+        return value
 
     def converted_to(self) -> Iterable["Value"]:
         """The casts of it that have been made."""

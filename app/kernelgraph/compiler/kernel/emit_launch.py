@@ -140,13 +140,14 @@ def _interior(vectors: Vectors, functions: Functions, one_by_one: Callable[[str,
     if kernel.ops("guard"):
         block += [*_braced("if (false)", ["one_by_one:", one_by_one("column + first", f"column + {width}")])]
     if vectors.overlaps:  # going back also brings a vector to the start of a cache line
-        block += [
-            f"const int done = column + {width};",
-            "if (done == high) { column = done; break; }",
-            f"column = kg::min(done & -{width}, high - {width});",
-            "first = done - column;",
+        back = [
+            "if (column == high) break;",
+            f"first = column - kg::min(column & -{width}, high - {width});",
+            "column -= first;",
         ]
-        lines += _braced("for (int first = 0; column < high;)", block)
+        block += [f"column += {width}, first = 0;"]
+        block += _braced(f"if (KG_RARELY(column > high - {width} || column % {width}))", back)
+        lines += ["if (column < high)", *_braced("for (int first = 0;;)", block)]
     else:
         lines += _braced(f"for (const int first = 0; column <= high - {width}; column += {width})", block)
     lines += ["break;"] * (not is_cut)

@@ -29,6 +29,7 @@ class VectorEmitter(Emitter):
         self._each_lane: list[str] = []  # the deferred writes
         self._logging: list[str] = []  # the same, for a launch with logs
         self._after: list[str] = []
+        self._prefetched: set[tuple[int, tuple[Op, ...]]] = set()
         self._offsets: dict[tuple[str, str], str] = {}
 
     def thread(self) -> list[str]:
@@ -154,11 +155,19 @@ class VectorEmitter(Emitter):
         terms = (f"{self.vector(ir.split_constant(i)[0])} * int({self.stride(array, axis)})" for axis, i in axes)
         return self.pointer(op, [index for _, index in axes]), f"kg::from_live({' + '.join(terms)}, {self.mask})"
 
+    def prefetch(self, op: Op, pointer: str, lanes: int | str) -> None:
+        """Once for each row that the vectors go along."""
+        row = op.data.array, self.kernel.indices(op)[:-1]
+        if isinstance(lanes, int) and lanes and not op.enclosing_loop() and row not in self._prefetched:
+            self._prefetched.add(row)
+            self.line(f"kg::prefetch<kg::W * {lanes} * sizeof *p{op.data.array}>({pointer});")
+
     def emit_load(self, op: Op) -> None:
         if not self.is_vector(op):
             super().emit_load(op)
             return
         (pointer, lanes), count = self.lanes(op), len(op.results)
+        self.prefetch(op, pointer, lanes)
         read = (
             f"kg::load<{count}, {lanes}>({pointer})"
             if isinstance(lanes, int)
@@ -175,6 +184,7 @@ class VectorEmitter(Emitter):
         first = "first" if vectors.overlaps and array in vectors.updated else "0"
         if self.kernel.parameters[array].is_reduction:
             self.line(f"slots.row_lanes{array}.add({self.vector(op.args[0])}, {self.live('kg::Mask(-1)')});")
+        self.prefetch(op, pointer, lanes)
         is_run = components == tuple(range(components[0], components[0] + len(components)))
         for start, run in [(components[0], values)] if is_run else zip(components, ([v] for v in values), strict=True):
             element, at = f"kg::Element<{type}, {len(run)}>{{{{{', '.join(run)}}}}}", f"{pointer} + {start}"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from kernelgraph.compiler.kernel import ir
 from kernelgraph.compiler.kernel.emit_launch import Versions
 from kernelgraph.compiler.kernel.ir import Kernel, Op
+from kernelgraph.compiler.kernel.passes.hoist_invariants import hoist_invariants
 from kernelgraph.compiler.kernel.passes.partition_loops import partition
 from kernelgraph.compiler.kernel.passes.privatize import privatize
 from kernelgraph.compiler.kernel.passes.sort_threads import sort_threads
@@ -18,7 +19,7 @@ def optimise(kernel: Kernel, is_parallel: bool, is_draft: bool = False, in_any_o
     general, totals = privatize(sort_threads(kernel) if is_parallel else kernel)
     if is_draft:
         return Versions(general, None, totals)
-    return Versions(general, vectorize(partition(general), in_any_order), totals)
+    return Versions(general, vectorize(hoist_invariants(partition(general)), in_any_order), totals)
 
 
 def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:

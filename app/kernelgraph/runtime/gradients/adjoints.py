@@ -81,24 +81,22 @@ class CallAdjoint:
             p: gradients.pop(v).on(v.dtype, device) for p, v in call.targets.items() if v in gradients
         }
         given: dict[Argument, Value] = {}
-        for argument in self._arguments:
+        for argument, var, fresh in self._arguments:
             role, port = argument
-            var = call.ports[port]
             if role == "gradient":
                 if port not in arrays:
-                    dtype, gradient = var.dtype if var.type.rank else np.dtype(np.float64), gradients[var]
-                    if is_whole := Argument("fresh", port) in self._arguments:
-                        given[Argument("fresh", port)] = _TRUTHS[(dtype, device.alias) not in gradient.parts]
-                    arrays[port] = gradient.part(size(var), dtype, device, launcher.buffers, is_cleared=not is_whole)
+                    dtype, gradient = var.dtype if var.type.rank else _DOUBLES.element.dtype, gradients[var]
+                    if fresh:
+                        given[fresh] = _TRUTHS[(dtype, device.alias) not in gradient.parts]
+                    arrays[port] = gradient.part(size(var), dtype, device, launcher.buffers, is_cleared=not fresh)
                     if port in call.targets:
                         del gradients[var]
                 given[argument] = _shaped(arrays[port], var)
             elif role == "value" and port in self._scratch:
                 start = self._scratch[port]
-                given[argument] = launcher.made(
-                    OutputSpec(var.type, var.shape, values[start] if start else None), device, "scratch"
-                )
-            elif role != "fresh":
+                spec = OutputSpec(var.type, var.shape, values[start] if start else None)
+                given[argument] = launcher.made(spec, device, "scratch")
+            else:
                 given[argument] = values[var].restored(backward.kernels) if port in self._structures else values[var]
         launcher.stats.launches += 1
         attached = {port: int(values[call.ports[port]].restored(backward.kernels)) for port in self._meshes}
@@ -131,7 +129,9 @@ class CallAdjoint:
         if kernels not in _compilers:
             _compilers[kernels] = functools.lru_cache(_MOST_KEPT)(functools.partial(_build, kernels.launcher.stats))
         builds = _compilers[kernels](question, call.device)
-        self._arguments = dict.fromkeys(argument for _, arguments in builds for argument in arguments)
+        taken = dict.fromkeys(argument for _, arguments in builds for argument in arguments)
+        fresh = {argument.port: argument for argument in taken if argument.role == "fresh"}
+        self._arguments = [(each, call.ports[each.port], fresh.get(each.port)) for each in taken if each.role != "fresh"]
         started = {port for _, port in (*question.fusion.cleared, *dict(question.fusion.copies))}
         self._copied = {port: var for port, var in call.starts.items() if var in self.wanted and port not in started}
         # The arrays that it may write to, each with what it must hold first.

@@ -1,5 +1,6 @@
 """Memory for arrays. Fresh pages cost more than most kernels do, so large blocks are used again."""
 
+import functools
 import math
 import weakref
 from typing import Any
@@ -39,6 +40,8 @@ class Buffers:
         self._unchecked = 0  # bytes of new blocks since the system was last asked
         self._room, self._asked_at = 0, -1  # what is left of its answer, and the count of launches then
         self._refusals = 0
+        self._lent: dict[int, tuple[object, Array, int]] = {}  # by the id of the weak reference to each lease
+        self._on_return = functools.partial(self._give_back, weakref.ref(self))
 
     def allocate(self, type: Type, shape: tuple[int, ...], device: Device, key: str | None = None) -> Value:
         """A new array, which is uninitialised until `start` is called."""
@@ -63,7 +66,8 @@ class Buffers:
             self.trim(everything=True)
             raise NodeError(limits.shortage(size, f"an array of shape {shape}")) from None
         lease = np.frombuffer(block.data, dtype, math.prod(shape))
-        weakref.finalize(lease, self._give_back, weakref.ref(self), block, self._refusals).atexit = False
+        watcher = weakref.ref(lease, self._on_return)
+        self._lent[id(watcher)] = watcher, block, self._refusals
         return lease.reshape(shape)
 
     def trim(self, everything: bool = False) -> None:
@@ -76,15 +80,14 @@ class Buffers:
             pool.trim(everything)
 
     @staticmethod
-    def _give_back(lender: "weakref.ref[Buffers]", block: Array, refusals: int) -> None:
-        """Return a block to its pool.
-
-        `lender` is weak, since a result that outlives its runner must not keep the pool.
-        """
-        if (buffers := lender()) and buffers._refusals == refusals:
-            buffers._free.append(block)
-        elif buffers:  # its launch may have been refused, and then the system has not counted it
-            buffers._held -= block.nbytes
+    def _give_back(lender: "weakref.ref[Buffers]", watcher: object) -> None:
+        """`lender` is weak, so that a pool goes with its runner and does not await the collector."""
+        if buffers := lender():
+            _, block, refusals = buffers._lent.pop(id(watcher))
+            if buffers._refusals == refusals:
+                buffers._free.append(block)
+            else:  # its launch may have been refused, and then the system has not counted it
+                buffers._held -= block.nbytes
 
     def _take(self, size: int) -> Array:
         for position in reversed(range(len(self._free))):  # the latest is the likeliest to be in the CPU's cache
@@ -119,6 +122,14 @@ class Buffers:
             self._held -= (freed := self._free.pop(0).nbytes)
             self._room += freed
         self._room, self._asked_at = self._room - size, self.stats.launches
+
+
+def unleased(value: Value) -> Value:
+    """The same memory, which this keeps from being freed, but not from going back to its pool."""
+    block = getattr((array := value.array).base, "base", None)
+    if not (isinstance(block, memoryview) and block.nbytes == array.nbytes):
+        return value
+    return Value(value.type, np.frombuffer(block, array.dtype).reshape(array.shape), value.key)
 
 
 def start(array: Value, content: Value, device: Device, threads: int = 1) -> None:

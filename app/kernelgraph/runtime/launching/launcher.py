@@ -3,8 +3,8 @@
 import functools
 import math
 import time
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from kernelgraph.runtime.launching.threads import cores
 from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.runtime.value import Value, int_value
 
+Command: TypeAlias = Callable[[], object]  # repeats a launch, and gives its fault
+
 
 class OutputSpec(NamedTuple):
     """An output that is yet to be made."""
@@ -41,6 +43,7 @@ class Launcher:
         self.drafts: Drafts | None = None  # the editor's
         self.buffers = Buffers(stats)
         self.threads = options.threads or cores()
+        self.commands: list[Command | None] | None = None  # while a loop is recorded. A None cannot be replayed.
 
     def run(self, kernel: Kernel, inputs: Mapping[str, Value], device: Device, key: str) -> Result:
         values, launches = dict(inputs), dict[object, RecordedLaunch]()

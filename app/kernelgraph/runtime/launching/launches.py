@@ -1,9 +1,10 @@
 """A launch that is recorded once and can be run again and again, with other arguments of the same shapes."""
 
 import ctypes
+import functools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from kernelgraph.runtime.cuda.faults import Faults
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import FOREIGN, explained, memory_errors_explained, wait_for
 from kernelgraph.runtime.launching.accumulators import Accumulators, Logs
-from kernelgraph.runtime.launching.buffers import Buffers
+from kernelgraph.runtime.launching.buffers import Buffers, unleased
 from kernelgraph.runtime.launching.chunks import split
 from kernelgraph.runtime.launching.threads import Job, support
 from kernelgraph.runtime.launching.time_tiles import Tiling, run_tiles
@@ -47,6 +48,7 @@ class RecordedLaunch:
             raise NodeError(f"launch shape {dim} has {self.size:,} threads; check dim, as {MOST_THREADS:,} is the most")
         self.device: Device = target.device
         self.threads = 1  # the most that can be used
+        self._chunks = 0  # unless it has a schedule
         self._bound = [value.serial for value in arguments]
         self._counter = ctypes.c_int()  # of the chunks that have run, where one thread takes them all
         self._accumulators: Accumulators | None = None
@@ -107,21 +109,39 @@ class RecordedLaunch:
 
     def run(self, arguments: Sequence[Value]) -> list[int] | None:
         """Gives the fault, if there was one: its site, index and size."""
-        accumulators = self._accumulators
-        if accumulators:
-            accumulators.clear()
         self._counter.value = 0
         try:
-            with self.module.lock:
-                self._bind(arguments)
-                try:
-                    self._launch() if self.threads == 1 else self._run_together()
-                finally:  # an interrupted launch must not leave its fault to the next
-                    fault = self._faults.take()
-            if accumulators and not fault:
-                accumulators.merge(arguments, self.threads)
+            self._bind(arguments)
+            return self._checked(self._launch if self.threads == 1 else self._run_together, arguments)
         except (ValueError, *FOREIGN) as error:
             raise self._failure(error) from None
+
+    def frozen(self, arguments: Sequence[Value]) -> Callable[[], list[int] | None] | None:
+        """The run that has just ended, to be repeated on whatever its arguments' memory then holds."""
+        if self._logs or not self._chunks:
+            return None
+        packed, kept = np.frombuffer(self._packed.packed, np.uint8).copy(), list(map(unleased, arguments))
+        views = (k for k in self._singles if arguments[k].array.base is not None)  # of an earlier launch's output
+        singles = [(np.ndarray(kept[k].layout, kept[k].dtype, packed, self._packed.offsets[k]), kept[k]) for k in views]
+        job, threads = Job(support(), "chunk", *self._kernel(packed.ctypes.data), 0, 0, 0), self._worthwhile_threads()
+
+        def launch(alive: object = packed) -> None:
+            for field, value in singles:
+                field[...] = value.host
+            job.run(self._chunks, threads, turns_round=True)
+
+        return functools.partial(self._checked, launch, kept)
+
+    def _checked(self, launch: Callable[[], None], arguments: Sequence[Value]) -> list[int] | None:
+        if accumulators := self._accumulators:
+            accumulators.clear()
+        with self.module.lock:
+            try:
+                launch()
+            finally:  # an interrupted launch must not leave its fault to the next
+                fault = self._faults.take()
+        if accumulators and not fault:
+            accumulators.merge(arguments, self.threads)
         return fault
 
     def run_tiled(self, tiling: Tiling, count: int, sets: Sequence[Sequence[Value]]) -> list[int] | None:
@@ -169,9 +189,12 @@ class RecordedLaunch:
         places = [packed.offsets[len(self._bound) + position] for position in (_CHUNKS, _COUNTER, _STRIDE)]
         return [*packed.addresses, arguments, ctypes.sizeof(packed.packed), *places]
 
+    def _worthwhile_threads(self) -> int:
+        return int(min(self.threads, self.module.seconds_per_thread * self.size / _SHORTEST_SHARE))
+
     def _run_together(self) -> None:
         seconds, extra = self.module.seconds_per_thread, _LOGGING * self._terms if self._logs else 0
-        threads = int(min(self.threads, seconds * self.size / _SHORTEST_SHARE))
+        threads = self._worthwhile_threads()
         if not self._job:
             self._job = Job(support(), "chunk", *self._kernel(ctypes.addressof(self._packed.packed)), 0, 0, 0)
         began = time.perf_counter()

@@ -9,8 +9,8 @@ from kernelgraph.compiler.graph.passes.memory import needed_starts
 from kernelgraph.model.errors import Error, NodeError
 from kernelgraph.model.ports import Table
 from kernelgraph.runtime.compiling.builds import Build
-from kernelgraph.runtime.launching.buffers import start
-from kernelgraph.runtime.launching.launcher import Launcher, OutputSpec
+from kernelgraph.runtime.launching.buffers import start, unleased
+from kernelgraph.runtime.launching.launcher import Command, Launcher, OutputSpec
 from kernelgraph.runtime.launching.launches import RecordedLaunch
 from kernelgraph.runtime.launching.time_tiles import Tiling
 from kernelgraph.runtime.lowering import target_of
@@ -43,6 +43,7 @@ class LaunchStep:
 
     def __call__(self, values: Variables, context: Context) -> None:
         op, launcher, device, began = self.op, context.kernels.launcher, self.target.device, time.perf_counter()
+        started = []
         for var, old, first, is_reusable in self._targets:
             if old and old not in self.held:
                 values[var] = values[old].renewed(var.type, device)
@@ -53,6 +54,8 @@ class LaunchStep:
                 values[var] = launcher.buffers.allocate(var.type, shape, device)
             if first := old or first:
                 start(values[var], values[first], device, launcher.threads)
+                if launcher.commands is not None:
+                    started.append((unleased(values[var]), unleased(values[first])))
         arguments = [values[var] for var in op.arguments]
         for position in op.copied:
             value = arguments[position]
@@ -67,7 +70,28 @@ class LaunchStep:
             launcher.stats.launches += 1
             if fault := self._recorded.run(arguments):
                 raise self._failure(fault, arguments, values, launcher)
+            if launcher.commands is not None:
+                launcher.commands.append(None if self._structures else self._command(started, arguments, context))
+        elif launcher.commands is not None:
+            launcher.commands.append(None)
         self._count(launcher, began)
+
+    def _command(self, starts: list[tuple[Value, Value]], arguments: list[Value], context: Context) -> Command | None:
+        launcher, seconds, node = context.kernels.launcher, self.report.seconds, self.nodes[-1]
+        if not (launch := self._recorded and self._recorded.frozen(arguments)):
+            return None
+
+        def command() -> object:
+            context.announce(self.op.node)
+            began = time.perf_counter()
+            for target, first in starts:
+                start(target, first, self.target.device, launcher.threads)
+            launcher.stats.launches += 1
+            fault = launch()
+            seconds[node] += time.perf_counter() - began
+            return fault
+
+        return command
 
     def run_tiled(self, loop: Loop, tiling: Tiling, values: Variables, context: Context) -> bool:
         """All the repeats of a loop that is just this launch. `values` has the first repeat's inputs.

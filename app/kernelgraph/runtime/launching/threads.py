@@ -14,6 +14,7 @@ import numpy as np
 from kernelgraph.runtime.compiling.support import Support
 
 _TURNS = 500_000  # of a spin, which then lasts about a fifth of a millisecond
+_IDLE_TURNS = 4 * _TURNS  # of a helper between loops, which must outlast the Python between two launches
 _MOST_THREADS = 1024
 _POINTER, _INT, _LONG = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64
 
@@ -74,7 +75,7 @@ class _Pool:
     def _help(self, number: int) -> None:
         while True:
             self._calls.get()
-            self._serve(self.address, number, _TURNS)
+            self._serve(self.address, number, _IDLE_TURNS)
 
     def finish(self) -> None:
         while not self._wait_for(self.address, 1):

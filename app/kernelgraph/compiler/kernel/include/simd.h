@@ -86,6 +86,11 @@ template <int N, int STEP, class T> KG_INLINE Element<T, N> load(const T* p) {
     return split<STEP>(numbers, UpTo<N>());
 }
 
+// The processor's own prefetcher keeps too few lines in flight, and stops at each page.
+template <int BYTES> KG_INLINE void prefetch(const void* p) {
+    _Pragma("unroll") for (int at = 0; at < BYTES; at += 64) __builtin_prefetch((const char*)p + at + 1024);
+}
+
 // Scalar loads, which are as quick as the instruction on most processors and much quicker on some.
 template <class T, int... L> KG_INLINE V<T> pick(const T* p, Mask offsets, Sequence<int, L...>) {
     return V<T>{p[offsets[L]]...};

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from kernelgraph.compiler.kernel.analysis.loops import counter
 from kernelgraph.compiler.kernel.analysis.uniformity import Strides
-from kernelgraph.compiler.kernel.ir import INT, Kernel, Op, cast, constant, select
+from kernelgraph.compiler.kernel.ir import BOOL, Access, Kernel, Op, apply, cast, constant, select
 from kernelgraph.compiler.kernel.rewriting import Rewriter
 
+_GROUP = 4
 _LONGEST_ROW = 1024  # numbers. With a longer one the launch has no interior.
 
 
@@ -61,16 +62,24 @@ class _Hoisting(Rewriter):
         self.fits.append(cast(limit, "int64") - cast(first, "int64") <= capacity)
         self.rows[load] = first, tapes
 
-        def body(carried: list[Op]) -> tuple[Op, Sequence[Op]]:
-            (at,) = carried
-            with builder.when(at < limit):
-                for tape, value in zip(
-                    tapes, builder.load(load.data.array, [*self.new(load.args[:-1]), at]), strict=True
-                ):
-                    builder.add("push", "", [tape, at - first, value])
-            return at < limit, [at + constant(1, INT)]
+        # A row of single numbers is loaded four at a time, and its last four may overlap those before.
+        def fill(step: int) -> None:
+            def body(carried: list[Op]) -> tuple[Op, Sequence[Op]]:
+                with builder.when(is_inside := carried[0] < limit):
+                    at, count = apply("min", carried[0], limit - step), step * len(tapes)
+                    indices, types = [*self.new(load.args[:-1]), at], [load.results[0].type] * count
+                    read = builder.add("load", "", indices, Access(load.data.array, tuple(range(count))), types)
+                    for k, value in enumerate(read.results):
+                        builder.add("push", "", [tapes[k % len(tapes)], at - first + k // len(tapes), value])
+                return is_inside, [carried[0] + step]
 
-        builder.loop([first], body)
+            builder.loop([first], body)
+
+        is_long = limit - first >= _GROUP if len(tapes) == 1 else constant(False, BOOL)
+        for size, condition in ((_GROUP, is_long), (1, ~is_long)):
+            if builder.resolve(condition).data is not False:
+                with builder.when(condition):
+                    fill(size)
 
     def visit_load(self, op: Op) -> None:
         if op not in self.rows:
