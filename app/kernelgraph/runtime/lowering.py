@@ -1,5 +1,8 @@
 """A traced program made ready to run: its calls fused into launches, and those compiled."""
 
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import warp as wp
@@ -7,10 +10,14 @@ import warp as wp
 from kernelgraph.compiler.graph.ir import Launch, Program, walk
 from kernelgraph.compiler.graph.passes.fuse import Fuser
 from kernelgraph.compiler.graph.verify import verify
-from kernelgraph.compiler.kernel_keys import Fusion
+from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
+from kernelgraph.compiler.translation import translate
 from kernelgraph.model.errors import NodeError
 from kernelgraph.runtime.compiling.builds import Build, Target
+from kernelgraph.runtime.compiling.modules import Module, module_for
 from kernelgraph.runtime.engine import Engine
+
+_MOST_COMPILERS = 4
 
 
 class Lowered(NamedTuple):
@@ -23,7 +30,9 @@ def lower(program: Program, engine: Engine, fuser: Fuser | None = None) -> Lower
     fuser = fuser or Fuser(fuses=False, reuses=False)
     verify(program)
     verify(fused := fuser.run(program))
-    return Lowered(fused, {op: _built(op, engine) for op in walk(fused.ops) if isinstance(op, Launch)})
+    launches = [op for op in walk(fused.ops) if isinstance(op, Launch)]
+    with _compiled_ahead(launches, engine):
+        return Lowered(fused, {op: _built(op, engine) for op in launches})
 
 
 def target_of(op: Launch) -> Target:
@@ -31,13 +40,36 @@ def target_of(op: Launch) -> Target:
     return Target(device, op.block_dim, is_tiled=True) if op.block_dim else Target(device)
 
 
-def _built(op: Launch, engine: Engine) -> Build:
+@contextlib.contextmanager
+def _compiled_ahead(launches: list[Launch], engine: Engine) -> Iterator[None]:
+    """Clang works on several kernels for the CPU at once, and meanwhile the next are translated."""
+    builds, threads = engine.kernels.builds, min(engine.kernels.launcher.threads, _MOST_COMPILERS)
+    new = {key: op for op in launches if op.device == "cpu" and not builds.knows(key := _key(op), target_of(op))}
+    loading: dict[Module, Future[None]] = {}
+    try:
+        with contextlib.suppress(Exception, SystemExit):  # `Builds` meets it again, and explains it
+            for key, op in new.items() if len(new) > 1 < threads else ():
+                engine.announce(op.node)
+                module = module_for(translate(key), op.calls[-1].kernel_key.folder)
+                first, target = next(iter(loading.values()), None), target_of(op)
+                loading[module] = module.load_later(target.device, target.block_dim, threads if first else 1, first)
+        yield
+    finally:
+        for future in loading.values():
+            future.cancel()
+
+
+def _key(op: Launch) -> KernelKey | Fusion:
     assert isinstance(op.code, Fusion)
-    builds, kernel_key = engine.kernels.builds, op.code.stages[-1]
-    builds.folder = kernel_key.folder
+    return op.code.stages[-1] if op.code.is_plain else op.code
+
+
+def _built(op: Launch, engine: Engine) -> Build:
+    builds = engine.kernels.builds
+    builds.folder = op.calls[-1].kernel_key.folder
     engine.announce(op.node)
     try:
-        return builds.get(kernel_key if op.code.is_plain else op.code, target_of(op))
+        return builds.get(_key(op), target_of(op))
     except NodeError as error:
         raise error.at(op.node, engine.plan.graph.label) from None
     finally:

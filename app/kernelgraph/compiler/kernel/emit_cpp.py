@@ -8,7 +8,7 @@ import contextlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -186,12 +186,11 @@ class Emitter:
         self.declare_results(op)
         with self.braces(""):
             self.begin_loop(op)
-            if not self.is_cuda:  # or Clang's own vectors would be longer than most such loops are
-                self.line('_Pragma("clang loop interleave_count(1)")')
+            if type(self) is Emitter and not self.is_cuda and _goes_along_rows(self.kernel, op):
+                self.line('_Pragma("clang loop vectorize(enable) interleave_count(1)")')
             with self.braces("for (;;)"):
-                self.iteration(op)
                 results = (f"{self.name(a)} = {self.like(b, a)};" for a, b in zip(op.results, leaving(op), strict=True))
-                self.line(f"if (!{self.name(op.data.again)}) {{ {' '.join(results)} break; }}")
+                self.iteration(op, lambda: f"if (!{self.name(op.data.again)}) {{ {' '.join(results)} break; }}")
                 self.advance(op)
 
     def begin_loop(self, loop: Op) -> None:
@@ -204,9 +203,15 @@ class Emitter:
     def query(self, op: Op) -> str:
         return f"kg::Query {self.names[op]}({', '.join(map(self.name, op.args))})"
 
-    def iteration(self, loop: Op) -> None:
+    def iteration(self, loop: Op, leave: Callable[[], str] | None = None) -> None:
+        """The test to `leave` comes as early as it can, which gives Clang the loops that it knows."""
         self.declare(self.early[loop])
-        self.block(loop.body)
+        needed = {loop.data.again, *leaving(loop)}
+        last = [k for k, op in enumerate(loop.body) if _must_precede_exit(op, loop, needed)]
+        self.block(loop.body[: (position := max(last, default=-1) + 1)])
+        if leave:
+            self.line(leave())
+        self.block(loop.body[position:])
         # After another core's fault the values may be wrong. C++ would also take a loop with no such read to end.
         if not (self.is_cuda or counter(loop) or any(op.kind == "neighbour" for op in loop.body)):
             self.line("if (kg::has_fault()) return false;")
@@ -319,6 +324,22 @@ def is_short(region: Op) -> bool:
         sum(PRIMITIVES[op.kind].cost if op.kind in PRIMITIVES else 99 * (op.kind != "when") for op in ops)
         < _SHORTEST_BRANCH
     )
+
+
+def _must_precede_exit(op: Op, loop: Op, needed: set[Op]) -> bool:
+    is_idle = op.kind in PRIMITIVES or (op.kind == "when" and op.args[0] is loop.data.again)
+    return not is_idle or any(value in needed for inner in ir.walk([op]) for value in (inner, *inner.results))
+
+
+def _goes_along_rows(kernel: Kernel, loop: Op) -> bool:
+    """Whether Clang may vectorise one thread's loop. It would reorder any sum that it found."""
+    if not (own := counter(loop)) or own.step != 1 or len(loop.data.carried) > 1:
+        return False
+    others = [op for op in ir.walk(loop.body) if op.kind not in (*PRIMITIVES, "when", "constant")]
+    is_along = (
+        op.kind in ("load", "store", "update") and kernel.indices(op)[-1] is loop.data.carried[0] for op in others
+    )
+    return all(is_along) and sum(op.kind == "when" for op in ir.walk(loop.body)) == 1
 
 
 def _declared_early(kernel: Kernel) -> defaultdict[Op, list[Op]]:

@@ -1,11 +1,12 @@
 """Generated source loaded as Warp modules. They are shared by the whole process, and unloaded when unused."""
 
+import contextlib
 import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +22,18 @@ from kernelgraph.runtime.devices import Device
 
 watchers: list[Callable[[bool], None]] = []  # told when each compile begins, and when it ends
 _modules: weakref.WeakValueDictionary[str, "Module"] = weakref.WeakValueDictionary()
+# Of Clang's optimiser. Code that is in vectors already runs as fast as at 2, and compiles in half the time.
+_LEVEL = 1
 _WARM_UP_CODE = "@wp.kernel\ndef compute(inputs, outputs):\n    assert wp.sin(float(wp.tid())) >= 0.0"
 
 
 @functools.cache
-def _compiler(process: int) -> ThreadPoolExecutor:
-    """Warp's precompiled header belongs to one thread, so that thread compiles everything.
+def _compiler(process: int, threads: int) -> ThreadPoolExecutor:
+    """Warp's precompiled header belongs to a thread, so the same ones compile everything.
 
-    There is one for each process, because threads do not survive a fork.
+    Each process has its own, because threads do not survive a fork.
     """
-    return ThreadPoolExecutor(1, "kernelgraph-compiler")
+    return ThreadPoolExecutor(threads, "kernelgraph-compiler")
 
 
 class Module:
@@ -48,32 +51,59 @@ class Module:
         self.report = namespace.get(REPORT_KERNEL)
         self.lock = threading.Lock()  # a module has one fault record, and one memory for tiles
         self.seconds_per_thread = 1.0  # as last measured. Until then, it is taken to be worth every core.
+        self._loading: Future[None] | None = None
         options: dict[str, Any] = translation.options | {"enable_backward": False}
         if translation.cpp:
             text = translation.cpp.whole()
+            if options.get("optimization_level") is None and wp.config.optimization_level is None:
+                options["optimization_level"] = _LEVEL if translation.schedule else None
             ours = wp.ModuleBuildOptions(extra_cpu_preamble=text, extra_cuda_preamble=text)
             theirs = options.get("extra_build_options")
             options["extra_build_options"] = theirs.merged(ours) if theirs else ours
         wp.set_module_options(options, self.compute.module)
 
     def load(self, device: Device, block_dim: int) -> None:
-        load(self.compute.module, device, block_dim)
+        if self._loading and not self._loading.done():
+            with _watched():
+                wait([self._loading])  # if it fails, so will the next try
+        _load(self.compute.module, device, block_dim)
 
-    def load_later(self, device: Device, block_dim: int) -> Future[None]:
-        return _compiler(os.getpid()).submit(binaries.load, self.compute.module, device, block_dim)
+    def load_later(self, device: Device, block_dim: int, threads: int = 1, after: Future[None] | None = None) -> Future[None]:
+        """With several `threads`, it waits for a first module, which leaves the precompiled header in the cache."""
+
+        def load() -> None:
+            wait([after] if after else [])
+            if not binaries.is_loaded(self.compute.module, device, block_dim):
+                binaries.load(self.compute.module, device, block_dim)
+
+        if not self._loading or self._loading.done():
+            self._loading = _compiler(os.getpid(), threads).submit(load)
+        return self._loading
 
     def code(self, device: Device | None, block_dim: int) -> tuple[str, bytes]:
-        return _compiler(os.getpid()).submit(binaries.code, self.compute.module, device, block_dim).result()
+        return _compiler(os.getpid(), 1).submit(binaries.code, self.compute.module, device, block_dim).result()
 
 
 def load(module: Any, device: Device, block_dim: int) -> None:
+    """One of ours. It takes the kernels' level, since each level has a precompiled header that takes seconds to make."""
+    if device.is_cpu and wp.get_module_options(module)["optimization_level"] != _LEVEL:
+        wp.set_module_options({"optimization_level": _LEVEL}, module)
+    _load(module, device, block_dim)
+
+
+def _load(module: Any, device: Device, block_dim: int) -> None:
     """Compile one of Warp's modules for a device, or find that done in the kernel cache."""
-    if binaries.is_loaded(module, device, block_dim):
-        return
+    if not binaries.is_loaded(module, device, block_dim):
+        with _watched():
+            _compiler(os.getpid(), 1).submit(binaries.load, module, device, block_dim).result()
+
+
+@contextlib.contextmanager
+def _watched() -> Iterator[None]:
     for watcher in watchers:
         watcher(True)
     try:
-        _compiler(os.getpid()).submit(binaries.load, module, device, block_dim).result()
+        yield
     finally:
         for watcher in watchers:
             watcher(False)
@@ -90,4 +120,4 @@ def warm_up(device: Device) -> None:
     """Have the precompiled header made ready in the background. Loading from the cache never does that."""
     translation = translate(KernelKey(Sources(_WARM_UP_CODE), (), checked=True, threaded=device.is_cpu))
     module = module_for(translation, Path.cwd())
-    _compiler(os.getpid()).submit(lambda: binaries.warm_up(module.compute.module, device))  # which keeps it alive
+    _compiler(os.getpid(), 1).submit(lambda: binaries.warm_up(module.compute.module, device))  # which keeps it alive

@@ -77,5 +77,7 @@ def _registers(kernel: Kernel, strides: Strides) -> int:
     if not inner or kernel.ops("neighbour", "call", "highest"):
         return 1
     bodies = [[op for op in ir.walk(loop.body) if strides.get(op, 0) != 0] for loop in inner]
+    if any(op.kind == "load" and None in map(strides.get, op.args) for loop in inner for op in ir.walk(loop.body)):
+        return 1  # gathers are work enough
     longest = max(sum(PRIMITIVES[op.kind].cost if op.kind in PRIMITIVES else 1 for op in body) for body in bodies)
     return 4 if longest <= 6 and all(strides[loop.data.again] == 0 for loop in inner) else 2
