@@ -28,7 +28,8 @@ from generators.plain import kernels
 from generators.plain.cases import RECORD_FAULT
 from generators.plain.table import ROWS
 from kernelgraph.runtime import devices
-from kernelgraph.runtime.launching import launches
+from kernelgraph.runtime.launching import chunks, launches
+from kernelgraph.runtime.launching.accumulators import Accumulators, Logs
 from kernelgraph.runtime.launching.buffers import Buffers
 from passes import watched_passes
 from support import graph_of
@@ -36,6 +37,11 @@ from support import graph_of
 THREADS = (1, 2, 7)
 BATCH = 20  # kernels in one of Warp's modules, and rows of the table in one kernel
 REACHED = Counter()  # what the kernels so far have met, which the script prints at the end
+
+
+def noted(owner, method, name, reached):
+    original = getattr(owner, method)
+    return mock.patch.object(owner, method, lambda *arguments: (reached.add(name), original(*arguments))[1])
 
 
 @contextmanager
@@ -51,6 +57,10 @@ def settings(case):
     with (
         mock.patch.object(Buffers, "empty", soiled),
         mock.patch.object(launches, "_SHORTEST_SHARE", 1e-12),  # small launches are shared among threads too
+        mock.patch.object(launches, "_LOGGING", 0),
+        mock.patch.multiple(chunks, _FEWEST_THREADS=64, _FEWEST_TERMS=128, _LOGGED_TERMS=128),
+        noted(Logs, "run", "logged terms", reached),
+        noted(Accumulators, "merge", "merged accumulators", reached),
         mock.patch.dict(os.environ, KERNELGRAPH_VECTOR_WIDTH=width),
         watched_passes(reached),
     ):

@@ -1,10 +1,14 @@
 """Which launches are split, and that splitting never changes a result."""
 
+import textwrap
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import kernelgraph as kg
+from kernelgraph.runtime.launching import launches
 from support import kernel, random, run, runner_for
 
 HELPERS = """
@@ -91,11 +95,46 @@ def test_own_elements_are_split(body):
 
 
 @pytest.mark.parametrize("body", SCATTERS)
-def test_a_scatter_is_split_only_if_its_output_is_small_and_says_which(body):
+def test_a_scatter_is_split_whatever_the_size_of_its_output(body):
     node = node_for(body)
-    assert run_both_ways(node, {"x": random(SIZE)}).startswith("one core: each core would need its own copy")
+    assert run_both_ways(node, {"x": random(SIZE)}) == "up to 4 cores"
+    assert run_both_ways(node, {"x": random(100)}).startswith("one core: each core would need its own copy")
     node["outputs"] = {"y": {"type": "float[]", "shape": [8]}, "m": {"type": "float[,]", "shape": [1, 2]}}
     assert run_both_ways(node, {"x": random(SIZE)}) == "up to 4 cores"
+
+
+def test_a_scatter_into_a_large_output_has_the_bits_of_one_thread_and_no_copies(monkeypatch):
+    monkeypatch.setattr(launches, "_LOGGING", 0)
+    monkeypatch.setattr(launches, "_SHORTEST_SHARE", 1e-15)
+    body = """
+        i = wp.tid()
+        k = int(inputs.x[i] * 3000.0) * 331
+        wp.atomic_add(outputs.y, k, wp.vec3(inputs.x[i], 0.1, float(i)))
+        if i % 3 == 0:
+            wp.atomic_sub(outputs.y, k + 331, wp.vec3(1.0 / inputs.x[i]))
+        wp.atomic_max(outputs.last, k % 5, i)
+    """
+    outputs = {"y": {"type": "vec3[]", "shape": [1_000_000]}, "last": {"type": "int[]", "shape": [5]}}
+    node, values = kernel(textwrap.dedent(body), outputs=outputs), {"x": random(100_003) + np.float32(1e-3)}
+    expected = run(node, values, optimize=False, device="cpu")
+    for threads in (1, 2, 64):
+        runner = runner_for(node, values, threads=threads, device="cpu")
+        np.testing.assert_equal({name[2:]: array for name, array in runner.run(copy=False).items()}, expected)
+        assert runner.stats.allocations == 1
+
+
+def test_only_the_rows_that_a_chunk_touched_are_merged_and_none_is_left_over():
+    body = "i = wp.tid()\nwp.atomic_add(outputs.y, int(inputs.x[i]), i % 7, 1.0)"
+    runner = runner_for(kernel(body, outputs={"y": {"type": "float[,]", "shape": [3000, 7]}}), threads=3, device="cpu")
+    rising = np.linspace(0, 2999, 200_000, dtype=np.float32)
+    for x in (rising, rising[::-1], rising + 1, rising * 0 - 1, 2999 * random(200_000)):
+        runner.set("k.x", x)
+        if x.max() == 3000:
+            with pytest.raises(kg.Error, match="index 3000"):
+                runner.run()
+            continue
+        np.add.at(expected := np.zeros((3000, 7)), (np.int32(x), np.arange(len(x)) % 7), 1)
+        np.testing.assert_array_equal(runner.run()["k.y"], expected)
 
 
 @pytest.mark.parametrize("body", ONE_CORE)

@@ -77,7 +77,9 @@ def test_fitting_a_line(open_window):
     user.keys("F7")
     user.until(lambda: not panel.checks.is_waiting)
     assert panel.checks.item(0).text().startswith("None of")
-    refused = line_fit(LINE_ERROR.replace("miss * miss", "wp.cast(wp.cast(miss, wp.int32), float)")).nodes["error"]["code"]
+    refused = line_fit(LINE_ERROR.replace("miss * miss", "wp.cast(wp.cast(miss, wp.int32), float)")).nodes["error"][
+        "code"
+    ]
     user.document.edit("Type", lambda graph: edits.set_keys(graph, "error", code=refused))
     user.settle()
     assert not user.viewer.shown and "node 'error', line 5" in user.viewer.blank.text()

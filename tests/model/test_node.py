@@ -55,6 +55,5 @@ def test_every_graph_holds_records_and_an_edit_keeps_those_that_it_leaves_alone(
 
 
 def test_each_built_in_type_has_a_kind():
-    assert {spec.kind: spec.type for spec in CORE.values()} == {kind: kind for kind in Kind} | {
-        Kind.LIBRARY: EXPRESSION
-    }
+    expected = {kind: kind for kind in Kind if kind is not Kind.CACHE}  # which is in the library
+    assert {spec.kind: spec.type for spec in CORE.values()} == expected | {Kind.LIBRARY: EXPRESSION}

@@ -189,7 +189,9 @@ class _LoopStep:
                 if steady and not steady.is_over and index > op.start + 1:
                     with steady.recording(state, inner):
                         state = self._repeat(context, index, state)
-                    index += 0 if op.until and inner[op.until].array else steady.replay(state, inner, op.stop - index - 1)
+                    index += (
+                        0 if op.until and inner[op.until].array else steady.replay(state, inner, op.stop - index - 1)
+                    )
                 else:
                     state = self._repeat(context, index, state)
                 if history:  # an array that is only handed on has been counted already

@@ -46,13 +46,15 @@ def _compiled_ahead(launches: list[Launch], engine: Engine) -> Iterator[None]:
     builds, threads = engine.kernels.builds, min(engine.kernels.launcher.threads, _MOST_COMPILERS)
     new = {key: op for op in launches if op.device == "cpu" and not builds.knows(key := _key(op), target_of(op))}
     loading: dict[Module, Future[None]] = {}
+    firsts: dict[object, Future[None]] = {}  # by the level of the optimiser, each of which has a precompiled header
     try:
         with contextlib.suppress(Exception, SystemExit):  # `Builds` meets it again, and explains it
             for key, op in new.items() if len(new) > 1 < threads else ():
                 engine.announce(op.node)
-                module = module_for(translate(key), op.calls[-1].kernel_key.folder)
-                first, target = next(iter(loading.values()), None), target_of(op)
-                loading[module] = module.load_later(target.device, target.block_dim, threads if first else 1, first)
+                module = module_for(translation := translate(key), op.calls[-1].kernel_key.folder)
+                first, target = firsts.get(level := translation.cpp and translation.cpp.level), target_of(op)
+                loading[module] = module.load_later(target.device, target.block_dim, threads if firsts else 1, first)
+                firsts.setdefault(level, loading[module])
         yield
     finally:
         for future in loading.values():

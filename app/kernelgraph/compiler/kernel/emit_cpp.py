@@ -74,6 +74,7 @@ class Emitter:
         self.names: dict[Op, str] = {}
         self.depth = self.count = 0
         self.early = _declared_early(kernel)
+        self._entered: set[Op] = set()  # the regions whose conditions a loop has just tested
         self._is_declared = {op for ops in self.early.values() for op in ops}
 
     def invariants(self) -> list[str]:
@@ -178,7 +179,7 @@ class Emitter:
         self.define(op, self.name(op.args[0]))
 
     def emit_when(self, op: Op) -> None:
-        with self.braces(f"if ({self.name(op.args[0])})"):
+        with self.braces("" if op in self._entered else f"if ({self.name(op.args[0])})"):
             self.declare(self.early[op])
             self.block(op.body)
 
@@ -186,8 +187,8 @@ class Emitter:
         self.declare_results(op)
         with self.braces(""):
             self.begin_loop(op)
-            if type(self) is Emitter and not self.is_cuda and _goes_along_rows(self.kernel, op):
-                self.line('_Pragma("clang loop vectorize(enable) interleave_count(1)")')
+            if not self.is_cuda:  # or Clang's own vectors would be longer than most such loops are
+                self.line('_Pragma("clang loop interleave_count(1)")')
             with self.braces("for (;;)"):
                 results = (f"{self.name(a)} = {self.like(b, a)};" for a, b in zip(op.results, leaving(op), strict=True))
                 self.iteration(op, lambda: f"if (!{self.name(op.data.again)}) {{ {' '.join(results)} break; }}")
@@ -211,6 +212,7 @@ class Emitter:
         self.block(loop.body[: (position := max(last, default=-1) + 1)])
         if leave:
             self.line(leave())
+            self._entered.update(op for op in loop.body[position:] if op.kind == "when")
         self.block(loop.body[position:])
         # After another core's fault the values may be wrong. C++ would also take a loop with no such read to end.
         if not (self.is_cuda or counter(loop) or any(op.kind == "neighbour" for op in loop.body)):
@@ -329,17 +331,6 @@ def is_short(region: Op) -> bool:
 def _must_precede_exit(op: Op, loop: Op, needed: set[Op]) -> bool:
     is_idle = op.kind in PRIMITIVES or (op.kind == "when" and op.args[0] is loop.data.again)
     return not is_idle or any(value in needed for inner in ir.walk([op]) for value in (inner, *inner.results))
-
-
-def _goes_along_rows(kernel: Kernel, loop: Op) -> bool:
-    """Whether Clang may vectorise one thread's loop. It would reorder any sum that it found."""
-    if not (own := counter(loop)) or own.step != 1 or len(loop.data.carried) > 1:
-        return False
-    others = [op for op in ir.walk(loop.body) if op.kind not in (*PRIMITIVES, "when", "constant")]
-    is_along = (
-        op.kind in ("load", "store", "update") and kernel.indices(op)[-1] is loop.data.carried[0] for op in others
-    )
-    return all(is_along) and sum(op.kind == "when" for op in ir.walk(loop.body)) == 1
 
 
 def _declared_early(kernel: Kernel) -> defaultdict[Op, list[Op]]:

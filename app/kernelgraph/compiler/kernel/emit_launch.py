@@ -14,7 +14,7 @@ from pathlib import Path
 from kernelgraph.compiler.kernel.emit_cpp import Emitter, Functions, operation, scalar
 from kernelgraph.compiler.kernel.emit_simd import VectorEmitter
 from kernelgraph.compiler.kernel.ir import Kernel
-from kernelgraph.compiler.kernel.passes.vectorize import Vectors
+from kernelgraph.compiler.kernel.passes.vectorize import Vectors, is_costly
 from kernelgraph.compiler.kernel.primitives import ELEMENTARY, PRIMITIVES
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.passes.lowering import IMPORT
@@ -38,6 +38,7 @@ class Cpp:
     headers: tuple[str, ...]
     defines: str
     text: str
+    level: int | None = None  # of Clang's optimiser
 
     def whole(self) -> str:
         return self.defines + "".join(map(_header, self.headers)) + self.text
@@ -51,6 +52,10 @@ def _header(name: str) -> str:
 def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], positions: Sequence[int]) -> Cpp:
     """`helpers` gives the C++ of some functions of a stage. `positions` are those of the parameters that it takes."""
     general, functions = versions.general, Functions("static")
+    # Our own vectors run as fast at level 1, which compiles in half the time. Warp's C++ needs its loops unrolled.
+    needs_optimiser = versions.interior and (
+        not versions.interior.registers or any(map(is_costly, general.ops("call")))
+    )
     # Without vectors, an interior repays its compile only if it saves checks in plain arithmetic.
     if versions.interior and not versions.interior.registers and general.ops("call", "record"):
         versions = replace(versions, interior=None)
@@ -118,7 +123,7 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
         width = os.environ.get("KERNELGRAPH_VECTOR_WIDTH", "")
         defines = f"#define KG_REGISTERS {versions.interior.registers}\n"
         defines += f"#define KG_WIDTH {width}\n" * (width in ("4", "8", "16"))
-    return Cpp(tuple(headers), defines, text)
+    return Cpp(tuple(headers), defines, text, 2 if needs_optimiser else 1)
 
 
 def _interior(vectors: Vectors, functions: Functions, one_by_one: Callable[[str, str], str]) -> tuple[str, list[str]]:

@@ -10,7 +10,7 @@ from kernelgraph.compiler.kernel.passes.hoist_invariants import hoist_invariants
 from kernelgraph.compiler.kernel.passes.partition_loops import partition
 from kernelgraph.compiler.kernel.passes.privatize import privatize
 from kernelgraph.compiler.kernel.passes.sort_threads import sort_threads
-from kernelgraph.compiler.kernel.passes.vectorize import Vectors, vectorize
+from kernelgraph.compiler.kernel.passes.vectorize import Vectors, is_costly, vectorize
 from kernelgraph.compiler.kernel.printer import listing
 
 
@@ -60,10 +60,10 @@ def remarks(versions: Versions, place: Callable[[ir.Line], str]) -> Iterator[str
     if gathers := [op for op in varying if op.kind == "load" and None in map(strides.get, op.args)]:
         advice = "it is quicker if neighbouring threads read neighbouring elements"
         yield f"Elements are gathered lane by lane at {at(gathers)}; {advice}."
-    for name in dict.fromkeys(op.data.name for op in varying if op.kind == "call"):
-        calls = [op for op in varying if op.kind == "call" and op.data.name == name]
-        if not name.endswith(("hash_grid_point_id", "scaling.inverse")):
-            yield f"{name.rpartition('.')[2]} has no vector form, so it runs once for each thread, at {at(calls)}."
+    costly = [op for op in varying if op.kind == "call" and is_costly(op)]
+    for name in dict.fromkeys(op.data.name for op in costly):
+        calls = [op for op in costly if op.data.name == name]
+        yield f"{name.rpartition('.')[2]} has no vector form, so it runs once for each thread, at {at(calls)}."
     if loops := [op for op in kernel.ops("loop") if strides[op.data.again] is None]:
         yield f"The loop at {at(loops)} goes on until the last lane leaves it; give threads similar counts if you can."
     if queries := kernel.ops("neighbour"):

@@ -122,7 +122,9 @@ def load(table: Table, data: bytes, flags: str) -> Build:
     kernel_key = KernelKey(
         Sources(""), tuple(attributes[: len(table["parameters"])]), bool(table["report"]), table["has_rows"]
     )
-    translation = Translation(Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], bool(schedule), schedule, reaches=reaches)
+    translation = Translation(
+        Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], bool(schedule), schedule, reaches=reaches
+    )
 
     module = module_for(translation, Path(__file__).parent)
     options = {"strip_hash": True, "block_dim": 1, "cpu_compiler_flags": flags}

@@ -22,8 +22,6 @@ from kernelgraph.runtime.devices import Device
 
 watchers: list[Callable[[bool], None]] = []  # told when each compile begins, and when it ends
 _modules: weakref.WeakValueDictionary[str, "Module"] = weakref.WeakValueDictionary()
-# Of Clang's optimiser. Code that is in vectors already runs as fast as at 2, and compiles in half the time.
-_LEVEL = 1
 _WARM_UP_CODE = "@wp.kernel\ndef compute(inputs, outputs):\n    assert wp.sin(float(wp.tid())) >= 0.0"
 
 
@@ -56,7 +54,7 @@ class Module:
         if translation.cpp:
             text = translation.cpp.whole()
             if options.get("optimization_level") is None and wp.config.optimization_level is None:
-                options["optimization_level"] = _LEVEL if translation.schedule else None
+                options["optimization_level"] = translation.cpp.level
             ours = wp.ModuleBuildOptions(extra_cpu_preamble=text, extra_cuda_preamble=text)
             theirs = options.get("extra_build_options")
             options["extra_build_options"] = theirs.merged(ours) if theirs else ours
@@ -66,18 +64,20 @@ class Module:
         if self._loading and not self._loading.done():
             with _watched():
                 wait([self._loading])  # if it fails, so will the next try
-        _load(self.compute.module, device, block_dim)
+        load(self.compute.module, device, block_dim)
 
-    def load_later(self, device: Device, block_dim: int, threads: int = 1, after: Future[None] | None = None) -> Future[None]:
-        """With several `threads`, it waits for a first module, which leaves the precompiled header in the cache."""
+    def load_later(
+        self, device: Device, block_dim: int, threads: int = 1, after: Future[None] | None = None
+    ) -> Future[None]:
+        """It waits for `after`, which leaves the precompiled header in the cache for other threads."""
 
-        def load() -> None:
+        def work() -> None:
             wait([after] if after else [])
             if not binaries.is_loaded(self.compute.module, device, block_dim):
                 binaries.load(self.compute.module, device, block_dim)
 
         if not self._loading or self._loading.done():
-            self._loading = _compiler(os.getpid(), threads).submit(load)
+            self._loading = _compiler(os.getpid(), threads).submit(work)
         return self._loading
 
     def code(self, device: Device | None, block_dim: int) -> tuple[str, bytes]:
@@ -85,13 +85,6 @@ class Module:
 
 
 def load(module: Any, device: Device, block_dim: int) -> None:
-    """One of ours. It takes the kernels' level, since each level has a precompiled header that takes seconds to make."""
-    if device.is_cpu and wp.get_module_options(module)["optimization_level"] != _LEVEL:
-        wp.set_module_options({"optimization_level": _LEVEL}, module)
-    _load(module, device, block_dim)
-
-
-def _load(module: Any, device: Device, block_dim: int) -> None:
     """Compile one of Warp's modules for a device, or find that done in the kernel cache."""
     if not binaries.is_loaded(module, device, block_dim):
         with _watched():

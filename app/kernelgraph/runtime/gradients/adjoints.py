@@ -131,7 +131,9 @@ class CallAdjoint:
         builds = _compilers[kernels](question, call.device)
         taken = dict.fromkeys(argument for _, arguments in builds for argument in arguments)
         fresh = {argument.port: argument for argument in taken if argument.role == "fresh"}
-        self._arguments = [(each, call.ports[each.port], fresh.get(each.port)) for each in taken if each.role != "fresh"]
+        self._arguments = [
+            (each, call.ports[each.port], fresh.get(each.port)) for each in taken if each.role != "fresh"
+        ]
         started = {port for _, port in (*question.fusion.cleared, *dict(question.fusion.copies))}
         self._copied = {port: var for port, var in call.starts.items() if var in self.wanted and port not in started}
         # The arrays that it may write to, each with what it must hold first.

@@ -44,6 +44,11 @@ def vectorize(interior: Kernel, in_any_order: bool) -> Vectors:
     return Vectors(kernel, strides, _registers(kernel, strides), deferred, frozenset(shared), updated, overlaps)
 
 
+def is_costly(call: Op) -> bool:
+    """The others are one load, or are seldom reached."""
+    return not call.data.name.endswith(("hash_grid_point_id", "scaling.inverse"))
+
+
 def _obstacle(
     kernel: Kernel, strides: Strides, shared: dict[int, list[Op]], in_any_order: bool
 ) -> tuple[ir.Line, str] | None:
