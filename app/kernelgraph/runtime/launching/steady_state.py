@@ -55,6 +55,7 @@ class SteadyState:
         self._repeats: list[_Repeat] = []
         # A small result, such as a sum, has new memory each time. It is copied back to where a period reads it.
         made = [var for op in loop.ops if isinstance(op, Launch) for var in op.targets if var.nbytes <= _SMALL]
+        made += [variable for variable, _, following in loop.carried if following in made]  # and last time's
         self._copied = [k for k, (_, _, var) in enumerate(loop.carried) if var in made and var.has_fixed_size]
         self._small: list[list[Value]] = []
 
@@ -83,7 +84,7 @@ class SteadyState:
         period, self.is_over = self._repeats[(first := self._addresses.index(addresses)) :], True
         copies = [(begin.array, state[k].array) for begin, k in zip(self._small[first], self._copied, strict=True)]
         for done in range(count := most - most % len(period)):
-            for begin, end in () if done % len(period) else copies:
+            for begin, end in () if done % len(period) else [(begin, end.copy()) for begin, end in copies]:
                 begin[...] = end
             commands, evaluated, results = period[done % len(period)]
             if any(command() for command in commands):
