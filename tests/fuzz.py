@@ -59,6 +59,7 @@ def settings(case):
         mock.patch.object(launches, "_SHORTEST_SHARE", 1e-12),  # small launches are shared among threads too
         mock.patch.object(launches, "_LOGGING", 0),
         mock.patch.multiple(chunks, _FEWEST_THREADS=64, _FEWEST_TERMS=128, _LOGGED_TERMS=128),
+        mock.patch.object(chunks, "_MOST_COPIES", (1, 1024)[zlib.crc32(case.name.encode()) // 9 % 2]),  # or logs
         noted(Logs, "run", "logged terms", reached),
         noted(Accumulators, "merge", "merged accumulators", reached),
         mock.patch.dict(os.environ, KERNELGRAPH_VECTOR_WIDTH=width),

@@ -338,7 +338,9 @@ def _declared_early(kernel: Kernel) -> defaultdict[Op, list[Op]]:
     homes: dict[Op, Op] = {}
     for op in kernel.ops():
         at_end = [*continuing(op), *leaving(op), op.data.again] if op.kind == "loop" else []
-        for region, used in ((op.parent, op.args), (op, at_end)):
+        indices = kernel.indices(op) if isinstance(op.data, ir.Access) else ()
+        bases = [ir.split_constant(index)[0] for index in indices]  # from which its pointer is written
+        for region, used in ((op.parent, (*op.args, *bases)), (op, at_end)):
             for value in (value for value in used if value.parent is not region):
                 home = homes.get(value, value.parent)
                 while not region.is_in(home):
