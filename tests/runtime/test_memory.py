@@ -59,6 +59,15 @@ def test_an_output_starts_as_its_input_though_another_takes_that_memory(device):
     assert_is_right(kg.Runner(in_place_beside_a_copy(), device=device))
 
 
+def test_an_output_that_a_fused_kernel_reads_does_not_hide_the_input_whose_memory_it_takes(device):
+    double = "i = wp.tid()\noutputs.y[i] = 2.0 * inputs.x[i]"
+    nodes = {name: kernel(double, links={"x": f"{source}.y"}) for source, name in ("ab", "bc")}
+    ends = {"b_out": output("b.y"), "c_out": output("c.y")}
+    graph = graph_of(x=typed("float[]"), clock={"type": "time"}, a=reversal("x.value"), **nodes, **ends)
+    (runner := kg.Runner(graph, device=device)).set("x", x := random(LARGE))
+    np.testing.assert_equal(runner.run(), {"b_out": 2 * x[::-1], "c_out": 4 * x[::-1]})
+
+
 def test_kernels_fused_as_for_cuda_are_right_and_compile_to_sound_ptx(monkeypatch):
     kernel_key = Builds.kernel_key
     monkeypatch.setattr(Builds, "kernel_key", lambda *arguments: replace(kernel_key(*arguments), threaded=False))

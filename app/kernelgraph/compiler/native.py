@@ -92,7 +92,8 @@ class Stages:
             }
             promoted = [port for port in ports if port in self.promoted]
             for port in (port for port in promoted if port not in self.copies):
-                if port in fusion.cleared or port[1] in self.facts[stage].overwritten:
+                holds_input = port in self.copies.values()  # whose memory it has taken
+                if port in fusion.cleared or (port[1] in self.facts[stage].overwritten and not holds_input):
                     variables[port] = values.zero(elements[port])
                 elif port in fusion.cells:
                     variables[port] = self._single(port, elements[port])
