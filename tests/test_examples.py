@@ -18,10 +18,11 @@ from kernelgraph.model import examples, fitting, instances, library
 from kernelgraph.model.editing import edits
 from kernelgraph.model.wiring import Wiring
 from kernelgraph.runtime.compiling.builds import Target
-from sampling import is_sampled
+from sampling import is_sampled, slow_unless
 from support import output
 
 every_example = pytest.mark.parametrize("name", examples.paths())
+SLOW = "dahlia", "plume", "heater"  # their nodes have tests of their own
 
 
 def runner(name, device, values=None, **probes):
@@ -331,7 +332,7 @@ def twist(device):
         assert abs(wrung.vertices - carved.vertices).max() > 0.5
 
 
-@every_example
+@pytest.mark.parametrize("name", [pytest.param(n, marks=slow_unless(n not in SLOW)) for n in examples.paths()])
 def test_it_is_true_to_its_subject(name, device):
     globals()[name](device)
 

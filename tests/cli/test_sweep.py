@@ -274,6 +274,7 @@ def project(home, log, go):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_cluster_with_no_disk_in_common_loses_a_worker_and_then_its_scheduler(shell, tmp_path):
     log, home = tmp_path / "log", tmp_path / "home"
     project(home, log, tmp_path / "go")

@@ -80,6 +80,7 @@ def test_vectors_groups_bypass_and_nodes_that_tracing_never_makes():
     agree(session(model(graph, 18, "g")).run(list(expected), {"colors": colors}), list(expected.values()))
 
 
+@pytest.mark.slow
 def test_layers_give_what_the_nodes_give():
     def weights(*shape):
         return node("learn.parameter", {"shape": list(shape), "seed": len(shape)})

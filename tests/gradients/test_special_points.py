@@ -255,6 +255,7 @@ def test_every_builtin_that_is_vouched_for_has_a_row():
     assert vouched - set(re.findall(r"wp\.(\w+)", " ".join([*ROWS, *FLOAT_ROWS, HELPERS]))) == set()
 
 
+@pytest.mark.slow
 def test_plasticity_in_a_loop_from_rest():
     body = """
         i = wp.tid()

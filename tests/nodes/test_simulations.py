@@ -103,6 +103,7 @@ def test_cloth_drapes_over_a_ball_and_reaches_the_floor():
     assert_allclose(stretch(draped, rest), 1, atol=0.05)
 
 
+@pytest.mark.slow
 def test_springs_and_tethers_are_those_of_the_mesh():
     mesh = trimesh.creation.torus(1, 0.4, 40, 5)
     mesh.vertices += np.random.default_rng(1).uniform(-0.02, 0.02, mesh.vertices.shape)

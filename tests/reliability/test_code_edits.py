@@ -174,6 +174,7 @@ def test_a_broken_kernel_fails_the_same_way_each_time(tmp_path):
     assert restarted(*(tmp_path / f"{name}.kgraph" for name in BROKEN)) == "".join(messages)
 
 
+@pytest.mark.slow
 def test_old_code_is_let_go(tmp_path, monkeypatch):
     """With room for few builds. tests/benchmarks/scaling.py measures the memory that 300 edits take."""
     monkeypatch.setattr(builds, "_SPARE", 2)

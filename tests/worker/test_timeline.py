@@ -181,6 +181,7 @@ def test_a_pointer_with_no_recording_is_neutral():
     assert [results[port].tolist() for port in ports] == [[0, 0], [0, 0], False, False, False, [0, 0, 0], [0, 0, 0]]
 
 
+@pytest.mark.slow
 def test_the_smoke_goes_where_it_is_stirred():
     graph = edits.set_keys(kg.load(examples.paths()["smoke"]), "start", values={"size": 100})
     player = Player(graph, "project")

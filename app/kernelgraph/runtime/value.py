@@ -108,7 +108,7 @@ class Value:
         """Of its copy on the host. NumPy is slow to tell it."""
         if not self._address:
             is_plain = (array := self.array).flags.carray and array.size
-            self._address = ctypes.addressof(ctypes.c_char.from_buffer(array)) if is_plain else array.ctypes.data
+            self._address = ctypes.addressof(ctypes.c_char.from_buffer(array.data)) if is_plain else array.ctypes.data
         return self._address
 
     @property

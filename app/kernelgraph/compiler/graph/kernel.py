@@ -117,6 +117,8 @@ def _array_shape(name: str, port: PortSpec, inputs: dict[str, PortSpec], dim: Sh
     def size(axis: int, values: Mapping[str, Measurable]) -> int:
         if any(shape := values[name].shape):
             return shape[axis]
+        if not otherwise and dim and any(extent(values) == 0 for extent in dim):  # so an empty array will do
+            return 0
         if not otherwise:
             example = f"outputs = {{ {name} = {{ shape = {[64] * port.type.rank} }} }}"
             advice = f"give it a shape, as in {example}" if dim else f"set dim, as in dim = {[64] * port.type.rank}"

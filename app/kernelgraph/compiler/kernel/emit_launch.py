@@ -8,12 +8,12 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgraph.compiler.kernel.emit_cpp import Emitter, Functions, operation, scalar
 from kernelgraph.compiler.kernel.emit_simd import VectorEmitter
-from kernelgraph.compiler.kernel.ir import Kernel
+from kernelgraph.compiler.kernel.ir import Kernel, Line
 from kernelgraph.compiler.kernel.passes.vectorize import Vectors, is_costly
 from kernelgraph.compiler.kernel.primitives import ELEMENTARY, PRIMITIVES
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
@@ -31,6 +31,7 @@ class Versions:
     general: Kernel  # for any thread
     interior: Vectors | None = None
     totals: Kernel | None = None  # after each chunk
+    obstacle: tuple[Line, str] | None = None  # to vectors
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,7 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
     """`helpers` gives the C++ of some functions of a stage. `positions` are those of the parameters that it takes."""
     general, functions = versions.general, Functions("static")
     # Our own vectors run as fast at level 1, which compiles in half the time. Warp's C++ needs its loops unrolled.
-    needs_optimiser = versions.interior and (
-        not versions.interior.registers or any(map(is_costly, general.ops("call")))
-    )
-    # Without vectors, an interior repays its compile only if it saves checks in plain arithmetic.
-    if versions.interior and not versions.interior.registers and general.ops("call", "record"):
-        versions = replace(versions, interior=None)
+    needs_optimiser = versions.obstacle or (versions.interior and any(map(is_costly, general.ops("call"))))
     arrays = [k for k in positions if general.parameters[k].rank]
     rows = [f"t{axis}" for axis in range(general.rank - 1)]
     pointers = [f"{scalar(general.parameters[k].type)}* __restrict p{k}" for k in arrays]

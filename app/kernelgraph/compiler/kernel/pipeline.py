@@ -13,13 +13,18 @@ from kernelgraph.compiler.kernel.passes.sort_threads import sort_threads
 from kernelgraph.compiler.kernel.passes.vectorize import Vectors, is_costly, vectorize
 from kernelgraph.compiler.kernel.printer import listing
 
+_LONGEST_SCALAR_INTERIOR = 1000  # ops
+
 
 def optimise(kernel: Kernel, is_parallel: bool, is_draft: bool = False, in_any_order: bool = False) -> Versions:
     """A draft gives the same bits with no interior, and so compiles sooner."""
     general, totals = privatize(sort_threads(kernel) if is_parallel else kernel)
     if is_draft:
         return Versions(general, None, totals)
-    return Versions(general, vectorize(hoist_invariants(partition(general)), in_any_order), totals)
+    vectors = vectorize(hoist_invariants(partition(general)), in_any_order)
+    # Without vectors, an interior repays its compile only if it saves checks in a little plain arithmetic.
+    is_useless = vectors.obstacle and (general.ops("call", "record") or len(general.ops()) > _LONGEST_SCALAR_INTERIOR)
+    return Versions(general, None if is_useless else vectors, totals, vectors.obstacle)
 
 
 def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:
@@ -30,22 +35,19 @@ def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:
 
 def remarks(versions: Versions, place: Callable[[ir.Line], str]) -> Iterator[str]:
     """`place` names a line."""
+    if versions.obstacle:
+        yield f"Threads run one at a time, not in vectors: {place(versions.obstacle[0])} {versions.obstacle[1]}."
     if not (vectors := versions.interior):
         return
     kernel, strides = vectors.kernel, vectors.strides
 
     def at(ops: list[Op]) -> str:
-        return ", ".join(dict.fromkeys(place(line) for line in sorted(op.line for op in ops)))
+        places = list(dict.fromkeys(place(line) for line in sorted(op.line for op in ops)))
+        return ", ".join(places[:6]) + f" and {len(places) - 6} more" * (len(places) > 6)
 
-    if vectors.obstacle:
-        yield f"Threads run one at a time, not in vectors: {place(vectors.obstacle[0])} {vectors.obstacle[1]}."
-    else:
-        size = (
-            "one of the processor's vectors"
-            if vectors.registers == 1
-            else f"{vectors.registers} of the processor's vectors"
-        )
-        yield f"Neighbouring threads run together, in the lanes of {size}."
+    if vectors.registers:
+        count = vectors.registers if vectors.registers > 1 else "one"
+        yield f"Neighbouring threads run together, in the lanes of {count} of the processor's vectors."
     if kernel.ops("anchor"):
         yield "Rows are cut where an index wraps around or a quotient changes."
     checks = [op for op in kernel.ops("index", "guard") if op.kind == "guard" or op.data.site]

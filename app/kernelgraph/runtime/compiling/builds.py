@@ -65,7 +65,7 @@ class Builds:
             reduces_in_blocks=not on_cpu and self.options.optimize and not kernel.block_dim,
         )
 
-    def knows(self, kernel_key: KernelKey, target: Target) -> bool:
+    def knows(self, kernel_key: KernelKey | Fusion, target: Target) -> bool:
         return _key(kernel_key, target) in self._known
 
     def get(self, kernel_key: KernelKey | Fusion, target: Target) -> Build:

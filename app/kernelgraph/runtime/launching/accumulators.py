@@ -88,7 +88,7 @@ class Logs:
     def run(self, kernel: Job, chunks: int, threads: int) -> None:
         try:
             for first in range(0, chunks, batch := len(self._bins)):
-                kernel.fields[-3:] = first, self._bins.ctypes.data, self._bins.strides[0]
+                kernel.fields[-3:] = [first, self._bins.ctypes.data, self._bins.strides[0]]
                 kernel.run(min(batch, chunks - first), threads)
                 for job in self._applies:
                     job.run(_BINS, threads)

@@ -120,7 +120,7 @@ class RecordedLaunch:
         """The run that has just ended, to be repeated on whatever its arguments' memory then holds."""
         if self._logs or not self._chunks:
             return None
-        packed, kept = np.frombuffer(self._packed.packed, np.uint8).copy(), list(map(unleased, arguments))
+        packed, kept = np.frombuffer(bytearray(self._packed.packed), np.uint8), list(map(unleased, arguments))
         views = (k for k in self._singles if arguments[k].array.base is not None)  # of an earlier launch's output
         singles = [(np.ndarray(kept[k].layout, kept[k].dtype, packed, self._packed.offsets[k]), kept[k]) for k in views]
         job, threads = Job(support(), "chunk", *self._kernel(packed.ctypes.data), 0, 0, 0), self._worthwhile_threads()

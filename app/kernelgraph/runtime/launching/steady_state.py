@@ -68,7 +68,7 @@ class SteadyState:
         self._addresses.append(self._places(state))
         self._small.append([state[k] for k in self._copied])
         launcher, evaluated, until = self.launcher, self.launcher.stats.evaluated, self.loop.until
-        launcher.commands = commands = []
+        launcher.commands = commands = list[Command | None]()
         try:
             yield
         finally:

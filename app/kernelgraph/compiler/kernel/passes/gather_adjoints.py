@@ -143,7 +143,8 @@ class _Shifted(Rewriter):
                 self.terms[op.data.array, k].append(select(counts, self[value], 0))
 
     def visit_tid(self, op: Op) -> Op:
-        return self.own[op.data] - self.offset[op.data]
+        axis: int = op.data
+        return self.own[axis] - self.offset[axis]
 
     def visit_update(self, op: Op) -> None:
         if op in self.moved:

@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 
 from kernelgraph.compiler.kernel import ir
 from kernelgraph.compiler.kernel.analysis.access import accesses, lanes_keep_apart
+from kernelgraph.compiler.kernel.analysis.loops import counter
 from kernelgraph.compiler.kernel.analysis.uniformity import Strides, find_strides
 from kernelgraph.compiler.kernel.ir import FLOATS, NUMBERS, Kernel, Op
 from kernelgraph.compiler.kernel.passes.bounds_checks import speculate
 from kernelgraph.compiler.kernel.passes.hoist_gathers import hoist_gathers
 from kernelgraph.compiler.kernel.primitives import PRIMITIVES
+
+_MOST_GATHERED = 32  # numbers, in an iteration of a loop such as a tree's traversal
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,10 @@ def _obstacle(
             return op.line, "keeps a query for each thread"
         if op.kind == "neighbour" and strides[op.args[0]] != 0:
             return op.line, "chooses a hash grid for each thread"
+    for loop in (loop for loop in kernel.ops("loop") if strides[loop.data.again] is None and not counter(loop)):
+        gathers = (op for op in ir.walk(loop.body) if op.kind == "load" and None in map(strides.get, op.args))
+        if sum(len(op.results) for op in gathers if op.enclosing_loop() is loop) > _MOST_GATHERED:
+            return loop.line, "has a loop that leads each thread through data of its own, for which vectors are slower"
     for array, ops in shared.items():
         name = kernel.parameters[array].name
         if read := next((op for op in ops if op.kind == "load"), None):
