@@ -35,7 +35,9 @@ def render(
     kind: Annotated[
         str | None,
         typer.Option(
-            "--as", metavar="KIND", help="image, slice, colors, arrows, mesh, points, lines, vectors, curve or history."
+            "--as",
+            metavar="KIND",
+            help="image, slice, volume, colors, arrows, mesh, points, lines, vectors, curve or history.",
         ),
     ] = None,
     attribute: Annotated[

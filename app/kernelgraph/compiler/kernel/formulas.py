@@ -48,7 +48,8 @@ def total(terms: Iterable[Any]) -> Any:
 
 
 def every(conditions: Any) -> Op:
-    return functools.reduce(Op.__and__, np.ravel(conditions))
+    parts: list[Op] = np.ravel(conditions).tolist()
+    return functools.reduce(Op.__and__, parts)
 
 
 def compare(symbol: str, a: Any, b: Any) -> Op:
