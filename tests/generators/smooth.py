@@ -1,4 +1,4 @@
-"""Random kernels in double whose results are smooth, apart from their branches, and which try Warp's adjoints hard."""
+"""Random kernels in double whose results are smooth, apart from their branches, and which try reverse mode hard."""
 
 import random
 

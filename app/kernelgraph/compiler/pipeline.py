@@ -1,4 +1,4 @@
-"""One kernel's code, and the passes that it goes through, in their order."""
+"""One kernel's code, and the passes that its text goes through, in their order."""
 
 import ast
 

@@ -181,7 +181,6 @@ CORE = {
         ),
     )
 }
-ANNOTATIONS = ("note", "backdrop")
 
 
 def spec_of(table: Table, library: Library) -> NodeSpec:

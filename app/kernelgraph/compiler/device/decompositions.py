@@ -1,7 +1,7 @@
 """Decompositions of small matrices that are accurate at any scale, with the signs and the order of Warp's own.
 
 Warp's have absolute epsilons, square their entries, and stop after a fixed number of Jacobi sweeps. These are C++, so
-that one text serves every precision. They have no adjoints: `adjoint.derivatives` adds those.
+that one text serves every precision. They have no adjoints: `device.derivatives` adds those.
 """
 
 # mypy: disable-error-code="attr-defined, misc, no-untyped-def, untyped-decorator, valid-type"

@@ -1,4 +1,4 @@
-"""Built-in functions whose adjoints in Warp are wrong at rest, written so that the adjoint Warp derives is right.
+"""Built-in functions whose adjoints in Warp are wrong at rest, written so that differentiating them is right.
 
 Each decomposition is its constant value, plus its differential in a change of the argument that is zero.
 """

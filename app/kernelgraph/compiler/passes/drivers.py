@@ -69,7 +69,7 @@ class Driver:
         return lines
 
     def cell(self, place: Place) -> list[str]:
-        """An array of the launch's shape whose every element is one variable, which LLVM keeps in a register."""
+        """An array of the launch's shape whose every element is one variable, which can stay in a register."""
         attribute, axes = self.attributes[place], range(len(self.indices))
         around = self.native(
             f"wp::array_t a(&element, {', '.join(f'dim[{k}]' for k in axes)}); "

@@ -17,7 +17,7 @@ from kernelgraph.model.values import Array
 
 IMPORT = f"import warp as {PREFIX}wp"
 _STRUCTS = {"inputs": "Inputs", "outputs": "Outputs"}
-# What a pass may mention without importing it: `_kg_rows` is `device.rows`, and so on.
+# What a pass may mention without importing it: `_kg_checks` is `device.checks`, and so on.
 _MODULES = {f"{PREFIX}wp": "warp"} | {
     PREFIX + module.name: f"{device.__name__}.{module.name}" for module in pkgutil.iter_modules(device.__path__)
 }
@@ -70,7 +70,7 @@ def pass_directly(
 ) -> None:
     """Replace `x` or `inputs.x` by a variable: an argument of the kernel, or a constant if it is static.
 
-    Struct members cannot be vectorised or given to tile operations. A struct remains only if the code uses it whole.
+    Struct members cannot be given to tile operations. A struct remains only if the code uses it whole.
     """
     by_port = {attribute.port: attribute for attribute in attributes}
     changed = list(_changed(compute, names)) if given.is_plain else []

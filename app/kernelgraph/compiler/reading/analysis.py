@@ -1,4 +1,4 @@
-"""How a kernel touches each of its arrays. Every pass reads this one result, or the `Facts` drawn from it.
+"""How a kernel touches each of its arrays. The passes on its text read this, or the `Facts` drawn from it.
 
 The code is run on symbols in place of numbers, through local aliases and into helper functions. A name that is given
 a value in a branch or a loop stands for everything that it is ever given.
