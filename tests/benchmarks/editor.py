@@ -246,7 +246,7 @@ def handle(window):
 def playback(window):
     """The examples that move, at their own frame rates."""
     session, met = window.session, []
-    for name in examples.paths():
+    for name in workloads.live_examples():
         show(window, example(name))
         before = window.viewer.shown
         session.play(True)
@@ -278,7 +278,7 @@ def uncapped(window):
     """The examples that move, and are seen as a picture."""
     met = []
     window.session.set_uncapped(True)
-    for name in examples.paths():
+    for name in workloads.live_examples():
         graph = example(name)
         if Wiring(graph, window.document.library).kinds.isdisjoint(["time", "feedback"]):
             continue

@@ -15,7 +15,6 @@ import psutil
 import workloads
 
 import kernelgraph as kg
-from kernelgraph.model import examples
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
 from kernelgraph.worker.playback.live import Live
@@ -143,7 +142,7 @@ def growth():
 def gallery():
     """An example that does not move is computed afresh for each frame."""
     rates = {}
-    for name, path in examples.paths().items():
+    for name, path in workloads.live_examples().items():
         runner = kg.Runner(kg.load(path), device="cpu", threads=2)
         runner.run(frames=2)
         before = runner.stats.evaluated

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
+import workloads
 from peers import with_warp
 from targets import Targets, print_row
 
@@ -51,7 +52,7 @@ STYLES = {
 }
 AS_KERNELS = {"library": "chain"}  # the graph that plain Warp runs instead
 GALLERY = {"pond": 20, "coral": 10, "smoke": 5, "flock": 10, "splash": 2, "cloth": 5}  # frames
-GALLERY |= {name: 2 for name in examples.paths() if name not in (*GALLERY, *SIX, *STYLES)}
+GALLERY |= {name: 2 for name in workloads.live_examples() if name not in (*GALLERY, *SIX, *STYLES)}
 FOUR_TIMES = ("splash", "cloth", "flock", "smoke")  # as fast as they run as written
 TINY_NODES, STENCILS, STENCIL_SIZE = 100, 20, 16_000_000
 RUN = ("-m", "kernelgraph", "run", "--device", "cpu")

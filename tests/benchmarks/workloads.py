@@ -2,6 +2,7 @@
 
 import kernelgraph as kg
 from kernelgraph.compiler.graph.plan import Plan
+from kernelgraph.model import examples
 from kernelgraph.model.editing import edits, grouping, joining
 from kernelgraph.model.layout import arranging
 from kernelgraph.model.library import installed
@@ -96,3 +97,12 @@ def actions(text):
         "paste": lambda: edits.paste_nodes(graph, kg.loads(edits.copy_nodes(graph, names, library)), library),
     }
     return {name: action for name, action in found.items() if not (wiring.problems and name in ("run", "ungroup"))}
+
+
+def live_examples():
+    """The paths of all but those with a path-traced render, whose frames take seconds and which render.py times."""
+    return {
+        name: path
+        for name, path in examples.paths().items()
+        if all(node["type"] != "render.scene" for node in kg.load(path).nodes.values())
+    }
