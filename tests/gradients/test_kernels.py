@@ -7,7 +7,7 @@ import pytest
 
 import kernelgraph as kg
 from differences import assert_agrees, with_loss
-from support import kernel
+from support import kernel, runner_for
 
 PLAIN = {"checked": False, "optimize": False}
 DOUBLES = {"inputs": {"x": "double[]", "k": "double"}, "outputs": {"y": "double[]"}}
@@ -95,6 +95,34 @@ def test_a_function_with_its_own_gradient_is_taken_at_its_word():
             wp.adjoint[a] += 3.0 * adj_ret
     """
     assert gradient("outputs.y[0] = snapped(x[0])", [1.2], before).tolist() == [3]
+
+
+SQUARE_INTO = {
+    "func_grad": """
+        @wp.func
+        def put(y: wp.array(dtype=float), i: int, v: float):
+            y[i] = v * v
+
+        @wp.func_grad(put)
+        def adj_put(y: wp.array(dtype=float), i: int, v: float):
+            wp.adjoint[v] += 2.0 * v * wp.adjoint[y][i]
+    """,
+    "adj_snippet": """
+        @wp.func_native("y.data[i] = v * v;", "adj_v += 2.0f * v * wp::index_grad(y, i);")
+        def put(y: wp.array(dtype=float), i: int, v: float): ...
+    """,
+}
+
+
+@pytest.mark.parametrize("kind", SQUARE_INTO)
+def test_a_function_with_its_own_gradient_may_only_write_an_output(kind):
+    node = kernel("i = wp.tid()\nput(outputs.y, i, inputs.x[i])", textwrap.dedent(SQUARE_INTO[kind]))
+    (runner := runner_for(node)).set("k.x", [1, 2, 3])
+    assert runner.vjp({"k.y": np.ones(3)}, ["k.x"])["k.x"].tolist() == [2, 4, 6]
+
+
+def test_limits_that_cross_give_the_gradient_to_the_upper():
+    assert gradient("outputs.y[0] = wp.clamp(x[0], x[1], x[2])", [0, 2, 1]).tolist() == [0, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,22 @@ def test_an_output_that_a_fused_kernel_reads_does_not_hide_the_input_whose_memor
     np.testing.assert_equal(runner.run(), {"b_out": 2 * x[::-1], "c_out": 4 * x[::-1]})
 
 
+def test_no_output_takes_the_memory_of_an_input_that_another_starts_as(device):
+    body, ports = "i = wp.tid()\noutputs.z[i] = 7.0\noutputs.y[i] += 1.0", {"z": "float[]", "y": "float[]"}
+    node = kernel(body, inputs={"y": "float[]"}, outputs=ports, links={"y": "a.y"})
+    nodes = {"a": reversal("x.value"), "b": node, "y": output("b.y"), "z": output("b.z")}
+    runner = kg.Runner(graph_of(x=typed("float[]"), clock={"type": "time"}, **nodes), device=device)
+    runner.set("x", x := random(LARGE))
+    np.testing.assert_equal(runner.run(), {"y": x[::-1] + 1, "z": np.full(LARGE, 7)})
+
+
+def test_a_fused_output_can_be_two_inputs_of_a_kernel_that_is_compiled_as_written():
+    body = "i = wp.tid()\nwp.atomic_cas(outputs.y, i, 0.0, inputs.p[i] + inputs.q[i])"
+    both = kernel(body, inputs={"p": "float[]", "q": "float[]"}, links={"p": "a.y", "q": "a.y"})
+    first = kernel("i = wp.tid()\noutputs.y[i] = 2.0 * inputs.x[i]", values={"x": [1.0, 2.0]})
+    assert kg.Runner(graph_of(a=first, b=both, y=output("b.y")), device="cpu").run()["y"].tolist() == [4, 8]
+
+
 def test_kernels_fused_as_for_cuda_are_right_and_compile_to_sound_ptx(monkeypatch):
     kernel_key = Builds.kernel_key
     monkeypatch.setattr(Builds, "kernel_key", lambda *arguments: replace(kernel_key(*arguments), threaded=False))

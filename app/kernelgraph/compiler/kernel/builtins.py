@@ -35,7 +35,6 @@ class Builtin(NamedTuple):
     formula: Callable[..., Any] | None = None  # takes a `Signature` first. It gives what it `changes` after its result.
     changes: tuple[int, ...] = ()  # the arguments that it sets, if it is given them
     has_effects: bool = False  # beyond its results and its arguments
-    can_fault: bool = False  # in which case `passes.checks` guards it
     derivative: str = "none"  # of a call: "warp" to use Warp's adjoint, "zero" if it moves in steps, or "none"
     takes_halves: bool = False
 
@@ -134,9 +133,9 @@ BUILTINS: dict[str, Builtin] = {
     "sub": _exact(operator.sub),
     "mul": _typed(_multiply, takes_halves=True),
     "cw_mul": _exact(operator.mul),
-    **_rows("div cw_div", _exact(promoted("div"), can_fault=True)),
-    "floordiv": _formula(each(_floor_divide), can_fault=True, derivative="zero"),
-    "mod": _exact(promoted("mod"), can_fault=True),
+    **_rows("div cw_div", _exact(promoted("div"))),
+    "floordiv": _formula(each(_floor_divide), derivative="zero"),
+    "mod": _exact(promoted("mod")),
     "neg": _exact(formulas.negative),
     "bit_and": _exact(operator.and_),
     "bit_or": _exact(operator.or_),
@@ -218,7 +217,7 @@ BUILTINS: dict[str, Builtin] = {
     ),
     **{f"volume_{name}": Builtin("call", derivative="warp") for name in _VOLUME_SPACES.split()},
     **_rows("svd2 svd3 qr3 eig3 quat_to_axis_angle", Builtin("call", changes=(1, 2, 3), derivative="warp")),
-    **_rows("mesh_eval_position mesh_eval_velocity", Builtin("call", can_fault=True, derivative="warp")),
+    **_rows("mesh_eval_position mesh_eval_velocity", Builtin("call", derivative="warp")),
     **{f"mesh_query_{name}": Builtin("call", changes=(3, 4, 5, 6), derivative="warp") for name in _QUERIES.split()},
     "mesh_query_ray": Builtin("call", changes=(4, 5, 6, 7, 8, 9), derivative="warp"),
     **_rows("mesh_query_point_sign_parity mesh_query_furthest_point_no_sign", Builtin("call", changes=(3, 4, 5, 6))),
@@ -227,7 +226,7 @@ BUILTINS: dict[str, Builtin] = {
     **_rows("curlnoise div_approx inverse_approx spatial_adjoint texture_sample volume_sample_index", Builtin("call")),
     **_rows(
         "hash_grid_point_id lower_bound mesh_eval_face_normal mesh_get_index mesh_get_point mesh_get_velocity",
-        Builtin("call", can_fault=True, derivative="zero"),
+        Builtin("call", derivative="zero"),
     ),
     **_rows(
         """bit_count intersect_tri_tri bvh_get_group_root bvh_query_aabb bvh_query_capsule bvh_query_ray
@@ -251,7 +250,7 @@ BUILTINS: dict[str, Builtin] = {
         """address array_store assign_inplace assign_copy extract index indexref view add_inplace sub_inplace
         bit_and_inplace bit_or_inplace bit_xor_inplace atomic_add atomic_sub atomic_min atomic_max atomic_and atomic_or
         atomic_xor atomic_exch atomic_cas""",
-        Builtin("structure", can_fault=True),
+        Builtin("structure"),
     ),
     **_rows(
         "assign copy load store len range reversed slice static tid tuple unot where select zeros empty",

@@ -283,6 +283,12 @@ class Frame:
             marshal.outputs += places(holders[variable], kinds[variable].kind)
         marshal.outputs += [place for _, found in marshal.variables for place in found]
         call = marshal.call(name, text, stage=self.source.stage, **fields)
+        if call.function and any(self.builder.kernel.parameters[k].is_written for k in call.arrays):
+            call = call._replace(has_effects=True)
+        if adjoint is True and marshal.variables:
+            adjoint = (
+                f"{name} has its own gradient, and is given an array that was made in the kernel; give it a vector"
+            )
         if adjoint is True and any(kinds[variable].kind.scalar.startswith("float") for variable in changed):
             adjoint = f"{name} changes its arguments here; use a form that returns its results"
         elif adjoint is True and self.source.is_differentiated:

@@ -75,14 +75,14 @@ class Marshal:
             self.arrays.append(view.array)
             self.lines.append(f"{name} = kg::as<{cpp}>(@{view.array});")
         else:
-            if any(view.variable == other.variable for other, _ in self.variables):
-                raise UnsupportedError("hands one array on twice")
-            value, holder = read(view), f"var_elements{len(self.variables)}"
+            known = [other.variable for other, _ in self.variables]
+            value, holder = read(view), f"var_elements{[*known, view.variable].index(view.variable)}"
             shape = () if view.is_cell else value.shape[: len(view.axes)]
-            kind = view.element._replace(shape=(*shape, *view.element.shape))
-            self.lines.append(f"{view.element.cpp} {holder}{''.join(f'[{n}]' for n in (1, *shape))};")
-            self.assign(holder, kind, value, read)
-            self.variables.append((view, places(holder, kind)))
+            if view.variable not in known:
+                kind = view.element._replace(shape=(*shape, *view.element.shape))
+                self.lines.append(f"{view.element.cpp} {holder}{''.join(f'[{n}]' for n in (1, *shape))};")
+                self.assign(holder, kind, value, read)
+                self.variables.append((view, places(holder, kind)))
             self.lines.append(
                 f"{name} = {cpp}(({view.element.cpp}*){holder}, {', '.join(map(str, shape or [1] * len(view.axes)))});"
             )

@@ -33,7 +33,8 @@ def _either(is_first: Op, adjoint: Op) -> tuple[Only, Only]:
 
 
 def _clamp(g: Op, _: Op, x: Op, low: Op, high: Op) -> tuple[Only, ...]:
-    is_low, is_high = x < low, ~(x < low) & (x > high)
+    is_high = (x > high) | (low > high)  # limits that cross give the upper
+    is_low = (x < low) & ~is_high
     return Only(~is_low & ~is_high, g), Only(is_low, g), Only(is_high, g)
 
 

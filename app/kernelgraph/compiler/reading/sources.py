@@ -36,6 +36,9 @@ class Sources:
         """Every word that follows a dot, which takes in the attributes of bundles that the code uses."""
         return frozenset().union(*(_members(text) for _, text in self._texts()))
 
+    def mentions(self, word: str) -> bool:
+        return any(word in text for _, text in self._texts())
+
     def start_of(self, module: str) -> int:
         """What `parse` adds to the numbers of a module's lines."""
         return [NODE_MODULE, None, *dict(self.modules)].index(module) * _STRIDE

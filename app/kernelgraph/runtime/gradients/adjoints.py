@@ -52,7 +52,8 @@ def question_for(call: Call, wanted: Collection[Var], is_zero: Callable[[Var], b
     ports = {port: var for port, var in sorted(call.arguments.items()) if var in wanted and port not in constants}
     sized = frozenset(port for port, var in call.ports.items() if var.type.rank and var.shape == call.dim)
     copies, cleared = [], []
-    for port in sorted(sized & call.facts.own & call.targets.keys()):
+    needs_arrays = call.kernel_key.sources.mentions("func_grad")  # which reads the gradient of an array in memory
+    for port in () if needs_arrays else sorted(sized & call.facts.own & call.targets.keys()):
         start, twin = call.starts.get(port), port.replace("outputs.", "inputs.", 1)
         if call.starts_as_input(port):
             copies.append(((0, port), (0, twin)))

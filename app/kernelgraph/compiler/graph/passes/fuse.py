@@ -150,6 +150,7 @@ def _launch(
                 if j <= k and old not in made and old not in reuses.values() and list(data.values()).count(old) == 1
                 if start in (None, old) and old.type.stored_like(var.type) and old.shape == var.shape
                 if name not in calls[j].facts.touched or (may_alias and _owns(calls[j], name))
+                if old is start or name in calls[j].facts.touched or old not in calls[j].starts.values()
                 if ends_here(old) and old.nbytes >= large
             )
             if source := next(spare, None):
