@@ -49,7 +49,7 @@ class Module:
         self.report = namespace.get(REPORT_KERNEL)
         self.lock = threading.Lock()  # a module has one fault record, and one memory for tiles
         self.seconds_per_thread = 1.0  # as last measured. Until then, it is taken to be worth every core.
-        self._loading: Future[None] | None = None
+        self._loading = threading.Lock()
         options: dict[str, Any] = translation.options | {"enable_backward": False}
         if translation.cpp:
             text = translation.cpp.whole()
@@ -61,10 +61,9 @@ class Module:
         wp.set_module_options(options, self.compute.module)
 
     def load(self, device: Device, block_dim: int) -> None:
-        if self._loading and not self._loading.done():
+        if self._loading.locked() or not binaries.is_loaded(self.compute.module, device, block_dim):
             with _watched():
-                wait([self._loading])  # if it fails, so will the next try
-        load(self.compute.module, device, block_dim)
+                self.load_later(device, block_dim).result()
 
     def load_later(
         self, device: Device, block_dim: int, threads: int = 1, after: Future[None] | None = None
@@ -73,12 +72,11 @@ class Module:
 
         def work() -> None:
             wait([after] if after else [])
-            if not binaries.is_loaded(self.compute.module, device, block_dim):
-                binaries.load(self.compute.module, device, block_dim)
+            with self._loading:
+                if not binaries.is_loaded(self.compute.module, device, block_dim):
+                    binaries.load(self.compute.module, device, block_dim)
 
-        if not self._loading or self._loading.done():
-            self._loading = _compiler(os.getpid(), threads).submit(work)
-        return self._loading
+        return _compiler(os.getpid(), threads).submit(work)
 
     def code(self, device: Device | None, block_dim: int) -> tuple[str, bytes]:
         return _compiler(os.getpid(), 1).submit(binaries.code, self.compute.module, device, block_dim).result()

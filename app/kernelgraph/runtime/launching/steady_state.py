@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kernelgraph.compiler.graph.ir import Constant, Convert, Launch, Length, Loop, Op, Var, walk
 from kernelgraph.runtime.launching.buffers import unleased
 from kernelgraph.runtime.launching.launcher import Command, Launcher
-from kernelgraph.runtime.operations import Variables, takes_one_number
+from kernelgraph.runtime.operations import Variables, takes_one_number, value_for
 from kernelgraph.runtime.value import Value, unique_key
 
 _SMALL = 2**16 - 1  # bytes, which the pool leaves to the C library
@@ -92,6 +92,6 @@ class SteadyState:
             self.launcher.stats.evaluated += evaluated
             if self.loop.until and results[self.loop.until].array:
                 if (done + 1) % len(period):
-                    values |= {var: Value(old.type, old.array.copy(), unique_key()) for var, old in results.items()}
+                    values |= {var: value_for(var, old.array.copy(), unique_key()) for var, old in results.items()}
                 return done + 1
         return count

@@ -102,6 +102,7 @@ class LaunchStep:
         values |= {var: launcher.buffers.allocate(var.type, var.shape, self.target.device) for var in op.targets}
         given = (values[var] for var in op.arguments)
         first = [value.restored(context.kernels) if isinstance(value, StructureId) else value for value in given]
+        self._structures = [k for k, value in enumerate(first) if isinstance(value, StructureId)]
         odd, even, count = list(first), list(first), loop.stop - loop.start
         for old, new in tiling.carried.items():
             spare = launcher.buffers.allocate(first[new].type, first[new].shape, self.target.device)
