@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 import pytest
+import warp as wp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -135,6 +136,13 @@ def test_only_the_rows_that_a_chunk_touched_are_merged_and_none_is_left_over():
             continue
         np.add.at(expected := np.zeros((3000, 7)), (np.int32(x), np.arange(len(x)) % 7), 1)
         np.testing.assert_array_equal(runner.run()["k.y"], expected)
+
+
+def test_a_launch_that_cores_share_does_not_set_up_warps_global_memory_for_tiles(monkeypatch):
+    monkeypatch.setattr(wp.config, "optimization_level", 0)  # or Clang might hide it
+    (runner := runner_for(node_for("outputs.y[i] = 0.125"), {"x": random(SIZE)}, device="cpu")).run()
+    (build,) = runner._evaluator.kernels.builds._known.values()
+    assert b"tile_shared_storage" not in build.module.code(wp.get_device("cpu"), 1)[1]
 
 
 @pytest.mark.parametrize("body", ONE_CORE)

@@ -114,6 +114,8 @@ class Mistake:
         return f"{told}; before the loop, wrap its first value in float() or int()"
 
     def _reassigned(self, name: str, had: str, given: str) -> str:
+        if "tuple_t" in had:
+            return f"'{name}' holds a tuple, and Warp cannot give it another; unpack it, as in a, b = …"
         had, given = _a(_plain(had)), _a(_plain(given))
         return f"'{name}' is {had} and cannot become {given}; start it as {given}, or use another name"
 

@@ -3,6 +3,11 @@
 #pragma clang diagnostic ignored "-Weverything"
 #define KG_RECORD
 
+// Warp's entry would set up memory for tiles through a global pointer, for which the cores would race.
+namespace wp { struct NoTiles { void operator=(NoTiles*) {} }; }
+#define tile_shared_storage_t NoTiles
+#define shared_tile_storage NoTiles()
+
 namespace kg {
 
 typedef _Float16 float16;
