@@ -140,10 +140,9 @@ def struct(w):
 
 def tuples(w):
     pair, a, b = map(w.fresh, ("pair", "a", "b"))
-    return w.choose(
-        [f"{pair} = ({w.cast(w.term())}, int({w.whole()}))", w.mix(f"{pair}[0] * {w.cast(f'{pair}[1] % 3')}")],
-        [f"{a}, {b} = {w.term()}, {w.term()}", w.mix(f"{a} * wp.abs({b}) * {w.constant(0.125)}")],
-    )
+    kept = [f"{pair} = ({w.cast(w.term())}, int({w.whole()}))", w.mix(f"{pair}[0] * {w.cast(f'{pair}[1] % 3')}")]
+    unpacked = [f"{a}, {b} = {w.term()}, {w.term()}", w.mix(f"{a} * wp.abs({b}) * {w.constant(0.125)}")]
+    return w.choose(unpacked if w.counters else kept, unpacked)  # Warp cannot set a tuple twice, as unrolling would
 
 
 def random_numbers(w):

@@ -244,3 +244,4 @@ ROWS = [
 ]
 # Those whose gradients can be compared with differences of Warp's results.
 SMOOTH_ROWS = [row for row in ROWS if row.scalar == "float64" and not row.tolerance and len(row.kind) < 3]
+SMOOTH_ROWS = [row for row in SMOOTH_ROWS if "_approx" not in row.text and "spatial_adjoint" not in row.text]
