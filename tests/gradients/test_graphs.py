@@ -71,7 +71,7 @@ def test_heat_over_20_frames_with_and_without_checkpoints(monkeypatch):
     whole = assert_agrees(runner, values, frames=20)
     for module in (passes, executor):
         monkeypatch.setattr(module, "_SHORTEST_STRETCH", 0)
-    runner.invalidate()
+    runner._objective = None  # whose programs have the old limit
     before = runner.stats
     for name, gradient in runner.gradients("loss", ["start", "k.rate"], 20).items():
         np.testing.assert_allclose(gradient, whole[name], rtol=1e-12)
@@ -282,3 +282,13 @@ def test_comparing_node_by_node(tmp_path):
     assert (wrong.text, wrong.error.node) == ("x: WRONG", "wrong")
     complaint = Shell(tmp_path)("check --gradients g.kgraph", graph, status=1)
     assert "g.kgraph: node 'wrong': the gradient for input 'x' is wrong" in complaint
+
+
+def test_after_invalidating_every_launch_is_made_again():
+    square = "i = wp.tid()\noutputs.y[i] = inputs.x[i] * inputs.x[i]"
+    for fixed in ({}, {"c": kernel(square, values={"x": [1.0]})}):  # which tracing folds
+        runner = kg.Runner(graph_of(k=kernel(square, values={"x": [3.0]}), **fixed), device="cpu")
+        for count in (1, 2, 3):
+            runner.invalidate()
+            assert runner.vjp({f"{name}.y": [1.0] for name in ("k", *fixed)}, ["k.x"])["k.x"] == 6
+            assert runner.stats.launches == count * (2 + len(fixed))

@@ -141,7 +141,8 @@ class Runner:
             self._evaluator.advance()
             self._frame_is_done = False
         self._evaluator.invalidate()
-        self._objective = None
+        if self._objective:
+            self._objective.forget()
 
     def _differentiate(self, loss: Loss | Seeds, wrt: Iterable[str], frames: int | None) -> Gradients:
         evaluator = self._evaluator

@@ -41,6 +41,10 @@ class Differentiable:
         self.program = program
         self._versions: dict[frozenset[Var], tuple[Executor, Executor, set[Var]]] = {}
 
+    def forget(self) -> None:
+        for executor, _, _ in self._versions.values():
+            executor.forget()
+
     def run(
         self, engine: Engine, given: Sequence[Value], wanted: frozenset[Var], known: Mapping[Var, Value] = {}
     ) -> tuple[Variables, Record]:

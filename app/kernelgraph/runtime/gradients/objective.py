@@ -104,6 +104,14 @@ class Objective:
         self.evaluator.kernels.launcher.buffers.trim()
         return Gradients(number, found, forward.watched() if self.watch else {})
 
+    def forget(self) -> None:
+        """After the evaluator has been invalidated. Programs that hold no results need not be traced again."""
+        programs, self._programs = self._programs, None
+        if programs and not programs.tracer.holds_results and self._version[0] is self.evaluator.plan:
+            for part in (*programs.setup, *(variant.body for variant in programs.variants)):
+                part.forget()
+            self._programs, self._version = programs, (self.evaluator.plan, self.evaluator.invalidations)
+
     def _resolve(self) -> None:
         plan, self._outputs = self.evaluator.plan, dict[str, Socket]()
         for name in self.outputs:

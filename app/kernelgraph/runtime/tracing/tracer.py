@@ -57,6 +57,7 @@ class Tracer(Evaluation):
         self.initial: Values = {}  # the state for the first frame, of the feedback nodes whose `initial` does not vary
         self.taps: dict[Socket, Value] = {}  # the watched outputs, as the nodes after them get them
         self.probes: dict[ir.Var, int] = {}  # with their depths
+        self.holds_results = False  # some of the program's constants are what nodes have computed
         self._kernels = TracedKernels(trace, most_peeled)
         self._index: Value | None = None  # in the nearest loop
         self.want(node for node, _ in watched)
@@ -94,6 +95,7 @@ class Tracer(Evaluation):
             raise RefusedError("it reads another file on each frame; make that an input of the graph")
         real = trace.computed(inputs)
         if trace.depth(frame, *inputs.values()) == CONSTANT:
+            self.holds_results = True
             return super()._compute(step, real)
         return self._host(step, inputs, host.on_frame(real, engine.frame), frame)
 
@@ -249,6 +251,7 @@ class Tracer(Evaluation):
 
     def _folded(self, step: Step, inputs: Values, evaluate: Callable[[Evaluation], Result]) -> Result:
         """Every frame must get the same result, though the cache may lose it and Python code may give another."""
+        self.holds_results |= not step.spec.kind.is_interface
 
         def fold() -> Result:
             interpreter = Evaluation(self.engine, self.nodes, {}, strict=True)
