@@ -139,10 +139,12 @@ def struct(w):
 
 
 def tuples(w):
+    """Warp cannot set a name twice to a tuple, or to an unpacked element, as an unrolled loop would."""
     pair, a, b = map(w.fresh, ("pair", "a", "b"))
     kept = [f"{pair} = ({w.cast(w.term())}, int({w.whole()}))", w.mix(f"{pair}[0] * {w.cast(f'{pair}[1] % 3')}")]
-    unpacked = [f"{a}, {b} = {w.term()}, {w.term()}", w.mix(f"{a} * wp.abs({b}) * {w.constant(0.125)}")]
-    return w.choose(unpacked if w.counters else kept, unpacked)  # Warp cannot set a tuple twice, as unrolling would
+    terms = (f"{w.term()}{' * ' + w.constant(1.0) if w.counters else ''}" for _ in "ab")
+    unpacked = [f"{a}, {b} = {', '.join(terms)}", w.mix(f"{a} * wp.abs({b}) * {w.constant(0.125)}")]
+    return w.choose(unpacked if w.counters else kept, unpacked)
 
 
 def random_numbers(w):
