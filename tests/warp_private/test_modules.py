@@ -55,7 +55,7 @@ def cpu():
 def compiled(cpu, tmp_path_factory):
     """A kernel, the folder that it was compiled into, and the precompiled headers of the thread that did that."""
     kernel, folder = kernel_in("private_compiled"), tmp_path_factory.mktemp("compiled") / "module"
-    thread = loading._compiler(os.getpid())  # any other would have to make a header of its own
+    thread = loading._compiler(os.getpid(), 1)  # any other would have to make a header of its own
     thread.submit(modules.compile_into, folder, kernel.module, cpu, 1).result()
     return kernel, folder, list(thread.submit(modules.header_folder).result().glob("*.pch"))
 

@@ -59,6 +59,7 @@ class Objective:
             raise InputError('name the values, as in wrt=["slope", "error.offset"]')
         self.request = list(outputs), self.wrt, frames
         self._programs: Programs | None = None
+        self._version = evaluator.plan, evaluator.invalidations  # of those programs
         self._resolve()
 
     def forward(self, watched_frame: int | None = None) -> Forward:
