@@ -23,8 +23,6 @@ WITHOUT = {
     "spatial.sample_volume": {"volume"},
     "spatial.signed_distance": {"geometry"},
     "geometry.particles_from_mesh": {"geometry", "spacing", "jitter"},
-    "sim.cloth": {"collider"},
-    "sim.particles": {"collider"},
 }
 FORMULA = "a ** b * sin(a) + (min(a, b) / sqrt(b) if a > 0.5 else clamp(a * b, 0, 1) % 0.3)"
 SCENE = '#usda 1.0\ndef Points "dots" {\n point3f[] points.timeSamples = {0: [(0, 0, 0)], 1: [(1, 0, 0)]}\n}\n'
