@@ -49,7 +49,8 @@ class Builder:
         if (name := build.translation.name) not in self.manifest["modules"]:
             self.manifest["modules"][name], self.members[f"code/{name}.o"] = code.export(build)
             for needed in code.supports(self.manifest["modules"][name]):
-                self.members[f"code/{needed.name}.o"] = needed.code(self.manifest["target"]["flags"])
+                if (member := f"code/{needed.name}.o") not in self.members:
+                    self.members[member] = needed.code(self.manifest["target"]["flags"])
         return name
 
 

@@ -21,7 +21,7 @@ from kernelgraph.runtime.launching.threads import Job, support
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.value import Value, unique_key
 
-_POOLED = 2**16  # bytes. The C library is quicker with smaller blocks.
+POOLED = 2**16  # bytes. The C library is quicker with smaller blocks.
 _BLOCK = 2**17  # bytes that a thread clears or copies at a time
 _PAGE = 4096
 _STAGGER = 17 * 64  # Arrays that begin at one place in their pages compete for the same lines of the CPU's cache.
@@ -57,7 +57,7 @@ class Buffers:
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         size = math.prod(shape) * dtype.itemsize
-        if size < _POOLED:
+        if size < POOLED:
             return np.empty(shape, dtype)
         try:
             block = self._take(size)

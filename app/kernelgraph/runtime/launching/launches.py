@@ -123,7 +123,7 @@ class RecordedLaunch:
         packed, kept = np.frombuffer(bytearray(self._packed.packed), np.uint8), list(map(unleased, arguments))
         views = (k for k in self._singles if arguments[k].array.base is not None)  # of an earlier launch's output
         singles = [(np.ndarray(kept[k].layout, kept[k].dtype, packed, self._packed.offsets[k]), kept[k]) for k in views]
-        job, threads = Job(support(), "chunk", *self._kernel(packed.ctypes.data), 0, 0, 0), self._worthwhile_threads()
+        job, threads = self._chunk_job(packed.ctypes.data), self._worthwhile_threads()
 
         def launch(alive: object = packed) -> None:
             for field, value in singles:
@@ -189,6 +189,10 @@ class RecordedLaunch:
         places = [packed.offsets[len(self._bound) + position] for position in (_CHUNKS, _COUNTER, _STRIDE)]
         return [*packed.addresses, arguments, ctypes.sizeof(packed.packed), *places]
 
+    def _chunk_job(self, arguments: int) -> Job:
+        """Its last three fields are for `Logs` to set."""
+        return Job(support(), "chunk", *self._kernel(arguments), 0, 0, 0)
+
     def _worthwhile_threads(self) -> int:
         return int(min(self.threads, self.module.seconds_per_thread * self.size / _SHORTEST_SHARE))
 
@@ -196,7 +200,7 @@ class RecordedLaunch:
         seconds, extra = self.module.seconds_per_thread, _LOGGING * self._terms if self._logs else 0
         threads = self._worthwhile_threads()
         if not self._job:
-            self._job = Job(support(), "chunk", *self._kernel(ctypes.addressof(self._packed.packed)), 0, 0, 0)
+            self._job = self._chunk_job(ctypes.addressof(self._packed.packed))
         began = time.perf_counter()
         if seconds * (threads - 1) <= extra:
             threads, extra = 1, 0

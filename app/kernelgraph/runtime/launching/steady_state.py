@@ -8,12 +8,11 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from kernelgraph.compiler.graph.ir import Constant, Convert, Launch, Length, Loop, Op, Var, walk
-from kernelgraph.runtime.launching.buffers import unleased
+from kernelgraph.runtime.launching.buffers import POOLED, unleased
 from kernelgraph.runtime.launching.launcher import Command, Launcher
 from kernelgraph.runtime.operations import Variables, takes_one_number, value_for
 from kernelgraph.runtime.value import Value, unique_key
 
-_SMALL = 2**16 - 1  # bytes, which the pool leaves to the C library
 _FEWEST_REPEATS = 8
 _LONGEST_PERIOD = 6
 _LONGEST_INNER_LOOP = 4
@@ -54,7 +53,7 @@ class SteadyState:
         self._addresses: list[list[int]] = []  # of the state that each repeat began with
         self._repeats: list[_Repeat] = []
         # A small result, such as a sum, has new memory each time. It is copied back to where a period reads it.
-        made = [var for op in loop.ops if isinstance(op, Launch) for var in op.targets if var.nbytes <= _SMALL]
+        made = [var for op in loop.ops if isinstance(op, Launch) for var in op.targets if var.nbytes < POOLED]
         made += [variable for variable, _, following in loop.carried if following in made]  # and last time's
         self._copied = [k for k, (_, _, var) in enumerate(loop.carried) if var in made and var.has_fixed_size]
         self._small: list[list[Value]] = []
