@@ -28,7 +28,7 @@ from generators.plain import kernels
 from generators.plain.cases import RECORD_FAULT
 from generators.plain.table import ROWS
 from kernelgraph.runtime import devices
-from kernelgraph.runtime.launching import chunks, launches
+from kernelgraph.runtime.launching import chunks, cpu_launches, stream
 from kernelgraph.runtime.launching.accumulators import Accumulators, Logs
 from kernelgraph.runtime.launching.buffers import Buffers
 from passes import watched_passes
@@ -56,12 +56,12 @@ def settings(case):
     reached, width = set(), ("4", "8", "16")[zlib.crc32(case.name.encode()) // 3 % 3]
     with (
         mock.patch.object(Buffers, "empty", soiled),
-        mock.patch.object(launches, "_SHORTEST_SHARE", 1e-12),  # small launches are shared among threads too
-        mock.patch.object(launches, "_LOGGING", 0),
+        mock.patch.object(stream, "_SHORTEST_SHARE", 1e-12),  # small launches are shared among threads too
+        mock.patch.object(cpu_launches, "_LOGGING", 0),
         mock.patch.multiple(chunks, _FEWEST_THREADS=64, _FEWEST_TERMS=128, _LOGGED_TERMS=128),
         mock.patch.object(chunks, "_MOST_COPIES", (1, 1024)[zlib.crc32(case.name.encode()) // 9 % 2]),  # or logs
-        noted(Logs, "run", "logged terms", reached),
-        noted(Accumulators, "merge", "merged accumulators", reached),
+        noted(Logs, "batches", "logged terms", reached),
+        noted(Accumulators, "merges", "merged accumulators", reached),
         mock.patch.dict(os.environ, KERNELGRAPH_VECTOR_WIDTH=width),
         watched_passes(reached),
     ):

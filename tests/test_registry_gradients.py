@@ -103,6 +103,7 @@ def unusual(case):
         "learn.parameter": {"shape": [4, 3], "value": signed(4, 3)},
         "math.clamp": {"x": signed(9), "low": positive(case), "high": Typed(case.element, np.float64(1.5))},
         "math.smoothstep": {"low": Typed(case.element, np.float64(0.1)), "high": Typed(case.element, np.float64(0.8))},
+        "color.map": {"low": Typed("float", np.float32(0.1)), "high": Typed("float", np.float32(1))},
         "math.select": {"condition": [True, False, False, True]},
         "array.fill array.random_normal": source,
         "array.random": source | {"low": case.sample(3, low=-2, high=0)},
@@ -241,7 +242,7 @@ def with_weigh(monkeypatch):
 def is_usual(id):
     """The compiler differentiates all but the nodes on the host, so a sample of those others stands for the rest."""
     is_chosen = is_sampled(id, one_in=10) and id != "sim.smoke"  # whose adjoints take a minute to compile
-    return NODES[id].runs_as in ("host", "view") or id in (EXPRESSION, "sim.waves") or is_chosen
+    return NODES[id].runs_as in ("host", "view") or id in (EXPRESSION, "sim.waves", "render.scene") or is_chosen
 
 
 @pytest.mark.parametrize("id", [pytest.param(id, marks=slow_unless(is_usual(id))) for id in NODES])

@@ -4,12 +4,11 @@ import textwrap
 
 import numpy as np
 import pytest
-import warp as wp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kernelgraph as kg
-from kernelgraph.runtime.launching import launches
+from kernelgraph.runtime.launching import cpu_launches, stream
 from support import kernel, random, run, runner_for
 
 HELPERS = """
@@ -105,8 +104,8 @@ def test_a_scatter_is_split_whatever_the_size_of_its_output(body):
 
 
 def test_a_scatter_into_a_large_output_has_the_bits_of_one_thread_and_no_copies(monkeypatch):
-    monkeypatch.setattr(launches, "_LOGGING", 0)
-    monkeypatch.setattr(launches, "_SHORTEST_SHARE", 1e-15)
+    monkeypatch.setattr(cpu_launches, "_LOGGING", 0)
+    monkeypatch.setattr(stream, "_SHORTEST_SHARE", 1e-15)
     body = """
         i = wp.tid()
         k = int(inputs.x[i] * 3000.0) * 331
@@ -136,13 +135,6 @@ def test_only_the_rows_that_a_chunk_touched_are_merged_and_none_is_left_over():
             continue
         np.add.at(expected := np.zeros((3000, 7)), (np.int32(x), np.arange(len(x)) % 7), 1)
         np.testing.assert_array_equal(runner.run()["k.y"], expected)
-
-
-def test_a_launch_that_cores_share_does_not_set_up_warps_global_memory_for_tiles(monkeypatch):
-    monkeypatch.setattr(wp.config, "optimization_level", 0)  # or Clang might hide it
-    (runner := runner_for(node_for("outputs.y[i] = 0.125"), {"x": random(SIZE)}, device="cpu")).run()
-    (build,) = runner._evaluator.kernels.builds._known.values()
-    assert b"tile_shared_storage" not in build.module.code(wp.get_device("cpu"), 1)[1]
 
 
 @pytest.mark.parametrize("body", ONE_CORE)

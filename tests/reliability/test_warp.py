@@ -134,7 +134,7 @@ def test_a_full_gpu_is_an_error_that_passes(gpus):
 
 
 @pytest.mark.parametrize(
-    "place", [(accumulators.Accumulators, "__init__"), (accumulators.Accumulators, "merge"), (Buffers, "empty")]
+    "place", [(accumulators.Accumulators, "__init__"), (accumulators.Accumulators, "merges"), (Buffers, "empty")]
 )
 def test_memory_that_runs_out_is_an_error(place, monkeypatch):
     def refuse(*arguments):

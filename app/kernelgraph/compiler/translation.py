@@ -1,4 +1,4 @@
-"""What Warp compiles for one launch: C++ from the SSA form on the CPU, and elsewhere Warp's own language."""
+"""What is compiled for one launch: C++ from the SSA form on the CPU, and elsewhere Warp's own language."""
 
 import ast
 import functools
@@ -48,13 +48,14 @@ class Translation:
     is_driven: bool  # it takes the launch shape, and is not launched as it is written
     schedule: Schedule | None = None  # if each core launches it once, and takes chunks of rows
     is_padded: bool = False  # it is launched as whole blocks, in the shape (blocks, block_dim)
-    cpp: Cpp | None = None  # that the module calls
+    cpp: Cpp | None = None  # with a schedule it is all that is compiled, and otherwise the module calls it
     listing: str = ""  # of the SSA form that was written as C++
     options: dict[str, Any] = field(default_factory=dict)  # of that module
     remarks: list[str] = field(default_factory=list)  # on what the passes did and did not do, for the user
     # The arguments whose every element is stored if their shapes are these. A tuple stands for an axis of the launch.
     covered: dict[int, tuple[int | tuple[int], ...]] = field(default_factory=dict)
     reaches: dict[int, Reach] = field(default_factory=dict)  # by argument
+    has_effects: bool = False  # besides those on its arguments: it may print
 
     @property
     def kernel_key(self) -> KernelKey:
@@ -112,11 +113,9 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
     facts, sites = [unit.facts for unit in units], list[checks.Site]()
     for unit in units:
         unit.lower(sites, is_stage=True)
-    stages, key, attributes = Stages(fusion, units), fusion.stages[-1], fusion.attributes
+    stages, key = Stages(fusion, units), fusion.stages[-1]
     versions = pipeline.optimise(kernel := stages.joined(), is_parallel=not facts[0].obstacle, is_draft=key.draft)
     cpp = emit_launch.for_cpu(versions, stages.helpers, range(len(fusion.parameters)))
-    annotations = [attributes[p].dtype if p in fusion.cells else attributes[p].annotation for p in fusion.parameters]
-    source = emit_launch.entry(dict(enumerate(annotations)), key.rank, cpp, is_cuda=False, has_faults=bool(sites))
     # A helper that is not inlined may accumulate too.
     reductions = {
         k: how for k, (stage, port) in enumerate(fusion.parameters) if (how := facts[stage].reductions.get(port))
@@ -133,7 +132,7 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
     remarks += pipeline.remarks(versions, place)
     return Translation(
         fusion,
-        {NODE_MODULE: source},
+        {},
         {},
         sites,
         facts,
@@ -144,7 +143,8 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
         options=stages.options,
         remarks=list(dict.fromkeys(remarks)),
         covered=covered(kernel),
-        reaches={} if kernel.ops("sorted", "neighbour") else find_reaches(kernel),
+        reaches=find_reaches(kernel),
+        has_effects=any(op.data.has_effects for op in kernel.ops("call")),
     )
 
 

@@ -1,20 +1,35 @@
 """Running a lowered program, again and again. A run repeats only the ops that a changed input reaches."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from kernelgraph.compiler.graph.ir import Constant, Launch, Loop, Op, Program, Var
+from kernelgraph.compiler.graph.ir import (
+    Adjoint,
+    Call,
+    Check,
+    Clock,
+    Constant,
+    Convert,
+    Copy,
+    Guard,
+    Keys,
+    Launch,
+    Loop,
+    Op,
+    Program,
+    Var,
+)
 from kernelgraph.compiler.graph.passes import memory
 from kernelgraph.model.errors import Error, NodeError
 from kernelgraph.runtime.compiling.builds import Build
 from kernelgraph.runtime.evaluation import repeats_note
 from kernelgraph.runtime.history import History
-from kernelgraph.runtime.launching.steady_state import ReplayFaultError, SteadyState, can_replay
+from kernelgraph.runtime.launching.steady_state import SteadyState, can_replay
 from kernelgraph.runtime.launching.steps import LaunchStep, Report
-from kernelgraph.runtime.launching.time_tiles import plan_tiles
-from kernelgraph.runtime.operations import Context, Variables, perform, value_for
+from kernelgraph.runtime.launching.stream import DeferredFaultError
+from kernelgraph.runtime.operations import Context, Variables, is_view, perform, value_for
 from kernelgraph.runtime.value import Value, int_value
 
 Step: TypeAlias = Callable[[Variables, Any], None]  # an op, made ready to run in a context
@@ -37,9 +52,14 @@ class Executor:
     """It never writes to an array that it has been given or has given out."""
 
     def __init__(
-        self, program: Program, builds: Mapping[Launch, Build], loop: Loop | None = None, report: Report | None = None
+        self,
+        program: Program,
+        builds: Mapping[Launch, Build],
+        loop: Loop | None = None,
+        report: Report | None = None,
+        unready: Collection[Var] = (),
     ) -> None:
-        """`loop` is the op whose body the program is."""
+        """`loop` is the op whose body the program is. Launches that wait may have yet to write the `unready` inputs."""
         self.program, self.builds, self.report = program, builds, report or Report({}, {})
         self.values: Variables = {
             op.target: value_for(op.target, op.data) for op in program.ops if isinstance(op, Constant)
@@ -52,10 +72,16 @@ class Executor:
         self.swapped = [c for c in (memory.recyclable(loop) if loop else ()) if _is_small(c.variable)]
         self.reusable = private | {carry.following for carry in self.swapped}
 
+        self.unready = set(unready)
         self._tasks: list[_Task] = []
         reach, room = {var: 1 << bit for bit, var in enumerate(program.inputs)}, _KEPT_BYTES
         for op in (op for op in program.ops if not isinstance(op, Constant)):
-            task = _Task(op, prepare(op, self), _suspect(op), 0)
+            step, is_ready = prepare(op, self), self.unready.isdisjoint(op.inputs)
+            if isinstance(op, Launch | Loop | Copy) or (is_view(op) and not is_ready):
+                self.unready.update(op.outputs)
+            elif not (_only_launches(op) or (isinstance(op, Convert | Check | Clock | Guard | Keys) and is_ready)):
+                step = functools.partial(_on_host, op.node, step)
+            task = _Task(op, step, step.suspect if isinstance(step, LaunchStep) else op.node, 0)
             for var in op.inputs:
                 task.reach |= reach.get(var, 0)
             for var in op.outputs:
@@ -68,14 +94,16 @@ class Executor:
         last = {node: t.step for t in self._tasks if isinstance(t.step, LaunchStep) for node in t.step.nodes}
         for node, step in last.items():
             step.finishes += not loop or node != loop.node  # a kernel's iterations count once
-        steps = [task.step for task in self._tasks]
-        self.only_launch = steps[0] if len(steps) == 1 and isinstance(steps[0], LaunchStep) else None
 
     def run(self, context: Context, given: Sequence[Value]) -> list[Value]:
         keys, before, self._keys = [value.key for value in given], self._keys, None  # until it has succeeded
         changed = _EVERYTHING if before is None else sum(1 << k for k, key in enumerate(keys) if key != before[k])
         self.values.update(zip(self.program.inputs, given, strict=True))
-        self.execute(context, changed)
+        try:
+            with context.kernels.launcher.stream.opened(context.announce):
+                self.execute(context, changed)
+        except DeferredFaultError:
+            self.execute(context)
         context.announce(None)
         self._keys = keys
         return [self.values[var] for var in self.program.outputs]
@@ -145,10 +173,12 @@ def recorded_bytes(residuals: Iterable[Var], values: Variables) -> int:
 @prepare.register(Loop)
 class _LoopStep:
     def __init__(self, op: Loop, executor: Executor) -> None:
-        self.op, self.body = op, Executor(op.body, executor.builds, op, executor.report)
+        self.op, self.variables = op, [carry.variable for carry in op.carried]
         self.captured = set(op.body.inputs).intersection(op.inputs)
-        self.variables = [carry.variable for carry in op.carried]
-        self.recorded = [var for var in op.residuals if var not in self.captured]
+        unready = [*self.variables, *self.captured & executor.unready]
+        self.body = Executor(op.body, executor.builds, op, executor.report, unready)
+        handed_on = (carry.variable for carry in op.carried if carry.following in op.residuals)  # and so counted once
+        self.recorded = set(op.residuals).difference(self.captured, handed_on)
         self.has_index = op.index in op.body.inputs
         self.is_kernel = any(isinstance(inner, Launch) and inner.node == op.node for inner in op.ops)
         # A small array's two buffers swap places. A large one goes back to the pool, or is updated in place.
@@ -157,67 +187,62 @@ class _LoopStep:
         self.can_replay = can_replay(op, self.captured)
 
     def __call__(self, values: Variables, context: Context) -> None:
-        op = self.op
-        if op.idle and values[op.idle].array:
+        op, body, inner = self.op, self.body, self.body.values
+        if _is_true(op.idle, values, context):
             values |= {carry.following: values[carry.initial] for carry in op.carried if carry.following in op.targets}
             return
-        try:
-            self._run(values, context, self.can_replay and context.kernels.launcher.commands is None)
-        except ReplayFaultError:
-            self._run(values, context, False)
-        context.kernels.launcher.stats.evaluated += self.is_kernel
-
-    def _run(self, values: Variables, context: Context, may_replay: bool) -> None:
-        op, body, inner = self.op, self.body, self.body.values
         captured, state = {var: values[var] for var in self.captured}, [values[carry.initial] for carry in op.carried]
-        history = History[list[Value], list[Value]](op.stop - op.start, _SHORTEST_STRETCH) if op.history else None
-        steady, counted = SteadyState(op, context.kernels.launcher) if may_replay else None, set[object]()
         for var in op.outputs:
             values.pop(var, None)  # so that its memory may serve again
         inner.update(captured)
         try:
-            index, has_ended = op.stop if self._ran_tiled(context, state) else op.start, False
-            while index < op.stop and not has_ended:
-                for variable, _, following in body.swapped:  # the first repeat's input is not the loop's to write to
-                    inner.pop(following, None)
-                    if index > op.start + 1:
-                        inner[following] = inner[variable]
-                if index == op.start + 1:
-                    body.held -= self.donated
-                if history:
-                    history.begin(index, state, lambda _: sum(var.nbytes for var in self.variables))
-                if steady and not steady.is_over and index > op.start + 1:
-                    with steady.recording(state, inner):
-                        state = self._repeat(context, index, state)
-                    index += (
-                        0 if op.until and inner[op.until].array else steady.replay(state, inner, op.stop - index - 1)
-                    )
-                else:
-                    state = self._repeat(context, index, state)
-                if history:  # an array that is only handed on has been counted already
-                    arrays = {getattr(inner[var], "serial", object()): var for var in self.recorded}
-                    new, counted = [var for serial, var in arrays.items() if serial not in counted], set(arrays)
-                    history.add([inner[var] for var in op.residuals], recorded_bytes(new, inner))
-                index, has_ended = index + 1, bool(op.until and inner[op.until].array)
-            if op.endless and not has_ended:
+            if op.history:
+                history, count = self._remembered(context, state)
+                values[op.history] = Repeats(history, functools.partial(self._again, captured))
+            else:
+                count = self._replayed(context, state)
+            if op.endless and not _is_true(op.until, inner, context):
                 raise NodeError(op.endless)
             values |= {var: inner[var] for var in op.targets}
             if op.until and not op.idle:
-                body.report.notes[op.node] = repeats_note(index)
+                body.report.notes[op.node] = repeats_note(count)
         finally:
             body.held |= self.donated
             body.forget()
-        if op.history and history:
-            values[op.history] = Repeats(history, functools.partial(self._again, captured))
+        context.kernels.launcher.stats.evaluated += self.is_kernel
 
-    def _ran_tiled(self, context: Context, state: list[Value]) -> bool:
-        if not (step := self.body.only_launch) or context.kernels.launcher.commands is not None:
-            return False
-        if not (tiling := plan_tiles(self.op, step.op, step.build.translation, context.kernels.launcher.threads)):
-            return False
-        self.body.values.update(zip(self.variables, state, strict=True))
-        context.announce(step.op.node)
-        return step.run_tiled(self.op, tiling, self.body.values, context)
+    def _remembered(self, context: Context, state: list[Value]) -> tuple[History[list[Value], list[Value]], int]:
+        op, inner = self.op, self.body.values
+        history = History[list[Value], list[Value]](op.stop - op.start, _SHORTEST_STRETCH)
+        nbytes = sum(var.nbytes for var in self.variables)
+        for index in range(op.start, op.stop):
+            history.begin(index, state, lambda _: nbytes)
+            state = self._repeat(context, index, state)
+            history.add([inner[var] for var in op.residuals], recorded_bytes(self.recorded, inner))
+            if _is_true(op.until, inner, context):
+                break
+        return history, index + 1
+
+    def _replayed(self, context: Context, state: list[Value]) -> int:
+        """Gives the index at which it stops. `state` is changed, so that it does not keep the first arrays."""
+        op, body, inner, launcher = self.op, self.body, self.body.values, context.kernels.launcher
+        may_replay = self.can_replay and launcher.stream.is_open and not launcher.stream.recording
+        steady, index, has_ended = SteadyState(op, launcher) if may_replay else None, op.start, False
+        while index < op.stop and not has_ended:
+            for variable, _, following in body.swapped:  # the first repeat's input is not the loop's to write to
+                inner.pop(following, None)
+                if index > op.start + 1:
+                    inner[following] = inner[variable]
+            if index == op.start + 1:
+                body.held -= self.donated
+            if steady and not steady.is_over and index > op.start + 1:
+                with steady.recording(state, inner):
+                    state[:] = self._repeat(context, index, state)
+                index += 0 if _is_true(op.until, inner, context) else steady.replay(state, inner, index + 1)
+            else:
+                state[:] = self._repeat(context, index, state)
+            index, has_ended = index + 1, _is_true(op.until, inner, context)
+        return index
 
     def _repeat(self, context: Context, index: int, state: list[Value]) -> list[Value]:
         inner = self.body.values
@@ -242,10 +267,17 @@ def _is_small(var: Var) -> bool:
     return var.has_fixed_size and var.nbytes < memory.LARGE
 
 
-def _suspect(op: Op) -> str:
-    """Of fused kernels, the first that reads an array anywhere but at its own element."""
-    for call in op.calls if isinstance(op, Launch) else ():
-        for port, var in call.arguments.items():
-            if var.shape and (port not in call.facts.own or var.shape != call.dim):
-                return call.node
-    return op.node
+def _is_true(flag: Var | None, values: Variables, context: Context) -> bool:
+    if flag:
+        context.kernels.launcher.stream.flush()
+    return bool(flag and values[flag].array)
+
+
+def _only_launches(op: Op) -> bool:
+    """Such an adjoint flushes the stream itself, if it has to."""
+    return isinstance(op, Adjoint) and isinstance(op.forward, Call | Loop | Convert)
+
+
+def _on_host(node: str, step: Step, values: Variables, context: Context) -> None:
+    context.kernels.launcher.stream.pause(node)
+    step(values, context)

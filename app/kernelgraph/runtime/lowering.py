@@ -17,8 +17,6 @@ from kernelgraph.runtime.compiling.builds import Build, Target
 from kernelgraph.runtime.compiling.modules import Module, module_for
 from kernelgraph.runtime.engine import Engine
 
-_MOST_COMPILERS = 4
-
 
 class Lowered(NamedTuple):
     program: Program
@@ -43,18 +41,15 @@ def target_of(op: Launch) -> Target:
 @contextlib.contextmanager
 def _compiled_ahead(launches: list[Launch], engine: Engine) -> Iterator[None]:
     """Clang works on several kernels for the CPU at once, and meanwhile the next are translated."""
-    builds, threads = engine.kernels.builds, min(engine.kernels.launcher.threads, _MOST_COMPILERS)
+    builds, threads = engine.kernels.builds, engine.kernels.launcher.threads
     new = {key: op for op in launches if op.device == "cpu" and not builds.knows(key := _key(op), target_of(op))}
     loading: dict[Module, Future[None]] = {}
-    firsts: dict[object, Future[None]] = {}  # by the level of the optimiser, each of which has a precompiled header
     try:
         with contextlib.suppress(Exception, SystemExit):  # `Builds` meets it again, and explains it
             for key, op in new.items() if len(new) > 1 < threads else ():
                 engine.announce(op.node)
-                module = module_for(translation := translate(key), op.calls[-1].kernel_key.folder)
-                first, target = firsts.get(level := translation.cpp and translation.cpp.level), target_of(op)
-                loading[module] = module.load_later(target.device, target.block_dim, threads if firsts else 1, first)
-                firsts.setdefault(level, loading[module])
+                module, target = module_for(translate(key), op.calls[-1].kernel_key.folder), target_of(op)
+                loading[module] = module.load_later(target.device, target.block_dim)
         yield
     finally:
         for future in loading.values():

@@ -18,7 +18,6 @@ from kernelgraph.runtime import host
 from kernelgraph.runtime.control import raise_first
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.kernels import Kernels
-from kernelgraph.runtime.launching.buffers import start
 from kernelgraph.runtime.value import Value, leaves, unique_key
 
 Variables: TypeAlias = dict[Var, Any]  # each a Value, or a loop's History
@@ -82,8 +81,8 @@ def perform(op: ir.Op, values: Variables, context: Context) -> None:
 @perform.register
 def _convert(op: ir.Convert, values: Variables, context: Context) -> None:
     source, target = values[op.source], op.target
-    if takes_one_number(op) and source.type == op.source.type:  # there is nothing to check or to hash
-        values[target] = Value(target.type, source.array.reshape(source.layout[1:]), f"{source.key}[0]")
+    if takes_one_number(op):  # there is nothing to check or to hash
+        values[target] = Value(target.type, source.array.reshape(target.layout), f"{source.key}[0]")
     elif op.how == "cast" and op.source.is_written and op.source.dtype.kind == "f" and _is_single_float(op):
         with np.errstate(over="ignore"):  # a typed number, which keys may change on each frame
             values[target] = Value(target.type, source.array.astype(target.dtype), f"{source.key}:{target.type.name}")
@@ -103,6 +102,13 @@ def takes_one_number(op: ir.Convert) -> bool:
     return op.how == "cast" and op.source.shape == (1,) and kind.is_numeric and op.target.type == Type(kind.name)
 
 
+def is_view(op: ir.Op) -> bool:
+    """Whether its result is the memory of its source, none of whose numbers it reads."""
+    if not isinstance(op, ir.Convert):
+        return False
+    return op.how == "loosen" or (op.how == "view" and op.target.has_fixed_size) or takes_one_number(op)
+
+
 def _is_single_float(op: ir.Convert) -> bool:
     kind = op.target.type
     return kind.is_numeric and not kind.rank and op.target.dtype.kind == "f" and op.target.layout == op.source.layout
@@ -110,9 +116,11 @@ def _is_single_float(op: ir.Convert) -> bool:
 
 @perform.register
 def _copy(op: ir.Copy, values: Variables, context: Context) -> None:
+    if op.device != "cpu" or not op.target.has_fixed_size:  # it reads arrays on the host
+        context.kernels.launcher.stream.pause(op.node)
     device, shape = wp.get_device(op.device), sizes(op.target.shape, values)
     values[op.target] = context.kernels.launcher.buffers.allocate(op.target.type, shape, device)
-    start(values[op.target], values[op.source], device, context.kernels.launcher.threads)
+    context.kernels.launcher.start(values[op.target], values[op.source], device)
 
 
 @perform.register

@@ -7,7 +7,7 @@ import itertools
 import math
 import uuid
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import warp as wp
@@ -28,13 +28,24 @@ _serials = itertools.count()
 _PROCESS = uuid.uuid4().hex  # the editor compares the keys of one worker with those of the next
 
 
+class Memory(NamedTuple):
+    address: int
+    backing: Any  # keeps it from being freed, but not, if it is a whole block, from going back to its pool
+
+    @classmethod
+    def of(cls, array: Any) -> "Memory":
+        is_plain, block = array.flags.carray and array.size, getattr(array.base, "base", None)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(array)) if is_plain else array.ctypes.data  # which is slow
+        return cls(address, block if isinstance(block, memoryview) and block.nbytes == array.nbytes else array)
+
+
 class Value:
     """A single value, a text, an array or a bundle. Never changed once a node has given it to another.
 
     Values with the same key hold the same. An array is copied to a device when it is first wanted there.
     """
 
-    _address = 0
+    _memory: Memory | None = None
     unrounded: "Value | None" = None  # of a float that a caller gave as a double
 
     def __init__(self, type: Type, data: Any, key: str | None = None, written: Any = None) -> None:
@@ -104,12 +115,15 @@ class Value:
         return np.asarray(self.host)
 
     @property
+    def memory(self) -> Memory:
+        """Of its copy on the host."""
+        if not self._memory:
+            self._memory = Memory.of(np.asarray(self.host, order="C"))
+        return self._memory
+
+    @property
     def address(self) -> int:
-        """Of its copy on the host. NumPy is slow to tell it."""
-        if not self._address:
-            is_plain = (array := self.array).flags.carray and array.size
-            self._address = ctypes.addressof(ctypes.c_char.from_buffer(array.data)) if is_plain else array.ctypes.data
-        return self._address
+        return self.memory.address
 
     @property
     def layout(self) -> tuple[int, ...]:
@@ -221,7 +235,7 @@ class Value:
     def renewed(self, type: Type, device: Device) -> "Value":
         """Its memory on a device, for other contents. Nothing else may hold this value."""
         value = Value(type, self.argument(device) if device.is_cuda else self.host, unique_key())
-        value._address = 0 if device.is_cuda else self._address
+        value._memory = None if device.is_cuda else self._memory
         return value
 
     def converted_to(self) -> Iterable["Value"]:

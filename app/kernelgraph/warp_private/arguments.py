@@ -1,11 +1,29 @@
-"""A recorded launch's arguments as the C values that its kernel takes."""
+"""A launch's arguments as the C values that its kernel takes."""
 
 import ctypes
 import functools
+import struct
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
+from warp._src.types import launch_bounds_t
+
+ENTRY = "{}_cpu_forward"  # the C function of a kernel. It takes the addresses of its bounds and of its arguments.
+_ARRAY = struct.Struct("2Q8i2H0Q")
+
+
+def array_bytes(address: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> bytes:
+    """An `array_t`. Its first field is the address."""
+    padding = (0,) * (4 - len(shape))
+    return _ARRAY.pack(address, 0, *shape, *padding, *strides, *padding, len(shape), 0)
+
+
+@functools.cache
+def one_thread(rank: int) -> ctypes.Structure:
+    """The bounds for a kernel that takes so many indices."""
+    bounds: ctypes.Structure = launch_bounds_t((1,) * rank)
+    return bounds
 
 
 class Descriptor(Protocol):
@@ -24,14 +42,11 @@ class PackedLaunch:
         self._launch = launch  # which keeps the module loaded
         bounds, *given = launch.params
         packed = _packed(given)
-        self.packed = packed
-        self.offsets = offsets = [getattr(type(packed), name).offset for name, *_ in packed._fields_]
+        offsets = [getattr(type(packed), name).offset for name, *_ in packed._fields_]
         self._arguments = [type(own).from_buffer(packed, offset) for own, offset in zip(given, offsets, strict=False)]
         self.run: Callable[[], None] = launch.launch
         if launch.device.is_cpu and launch.block_dim == 1:
-            structs, entry = (bounds, packed), launch.hooks.forward
-            self.run = functools.partial(entry, *map(ctypes.byref, structs))
-            self.addresses = ctypes.cast(entry, ctypes.c_void_p).value or 0, ctypes.addressof(bounds)
+            self.run = functools.partial(launch.hooks.forward, ctypes.byref(bounds), ctypes.byref(packed))
         else:
             for position, argument in enumerate(self._arguments):
                 launch.params[1 + position] = argument

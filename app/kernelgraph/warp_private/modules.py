@@ -4,14 +4,15 @@ The methods used here for compiling are those that a module's own `load` calls.
 """
 
 import itertools
+import weakref
 from pathlib import Path
 from typing import Any
 
 import warp as wp
-from warp._src import build, context
+from warp._src import build, codegen, context
 
 _PTX_ARCHITECTURE = 90
-_HEADER_OPTIONS = "block_dim", "mode", "optimization_level", "cpu_compiler_flags", "verify_fp"
+_HEADER_OPTIONS = "block_dim", "mode", "cpu_level", "cpu_compiler_flags", "verify_fp"
 _HANDLES = itertools.count(step=2**20)
 
 
@@ -58,7 +59,7 @@ def compile_into(folder: Path, module: Any, device: Any, block_dim: int) -> None
     """Make `folder`, with the two files of `file_names` in it."""
     name, _ = file_names(module, device, block_dim)
     try:
-        module._compile(device, folder, name, _architecture(device), options=_options(module, block_dim))
+        module._compile(device, folder, name, _architecture(device), options=options_of(module, block_dim))
     finally:
         module.failed_builds.clear()  # the traceback there would keep all its callers' variables for ever
 
@@ -93,9 +94,8 @@ def header_folder() -> Path | None:
     return Path(place) if place else None
 
 
-def header_options(module: Any, block_dim: int) -> list[Any]:
-    """The values of the options that the precompiled header depends on."""
-    options = _options(module, block_dim)
+def header_options(options: dict[str, Any]) -> list[Any]:
+    """The values of those that the precompiled header depends on."""
     return [options[name] for name in _HEADER_OPTIONS]
 
 
@@ -103,29 +103,57 @@ def header_sources() -> list[Path]:
     return sorted(Path(wp.__file__).with_name("native").glob("*.h"))
 
 
-def _options(module: Any, block_dim: int) -> dict[str, Any]:
+def options_of(module: Any, block_dim: int) -> dict[str, Any]:
     module.get_module_hash(block_dim)  # which resolves them
-    options = dict(module.resolved_options[block_dim])
+    return _completed(module.resolved_options[block_dim])
+
+
+def cpu_options(given: dict[str, Any]) -> dict[str, Any]:
+    """Those that a module would have which set these."""
+    (module := context.Module("options")).options.update(given)
+    return _completed(module.resolve_options(wp.config, block_dim=1))
+
+
+def _completed(options: dict[str, Any]) -> dict[str, Any]:
     # Without this, each compile instantiates the header's templates again. The binary is the same.
-    return options | {"cpu_compiler_flags": f"-fpch-instantiate-templates {options['cpu_compiler_flags']}"}
+    flags, level = f"-fpch-instantiate-templates {options['cpu_compiler_flags']}", options["optimization_level"]
+    return options | {"cpu_compiler_flags": flags, "cpu_level": 2 if level is None else level}
 
 
 def _architecture(device: Any) -> int | None:
     return device.get_cuda_compile_arch() if device else _PTX_ARCHITECTURE
 
 
-def compile_cpp(source: str, folder: Path, flags: str) -> bytes:
-    """An object file, from C++ that includes nothing. With no header to read, that takes only milliseconds."""
+def compile_cpp(source: str, folder: Path, options: dict[str, Any], needs_warp: bool = False) -> bytes:
+    """An object file. C++ that `needs_warp` is compiled after Warp's headers."""
+    if needs_warp:
+        source = codegen.cpu_module_header.format(block_dim=1) + options["extra_cpu_preamble"] + source
     (folder / "code.cpp").write_text(source, encoding="utf-8")
-    build.build_cpu(str(folder / "code.o"), str(folder / "code.cpp"), extra_flags=flags, optimization_level=3)
+    is_precompiled = needs_warp and options["use_precompiled_headers"]
+    build.build_cpu(
+        str(folder / "code.o"),
+        str(folder / "code.cpp"),
+        **{name: options[name] for name in ("mode", "verify_fp", "fuse_fp", "enable_tiles_in_stack_memory")},
+        extra_flags=options["cpu_compiler_flags"],
+        optimization_level=options["cpu_level"],
+        use_precompiled_headers=is_precompiled,
+        pch_dir=str(header_folder()) if is_precompiled else None,
+        block_dim=1,
+        extra_include_dirs=options["extra_cpu_include_dirs"],
+    )
     return (folder / "code.o").read_bytes()
 
 
-def load_cpp(data: bytes, handle: str) -> None:
-    """An object file, which stays loaded."""
-    if context.runtime.llvm.wp_load_obj_from_bytes(data, len(data), handle.encode(), wp.config.legacy_cpu_linker):
-        raise RuntimeError(f"Warp could not load {handle}")
+class ObjectFile:
+    """It is loaded for as long as this lives."""
 
+    def __init__(self, data: bytes) -> None:
+        self._llvm, self._handle = context.runtime.llvm, f"kernelgraph_{next(_HANDLES)}".encode()
+        if self._llvm.wp_load_obj_from_bytes(data, len(data), self._handle, wp.config.legacy_cpu_linker):
+            raise RuntimeError("Warp could not load the compiled code")
+        weakref.finalize(self, self._llvm.wp_unload_obj, self._handle).atexit = False
 
-def look_up(handle: str, function: str) -> int:
-    return int(context.runtime.llvm.wp_lookup(handle.encode(), function.encode()))
+    def address(self, function: str) -> int:
+        if not (address := self._llvm.wp_lookup(self._handle, function.encode())):
+            raise RuntimeError(f"Warp could not link {function}")
+        return int(address)

@@ -17,6 +17,7 @@ from kernelgraph.worker import destinations, settings
 from kernelgraph.worker.protocol import messages
 from kernelgraph.worker.protocol.destinations import Destinations
 from kernelgraph.worker.protocol.packages import BuildPackage, RunPackage
+from kernelgraph.worker.scratch import Scratch
 
 _PROGRESS_SECONDS = 0.1
 
@@ -31,9 +32,10 @@ def build(request: BuildPackage, evaluator_for: Callable[[messages.Job], Evaluat
 
 
 def run(
-    request: RunPackage, to: Destinations | None, send: Callable[[object], None], announce: Callable[[str | None], None]
+    request: RunPackage, to: Destinations | None, send: Callable[[object], None], scratch: Scratch
 ) -> messages.Finished:
-    package = Package(file := PackageFile(request.path), request.function, request.threads, announce)
+    package = Package(file := PackageFile(request.path), request.function, request.threads, scratch.announce)
+    package.kernels.launcher.stream.board = scratch.board
     types = {name: parse_type(port["type"]) for name, port in file.function(request.function)["inputs"].items()}
     if to:
         to.use.read([request.path], "this run")

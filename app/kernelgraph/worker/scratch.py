@@ -1,6 +1,7 @@
 """A worker's temporary folder. Whichever process outlives the others removes it, or else the next to start a worker."""
 
 import contextlib
+import ctypes
 import functools
 import json
 import mmap
@@ -35,6 +36,11 @@ class Scratch:
     def _node_file(self) -> mmap.mmap:
         with (self.folder / "node").open("r+b", buffering=0) as file:
             return mmap.mmap(file.fileno(), _NODE_BYTES)
+
+    @property
+    def board(self) -> tuple[int, int]:
+        """The address and size of the memory that `announce` writes to, for a stream of launches to do the same."""
+        return ctypes.addressof(ctypes.c_char.from_buffer(self._node_file)), _NODE_BYTES
 
     def announce(self, node: str | None) -> None:
         """Record which node is running. A file survives a crash and, unlike a message, wakes no other process."""

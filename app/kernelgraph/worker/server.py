@@ -120,7 +120,7 @@ class Server:
             case BuildPackage():
                 return packaging.build(request, self.evaluator)
             case RunPackage():
-                return packaging.run(request, self.to, self.send, self.scratch.announce)
+                return packaging.run(request, self.to, self.send, self.scratch)
             case ExportScript():
                 return scripts.export(request, self.evaluator)
             case Render(job):
@@ -142,14 +142,14 @@ class Server:
                 return self.cases.run(request)
             case messages.WarmUp():
                 with contextlib.suppress(Exception):  # an error would be taken for the next request's answer
-                    modules.warm_up(devices.Devices(None).choose("auto"))
+                    modules.warm_up()
         return None
 
     def evaluator(self, job: messages.Job, budget: int = 0) -> Evaluator:
         evaluator = Evaluator(job.graph, Options(job.device, job.checked, job.optimize, job.threads), budget)
         if not budget:  # the editor, which has one, marks such keys and goes on
             evaluator.plan.wiring.check_keys()
-        evaluator.announce = self.scratch.announce
+        evaluator.announce, evaluator.kernels.launcher.stream.board = self.scratch.announce, self.scratch.board
         settings.apply(evaluator, job.settings)
         if self.to:
             file_checks.guard(evaluator, self.to.use, evaluator.plan.needed, self.to.frames)

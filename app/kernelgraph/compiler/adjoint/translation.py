@@ -9,6 +9,7 @@ from kernelgraph.compiler.adjoint.meshes import differentiate_meshes
 from kernelgraph.compiler.adjoint.survey import Survey, refusal
 from kernelgraph.compiler.kernel import emit_launch, pipeline
 from kernelgraph.compiler.kernel.analysis.access import accesses, rows_keep_apart, threads_keep_apart
+from kernelgraph.compiler.kernel.analysis.reach import find_reaches
 from kernelgraph.compiler.kernel.ir import DOUBLE, FLOATS, Kernel, Line, Parameter, UnsupportedError
 from kernelgraph.compiler.kernel.passes import reverse_mode
 from kernelgraph.compiler.kernel.passes.gather_adjoints import gather_adjoints
@@ -147,9 +148,10 @@ class _Differentiation:
         kernel, clash = self._classified(kernel, bool(obstacle))
         used = {op.data[0] for op in kernel.ops("argument", "size", "load", "store", "update", "exchange")}
         positions = sorted(used.union(*(op.data.arrays for op in kernel.ops("call"))))
-        schedule, printed = None, listing(kernel, self._place) if key.cuda else ""
+        schedule, modules, reaches = None, {}, {}
         if key.cuda:
-            cpp = emit_launch.for_cuda(kernel, self.stages.helpers, positions)
+            cpp, printed = emit_launch.for_cuda(kernel, self.stages.helpers, positions), listing(kernel, self._place)
+            modules[NODE_MODULE] = emit_launch.cuda_entry({k: self.annotations[k] for k in positions}, key.rank, cpp)
         else:
             versions = pipeline.optimise(kernel, is_parallel=not (obstacle or clash), in_any_order=True)
             cpp = emit_launch.for_cpu(versions, self.stages.helpers, positions)
@@ -157,13 +159,13 @@ class _Differentiation:
             remarks = [*remarks, *pipeline.remarks(versions, self._place)]
             schedule = Schedule.of(kernel, versions, obstacle or clash, bool(kernel.ops("loop")))
             schedule = schedule._replace(reductions={positions.index(k): how for k, how in schedule.reductions.items()})
-        source = emit_launch.entry(
-            {k: self.annotations[k] for k in positions}, key.rank, cpp, key.cuda, has_faults=False
-        )
+            for k, reach in find_reaches(kernel).items():
+                sizes = frozenset((positions.index(array), axis) for array, axis in reach.sizes)
+                reaches[positions.index(k)] = reach._replace(sizes=sizes)
         fusion = Fusion((replace(key, cuda=False),))  # its single values are passed as they are
         translation = Translation(
             fusion,
-            {NODE_MODULE: source},
+            modules,
             {},
             [],
             [self.unit.facts],
@@ -173,6 +175,7 @@ class _Differentiation:
             listing=printed,
             options=self.stages.options,
             remarks=remarks,
+            reaches=reaches,
         )
         return Backward(translation, tuple(self.arguments[k] for k in positions))
 

@@ -26,6 +26,7 @@ class Builtin(NamedTuple):
     - `formula`: its vector form, in primitives, from which its derivative follows. Where that gives NotImplemented,
       or for 16-bit floats unless it `takes_halves`, it is a call.
     - `call`: Warp's own C++, once for each live lane.
+    - `noise`: it has a vector form in include/noise.h. In a backward pass it is a call.
     - `structure`: the front end deals with it, since it works on variables, arrays or loops.
     - `source`: it is written in Warp, and so is inlined like any helper.
     - `as written`: the function that uses it is one call.
@@ -209,10 +210,12 @@ BUILTINS: dict[str, Builtin] = {
     "sample_unit_hemisphere_surface": _draw(Draws.sphere, 1, False),
     "sample_unit_square": _draw(Draws.box, 2),
     "sample_unit_cube": _draw(Draws.box, 3),
+    **_rows("noise pnoise", Builtin("noise", derivative="warp")),
+    "curlnoise": Builtin("noise"),
     **_rows("poisson sample_cdf", Builtin("call", changes=(0,), derivative="zero")),
     **_rows(
-        """erfinv erfcinv noise pnoise quat_rpy quat_from_matrix quat_slerp closest_point_edge_edge volume_sample
-        volume_sample_f volume_sample_v""",
+        """erfinv erfcinv quat_rpy quat_from_matrix quat_slerp closest_point_edge_edge volume_sample volume_sample_f
+        volume_sample_v""",
         Builtin("call", derivative="warp"),
     ),
     **{f"volume_{name}": Builtin("call", derivative="warp") for name in _VOLUME_SPACES.split()},
@@ -223,7 +226,7 @@ BUILTINS: dict[str, Builtin] = {
     **_rows("mesh_query_point_sign_parity mesh_query_furthest_point_no_sign", Builtin("call", changes=(3, 4, 5, 6))),
     **_rows("volume_sample_grad volume_sample_grad_f", Builtin("call", changes=(3,))),
     "volume_sample_grad_index": Builtin("call", changes=(5,)),
-    **_rows("curlnoise div_approx inverse_approx spatial_adjoint texture_sample volume_sample_index", Builtin("call")),
+    **_rows("div_approx inverse_approx spatial_adjoint texture_sample volume_sample_index", Builtin("call")),
     **_rows(
         "hash_grid_point_id lower_bound mesh_eval_face_normal mesh_get_index mesh_get_point mesh_get_velocity",
         Builtin("call", derivative="zero"),

@@ -306,6 +306,11 @@ class Emitter:
     def emit_replay(self, op: Op) -> None:
         self.define(op, f"log.get<{self.type(op)}>({self.name(op.args[0])})")
 
+    def emit_noise(self, op: Op) -> None:
+        self.declare_results(op)
+        operands = [*map(self.name, op.results), *(self.like(arg, op) for arg in op.args)]
+        self.line("kg::{}<{}>({});".format(*op.data, ", ".join(operands)))
+
     def emit_call(self, op: Op) -> None:
         self.declare_results(op)
         self.line(self.call(op, [*map(self.name, op.args)], [*map(self.name, op.results)]))

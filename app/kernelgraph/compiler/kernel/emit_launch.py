@@ -1,4 +1,4 @@
-"""The C++ of a whole launch, and the Warp kernel that enters it.
+"""The C++ of a whole launch: a module of its own for the CPU, and for CUDA with the Warp kernel that enters it.
 
 On the CPU each core takes chunks of the first axis until none is left. Each row's interior runs in vectors, and its
 borders thread by thread. Packages store these kernels, so a change to their arguments needs a new format.
@@ -6,7 +6,6 @@ borders thread by thread. Packages store these kernels, so a change to their arg
 
 import functools
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +13,21 @@ from pathlib import Path
 from kernelgraph.compiler.kernel.emit_cpp import Emitter, Functions, operation, scalar
 from kernelgraph.compiler.kernel.emit_simd import VectorEmitter
 from kernelgraph.compiler.kernel.ir import Kernel, Line
-from kernelgraph.compiler.kernel.passes.vectorize import Vectors, is_costly
+from kernelgraph.compiler.kernel.passes.vectorize import Vectors
 from kernelgraph.compiler.kernel.primitives import ELEMENTARY, PRIMITIVES
-from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.passes.lowering import IMPORT
 
-# Those that follow the kernel's own and the launch shape, as `runtime.launching.launches` gives them. `stride` is
+# Those that follow the kernel's own and the launch shape, as `runtime.launching.cpu_launches` gives them. `stride` is
 # from one chunk's accumulators to the next, or minus the address of a chunk's logs.
-CPU_ARGUMENTS = {"chunks": "int", "rows": "int", "has_interior": "bool", "counter": "uint64", "stride": "int64"}
+_CPU_ARGUMENTS = ["int chunks, rows;", "bool has_interior;", "kg::uint64 counter;", "kg::int64 stride;"]
+# They are named and called as Warp's kernels are, which is what packages of format 1 hold.
+_ENTRIES = """
+extern "C" void compute_cpu_forward(void*, const launching::Arguments* given) {
+    const launching::Arguments A = *given;
+    launching::launch(A);
+}
+extern "C" void report_cpu_forward(void*, kg::int64** fields) { (*fields)[3] = (kg::int64)kg::record; }
+"""
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,10 @@ class Cpp:
     text: str
     level: int | None = None  # of Clang's optimiser
 
+    @property
+    def needs_warp(self) -> bool:
+        return "standalone.h" not in self.headers
+
     def whole(self) -> str:
         return self.defines + "".join(map(_header, self.headers)) + self.text
 
@@ -53,8 +63,6 @@ def _header(name: str) -> str:
 def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], positions: Sequence[int]) -> Cpp:
     """`helpers` gives the C++ of some functions of a stage. `positions` are those of the parameters that it takes."""
     general, functions = versions.general, Functions("static")
-    # Our own vectors run as fast at level 1, which compiles in half the time. Warp's C++ needs its loops unrolled.
-    needs_optimiser = versions.obstacle or (versions.interior and any(map(is_costly, general.ops("call"))))
     arrays = [k for k in positions if general.parameters[k].rank]
     rows = [f"t{axis}" for axis in range(general.rank - 1)]
     pointers = [f"{scalar(general.parameters[k].type)}* __restrict p{k}" for k in arrays]
@@ -109,9 +117,10 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
     ]
     for k in reductions:
         fields += [f"kg::Bin* log{k};", f"kg::Rows rows{k};", *[f"kg::RowLanes row_lanes{k};"] * has_lanes]
-    extras = [f"{'' if kind in ('int', 'bool') else 'kg::'}{kind} {name};" for name, kind in CPU_ARGUMENTS.items()]
-    text = _module(general, positions, extras, functions, helpers, [*_braced("struct Slots", fields, ";"), *lines])
-    headers, defines = ["numbers.h", "cpu.h", *_optional_headers(general)], ""
+    lines = [*_braced("struct Slots", fields, ";"), *lines]
+    text = _module(general, positions, _CPU_ARGUMENTS, functions, helpers, lines) + _ENTRIES
+    needs_warp = "wp::" in text or general.ops("call", "neighbour")
+    headers, defines = [*["standalone.h"] * (not needs_warp), "numbers.h", "cpu.h", *_optional_headers(general)], ""
     headers += ["reductions.h"] * bool(reductions)
     headers += ["maths.h"] * any(PRIMITIVES[op.kind].cost >= ELEMENTARY for op in general.ops(*PRIMITIVES))
     if versions.interior and versions.interior.registers:
@@ -119,7 +128,8 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
         width = os.environ.get("KERNELGRAPH_VECTOR_WIDTH", "")
         defines = f"#define KG_REGISTERS {versions.interior.registers}\n"
         defines += f"#define KG_WIDTH {width}\n" * (width in ("4", "8", "16"))
-    return Cpp(tuple(headers), defines, text, 2 if needs_optimiser else 1)
+    # Our own vectors run as fast at level 1, which compiles in half the time. Warp's C++ needs its loops unrolled.
+    return Cpp(tuple(headers), defines, text, 2 if needs_warp or versions.obstacle else 1)
 
 
 def _interior(vectors: Vectors, functions: Functions, one_by_one: Callable[[str, str], str]) -> tuple[str, list[str]]:
@@ -176,7 +186,7 @@ def for_cuda(kernel: Kernel, helpers: Callable[[int, Iterable[str]], str], posit
 
 def _optional_headers(kernel: Kernel) -> list[str]:
     """Each takes Clang a few milliseconds to read."""
-    return ["query.h"] * bool(kernel.ops("neighbour"))
+    return [header for kind, header in (("neighbour", "query.h"), ("noise", "noise.h")) if kernel.ops(kind)]
 
 
 def _strides(kernel: Kernel, arrays: Iterable[int]) -> list[str]:
@@ -213,17 +223,13 @@ def _module(
     return "\n".join(["", *stages, "namespace launching {", *calls, *arguments, *lines, "}", ""])
 
 
-def entry(annotations: dict[int, str], rank: int, cpp: Cpp, is_cuda: bool, has_faults: bool) -> str:
-    """The Warp module, for these annotations of the parameters at some positions. `wp` is Warp."""
+def cuda_entry(annotations: dict[int, str], rank: int, cpp: Cpp) -> str:
+    """The Warp module, for these annotations of the parameters at some positions."""
     parameters = {f"a{k}": annotation for k, annotation in annotations.items()} | {"dim": "wp.vec4i"}
-    parameters |= (
-        {} if is_cuda else {name: re.sub("^(u?int64)", r"wp.\1", kind) for name, kind in CPU_ARGUMENTS.items()}
-    )
-    indices = [f"t{axis}" for axis in range(rank)] * is_cuda
+    indices = [f"t{axis}" for axis in range(rank)]
     copies = "".join(f"memcpy(&A.{name}, &{name}, sizeof {name}); " for name in parameters)
-    # Warp leaves that type out of a module that does not mention it.
     snippet = f"launching::Arguments A; {copies}launching::launch({', '.join(['A', *indices])});"
-    snippet += " // bfloat16" * ("bfloat16" in cpp.text)
+    snippet += " // bfloat16" * ("bfloat16" in cpp.text)  # Warp leaves that out of a module that does not mention it
     declared = [f"{name}: {annotation}" for name, annotation in parameters.items()]
     lines = [
         IMPORT,
@@ -232,18 +238,10 @@ def entry(annotations: dict[int, str], rank: int, cpp: Cpp, is_cuda: bool, has_f
         f"def launch({', '.join([*declared, *(f'{index}: int' for index in indices)])}): ...",
         "@wp.kernel",
         f"def compute({', '.join(declared)}):",
-        *[f"    {', '.join(indices)} = wp.tid()"] * is_cuda,
+        f"    {', '.join(indices)} = wp.tid()",
         f"    launch({', '.join([*parameters, *indices])})",
     ]
-    move = "auto fields = (wp::int64*)address; memcpy(fields, kg::record, 24); fields[3] = (wp::int64)kg::record;"
-    report = [
-        f"@wp.func_native('{move} memset(kg::record, 0, 24);')",
-        "def take(address: wp.uint64): ...",
-        "@wp.kernel",
-        f"def {REPORT_KERNEL}(address: wp.uint64):",
-        "    take(address)",
-    ]
-    return "\n".join([*lines, *report * has_faults, ""])
+    return "\n".join([*lines, ""])
 
 
 def _braced(header: str, body: Iterable[str], end: str = "") -> list[str]:

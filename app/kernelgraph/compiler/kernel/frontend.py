@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -212,6 +213,8 @@ class Frame:
             raise UnsupportedError("takes an address, or does something else that only Warp can compile")
         if row.has_effects and row.derivative == "zero" and self.source.is_differentiated:  # it only prints
             return None
+        if row.form == "noise" and not self.source.is_differentiated:
+            return self.noise(statement, name)
         if row.formula:
             signature = Signature(kinds[statement.mentions[0]].kind, given)
             if row.takes_halves or all(kind.scalar != HALF for kind in (signature.result, *signature.arguments)):
@@ -226,6 +229,13 @@ class Frame:
         reason = f"Warp has no reliable derivative of wp.{name}; write it out, or wrap it and give that a @wp.func_grad"
         adjoint = {"warp": True, "zero": None, "none": reason}[row.derivative]
         return self.call(statement, name, changes, adjoint, has_effects=row.has_effects)
+
+    def noise(self, statement: Statement, name: str) -> Any:
+        given = [list(values.leaves(self.read(path))) for path in statement.arguments]
+        kind = self.function.variables[statement.targets[0]].kind
+        types, args = [kind.scalar] * math.prod(kind.shape), [number for part in given for number in part]
+        numbers = iter(self.builder.shared("noise", "", args, (name, len(given[1])), types).results)
+        return values.filled(kind, lambda _: next(numbers))
 
     def helper(self, statement: Statement, helper: Function) -> Any:
         is_ours, source = helper.module.startswith(_OURS), self.source

@@ -18,6 +18,7 @@ Besides the pure ops of `primitives`, there are these.
 | load, store, update | indices, then values | `Access` | An update is an atomic operation |
 | exchange | the same | `Access` | An atomic load and store of one number |
 | call | | `Call` | C++ that has no vector form |
+| noise | a seed, a position, any settings | a name, and a number of axes | Warp's function of that name |
 | neighbour | a hash grid, x, y, z, a radius | | Whether any is left, its index, and whether it is this thread's |
 | tape, push, recall | a tape, a position, a value | a capacity | A thread's own array |
 | record, replay | a position, a value | | A thread's log of what it has read back |

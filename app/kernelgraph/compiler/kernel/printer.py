@@ -35,7 +35,7 @@ def _detail(kernel: Kernel, op: Op) -> str:
     match op.data:
         case Access(array, _, operation):
             return f"{operation} {kernel.parameters[array].name}".lstrip()
-        case Call(name):
+        case Call(name) | (str(name), int()):
             return name
         case Check(site):
             return "checked" * bool(site)

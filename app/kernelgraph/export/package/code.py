@@ -8,7 +8,6 @@ from pathlib import Path
 import warp as wp
 
 from kernelgraph.compiler.kernel.analysis.reach import Reach
-from kernelgraph.compiler.kernel.emit_launch import CPU_ARGUMENTS
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes import lowering
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
@@ -19,7 +18,7 @@ from kernelgraph.model.errors import InputError, describe
 from kernelgraph.model.ports import Table
 from kernelgraph.model.types import Type, parse_type
 from kernelgraph.runtime.compiling.builds import Build
-from kernelgraph.runtime.compiling.modules import module_for
+from kernelgraph.runtime.compiling.modules import CpuModule, WarpModule, module_for
 from kernelgraph.runtime.compiling.support import Support
 from kernelgraph.runtime.devices import start_warp
 from kernelgraph.runtime.launching import accumulators, threads
@@ -71,7 +70,10 @@ def check_target(built: Table) -> None:
 
 def has_own_target(build: Build) -> bool:
     """Whether it would tie a package to other CPUs than `target` says."""
-    return wp.get_module_options(build.module.compute.module)["cpu_compiler_flags"] is not None
+    module, options = build.module, build.translation.options
+    if isinstance(module, WarpModule):
+        options = wp.get_module_options(module.compute.module)
+    return options["cpu_compiler_flags"] is not None
 
 
 def export(build: Build) -> tuple[Table, bytes]:
@@ -81,11 +83,15 @@ def export(build: Build) -> tuple[Table, bytes]:
     name, data = module.code(wp.get_device("cpu"), 1)
     attributes, places = translation.fusion.attributes, translation.fusion.parameters
     types = [Type(attributes[p].element, 0 if p in translation.fusion.cells else attributes[p].rank) for p in places]
+    kernel, report, indices = "compute", "report" if translation.sites else None, 1
+    if isinstance(module, WarpModule):
+        kernel, report = modules.symbol(module.compute), module.report and modules.symbol(module.report)
+        indices = modules.launch_rank(module.compute)
     return {
         "suffix": name[name.index(".") :],
-        "kernel": modules.symbol(module.compute),
-        "report": module.report and modules.symbol(module.report),
-        "indices": modules.launch_rank(module.compute),
+        "kernel": kernel,
+        "report": report,
+        "indices": indices,
         "parameters": list(map(str, types)),
         "reductions": [schedule.reductions.get(position) for position in range(len(places))],
         "has_rows": bool(translation.schedule),
@@ -93,7 +99,7 @@ def export(build: Build) -> tuple[Table, bytes]:
         "is_serial": bool(schedule.obstacle),
         "terms": schedule.terms,
         "can_log": schedule.can_log,
-        "reaches": [[k, axis, rows, sorted(sizes)] for k, (axis, rows, sizes) in translation.reaches.items()],
+        "rows": [[k, r.axis, r.rows, sorted(r.sizes), r.is_written] for k, r in translation.reaches.items()],
     }, data
 
 
@@ -106,10 +112,8 @@ def supports(table: Table) -> list[Support]:
 
 def load(table: Table, data: bytes, flags: str) -> Build:
     """An exported module, as the build of a program that has its arguments and none of its source."""
-    types = {f"p{k}": kind for k, kind in enumerate(table["parameters"])} | (
-        {"dim": "vec4i"} | CPU_ARGUMENTS if table["has_rows"] else {}
-    )
-    attributes = [lowering.Attribute.of("inputs", name, parse_type(kind)) for name, kind in types.items()]
+    types = map(parse_type, table["parameters"])
+    attributes = [lowering.Attribute.of("inputs", f"p{k}", kind) for k, kind in enumerate(types)]
     source = f"# {hashlib.sha256(data).hexdigest()}{_DECLARATIONS}"
     source += _declared("compute", table["kernel"], [f"{a.name}: {a.annotation}" for a in attributes], table["indices"])
     source += _declared(REPORT_KERNEL, table["report"], ["address: wp.uint64"], 1) if table["report"] else ""
@@ -118,15 +122,18 @@ def load(table: Table, data: bytes, flags: str) -> Build:
     facts = Facts(unknown, unknown, unknown, unknown, unknown, {}, obstacle, None, table["has_loop"], False)
     terms, can_log = table.get("terms", 1), table.get("can_log", False)
     schedule = Schedule(reductions, obstacle, table["has_loop"], terms, can_log) if table["has_rows"] else None
-    reaches = {k: Reach(axis, rows, frozenset(map(tuple, sizes))) for k, axis, rows, sizes in table.get("reaches", ())}
-    kernel_key = KernelKey(
-        Sources(""), tuple(attributes[: len(table["parameters"])]), bool(table["report"]), table["has_rows"]
-    )
+    rows = table.get("rows", ())
+    reaches = {k: Reach(axis, far, frozenset(map(tuple, sizes)), writes) for k, axis, far, sizes, writes in rows}
+    kernel_key = KernelKey(Sources(""), tuple(attributes), bool(table["report"]), table["has_rows"])
     translation = Translation(
         Fusion((kernel_key,)), {NODE_MODULE: source}, {}, [], [facts], bool(schedule), schedule, reaches=reaches
     )
 
+    if schedule:
+        (linked := CpuModule(translation)).link(data, table["kernel"], table["report"], table["indices"])
+        return Build(translation, linked)
     module = module_for(translation, Path(__file__).parent)
+    assert isinstance(module, WarpModule)
     options = {"strip_hash": True, "block_dim": 1, "cpu_compiler_flags": flags}
     wp.set_module_options(options, module.compute.module)
     try:

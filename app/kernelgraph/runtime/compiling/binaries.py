@@ -1,4 +1,4 @@
-"""Warp's modules as machine code, by way of the kernel cache.
+"""Warp's modules and plain C++ as machine code, by way of the kernel cache.
 
 Warp compiles in a temporary folder and never sees the cache, since it would load a damaged entry, and LLVM ends the
 process if it cannot write.
@@ -41,12 +41,22 @@ def code(module: Any, device: Device | None, block_dim: int) -> tuple[str, bytes
         return binary.name, binary.read_bytes()
 
 
-def warm_up(module: Any, device: Device) -> None:
-    """Compile whether or not it is cached, so that the next compile finds the precompiled header ready."""
-    with tempfile.TemporaryDirectory(prefix="kernelgraph_build_") as temporary:
-        _compile(
-            module, device, _block_dim(device, wp.get_module_options(module)["block_dim"]), Path(temporary, "module")
-        )
+def object_code(source: str, options: dict[str, Any], needs_warp: bool = False, is_cached: bool = True) -> bytes:
+    """For the CPU. `options` are as `modules.cpu_options` gives them."""
+    cpu = wp.get_cpu_kernel_cache_key(cpu_compiler_flags=options["cpu_compiler_flags"])
+    key = digest(wp.__version__, cpu, ascii(sorted(options.items())), source)
+    if is_cached and (data := kernel_cache.read(key).get("code.o")):
+        return data
+    with _temporary() as folder, _compiling(folder, options if needs_warp else None):
+        data = modules.compile_cpp(source, folder, options, needs_warp)
+    if is_cached:
+        kernel_cache.write(key, {"code.o": data})
+    return data
+
+
+def warm_up() -> None:
+    """Has the precompiled header ready for this thread's next compile."""
+    object_code("", modules.cpu_options({}), needs_warp=True, is_cached=False)
 
 
 def _block_dim(device: Device | None, wanted: int) -> int:
@@ -57,28 +67,34 @@ def _block_dim(device: Device | None, wanted: int) -> int:
 def _built(module: Any, device: Device | None, block_dim: int) -> Iterator[Path]:
     names = modules.file_names(module, device, block_dim)
     key = digest(wp.__version__, names, modules.content_hash(module, block_dim))
-    # LLVM keeps a large binary mapped once it is loaded, and then Windows or NFS may refuse to remove the folder.
-    with tempfile.TemporaryDirectory(prefix="kernelgraph_build_", ignore_cleanup_errors=True) as temporary:
-        if os.fsencode(temporary) != temporary.encode(errors="replace"):  # Warp hands its paths to LLVM as UTF-8
-            raise OSError(errno.EILSEQ, f"Warp cannot use {tempfile.gettempdir()}; set TMPDIR to a name in ASCII")
-        folder = Path(temporary, "module")
+    with _temporary() as temporary:
+        folder = temporary / "module"
         if (files := kernel_cache.read(key)).keys() == set(names):
             _unpack(files, folder)
         else:
-            _compile(module, device, block_dim, folder)
+            with _compiling(temporary, modules.options_of(module, block_dim) if device and device.is_cpu else None):
+                modules.compile_into(folder, module, device, block_dim)
             kernel_cache.write(key, {name: (folder / name).read_bytes() for name in names})
         yield folder / names[0]
 
 
-def _compile(module: Any, device: Device | None, block_dim: int, folder: Path) -> None:
-    if shutil.disk_usage(folder.parent).free < _SPACE_NEEDED:
+@contextlib.contextmanager
+def _temporary() -> Iterator[Path]:
+    # LLVM keeps a large binary mapped once it is loaded, and then Windows or NFS may refuse to remove the folder.
+    with tempfile.TemporaryDirectory(prefix="kernelgraph_build_", ignore_cleanup_errors=True) as temporary:
+        if os.fsencode(temporary) != temporary.encode(errors="replace"):  # Warp hands its paths to LLVM as UTF-8
+            raise OSError(errno.EILSEQ, f"Warp cannot use {tempfile.gettempdir()}; set TMPDIR to a name in ASCII")
+        yield Path(temporary)
+
+
+def _compiling(folder: Path, header_options: dict[str, Any] | None) -> contextlib.AbstractContextManager[None]:
+    if shutil.disk_usage(folder).free < _SPACE_NEEDED:
         raise OSError(errno.ENOSPC, f"no room to compile in {tempfile.gettempdir()}; free some space, or set TMPDIR")
-    with _header_kept(module, block_dim) if device and device.is_cpu else contextlib.nullcontext():
-        modules.compile_into(folder, module, device, block_dim)
+    return _header_kept(header_options) if header_options else contextlib.nullcontext()
 
 
 @contextlib.contextmanager
-def _header_kept(module: Any, block_dim: int) -> Iterator[None]:
+def _header_kept(options: dict[str, Any]) -> Iterator[None]:
     """Warp spends seconds on a precompiled header in each process, unless it finds one in its temporary folder.
 
     It deletes one that Clang refuses, and compiles without.
@@ -86,7 +102,7 @@ def _header_kept(module: Any, block_dim: int) -> Iterator[None]:
     if not (folder := modules.header_folder()):
         yield
         return
-    key = digest(_installation(), modules.header_options(module, block_dim))
+    key = digest(_installation(), modules.header_options(options))
     if not _headers.get((folder, key)):
         _unpack(files := kernel_cache.read(key), folder)
         _headers[folder, key] = set(files)

@@ -1,20 +1,17 @@
 """The runtime's own C++. Warp's Clang compiles it when it is first needed, unless a package has brought it."""
 
 import functools
-import tempfile
 import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-import warp as wp
-
 from kernelgraph.model.digests import digest
-from kernelgraph.model.storage import kernel_cache
+from kernelgraph.runtime.compiling import binaries
 from kernelgraph.warp_private import modules
 
 provided: dict[str, bytes] = {}  # object files, by their names
 _lock = threading.Lock()
-_loaded: set[str] = set()
+_loaded: dict[str, modules.ObjectFile] = {}
 
 
 class Support:
@@ -24,16 +21,11 @@ class Support:
         self.address = functools.cache(self._address)
 
     def code(self, flags: str = "-march=native") -> bytes:
-        key = digest(wp.__version__, wp.get_cpu_kernel_cache_key(cpu_compiler_flags=flags), self.source)
-        if not (data := kernel_cache.read(key).get("code.o")):
-            with tempfile.TemporaryDirectory(prefix="kernelgraph_build_") as folder:
-                data = modules.compile_cpp(self.source, Path(folder), flags)
-            kernel_cache.write(key, {"code.o": data})
-        return data
+        options = modules.cpu_options({"cpu_compiler_flags": flags, "optimization_level": 2, "mode": "release"})
+        return binaries.object_code(self.source, options)
 
     def _address(self, function: str) -> int:
         with _lock:
             if self.name not in _loaded:
-                modules.load_cpp(provided.get(self.name) or self.code(), self.name)
-                _loaded.add(self.name)
-            return modules.look_up(self.name, function)
+                _loaded[self.name] = modules.ObjectFile(provided.get(self.name) or self.code())
+            return _loaded[self.name].address(function)

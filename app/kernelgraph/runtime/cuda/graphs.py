@@ -23,7 +23,7 @@ from kernelgraph.runtime.cuda import kernels
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.failures import capturing
 from kernelgraph.runtime.launching.launcher import Launcher
-from kernelgraph.runtime.launching.launches import RecordedLaunch
+from kernelgraph.runtime.launching.launches import record
 from kernelgraph.runtime.lowering import target_of
 from kernelgraph.runtime.operations import Context, StructureId
 from kernelgraph.runtime.value import Value
@@ -182,7 +182,7 @@ class CudaGraphs:
             arguments = [self._view(var.type, var.shape, address(var)) for var in command.arguments]
             if position not in self._recorded:
                 build, target = self.builds[command], target_of(command)
-                self._recorded[position] = RecordedLaunch(build, target, command.dim, arguments, launcher.buffers, 1)
+                self._recorded[position] = record(build, target, command.dim, arguments, launcher.buffers)
             launches.append(self._recorded[position].bound(arguments))
         return launches
 

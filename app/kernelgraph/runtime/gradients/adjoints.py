@@ -1,9 +1,10 @@
 """Compiling the adjoint of a kernel, and launching it."""
 
+import contextlib
 import functools
 import math
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,18 @@ from kernelgraph.model.types import Type, element_named
 from kernelgraph.runtime.compiling.builds import DEFAULT_BLOCK_DIM, Build, Target
 from kernelgraph.runtime.compiling.modules import module_for
 from kernelgraph.runtime.gradients import meshes
-from kernelgraph.runtime.gradients.backward import Backward, no_gradient, size
+from kernelgraph.runtime.gradients.backward import Backward, Gradient, no_gradient, size
+from kernelgraph.runtime.launching.cpu_launches import CpuLaunch
 from kernelgraph.runtime.launching.launcher import OutputSpec
 from kernelgraph.runtime.launching.launches import RecordedLaunch
 from kernelgraph.runtime.operations import StructureId, Variables
 from kernelgraph.runtime.options import Stats
-from kernelgraph.runtime.value import Value
+from kernelgraph.runtime.value import Memory, Value
 
 _MOST_KEPT = 1024  # adjoints, for each evaluator
 _DOUBLES = Type("double", 1)
 _TRUTHS = [Value(Type("bool"), np.asarray(truth)) for truth in (False, True)]
+_NOTHING = contextlib.nullcontext()
 _compilers = weakref.WeakKeyDictionary[object, Callable[..., list[tuple[Build, tuple[Argument, ...]]]]]()
 
 
@@ -76,50 +79,62 @@ class CallAdjoint:
 
     def __call__(self, values: Variables, backward: Backward) -> None:
         call, device, gradients, launcher = self.call, self.device, backward.gradients, backward.kernels.launcher
+        if not self._builds or self._structures or device.is_cuda:  # it reads arrays on the host
+            launcher.stream.pause(call.node)
         if not self._builds:
             self._prepare(values, backward)
         arrays: dict[str, Any] = {
             p: gradients.pop(v).on(v.dtype, device) for p, v in call.targets.items() if v in gradients
         }
-        given: dict[Argument, Value] = {}
-        for argument, var, fresh in self._arguments:
-            role, port = argument
-            if role == "gradient":
-                if port not in arrays:
-                    dtype, gradient = var.dtype if var.type.rank else _DOUBLES.element.dtype, gradients[var]
-                    if fresh:
-                        given[fresh] = _TRUTHS[(dtype, device.alias) not in gradient.parts]
-                    arrays[port] = gradient.part(size(var), dtype, device, launcher.buffers, is_cleared=not fresh)
-                    if port in call.targets:
-                        del gradients[var]
-                given[argument] = _shaped(arrays[port], var)
-            elif role == "value" and port in self._scratch:
-                start = self._scratch[port]
-                spec = OutputSpec(var.type, var.shape, values[start] if start else None)
-                given[argument] = launcher.made(spec, device, "scratch")
-            else:
-                given[argument] = values[var].restored(backward.kernels) if port in self._structures else values[var]
+        given = {argument: values[var] for argument, var in self._values}
+        for argument, var, dtype, count, fresh in self._gradients:
+            if (port := argument.port) not in arrays:
+                gradient = Gradient(launcher.stream) if port in call.targets else gradients[var]
+                if fresh:
+                    given[fresh] = _TRUTHS[(dtype, device.alias) not in gradient.parts]
+                arrays[port] = gradient.part(count, dtype, device, launcher.buffers, is_cleared=not fresh)
+            given[argument] = arrays[port]
+        for argument, var, start in self._scratch:
+            spec = OutputSpec(var.type, var.shape, values[start] if start else None)
+            given[argument] = launcher.made(spec, device, "scratch")
+        for argument in self._restored:
+            given[argument] = given[argument].restored(backward.kernels)
         launcher.stats.launches += 1
-        attached = {port: int(values[call.ports[port]].restored(backward.kernels)) for port in self._meshes}
-        try:
-            for port, mesh in attached.items():
-                count = 2 * math.prod(values[var := call.ports[port]].bundle.attributes["points"].layout)
-                meshes.attach(mesh, gradients[var].part(count, meshes.FLOAT, device, launcher.buffers), device)
-            for number, (build, arguments) in enumerate(self._builds if all(call.dim) else ()):
-                taken = [given[argument] for argument in arguments]
-                if number not in self._launches:
-                    self._launches[number] = RecordedLaunch(
-                        build, Target(device), call.dim, taken, launcher.buffers, launcher.threads
-                    )
-                    note = launcher.note(build.translation, device, call.dim, taken)
-                    backward.kernels.adjoints[call.node][build.translation.name] = build.translation, note
-                self._launches[number].run(taken)
-        finally:
-            for mesh in attached.values():
-                meshes.attach(mesh, None, device)
+        with self._attached(values, backward) if self._meshes else _NOTHING:
+            for number in range(len(self._builds) if all(call.dim) else 0):
+                self._launch(number, given, backward)
         for port, var in self._copied.items():  # what no thread overwrote is the gradient of what it was copied from
             if port in arrays:
                 gradients[var].add(arrays[port])
+
+    def _launch(self, number: int, given: dict[Argument, Any], backward: Backward) -> None:
+        """A gradient is given as a flat array."""
+        (build, arguments), launcher, call = self._builds[number], backward.kernels.launcher, self.call
+        if isinstance(launch := self._launches.get(number), CpuLaunch):
+            memory = [Memory.of(given[each]) if each.role == "gradient" else given[each].memory for each in arguments]
+            launcher.stream.launch_on(launch, memory)
+            return
+        taken = [_shaped(given[a], call.ports[a.port]) if a.role == "gradient" else given[a] for a in arguments]
+        if not launch:
+            self._launches[number] = launch = launcher.record(build, Target(self.device), call.dim, taken, call.node)
+            note = launcher.note(build.translation, self.device, call.dim, taken)
+            backward.kernels.adjoints[call.node][build.translation.name] = build.translation, note
+        launcher.stream.launch(launch, taken)
+
+    @contextlib.contextmanager
+    def _attached(self, values: Variables, backward: Backward) -> Iterator[None]:
+        """Meanwhile each mesh has its gradient."""
+        launcher, device, ports = backward.kernels.launcher, self.device, self.call.ports
+        ids = {ports[port]: int(values[ports[port]].restored(backward.kernels)) for port in self._meshes}
+        try:
+            for var, mesh in ids.items():
+                count = 2 * math.prod(values[var].bundle.attributes["points"].layout)
+                meshes.attach(mesh, backward.gradients[var].part(count, meshes.FLOAT, device, launcher.buffers), device)
+            yield
+            launcher.stream.flush()
+        finally:
+            for mesh in ids.values():
+                meshes.attach(mesh, None, device)
 
     def _prepare(self, values: Variables, backward: Backward) -> None:
         call, kernels = self.call, backward.kernels
@@ -132,14 +147,22 @@ class CallAdjoint:
         builds = _compilers[kernels](question, call.device)
         taken = dict.fromkeys(argument for _, arguments in builds for argument in arguments)
         fresh = {argument.port: argument for argument in taken if argument.role == "fresh"}
-        self._arguments = [
-            (each, call.ports[each.port], fresh.get(each.port)) for each in taken if each.role != "fresh"
-        ]
         started = {port for _, port in (*question.fusion.cleared, *dict(question.fusion.copies))}
         self._copied = {port: var for port, var in call.starts.items() if var in self.wanted and port not in started}
         # The arrays that it may write to, each with what it must hold first.
-        self._scratch: dict[str, Var | None] = {port: call.starts.get(port) for port in call.targets}
-        self._scratch |= {p: var for p, var in call.arguments.items() if p in call.facts.escaped and var.type.rank}
+        scratch: dict[str, Var | None] = {port: call.starts.get(port) for port in call.targets}
+        scratch |= {p: var for p, var in call.arguments.items() if p in call.facts.escaped and var.type.rank}
+        plain = {each: call.ports[each.port] for each in taken if each.role in ("value", "final")}
+        self._scratch = [
+            (a, var, scratch[a.port]) for a, var in plain.items() if a.role == "value" and a.port in scratch
+        ]
+        self._values = [(a, var) for a, var in plain.items() if a.role == "final" or a.port not in scratch]
+        self._restored = [each for each in plain if each.port in self._structures]
+        self._gradients = [
+            (each, var, var.dtype if var.type.rank else _DOUBLES.element.dtype, size(var), fresh.get(each.port))
+            for each in taken
+            if each.role == "gradient" and (var := call.ports[each.port])
+        ]
         self._builds = builds
 
     def _refuse(self, question: Question, values: Variables, backward: Backward) -> None:

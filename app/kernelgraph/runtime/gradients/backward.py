@@ -1,5 +1,6 @@
 """The state of one backward pass: the gradient of each variable that has one so far."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable
@@ -11,12 +12,15 @@ import warp as wp
 from kernelgraph.compiler.adjoint.survey import NO_GRADIENT
 from kernelgraph.compiler.graph.ir import Var
 from kernelgraph.model.errors import NodeError
-from kernelgraph.model.types import Type, element_named
+from kernelgraph.model.types import ANY, Type, element_named
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.launching.buffers import Buffers
+from kernelgraph.runtime.launching.stream import Stream
 from kernelgraph.runtime.value import Value, unique_key
+
+_NO_BITS = Value(ANY, np.zeros((), np.uint8))
 
 
 class NotFiniteError(NodeError):
@@ -30,8 +34,9 @@ def no_gradient(reason: str) -> NodeError:
 class Gradient:
     """A sum of flat arrays: one for each precision and device in which something has added to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, stream: Stream) -> None:
         self.parts: dict[tuple[np.dtype[Any], str], Any] = {}
+        self._stream = stream
 
     def part(self, size: int, dtype: np.dtype[Any], device: Device, buffers: Buffers, is_cleared: bool = True) -> Any:
         """For a kernel to add to."""
@@ -41,7 +46,7 @@ class Gradient:
             else:
                 self.parts[key] = buffers.empty((size,), dtype)
                 if is_cleared:
-                    self.parts[key].fill(0)
+                    self._stream.start(Value(ANY, self.parts[key], "gradient"), _NO_BITS)
         return self.parts[key]
 
     def add(self, array: Any) -> None:
@@ -51,12 +56,14 @@ class Gradient:
         else:
             key = np.dtype(wp.dtype_to_numpy(array.dtype)), array.device.alias
         if key in self.parts:
+            self._stream.flush()
             self.parts[key] += array
         else:
             self.parts[key] = array
 
     def total(self, dtype: np.dtype[Any]) -> Array:
         """On the host. It may be the gradient's own memory."""
+        self._stream.flush()
         total = None
         for part in self.parts.values():
             part = part if isinstance(part, np.ndarray) else part.numpy()
@@ -76,7 +83,8 @@ class Backward:
     def __init__(self, engine: Engine, is_wary: bool = False) -> None:
         """If it `is_wary`, it stops at the first node that gives a gradient which is not finite."""
         self.engine, self.kernels, self.announce, self.is_wary = engine, engine.kernels, engine.announce, is_wary
-        self.gradients: defaultdict[Var, Gradient] = defaultdict(Gradient)
+        self.stream = engine.kernels.launcher.stream
+        self.gradients = defaultdict[Var, Gradient](functools.partial(Gradient, self.stream))
         self.tapped: dict[Var, Array] = {}
 
     def seed(self, var: Var, seed: Value | Array, active: Container[Var]) -> None:
@@ -90,7 +98,7 @@ class Backward:
         taken = [(self.gradients.pop(source, None), target) for source, target in pairs]
         moved = [(gradient, target) for gradient, target in taken if gradient and target in wanted]
         for gradient, target in moved:
-            for part in gradient.parts.values():
+            for part in () if self.gradients.setdefault(target, gradient) is gradient else gradient.parts.values():
                 self.gradients[target].add(part)
         return bool(moved)
 

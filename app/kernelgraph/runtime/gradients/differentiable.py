@@ -27,7 +27,7 @@ class Record(NamedTuple):
         """Moves the gradients of the program's outputs to its inputs."""
         self.adjoint.values |= self.residuals
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), backward.stream.opened(backward.announce):
                 self.adjoint.execute(backward)
         finally:
             self.adjoint.forget()

@@ -36,6 +36,7 @@ struct Bin { Term *begin, *end, *limit; };
 struct Logs {
     int64 chunks, stride;
     char* bins;
+    int64 count;  // of the bins of a chunk
 };
 
 extern "C" void apply(const Logs& job, int64 item) {
@@ -47,9 +48,9 @@ extern "C" void apply(const Logs& job, int64 item) {
 }
 
 extern "C" void free(void*);
-extern "C" void release(const Logs& job, int64 item) {
-    for (int64 chunk = 0; chunk < job.chunks; ++chunk) {
-        Bin& bin = ((Bin*)(job.bins + chunk * job.stride))[item];
+extern "C" void release(const Logs& job, int64) {
+    for (int64 k = 0; k < job.chunks * job.count; ++k) {
+        Bin& bin = ((Bin*)(job.bins + k / job.count * job.stride))[k % job.count];
         free(bin.begin), bin = {};
     }
 }

@@ -5,7 +5,7 @@ Each chunk of a launch gets accumulators of its own or, if the outputs are too l
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,8 @@ import numpy as np
 from kernelgraph.model.values import Array
 from kernelgraph.runtime.compiling.support import Support
 from kernelgraph.runtime.launching.buffers import Buffers
-from kernelgraph.runtime.launching.threads import Job
-from kernelgraph.runtime.value import Value
+from kernelgraph.runtime.launching.jobs import Job, Operand, words
+from kernelgraph.runtime.value import Memory, Value
 
 _MERGED = {
     "add": "((a) + (b))",
@@ -35,7 +35,7 @@ class Accumulators:
     """`operations` says, by their positions among the arguments, how each output is merged."""
 
     def __init__(
-        self, operations: Mapping[int, str], arguments: Sequence[Value], chunks: int, buffers: Buffers
+        self, operations: Mapping[int, str], arguments: Sequence[Value], chunks: int, buffers: Buffers, name: str
     ) -> None:
         arrays = {position: arguments[position].array for position in operations}
         sizes = [(array.nbytes // _LINE + 2) * _LINE for array in arrays.values()]
@@ -50,51 +50,45 @@ class Accumulators:
             # The kernel narrows this to the numbers that each chunk has touched, if it can tell.
             touched = memory[:, at - 16 : at].view(np.int64)
             self._starts += (part, _identity(operation, array.dtype)), (touched, (0, array.size))
-            fields = array.size, chunks, self.stride, _MERGED_AT_ONCE, part.ctypes.data, 0
-            job = Job(support(operation, array.dtype), "merge", *fields)
+            record = words(array.size, chunks, self.stride, _MERGED_AT_ONCE, part.ctypes.data, 0)
+            job = Job(support(operation, array.dtype).address("merge"), record, [Operand(len(record) - 8)], name)
             self._merges.append((position, job, -(-array.size // _MERGED_AT_ONCE), part.size // _SHORTEST_MERGE))
-        self.is_clear = False
-
-    def stand_in(self, position: int, output: Value) -> Value:
-        """The first chunk's accumulator, which the kernel takes in place of the output."""
-        return Value(output.type, self.parts[position][0].reshape(output.array.shape), "accumulator")
+        self.jobs = [job for _, job, _, _ in self._merges]
+        self.clear()
 
     def clear(self) -> None:
-        """A merge leaves them so, unless the launch had a fault."""
-        for array, first in () if self.is_clear else self._starts:
+        """A merge leaves them so."""
+        for array, first in self._starts:
             array[...] = first
-        self.is_clear = False
 
-    def merge(self, arguments: Sequence[Value], threads: int) -> None:
+    def merges(self, arguments: Sequence[Memory], threads: int) -> Iterator[int]:
+        """The commands."""
         for position, job, items, shares in self._merges:
-            job.fields[5] = arguments[position].address
-            job.run(items, min(threads, shares))
-        self.is_clear = True
+            yield from (job.address, items, min(threads, shares), arguments[position].address)
 
 
 class Logs:
     """They give the bits that one thread would. A batch of chunks runs, and then each thread applies some bins."""
 
-    def __init__(self, operations: Mapping[int, str], arguments: Sequence[Value], threads: int) -> None:
-        self._bins = np.zeros((2 * threads, len(operations), _BINS, 3), np.uint64)
+    def __init__(self, operations: Mapping[int, str], arguments: Sequence[Value], threads: int, name: str) -> None:
+        self.bins = bins = np.zeros((2 * threads, len(operations), _BINS, 3), np.uint64)
         codes = [support(operations[position], arguments[position].dtype) for position in sorted(operations)]
-        self._applies, self._releases = (
-            [Job(code, name, *self._fields(k)) for k, code in enumerate(codes)] for name in ("apply", "release")
+        records = [words(len(bins), bins.strides[0], output.ctypes.data, _BINS) for output in bins[0]]
+        self.jobs, self._releases = (
+            [Job(code.address(function), record, name=name) for code, record in zip(codes, records, strict=True)]
+            for function in ("apply", "release")
         )
 
-    def _fields(self, output: int) -> tuple[int, ...]:
-        return len(self._bins), self._bins.strides[0], self._bins[0, output].ctypes.data
+    def clear(self) -> None:
+        for job in self._releases:
+            job.run_here()
 
-    def run(self, kernel: Job, chunks: int, threads: int) -> None:
-        try:
-            for first in range(0, chunks, batch := len(self._bins)):
-                kernel.fields[-3:] = [first, self._bins.ctypes.data, self._bins.strides[0]]
-                kernel.run(min(batch, chunks - first), threads)
-                for job in self._applies:
-                    job.run(_BINS, threads)
-        finally:
-            for job in self._releases:
-                job.run(_BINS, 1)
+    def batches(self, kernel: Job, operands: Sequence[int], chunks: int, threads: int) -> Iterator[int]:
+        """The commands. The kernel's last operand is its first chunk."""
+        for first in range(0, chunks, batch := len(self.bins)):
+            yield from (kernel.address, min(batch, chunks - first), threads, *operands, first)
+            yield from (word for job in self.jobs for word in (job.address, _BINS, threads))
+        yield from (word for job in self._releases for word in (job.address, 1, 1))
 
 
 def _identity(operation: str, dtype: np.dtype[Any]) -> float:

@@ -6,7 +6,6 @@ import weakref
 from typing import Any
 
 import numpy as np
-import warp as wp
 
 from kernelgraph.compiler.warp_types import warp_type
 from kernelgraph.model import limits
@@ -17,12 +16,10 @@ from kernelgraph.model.values import Array
 from kernelgraph.runtime.cuda.faults import Faults
 from kernelgraph.runtime.cuda.pool import DevicePool
 from kernelgraph.runtime.devices import Device
-from kernelgraph.runtime.launching.threads import Job, support
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.value import Value, unique_key
 
 POOLED = 2**16  # bytes. The C library is quicker with smaller blocks.
-_BLOCK = 2**17  # bytes that a thread clears or copies at a time
 _PAGE = 4096
 _STAGGER = 17 * 64  # Arrays that begin at one place in their pages compete for the same lines of the CPU's cache.
 
@@ -44,7 +41,7 @@ class Buffers:
         self._on_return = functools.partial(self._give_back, weakref.ref(self))
 
     def allocate(self, type: Type, shape: tuple[int, ...], device: Device, key: str | None = None) -> Value:
-        """A new array, which is uninitialised until `start` is called."""
+        """A new array, which is uninitialised until it is started."""
         element, size = type.element, size_of(type, shape, device)
         try:
             if device.is_cuda and size:
@@ -125,30 +122,10 @@ class Buffers:
 
 
 def unleased(value: Value) -> Value:
-    """The same memory, which this keeps from being freed, but not from going back to its pool."""
-    block = getattr((array := value.array).base, "base", None)
-    if not (isinstance(block, memoryview) and block.nbytes == array.nbytes):
+    """The same memory, held by its `backing`."""
+    if not isinstance(block := value.memory.backing, memoryview):
         return value
-    return Value(value.type, np.frombuffer(block, array.dtype).reshape(array.shape), value.key)
-
-
-def start(array: Value, content: Value, device: Device, threads: int = 1) -> None:
-    """Initialise a new array, as a copy of another or by filling it with one element."""
-    if device.is_cpu or not math.prod(array.shape):
-        target, source = array.array, content.array
-        is_zero = not (content.type.rank or source.tobytes().strip(b"\0"))
-        is_copy = (source.dtype, source.shape) == (target.dtype, target.shape) and source.flags.c_contiguous
-        if threads > 1 and target.nbytes >= 4 * _BLOCK and (is_zero or is_copy):
-            job = Job(support(), "start", array.address, 0 if is_zero else content.address, target.nbytes, _BLOCK)
-            job.run(-(-target.nbytes // _BLOCK), threads, turns_round=True)
-        elif is_zero:
-            target.reshape(-1).view(np.uint8).fill(0)  # NumPy is slow to repeat a vector
-        else:
-            target[...] = source
-    elif content.type.rank:
-        wp.copy(array.argument(device), content.argument(device))
-    else:
-        array.argument(device).fill_(content.argument(device))
+    return Value(value.type, np.frombuffer(block, (array := value.array).dtype).reshape(array.shape), value.key)
 
 
 def size_of(type: Type, shape: tuple[int, ...], device: Device) -> int:

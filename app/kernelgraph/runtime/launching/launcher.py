@@ -3,10 +3,11 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import warp as wp
 
 from kernelgraph.compiler.graph.kernel import Kernel
 from kernelgraph.compiler.graph.launch_shape import check_default_dim
@@ -18,14 +19,13 @@ from kernelgraph.runtime.cache import Result
 from kernelgraph.runtime.compiling.builds import Build, Builds, Target
 from kernelgraph.runtime.compiling.drafts import Drafts
 from kernelgraph.runtime.devices import Device
-from kernelgraph.runtime.launching.buffers import Buffers, start
+from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.launching.chunks import obstacle
-from kernelgraph.runtime.launching.launches import RecordedLaunch
+from kernelgraph.runtime.launching.launches import RecordedLaunch, record
+from kernelgraph.runtime.launching.stream import Stream
 from kernelgraph.runtime.launching.threads import cores
 from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.runtime.value import Value, int_value
-
-Command: TypeAlias = Callable[[], object]  # repeats a launch, and gives its fault
 
 
 class OutputSpec(NamedTuple):
@@ -43,7 +43,7 @@ class Launcher:
         self.drafts: Drafts | None = None  # the editor's
         self.buffers = Buffers(stats)
         self.threads = options.threads or cores()
-        self.commands: list[Command | None] | None = None  # while a loop is recorded. A None cannot be replayed.
+        self.stream = Stream(self.threads)
 
     def run(self, kernel: Kernel, inputs: Mapping[str, Value], device: Device, key: str) -> Result:
         values, launches = dict(inputs), dict[object, RecordedLaunch]()
@@ -103,14 +103,12 @@ class Launcher:
         arguments = in_order(translation, ports)
         if (form := (build.module, target.block_dim, dim, *(value.shape for value in arguments))) not in launches:
             launches.clear()
-            launches[form] = RecordedLaunch(build, target, dim, arguments, self.buffers, self.threads)
+            launches[form] = self.record(build, target, dim, arguments)
         launch = launches[form]
-        if (fault := launch.run(arguments)) and translation.schedule:
+        if (fault := self.stream.launch(launch, arguments)) and translation.schedule:
             for name, first in starts.items():
-                start(ports[f"outputs.{name}"], first, device)
-            launches.clear()  # an exact launch is too slow to be kept
-            launch.make_exact()
-            fault = launch.run(arguments)
+                self.start(ports[f"outputs.{name}"], first, device)
+            fault = self.stream.launch(self.record(build, target, dim, arguments, is_exact=True), arguments)
         if fault:
             check = translation.sites[fault[0] - 1]
             shapes = {port: value.shape for port, value in ports.items()}
@@ -133,7 +131,7 @@ class Launcher:
             return 0
         for done in range(count):
             swapped = {port: ports[twins.get(port, port)] for port in ports}
-            if launch.run(in_order(translation, swapped)):
+            if self.stream.launch(launch, in_order(translation, swapped)):
                 return done
             ports |= swapped
             self.stats.launches += 1
@@ -144,8 +142,29 @@ class Launcher:
             return spec
         array = self.buffers.allocate(spec.type, spec.shape, device, key)
         if spec.start:
-            start(array, spec.start, device, self.threads)
+            self.start(array, spec.start, device)
         return array
+
+    def start(self, array: Value, content: Value, device: Device) -> None:
+        """Initialise a new array, as a copy of another or by filling it with one element."""
+        if device.is_cpu or not math.prod(array.shape):
+            self.stream.start(array, content)
+        elif content.type.rank:
+            wp.copy(array.argument(device), content.argument(device))
+        else:
+            array.argument(device).fill_(content.argument(device))
+
+    def record(
+        self,
+        build: Build,
+        target: Target,
+        dim: tuple[int, ...],
+        arguments: Sequence[Value],
+        name: str = "",
+        is_exact: bool = False,
+    ) -> RecordedLaunch:
+        self.stream.flush()  # its accumulators may get memory that those commands use
+        return record(build, target, dim, arguments, self.buffers, self.threads, name, is_exact)
 
 
 def target_for(kernel: Kernel, values: Mapping[str, Value], device: Device | None) -> Target:

@@ -1,25 +1,21 @@
-"""Replaying the launches of a loop on the CPU, once its arrays go round the same memory.
-
-Between two large launches the interpreter has left the cache, and then takes as long as a small kernel does.
-"""
+"""Replaying the commands of a loop on the CPU, once its arrays go round the same memory."""
 
 import contextlib
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from kernelgraph.compiler.graph.ir import Constant, Convert, Launch, Length, Loop, Op, Var, walk
+import numpy as np
+
+from kernelgraph.compiler.graph.ir import Constant, Launch, Length, Loop, Op, Var, walk
 from kernelgraph.runtime.launching.buffers import POOLED, unleased
-from kernelgraph.runtime.launching.launcher import Command, Launcher
-from kernelgraph.runtime.operations import Variables, takes_one_number, value_for
-from kernelgraph.runtime.value import Value, unique_key
+from kernelgraph.runtime.launching.launcher import Launcher
+from kernelgraph.runtime.launching.stream import Commands
+from kernelgraph.runtime.operations import Variables, is_view, value_for
+from kernelgraph.runtime.value import Value, int_value, unique_key
 
 _FEWEST_REPEATS = 8
 _LONGEST_PERIOD = 6
 _LONGEST_INNER_LOOP = 4
-
-
-class ReplayFaultError(Exception):
-    """A check has failed. Running the loop again, with no replay, tells which."""
 
 
 def can_replay(loop: Loop, captured: Collection[Var]) -> bool:
@@ -32,16 +28,22 @@ def can_replay(loop: Loop, captured: Collection[Var]) -> bool:
         shapes = [*(var.shape for var in op.outputs), op.dim if isinstance(op, Launch) else ()]
         if any(isinstance(size, Length) and size.var not in captured for shape in shapes for size in shape):
             return False
-        is_view = isinstance(op, Convert) and (op.how in ("view", "loosen") or takes_one_number(op))
-        return is_view or isinstance(op, Constant) or (isinstance(op, Launch) and op.device == "cpu" and not op.copied)
+        return (
+            is_view(op) or isinstance(op, Constant) or (isinstance(op, Launch) and op.device == "cpu" and not op.copied)
+        )
 
-    is_plain = not (loop.history or loop.index in loop.body.inputs)
+    # Its index is written anew for each repeat, so only launches may hold that.
+    holders = [loop.targets, *([carry.following] for carry in loop.carried)]
+    holders += [op.inputs for op in loop.ops if not isinstance(op, Launch)]
+    is_plain = not (loop.history or any(loop.index in held for held in holders))
     return is_plain and loop.stop - loop.start >= _FEWEST_REPEATS and all(map(is_fixed, walk(loop.ops)))
 
 
 class _Repeat(NamedTuple):
-    commands: list[Command]
+    commands: Commands
+    launches: int
     evaluated: int  # nodes
+    counter: Value | None  # that holds its index
     results: Variables  # for a loop that may end on it
 
 
@@ -66,30 +68,39 @@ class SteadyState:
         """Surrounds a repeat, which begins with this state and leaves its results in `values`."""
         self._addresses.append(self._places(state))
         self._small.append([state[k] for k in self._copied])
-        launcher, evaluated, until = self.launcher, self.launcher.stats.evaluated, self.loop.until
-        launcher.commands = commands = list[Command | None]()
+        stream, stats, until = self.launcher.stream, self.launcher.stats, self.loop.until
+        launches, evaluated = stats.launches, stats.evaluated
+        stream.recording = commands = Commands()
         try:
             yield
         finally:
-            launcher.commands = None
+            stream.recording = None
         results = {var: unleased(values[var]) for var in (*self.loop.targets, until)} if until else {}
-        self._repeats.append(_Repeat(list(filter(None, commands)), launcher.stats.evaluated - evaluated, results))
-        self.is_over = None in commands or len(self._repeats) > _LONGEST_PERIOD
+        counts = stats.launches - launches, stats.evaluated - evaluated
+        self._repeats.append(_Repeat(commands, *counts, values.get(self.loop.index), results))
+        self.is_over = not commands.is_whole or len(self._repeats) > _LONGEST_PERIOD
 
-    def replay(self, state: list[Value], values: Variables, most: int) -> int:
-        """Gives how many repeats it has run. Unless the loop has ended, its state is then where it was."""
+    def replay(self, state: list[Value], values: Variables, index: int) -> int:
+        """From that repeat on. Gives how many it has run. Unless the loop has ended, its state is then where it was."""
         if self.is_over or (addresses := self._places(state)) not in self._addresses:
             return 0
         period, self.is_over = self._repeats[(first := self._addresses.index(addresses)) :], True
-        copies = [(begin.array, state[k].array) for begin, k in zip(self._small[first], self._copied, strict=True)]
+        stream, stats, until, most = self.launcher.stream, self.launcher.stats, self.loop.until, self.loop.stop - index
+        # Each goes by way of a spare, since where one ends another may begin.
+        spares = [Value(begin.type, np.empty_like(begin.array), "spare") for begin in self._small[first]]
+        copies = [*zip(spares, (state[k] for k in self._copied), strict=True)]
+        copies += zip(self._small[first], spares, strict=True)
         for done in range(count := most - most % len(period)):
-            for begin, end in () if done % len(period) else [(begin, end.copy()) for begin, end in copies]:
-                begin[...] = end
-            commands, evaluated, results = period[done % len(period)]
-            if any(command() for command in commands):
-                raise ReplayFaultError
-            self.launcher.stats.evaluated += evaluated
-            if self.loop.until and results[self.loop.until].array:
+            for target, content in () if done % len(period) else copies:
+                stream.start(target, content)
+            commands, launches, evaluated, counter, results = period[done % len(period)]
+            if counter:
+                stream.start(counter, int_value(index + done, "index"))
+            stream.add(commands.words, commands.launches, commands.memory)
+            stats.launches, stats.evaluated = stats.launches + launches, stats.evaluated + evaluated
+            if until:
+                stream.flush()
+            if until and results[until].array:
                 if (done + 1) % len(period):
                     values |= {var: value_for(var, old.array.copy(), unique_key()) for var, old in results.items()}
                 return done + 1

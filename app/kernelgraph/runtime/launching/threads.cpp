@@ -7,6 +7,9 @@
 typedef long long int64;
 typedef void (*Body)(void* record, int64 item);
 
+static int64 least(int64 a, int64 b) { return a < b ? a : b; }
+static int64 most(int64 a, int64 b) { return a > b ? a : b; }
+
 struct Pool {
     int spinning;  // helpers that need no waking
     alignas(64) int places;  // for helpers, in the present loop
@@ -60,7 +63,7 @@ extern "C" int wait_for(Pool& pool, int turns) {
 }
 
 // A helper that comes late is not waited for. A loop that `turns_round` starts where the last such loop ended.
-extern "C" int run(Pool& pool, Body body, void* record, int64 items, int threads, int turns_round, int turns) {
+static bool run(Pool& pool, Body body, void* record, int64 items, int threads, int turns_round, int turns) {
     pool.body = body, pool.record = record, pool.items = items, pool.threads = threads, pool.finished = 0;
     pool.is_reversed ^= turns_round;
     for (int k = 0; k < threads; ++k) pool.parts[k].taken = 0;
@@ -68,8 +71,4 @@ extern "C" int run(Pool& pool, Body body, void* record, int64 items, int threads
     work(pool, 0);
     pool.joined = threads - 1 - __atomic_exchange_n(&pool.places, 0, __ATOMIC_RELAXED);
     return wait_for(pool, turns);
-}
-
-extern "C" void run_alone(Body body, void* record, int64 items) {
-    for (int64 item = 0; item < items; ++item) body(record, item);
 }

@@ -1,4 +1,4 @@
-"""Parallel loops over C functions. Warp runs a launch on one core."""
+"""The helper threads that share parallel loops over C functions. Warp runs a launch on one core."""
 
 import ctypes
 import functools
@@ -13,62 +13,44 @@ import numpy as np
 
 from kernelgraph.runtime.compiling.support import Support
 
-_TURNS = 500_000  # of a spin, which then lasts about a fifth of a millisecond
-_IDLE_TURNS = 4 * _TURNS  # of a helper between loops, which must outlast the Python between two launches
-_MOST_THREADS = 1024
-_POINTER, _INT, _LONG = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64
+TURNS = 500_000  # of a spin, which then lasts about a fifth of a millisecond
+MOST_THREADS = 1024
+_IDLE_TURNS = 8 * TURNS  # of a helper between loops, which must outlast the Python between two of them
+_POINTER, _INT = ctypes.c_void_p, ctypes.c_int
 
 
 @functools.cache
 def support() -> Support:
-    return Support(Path(__file__).with_name(name) for name in ("threads.cpp", "jobs.cpp"))
-
-
-class Job:
-    """The body of a loop: a C function of a record and an item's number. The record's fields are 64-bit."""
-
-    def __init__(self, code: Support, function: str, *fields: int) -> None:
-        self.function, self.fields = code.address(function), (_LONG * len(fields))(*fields)
-
-    def run(self, items: int, threads: int, turns_round: bool = False) -> None:
-        """One that `turns_round` begins with the rows that the last left in the cache."""
-        pool, threads = _pool(os.getpid()), min(threads, items, _MOST_THREADS)
-        if threads < 2 or pool.lock.locked():  # another runner has the helpers
-            pool.run_alone(self.function, self.fields, items)
-            return
-        with pool.lock:
-            if pool.spinning.value < threads - 1:
-                pool.wake(threads - 1)
-            try:
-                if not pool.run(pool.address, self.function, self.fields, items, threads, turns_round, _TURNS):
-                    pool.finish()
-            except BaseException:  # even after Ctrl+C, no thread may outlive the arrays that it writes to
-                pool.finish()
-                raise
+    return Support(Path(__file__).with_name(name) for name in ("threads.cpp", "jobs.cpp", "stream.cpp"))
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class _Pool:
+class Pool:
     def __init__(self) -> None:
-        def function(name: str, *parameters: Any) -> Any:
-            return ctypes.CFUNCTYPE(_INT, _POINTER, *parameters)(support().address(name))
+        def function(name: str, *parameters: Any, result: Any = _INT) -> Any:
+            return ctypes.CFUNCTYPE(result, *parameters)(support().address(name))
 
-        self.run = function("run", _POINTER, _POINTER, _LONG, _INT, _INT, _INT)
-        self.run_alone, self._serve = function("run_alone", _POINTER, _LONG), function("serve", _INT, _INT)
-        self._wait_for, self._count_in = function("wait_for", _INT), function("count_in", _INT)
-        self._memory = np.zeros(64 * (4 + _MOST_THREADS), np.uint8)
+        self.drain, self._serve = function("drain", _POINTER, _POINTER, _INT), function("serve", _POINTER, _INT, _INT)
+        self._wait_for, self._count_in = function("wait_for", _POINTER, _INT), function("count_in", _POINTER, _INT)
+        self.stream_size: int = function("stream_size", result=ctypes.c_int64)()
+        self._memory = np.zeros(64 * (4 + MOST_THREADS), np.uint8)
         self.address = self._memory.ctypes.data + -self._memory.ctypes.data % 64
-        self.spinning = _INT.from_address(self.address)
+        self._spinning = _INT.from_address(self.address)
         self.lock, self._calls, self._threads = threading.Lock(), SimpleQueue[None](), 0
+        self._epoch: tuple[float, int] = time.perf_counter(), function("ticks", result=ctypes.c_int64)()
+
+    def tick(self, now: int) -> float:
+        """The seconds in one of the processor's ticks, from their count a moment ago."""
+        return (time.perf_counter() - self._epoch[0]) / max(now - self._epoch[1], 1)
 
     def wake(self, helpers: int) -> None:
         while self._threads < helpers:
             self._threads += 1
             threading.Thread(target=self._help, args=[self._threads], name="kernelgraph-launch", daemon=True).start()
-        self._count_in(self.address, sleeping := max(helpers - self.spinning.value, 0))
+        self._count_in(self.address, sleeping := max(helpers - self._spinning.value, 0))
         for _ in range(sleeping):
             self._calls.put(None)
 
@@ -83,6 +65,6 @@ class _Pool:
 
 
 @functools.cache
-def _pool(process: int) -> _Pool:
+def pool_of(process: int) -> Pool:
     """Each process has its own, since threads do not survive a fork."""
-    return _Pool()
+    return Pool()

@@ -100,7 +100,9 @@ class Tracer(Evaluation):
         return self._host(step, inputs, host.on_frame(real, engine.frame), frame)
 
     def _has_rule(self, step: Step) -> bool:
-        """Whether its gradient comes from a NumPy function."""
+        """Whether its gradient comes from a NumPy function, or is refused whatever its kernels are."""
+        if step.spec.runs_as == "composite" and not step.spec.backward:  # it may have read its inputs on the host
+            return True
         if isinstance(step.spec.backward, CpuBackward):
             return bool(self.engine.devices.choose(step.device).is_cpu)
         return callable(step.spec.backward)

@@ -1,4 +1,4 @@
-"""How far from its own row a thread goes in an array, which decides whether a stencil can be blocked in time."""
+"""How far from its own row a thread goes in an array, which decides whether launches can be tiled together."""
 
 from typing import NamedTuple
 
@@ -14,18 +14,23 @@ class Reach(NamedTuple):
     axis: int
     rows: int
     sizes: frozenset[tuple[int, int]]
+    is_written: bool
 
 
 def find_reaches(kernel: Kernel) -> dict[int, Reach]:
-    """For each array that has one."""
-    found, handed_on = {}, {array for op in kernel.ops("call") for array in op.data.arrays}
-    ops = kernel.ops("load", "store", "update")
-    for array in {op.data.array for op in ops} - handed_on:
-        indices = (kernel.indices(op) for op in ops if op.data.array == array)
-        for axis, column in enumerate(zip(*indices, strict=True)):
+    """For each array that has one. There are none unless it is a short kernel that writes only to its own rows."""
+    if kernel.ops("loop", "call", "noise", "exchange"):
+        return {}
+    found, ops = {}, kernel.ops("load", "store", "update")
+    for array in {op.data.array for op in ops if not kernel.parameters[op.data.array].is_reduction}:
+        own = [op for op in ops if op.data.array == array]
+        is_written = any(op.kind != "load" for op in own)
+        for axis, column in enumerate(zip(*map(kernel.indices, own), strict=True)):
             sizes = {(array, axis)}
             if None not in (distances := [_distance(index, sizes) for index in column]):
-                found[array] = Reach(axis, max(filter(None, distances), default=0), frozenset(sizes))
+                found[array] = Reach(axis, max(filter(None, distances), default=0), frozenset(sizes), is_written)
+        if is_written and (array not in found or found[array].rows):
+            return {}
     return found
 
 

@@ -3,11 +3,6 @@
 #pragma clang diagnostic ignored "-Weverything"
 #define KG_RECORD
 
-// Warp's entry would set up memory for tiles through a global pointer, for which the cores would race.
-namespace wp { struct NoTiles { void operator=(NoTiles*) {} }; }
-#define tile_shared_storage_t NoTiles
-#define shared_tile_storage NoTiles()
-
 namespace kg {
 
 typedef _Float16 float16;
@@ -52,14 +47,15 @@ template <class To, class From> KG_INLINE Like<To, From> cast(From x) {
 }
 template <class To, class From> KG_INLINE Like<To, From> bits(From x) { return __builtin_bit_cast(Like<To, From>, x); }
 
-// Warp's own function of numbers, for each lane.
+// The C library's function, for each lane.
 template <class F, class T, class... Rest> KG_INLINE T each(F function, T x, Rest... rest) {
     if constexpr (Of<T>::lanes) {
         _Pragma("nounroll") for (int lane = 0; lane < Of<T>::lanes; ++lane) x[lane] = function(x[lane], rest[lane]...);
         return x;
     } else return function(x, rest...);
 }
-#define KG_WARPS(name, ...) each([](auto... numbers) { return wp::name(numbers...); }, __VA_ARGS__)
+#define KG_LIBM(name, ...) each([](auto x, auto... y) { \
+    if constexpr (sizeof x == 8) return __builtin_##name(x, y...); else return __builtin_##name##f(x, y...); }, __VA_ARGS__)
 
 template <class T> KG_INLINE bool any(T mask) {
     if constexpr (Of<T>::lanes) return __builtin_reduce_or(mask) < 0;
@@ -98,7 +94,7 @@ template <class T> KG_INLINE T mod(T a, T b) {
             auto x = cast<double>(a), y = cast<double>(b), quotient = trunc(x / y);
             if (!any(!((abs(quotient) < 0x1p24) & (abs(y) < 0x1p200)))) return copysign(cast<float>(x - quotient * y), a);
         }
-        return KG_WARPS(mod, a, b);
+        return KG_LIBM(fmod, a, b);
     }
 }
 template <class T> KG_INLINE T floordiv(T a, T b) {
@@ -119,11 +115,5 @@ template <class T> KG_INLINE T limit(bool is_highest) {
 }
 KG_OPERATION(Add, a + b, -T(0)) KG_OPERATION(Min, min(a, b), limit<T>(true)) KG_OPERATION(Max, max(a, b), limit<T>(false))
 KG_OPERATION(And, a & b, ~T(0)) KG_OPERATION(Or, a | b, 0) KG_OPERATION(Xor, a ^ b, 0)
-
-// The thread that comes at some place in a hash grid's order, if there is one for each point.
-KG_INLINE int sorted(uint64 id, int place, int threads, bool is_wanted) {
-    const wp::HashGrid& grid = *(const wp::HashGrid*)id;
-    return is_wanted && grid.point_ids && grid.num_points == threads ? grid.point_ids[place] : place;
-}
 
 }  // namespace kg

@@ -1,7 +1,7 @@
 // Elementary functions of floats, for numbers and vectors. Warp's own are calls into the C library.
 //
 // Each works in double precision and rounds once, so it is within 1 ulp for every argument, and exact wherever the true
-// result is a float. The polynomials are minimax fits for relative error. Doubles go to Warp's functions.
+// result is a float. The polynomials are minimax fits for relative error. Doubles go to the C library.
 
 namespace kg {
 
@@ -89,28 +89,28 @@ template <class D> KG_INLINE D power(D x, D y) {
     return result;
 }
 
-#define KG_FUNCTION(name, of_floats) \
+#define KG_FUNCTION(name, of_floats, domain) \
     template <class T, class... Other> KG_INLINE T name(T given, Other... other) { \
-        if constexpr (sizeof(Number<T>) == 8) return KG_WARPS(name, given, other...); \
+        if constexpr (sizeof(Number<T>) == 8) return KG_LIBM(name, domain(given), other...); \
         else return cast<float>([](auto x, auto... y) __attribute__((always_inline)) { return of_floats; }( \
             cast<double>(given), cast<double>(other)...)); \
     }
-KG_FUNCTION(sin, x == 0.0 ? x : sine(x, 0))
-KG_FUNCTION(cos, sine(x, -0.25))
-KG_FUNCTION(tan, x == 0.0 ? x : sine(x, 0) / sine(x, -0.25))
-KG_FUNCTION(asin, angle(side(x), other_side(side(x))))
-KG_FUNCTION(acos, angle(other_side(side(x)), side(x)))
-KG_FUNCTION(atan, angle(x, decltype(x)(1)))
-KG_FUNCTION(atan2, angle(x, y...))
-KG_FUNCTION(exp, power_of_two(x * LOG2_E, 0))
-KG_FUNCTION(tanh, hyperbolic_tangent(x))
-KG_FUNCTION(log, logarithm(x) * LN2)
-KG_FUNCTION(log2, logarithm(x))
-KG_FUNCTION(log10, logarithm(x) * (LN2 / 2.302585092994046))
-KG_FUNCTION(pow, power(x, y...))
+KG_FUNCTION(sin, x == 0.0 ? x : sine(x, 0), )
+KG_FUNCTION(cos, sine(x, -0.25), )
+KG_FUNCTION(tan, x == 0.0 ? x : sine(x, 0) / sine(x, -0.25), )
+KG_FUNCTION(asin, angle(side(x), other_side(side(x))), side)
+KG_FUNCTION(acos, angle(other_side(side(x)), side(x)), side)
+KG_FUNCTION(atan, angle(x, decltype(x)(1)), )
+KG_FUNCTION(atan2, angle(x, y...), )
+KG_FUNCTION(exp, power_of_two(x * LOG2_E, 0), )
+KG_FUNCTION(tanh, hyperbolic_tangent(x), )
+KG_FUNCTION(log, logarithm(x) * LN2, )
+KG_FUNCTION(log2, logarithm(x), )
+KG_FUNCTION(log10, logarithm(x) * (LN2 / 2.302585092994046), )
+KG_FUNCTION(pow, power(x, y...), )
 
-#define KG_WARPS_OWN(name) template <class T> KG_INLINE T name(T x) { return KG_WARPS(name, x); }
-KG_WARPS_OWN(cbrt) KG_WARPS_OWN(sinh) KG_WARPS_OWN(cosh) KG_WARPS_OWN(erf) KG_WARPS_OWN(erfc)
+#define KG_FROM_LIBM(name) template <class T> KG_INLINE T name(T x) { return KG_LIBM(name, x); }
+KG_FROM_LIBM(cbrt) KG_FROM_LIBM(sinh) KG_FROM_LIBM(cosh) KG_FROM_LIBM(erf) KG_FROM_LIBM(erfc)
 
 // Only the multiplications that the power needs remain.
 template <int N, class T> KG_INLINE T whole_power(T x) {

@@ -13,7 +13,12 @@ using wp::float32; using wp::float64;
 using wp::int8; using wp::int16; using wp::int32; using wp::int64;
 using wp::uint8; using wp::uint16; using wp::uint32; using wp::uint64;
 
-typedef wp::array_t<char> Array;
+struct Array {  // as Warp lays one out
+    char *data, *grad;
+    struct { int dims[4]; } shape;
+    int strides[4];
+    uint16 ndim, flags;
+};
 
 template <class To, class From> KG_INLINE To as(const From& value) {
     To result;

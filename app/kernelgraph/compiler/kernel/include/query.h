@@ -9,4 +9,10 @@ struct Query {
     CUDA_CALLABLE bool next(int& index, bool& is_mine) { return is_mine = wp::hash_grid_query_next(query, index); }
 };
 
+// The thread that comes at some place in the grid's order, if there is one for each point.
+KG_INLINE int sorted(uint64 id, int place, int threads, bool is_wanted) {
+    const wp::HashGrid& grid = *(const wp::HashGrid*)id;
+    return is_wanted && grid.point_ids && grid.num_points == threads ? grid.point_ids[place] : place;
+}
+
 }  // namespace kg

@@ -86,7 +86,7 @@ def _obstacle(
 def _registers(kernel: Kernel, strides: Strides) -> int:
     """A short loop waits for its own last iteration, unless it has more lanes to work on."""
     inner = [loop for loop in kernel.ops("loop") if not any(op.kind == "loop" for op in ir.walk(loop.body))]
-    if not inner or kernel.ops("neighbour", "call", "highest"):
+    if not inner or kernel.ops("neighbour", "call", "noise", "highest"):
         return 1
     bodies = [[op for op in ir.walk(loop.body) if strides.get(op, 0) != 0] for loop in inner]
     if any(op.kind == "load" and None in map(strides.get, op.args) for loop in inner for op in ir.walk(loop.body)):
