@@ -17,6 +17,7 @@ from kernelgraph.compiler.kernel.environment import Environment
 from kernelgraph.compiler.kernel.frontend import Source, read_kernel
 from kernelgraph.compiler.kernel.ir import INT, Kernel, Op, Parameter
 from kernelgraph.compiler.kernel.memory import CURSOR, Memory, Place
+from kernelgraph.compiler.kernel.passes.unroll_loops import unroll_loops
 from kernelgraph.compiler.kernel.rewriting import simplify
 from kernelgraph.compiler.kernel.values import Axis, View
 from kernelgraph.compiler.kernel_keys import Fusion
@@ -64,7 +65,7 @@ class Stages:
                 variables.branch(functools.reduce(operator.and_, (index < 1 for index in own)), self._every_thread)
             else:
                 self._thread(tuple(own))
-        return simplify(builder.kernel)
+        return unroll_loops(simplify(builder.kernel))
 
     def _every_thread(self, outer: tuple[Op, ...] = ()) -> None:
         if len(outer) == self.rank:

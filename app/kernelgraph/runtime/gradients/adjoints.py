@@ -153,10 +153,9 @@ class CallAdjoint:
         scratch: dict[str, Var | None] = {port: call.starts.get(port) for port in call.targets}
         scratch |= {p: var for p, var in call.arguments.items() if p in call.facts.escaped and var.type.rank}
         plain = {each: call.ports[each.port] for each in taken if each.role in ("value", "final")}
-        self._scratch = [
-            (a, var, scratch[a.port]) for a, var in plain.items() if a.role == "value" and a.port in scratch
-        ]
-        self._values = [(a, var) for a, var in plain.items() if a.role == "final" or a.port not in scratch]
+        written = [each for each in plain if each.role == "value" and each.port in scratch]
+        self._scratch = [(each, plain[each], scratch[each.port]) for each in written]
+        self._values = [(each, var) for each, var in plain.items() if each not in written]
         self._restored = [each for each in plain if each.port in self._structures]
         self._gradients = [
             (each, var, var.dtype if var.type.rank else _DOUBLES.element.dtype, size(var), fresh.get(each.port))

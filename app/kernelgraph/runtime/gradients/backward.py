@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import warp as wp
@@ -19,6 +19,8 @@ from kernelgraph.runtime.engine import Engine
 from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.launching.stream import Stream
 from kernelgraph.runtime.value import Value, unique_key
+
+Part: TypeAlias = tuple[np.dtype[Any], str]  # a precision and a device
 
 _NO_BITS = Value(ANY, np.zeros((), np.uint8))
 
@@ -35,7 +37,7 @@ class Gradient:
     """A sum of flat arrays: one for each precision and device in which something has added to it."""
 
     def __init__(self, stream: Stream) -> None:
-        self.parts: dict[tuple[np.dtype[Any], str], Any] = {}
+        self.parts: dict[Part, Any] = {}
         self._stream = stream
 
     def part(self, size: int, dtype: np.dtype[Any], device: Device, buffers: Buffers, is_cleared: bool = True) -> Any:
@@ -56,14 +58,14 @@ class Gradient:
         else:
             key = np.dtype(wp.dtype_to_numpy(array.dtype)), array.device.alias
         if key in self.parts:
-            self._stream.flush()
+            self._stream.pause()
             self.parts[key] += array
         else:
             self.parts[key] = array
 
     def total(self, dtype: np.dtype[Any]) -> Array:
         """On the host. It may be the gradient's own memory."""
-        self._stream.flush()
+        self._stream.pause()
         total = None
         for part in self.parts.values():
             part = part if isinstance(part, np.ndarray) else part.numpy()

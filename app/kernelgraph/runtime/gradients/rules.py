@@ -1,5 +1,6 @@
 """What the adjoint of each op does."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -27,6 +28,7 @@ from kernelgraph.runtime.failures import FOREIGN, explained
 from kernelgraph.runtime.gradients import curves, meshes, solves
 from kernelgraph.runtime.gradients.adjoints import CallAdjoint
 from kernelgraph.runtime.gradients.backward import Backward, NotFiniteError, no_gradient, size
+from kernelgraph.runtime.gradients.replay import AdjointReplay
 from kernelgraph.runtime.operations import Variables, realised
 
 _NOT_FINITE = (
@@ -77,14 +79,19 @@ def _loop(op: Adjoint, body: Executor, values: Variables, backward: Backward) ->
     assert isinstance(loop, Loop) and loop.history
     history, repeat = values[loop.history]
     records = history.reversed(functools.partial(repeat, backward.engine))
+    following, replay = [(carry.variable, carry.following) for carry in loop.carried], AdjointReplay(backward)
     for count, record in enumerate(records):
-        if count and not backward.move(((carry.variable, carry.following) for carry in loop.carried), op.wanted):
-            break
-        body.values.update(zip(loop.residuals, record, strict=True))
-        try:
-            body.execute(backward)
-        finally:
-            body.forget()
+        if replay.replay(record):
+            continue
+        with replay.recording(record) if count else contextlib.nullcontext():
+            if count and not backward.move(following, op.wanted):
+                break
+            body.values.update(zip(loop.residuals, record, strict=True))
+            try:
+                body.execute(backward)
+            finally:
+                body.forget()
+    replay.finish()
     backward.move(((carry.variable, carry.initial) for carry in loop.carried), op.wanted)
 
 

@@ -30,6 +30,7 @@ class Buffers:
     def __init__(self, stats: Stats) -> None:
         self.stats = stats
         self.faults = Faults()  # the records that launches on a GPU write to
+        self.made: list[Array] | None = None  # gets every new array, for a replay to keep
         self._pools: dict[str, DevicePool] = {}
         self._free: list[Array] = []
         self._idle: set[int] = set()  # the ids of those that nobody has wanted since the last `trim`
@@ -54,15 +55,19 @@ class Buffers:
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         size = math.prod(shape) * dtype.itemsize
-        if size < POOLED:
-            return np.empty(shape, dtype)
+        array = np.empty(shape, dtype) if size < POOLED else self._leased(shape, dtype, size)
+        if self.made is not None:
+            self.made.append(array)
+        return array
+
+    def _leased(self, shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
         try:
             block = self._take(size)
         except MemoryError:
             self._refusals += 1
             self.trim(everything=True)
             raise NodeError(limits.shortage(size, f"an array of shape {shape}")) from None
-        lease = np.frombuffer(block.data, dtype, math.prod(shape))
+        lease = np.frombuffer(block.data, dtype)
         watcher = weakref.ref(lease, self._on_return)
         self._lent[id(watcher)] = watcher, block, self._refusals
         return lease.reshape(shape)
