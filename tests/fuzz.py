@@ -10,6 +10,7 @@ import faulthandler
 import importlib.util
 import itertools
 import os
+import re
 import sys
 import tempfile
 import time
@@ -27,6 +28,7 @@ import kernelgraph as kg
 from generators.plain import kernels
 from generators.plain.cases import RECORD_FAULT
 from generators.plain.table import ROWS
+from kernelgraph.compiler.kernel.builtins import BUILTINS
 from kernelgraph.runtime import devices
 from kernelgraph.runtime.launching import chunks, cpu_launches, stream
 from kernelgraph.runtime.launching.accumulators import Accumulators, Logs
@@ -66,7 +68,14 @@ def settings(case):
         watched_passes(reached),
     ):
         yield
+    # Some never reach the compiler by name, since they are written in Warp or are replaced with functions that are.
+    reached |= {f"built-in {name}" for name in re.findall(r"wp\.(\w+)\(", case.source) if name in BUILTINS}
     REACHED.update([*reached, f"width {width}"])
+
+
+def unreached():
+    """The rows of the compiler's table of built-ins that no kernel so far has met."""
+    return {name for name in BUILTINS if not REACHED[f"built-in {name}"]}
 
 
 def compiled_by_warp(cases, folder):
@@ -87,8 +96,8 @@ def launched(kernel, dim, values):
     for parameter in kernel.adj.args:
         value, kind = values[name := parameter.label], parameter.type
         if isinstance(value, dict):
-            structures.append(_structure(**value))
-            arguments[name] = structures[-1].id
+            structures.append(structure := _structure(value))
+            arguments[name] = structure if "texels" in value else structure.id
         elif hasattr(kind, "ndim"):
             arguments[name] = wp.array(value, dtype=kind.dtype, ndim=kind.ndim, device="cpu")
         else:
@@ -98,12 +107,24 @@ def launched(kernel, dim, values):
     return {name: each.numpy().reshape(values[name].shape) for name, each in arrays.items()}
 
 
-def _structure(points, triangles=None, cell_size=None, dimensions=None):
-    points = wp.array(points, dtype=wp.vec3, device="cpu")
-    if triangles is not None:
-        return wp.Mesh(points, wp.array(triangles.ravel(), dtype=int, device="cpu"))
-    grid = wp.HashGrid(*dimensions.tolist(), device="cpu")
-    grid.build(points, float(cell_size))
+def _structure(parts):
+    def arrays(**kinds):
+        return {name: wp.array(parts[name], dtype=kind, device="cpu") for name, kind in kinds.items()}
+
+    if "triangles" in parts:
+        indices = wp.array(parts["triangles"].ravel(), dtype=int, device="cpu")
+        return wp.Mesh(indices=indices, support_winding_number=True, **arrays(points=wp.vec3, velocities=wp.vec3))
+    if "lowers" in parts:
+        return wp.Bvh(**arrays(lowers=wp.vec3, uppers=wp.vec3, groups=int))
+    if "texels" in parts:
+        return wp.Texture2D(parts["texels"][0], filter_mode=1, address_mode=0, device="cpu")
+    if "nanovdb" in parts:
+        return wp.Volume.load_from_nvdb(parts["nanovdb"].tobytes(), "cpu")
+    if "values" in parts:
+        outside = float(parts["background"]) if parts["values"].ndim == 3 else (float(parts["background"]),) * 3
+        return wp.Volume.load_from_numpy(parts["values"], (0, 0, 0), float(parts["voxel_size"]), outside, device="cpu")
+    grid = wp.HashGrid(*parts["dimensions"].tolist(), device="cpu")
+    grid.build(arrays(points=wp.vec3)["points"], float(parts["cell_size"]))
     return grid
 
 
@@ -260,6 +281,7 @@ def main():
             summary += [" ".join([counts, *failed])] * bool(cases)
             status |= bool(failed)
     print(*(f"{count:8} {name}" for name, count in sorted(REACHED.items())), *summary, sep="\n")
+    print(f"{len(BUILTINS) - len(missed := unreached())} of {len(BUILTINS)} built-ins; not", *sorted(missed))
     return status
 
 

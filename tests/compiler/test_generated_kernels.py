@@ -3,12 +3,12 @@
 import re
 
 import pytest
-from warp._src.context import builtin_functions
 
 import fuzz
 from generators.plain import kernels
 from generators.plain.statements import SIMPLE, SMOOTH
 from generators.plain.table import ROWS
+from kernelgraph.compiler.kernel.builtins import BUILTINS
 from sampling import is_sampled, seeds
 
 # Each call for its commonest type, and a sample of the other types.
@@ -37,8 +37,11 @@ def test_gradients_agree_with_differences(case, oracles):
         fuzz.check_gradients(case, oracles[case.name], fuzz.quickest_modes(case))
 
 
-def test_the_table_calls_every_mathematical_function_of_warp():
-    groups = ("Scalar Math", "Vector Math", "Quaternion Math", "Transformations", "Spatial Math", "Random")
-    wanted = {name for name, function in builtin_functions.items() if function.group in groups and not function.hidden}
+def test_the_table_calls_every_built_in_that_a_kernel_can_name():
     called = {name for row in ROWS for name in re.findall(r"wp\.(\w+)\(", row.text)}
-    assert wanted - called == {"matrix"}  # the rows name matrix types instead
+    as_operators = "div floordiv mod neg pos invert lshift rshift bit_and bit_or bit_xor float int matrix"
+    in_statements = "hash_grid_point_id"
+    # A volume is read-only, and Warp itself cannot compile a call of the others.
+    refused = {name for name in BUILTINS if re.search("^volume_store|_batched$|^transform_set_.*_copy$", name)}
+    named = {name for name, row in BUILTINS.items() if row.form != "structure"}
+    assert named - called == {*as_operators.split(), in_statements, *refused}

@@ -1,10 +1,12 @@
 """A generated kernel, and the data that it is given."""
 
 import re
+import tempfile
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import warp as wp
 
 # `$index$size$` marks an index that may be out of range, and `$number$-1$` a number that must not be zero.
 FAULT = re.compile(r"\$(.+?)\$(.+?)\$")
@@ -21,6 +23,38 @@ def record_fault(first: wp.array(dtype=int), line: int, number: int, size: int):
 """
 _SPECIAL = [0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 1.5, 2.5, -2.5, 1e-7, 6e4, np.inf, -np.inf, np.nan]
 _LARGEST = {"int32": 5000, "int64": 2**28}  # so that no row of the table overflows
+
+
+def _mesh(rng):
+    corners = np.float32([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]] + rng.random((4, 3)) / 3)
+    triangles = np.int32([[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]])
+    return {"points": corners, "triangles": triangles, "velocities": rng.random((4, 3), np.float32)}
+
+
+def _bvh(rng):
+    lowers = np.float32(rng.uniform(-2, 1, (9, 3)))
+    return {"lowers": lowers, "uppers": lowers + 1, "groups": np.arange(9, dtype=np.int32) // 5}
+
+
+def _volume(rng, *element):
+    settings = {"origin": np.zeros(3, np.float32), "voxel_size": np.float32(0.5), "background": np.float32(0.25)}
+    return {"values": rng.random((4, 5, 3, *element), np.float32)} | settings
+
+
+def _counts(rng):
+    volume = wp.Volume.load_from_numpy(rng.integers(9, size=(4, 5, 3), dtype=np.int32), bg_value=0, device="cpu")
+    with tempfile.TemporaryDirectory() as folder:
+        volume.save_to_nvdb(path := f"{folder}/counts.nvdb")
+        return {"nanovdb": np.fromfile(path, np.uint8)}
+
+
+def _texture(rng):
+    settings = {"rank": np.int32(2), "filter": np.int32(1), "address": np.int32(0), "normalized": np.bool_(True)}
+    return {"texels": rng.random((1, 3, 5, 4), np.float32)} | settings
+
+
+_STRUCTURES = {"mesh": _mesh, "bvh": _bvh, "volume": _volume, "counts": _counts, "texture": _texture}
+_STRUCTURES["vectors"] = lambda rng: _volume(rng, 3)
 
 
 class Element(NamedTuple):
@@ -51,7 +85,7 @@ class Element(NamedTuple):
 class Parameter(NamedTuple):
     element: Element
     sizes: tuple = ()  # expressions of `x.shape` and `count`
-    data: str | range = "ordinary"  # or "special", "rising", "absent" (an output of zeros), "grid", "radius", "mesh"
+    data: str | range = "ordinary"  # or "special", "rising", "absent" (an output of zeros), "radius", or a structure
 
     def annotation(self):
         source = self.element.source
@@ -125,9 +159,8 @@ class Case:
             elif parameter.data == "grid":
                 dimensions = rng.choice([2, 5, 16, 16], 3).astype(np.int32)
                 values[name] = {"points": values["points"], "cell_size": cell, "dimensions": dimensions}
-            elif parameter.data == "mesh":
-                corners = np.float32([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]] + rng.random((4, 3)) / 3)
-                values[name] = {"points": corners, "triangles": np.int32([[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]])}
+            elif parameter.data in _STRUCTURES:
+                values[name] = _STRUCTURES[parameter.data](rng)
             else:
                 values[name] = parameter.random(rng, [eval(size, known) for size in parameter.sizes])
         return [eval(size, known) for size in self.dim], values

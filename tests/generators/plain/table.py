@@ -7,6 +7,8 @@ for a number that no other row has. `Writer.operand` fills in the fields:
     v, w  vectors of n and m numbers            m, r, c  matrices of n by n, n by m and m by n
     v2, v3, v4, v6, m2, m3, m4, m6  those of a fixed size             q  a quaternion        t  a transform
     i, j  indices below n and m                 b  a condition        T, V, M, Q  the types of s, v, m and q
+    state  a seed         rising, square, voxels  arrays of fixed sizes         spare  an output of four
+    mesh, bvh, texture    volume, vectors, counts  volumes of floats, of vectors and of integers
 """
 
 from typing import NamedTuple
@@ -63,6 +65,7 @@ _ANY_SCALAR = _rows(
     v: {r} * {w}
     v: {w} @ {c}
     v: a# = {v}; a#[{i}] = {s}; a#[0] += {s}; a#[{i}] -= {s}; a#
+    v: a# = {v} + {v}; wp.assign_copy(a#, {i}, {s} + {s})
     v2: {v4}[1:3]
     v3: wp.cross({v3}, {v3})
     v3: wp.vector({s}, {s}, {s})
@@ -89,6 +92,7 @@ _INTEGER = _rows(
     s: ({s} & {T}(1)) << {h}
     s: {s} >> {h}
     s: ~{s}
+    v: a# = {v}; a#[{i}] &= {s}; a#[0] |= {s}; a#[{i}] ^= {s}; a#
     s: {s} // {T}(7) + {s} % {T}(8) + {s} / {T}(4)
     int32: wp.bit_count({s})
     s: wp.where({s}, {s}, {s})
@@ -131,6 +135,7 @@ _FLOAT = _rows(
     t: wp.transformation({v3}, {q}) * wp.transform_identity(dtype={T})
     t: wp.transform_multiply({t}, wp.transform_inverse({t}))
     t: a# = {t}; wp.transform_set_translation(a#, {v3}); wp.transform_set_rotation(a#, {q}); a#
+    t: a# = {t}; wp.transform_add_inplace(a#, {v3}); wp.transform_sub_inplace(a#, {v3}); a#
     v3: wp.transform_get_translation({t}) + {t}.p
     q: wp.transform_get_rotation({t}) + {t}.q
     """,
@@ -196,11 +201,63 @@ _ONLY_FLOAT32 = _rows(
     s: wp.randf({state}, {s}, {s})
     v3: wp.sample_unit_cube({state})
     s: wp.pnoise({state}, {v2}, 3, 2 + {i})
+    s: wp.pnoise({state}, {s}, 5) + wp.pnoise({state}, {v3}, 2, 3, 4) + wp.pnoise({state}, {v4} * 3.0, 2, 2, 3, 1 + {i})
     v2: wp.curlnoise({state}, {v2})
+    v3: wp.curlnoise({state}, {v4}, wp.uint32({i} % 3), {p}, {u})
     v3: wp.curlnoise({state}, {v3}, wp.uint32(2))
     bool: wp.mesh_query_ray_anyhit({mesh}, {v3}, {v3}, 2.0)
     int32: wp.mesh_query_ray_count_intersections({mesh}, {v3}, {v3})
-    v3: wp.mesh_eval_position({mesh}, {i} % 4, {p}, {p})
+    s: {square}[{i} % 2][{j} % 2]
+    s: a# = {v}; wp.index(a#, {i})
+    s: a# = wp.empty(shape=3, dtype=float); a#[0] = {s}; a#[1] = {s}; a#[{i} % 2]
+    s: a# = float(0.0); for b# in reversed(range({i}, 9, 2)): a# = a# * 0.5 + float(b#); a#
+    s: wp.static(0.25 + 0.5) * float(wp.block_dim())
+    s: float(wp.bfloat16({s}))
+    """,
+    tolerance=0,
+)
+_EVERY_BOX = "int32: a# = wp.bvh_query_NAME; b# = int(0); c# = int(0); while wp.bvh_query_next(a#, b#): c# += b#; c#"
+_BOXES = """aabb({bvh},{v3},wp.vec3(2.0)) aabb(wp.mesh_get_bvh({mesh}),{v3},wp.vec3(2.0)) ray({bvh},{v3},{v3})
+sphere({bvh},{v3},{p}) capsule({bvh},{v3},{v3},{p})"""
+_STRUCTURES = _rows(
+    ["float32"],
+    _each("v3: wp.mesh_eval_NAME({mesh}, {i} % 4, {p}, {p})", "position velocity"),
+    _each("v3: wp.mesh_get_NAME({mesh}, {i})", "point velocity"),
+    _each("v3: wp.volume_NAME({volume}, {v3})", "index_to_world index_to_world_dir world_to_index world_to_index_dir"),
+    _each(_EVERY_BOX, _BOXES),
+    """
+    v3: wp.mesh_eval_face_normal({mesh}, {i} % 4)
+    v3: wp.mesh_get({mesh}).points[{i} % 4]
+    int32: wp.mesh_get_index({mesh}, {i})
+    int32: wp.mesh_get_group_root({mesh}, 0) + wp.bvh_get_group_root({bvh}, {i} % 2)
+    int32: wp.mesh_query_furthest_point_no_sign({mesh}, {v3}, 0.0).face
+    int32: a# = int(0); for b# in wp.mesh_query_aabb({mesh}, -{v3}, {v3}): a# = a# * 3 + b# + 1; a#
+    int32: a# = wp.mesh_query_sphere({mesh}, {v3}, {p}); b# = int(-1); wp.mesh_query_next(a#, b#); b#
+    int32: a# = wp.mesh_query_aabb({mesh}, {v3}, wp.vec3(2.0)); b# = int(-1); wp.mesh_query_aabb_next(a#, b#); b#
+    s: wp.volume_sample_f({volume}, {v3}, wp.Volume.LINEAR) + wp.volume_sample({volume}, {v3}, {i} % 2, dtype=float)
+    s: wp.volume_lookup_f({volume}, {i}, {j}, 1) + wp.volume_lookup({volume}, 0, {i}, {j}, dtype=float)
+    v3: wp.volume_sample_v({vectors}, {v3}, wp.Volume.LINEAR) + wp.volume_lookup_v({vectors}, {i}, {j}, 2)
+    int32: wp.volume_sample_i({counts}, wp.abs({v3})) + wp.volume_lookup_i({counts}, {i}, 1, {j})
+    int32: wp.volume_lookup_index({volume}, {i}, {j}, 1) + int(wp.volume_voxel_count({volume}))
+    v3: a# = wp.vec3(); b# = wp.volume_sample_grad_f({volume}, {v3}, wp.Volume.LINEAR, a#); a# * b#
+    v3: a# = wp.vec3(); b# = wp.volume_sample_grad({volume}, {v3}, wp.Volume.LINEAR, a#, dtype=float); a# * b#
+    s: wp.volume_sample_index({volume}, {v3}, wp.Volume.LINEAR, {voxels}, 0.5)
+    v3: a# = wp.vec3(); b# = wp.volume_sample_grad_index({volume}, {v3}, wp.Volume.LINEAR, {voxels}, 0.5, a#); a# * b#
+    v4: wp.texture_sample({texture}, {v2}, dtype=wp.vec4)
+    """,
+    tolerance=0,
+)
+# These make their threads run in turn. Those that would print or stop are in a branch that no thread takes.
+_EFFECTS = _rows(
+    ["float32"],
+    _each("s: if {x} > 9.0: wp.NAME; {s}", 'print({v3}) printf("%f",{s}) breakpoint()'),
+    """
+    s: a# = {s}; wp.expect_eq(a#, a#); wp.expect_neq(a#, 9.0); wp.expect_near(a#, 0.0, 9.0); a#
+    s: wp.array(ptr={rising}.ptr, shape=(7,), dtype=float)[{i} % 7]
+    s: a# = {spare}; wp.dense_gemm(2, 2, 2, 0, {i} % 2, {rising}, {rising}, a#); a#[{j} % 4]
+    s: a# = {spare}; wp.dense_chol(2, {rising}, {p}, a#); a#[0]
+    s: a# = {spare}; wp.dense_subs(2, {rising}, {rising}, a#); a#[{i} % 2]
+    s: a# = {spare}; wp.dense_solve(2, {rising}, {rising}, {rising}, a#); a#[{i} % 2]
     """,
     tolerance=0,
 )
@@ -223,8 +280,10 @@ _NEAR_FLOAT32 = _rows(
     v3: wp.quat_to_rpy({q})
     s: a# = wp.mesh_query_ray({mesh}, {v3}, {v3}, 9.0); wp.where(a#.result, a#.t, -1.0)
     v3: a# = wp.mesh_query_point_no_sign({mesh}, {v3}, 9.0); wp.mesh_eval_position({mesh}, a#.face, a#.u, a#.v)
-    s: wp.mesh_query_point_sign_parity({mesh}, {v3}, 9.0).sign
+    int32: wp.intersect_tri_tri({v3}, {v3}, {v3}, {v3}, {v3}, {v3})
     """,
+    _each("s: wp.mesh_query_pointNAME({mesh}, {v3}, 9.0).sign", "_sign_parity _sign_normal _sign_winding_number"),
+    "s: wp.mesh_query_point({mesh}, {v3}, 9.0).sign",
     tolerance=5e-3,
 )
 
@@ -241,6 +300,8 @@ ROWS = [
     *_FROM_ELEMENTARY,
     *_rows(["float16", "float64"], "q: wp.quat_from_axis_angle({v3}, {s})", tolerance=0),
     *_NEAR_FLOAT32,
+    *_STRUCTURES,
+    *_EFFECTS,
 ]
 # Those whose gradients can be compared with differences of Warp's results.
 SMOOTH_ROWS = [row for row in ROWS if row.scalar == "float64" and not row.tolerance and len(row.kind) < 3]

@@ -153,8 +153,14 @@ class Writer:
                 return self.state()
             case "rising":
                 return self.parameter("rising", scalar, ["7"], "rising")
-            case "mesh":
-                return self.parameter("mesh", Element("uint64"), data="mesh")
+            case "square" | "voxels":
+                return self.parameter(field, scalar, ["2", "2"] if field == "square" else ["512"])
+            case "spare":
+                return self.output(scalar, ["4"])
+            case "texture":
+                return self.parameter(field, Element("Texture2D"), data=field)
+            case "mesh" | "bvh" | "volume" | "vectors" | "counts":
+                return self.parameter(field, Element("uint64"), data=field)
         element = element_of(field, row.scalar, sizes)
         if self.smooth and field == "s" and self.chance(0.4):
             return "wp.sin(value)"
