@@ -1,5 +1,6 @@
 """The path tracer against closed forms."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 import kernelgraph as kg
 from kernelgraph.model import instances
 from kernelgraph.model.editing import edits
+from kernelgraph.runtime.compiling import builds
 from kernelgraph.runtime.compiling.builds import Target
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
@@ -19,7 +21,7 @@ from kernelgraph.worker.protocol.views import View
 from kernelgraph_nodes.geometry import shapes
 from kernelgraph_nodes.render.camera import camera
 from kernelgraph_nodes.render.lights import light
-from support import failure, graph_of, random, run, runner_for
+from support import DOUBLE, failure, graph_of, kernel, random, run, runner_for
 
 NODE, NONE, WHITE = {"type": "render.scene"}, np.zeros(0), [1, 1, 1]
 SKY = light({}, NONE, "sky")
@@ -245,11 +247,30 @@ def test_the_editor_refines_to_the_bits_of_a_run_and_never_keeps_a_rough_picture
         assert is_finished(edits.add_node(graph, "keeper", keeper))
 
 
+def test_the_editor_goes_on_while_the_renderer_is_compiled(tmp_path, monkeypatch):
+    graph, may_compile, translate = glowing(tmp_path), threading.Event(), builds.translate
+    graph = edits.add_node(graph, "twice", kernel(DOUBLE, values={"x": [1.0]}))
+
+    def held_back(kernel_key):
+        assert "depth_at" not in kernel_key.sources.own or may_compile.wait(100)
+        return translate(kernel_key)
+
+    monkeypatch.setattr(builds, "translate", held_back)
+    live = Live(Job(graph), evaluator := Evaluator(graph, Options(), 2**28))
+    for x in (2.0, 3.0):
+        assert live.evaluate(Evaluate(Job(edits.set_value(graph, "twice", "x", [x])), refine=True)).is_rough
+        assert evaluator.results["twice"].values["y"].array == 2 * x
+        assert not evaluator.results["k"].values["image"].array.any()
+    may_compile.set()
+    live.evaluate(Evaluate(write=True))
+    assert_allclose(evaluator.results["k"].values["image"].array[..., 3], 1)
+
+
 @pytest.mark.slow
 def test_its_kernel_compiles_to_ptx():
     runner = runner_for(NODE, {"width": 2, "height": 2}, device="cpu")
     runner.run()
-    builds = runner._evaluator.kernels.builds
-    (kernel_key,) = {stage for known, _, _ in builds._known for stage in getattr(known, "stages", [known])}
+    own = runner._evaluator.kernels.builds
+    (kernel_key,) = {stage for known, _, _ in own._known for stage in getattr(known, "stages", [known])}
     for_cuda = replace(kernel_key, threaded=False, cuda=True, reduces_in_blocks=True, block_dim=256)
-    assert b".entry" in builds._compile(for_cuda, Target(None)).module.code(None, 256)[1]
+    assert b".entry" in own._compile(for_cuda, Target(None)).module.code(None, 256)[1]

@@ -38,7 +38,8 @@ BUILDS_HEADER, REUSES_HEADER = "Generating precompiled header", "Using existing 
 
 
 def times(factor):
-    body = f"outputs.y[wp.tid()] = inputs.x[wp.tid()] * {factor}.0"
+    """Unless the factor is 1, it calls Warp's own C++."""
+    body = f"outputs.y[wp.tid()] = inputs.x[wp.tid()] * {f'wp.div_approx({factor}.0, 1.0)' if factor > 1 else 1.0}"
     return graph_of(k=kernel(body, values={"x": [1, 2]}), y=output("k.y"))
 
 
@@ -90,14 +91,19 @@ def test_two_runs_at_once_leave_a_kernel_and_a_header_that_later_runs_use(cache)
     assert REUSES_HEADER in printed and BUILDS_HEADER not in printed and not complained
 
 
+def test_a_kernel_that_calls_none_of_warps_code_needs_no_header(tmp_path):
+    assert run(tmp_path, 1) == ("result 1.0 2.0\n", "")
+    assert sum(entry.stat().st_size for entry in tmp_path.glob("*.kgcache")) < 2**16
+
+
 def test_damaged_machine_code_and_a_damaged_header_are_made_again(cache):
     """Warp would crash on either."""
-    for entry in (holding(cache, ".o"), holding(cache, ".pch")):
+    for entry in (entries := list(cache.glob("*.kgcache"))):  # also the runtime's own code
         data = entry.read_bytes()
         entry.write_bytes(data[:300] + bytes(len(data) - 800) + data[-500:])
     printed, complained = run(cache, 2)
     assert BUILDS_HEADER in printed and not complained
-    assert [zipfile.ZipFile(entry).testzip() for entry in cache.glob("*.kgcache")] == [None, None]
+    assert [zipfile.ZipFile(entry).testzip() for entry in cache.glob("*.kgcache")] == [None] * len(entries)
 
 
 def test_a_header_that_clang_refuses_is_dropped(cache):

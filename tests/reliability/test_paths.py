@@ -124,7 +124,7 @@ def test_the_api(shell):
         graph = kg.load(sys.argv[1] + ".kgraph")
         graph.save("../moved.kgraph")
         try:
-            kg.Runner(graph).run()
+            kg.Runner(graph, optimize=False).run()  # whose code Warp loads from a file
         except kg.Error as error:
             print(error.message.rpartition("; ")[2])
         tempfile.tempdir = sys.argv[2]

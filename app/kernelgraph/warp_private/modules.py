@@ -129,15 +129,15 @@ def compile_cpp(source: str, folder: Path, options: dict[str, Any], needs_warp: 
     if needs_warp:
         source = codegen.cpu_module_header.format(block_dim=1) + options["extra_cpu_preamble"] + source
     (folder / "code.cpp").write_text(source, encoding="utf-8")
-    is_precompiled = needs_warp and options["use_precompiled_headers"]
+    headers = header_folder() if needs_warp and options["use_precompiled_headers"] else None
     build.build_cpu(
         str(folder / "code.o"),
         str(folder / "code.cpp"),
         **{name: options[name] for name in ("mode", "verify_fp", "fuse_fp", "enable_tiles_in_stack_memory")},
         extra_flags=options["cpu_compiler_flags"],
         optimization_level=options["cpu_level"],
-        use_precompiled_headers=is_precompiled,
-        pch_dir=str(header_folder()) if is_precompiled else None,
+        use_precompiled_headers=bool(headers),
+        pch_dir=headers and str(headers),
         block_dim=1,
         extra_include_dirs=options["extra_cpu_include_dirs"],
     )

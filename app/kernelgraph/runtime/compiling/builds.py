@@ -1,7 +1,11 @@
 """The compiled kernels that one evaluator has used, and those that failed."""
 
+import contextlib
+import functools
+import os
 from collections import OrderedDict
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -86,6 +90,18 @@ class Builds:
             raise known.at()
         return known
 
+    def get_later(self, kernel_key: KernelKey, target: Target) -> Future[object]:
+        """Does the work of `get` on another thread. While the result is held, `get` then has little left to do."""
+
+        def work(folder: Path) -> object:
+            with contextlib.suppress(Exception, SystemExit):  # `get` meets it again, and explains it
+                module = module_for(translate(kernel_key), folder)
+                module.load_later(target.device, target.block_dim).result()
+                return module
+            return None
+
+        return _background(os.getpid()).submit(work, self.folder)
+
     def latest(self, template: Template) -> KernelKey | None:
         """The version of a Kernel node that was last used. Another node may have the same code, for other types."""
         declared = {name: port.type.element.warp for name, port in template.spec.inputs.items() if port.type.is_numeric}
@@ -112,6 +128,11 @@ class Builds:
         except (Exception, SystemExit) as error:
             raise explain(error, translation) from None
         return Build(translation, module)
+
+
+@functools.cache
+def _background(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, "kernelgraph-translator")
 
 
 def _key(kernel_key: KernelKey | Fusion, target: Target) -> tuple[KernelKey | Fusion, str, int]:

@@ -86,7 +86,8 @@ class WarpModule(Module):
         self.report = namespace.get(REPORT_KERNEL)
         options: dict[str, Any] = translation.options | {"enable_backward": False}
         if translation.cpp:
-            ours = wp.ModuleBuildOptions(extra_cuda_preamble=translation.cpp.whole())
+            text = translation.cpp.whole()
+            ours = wp.ModuleBuildOptions(extra_cpu_preamble=text, extra_cuda_preamble=text)
             theirs = options.get("extra_build_options")
             options["extra_build_options"] = theirs.merged(ours) if theirs else ours
         wp.set_module_options(options, self.compute.module)

@@ -1,7 +1,8 @@
 """Launching the path tracer. However its work is cut up, each pixel adds the same samples in the same order."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from kernelgraph.runtime.rendering.paths import depth_at, path
 from kernelgraph.runtime.value import Value
 
 Images = tuple[Value, Value]  # colour and depth
+Result = TypeVar("Result")
 
 _TURN_SECONDS = 0.03  # an edit may have to wait this long
 _SKETCH_PIXELS = 20_000
@@ -33,14 +35,20 @@ class Film:
         self.kernels, self.scene = kernels, scene
         self.sums, self.depth = np.zeros((height, width, 4), np.float32), np.zeros((height, width), np.float32)
 
+    def prepare(self) -> Iterator[None]:
+        return self._call(self.kernels.prepare, range(1), range(1))
+
     def expose(self, rows: range, samples: range) -> None:
+        made, band = self._call(self.kernels.launch, rows, samples), slice(rows.start, rows.stop)
+        self.sums[band], self.depth[band] = made["sums"].array, made["depth"].array
+
+    def _call(self, function: Callable[..., Result], rows: range, samples: range) -> Result:
         band, (height, width) = slice(rows.start, rows.stop), self.depth.shape
         given = {"sums": Value(Type("vec4", 2), self.sums[band]), "depth": Value(Type("float", 2), self.depth[band])}
         outputs = {name: Output(value.type.name, value.shape) for name, value in given.items()}
         numbers = {"width": width, "height": height, "top": rows.start, "first": samples.start, "count": len(samples)}
         threads = {"i": len(rows), "j": width}
-        made = self.kernels.launch(_BODY, threads, outputs, [path, depth_at], **self.scene, **given, **numbers)
-        self.sums[band], self.depth[band] = made["sums"].array, made["depth"].array
+        return function(_BODY, threads, outputs, [path, depth_at], **self.scene, **given, **numbers)
 
     def developed(self, samples: int) -> tuple[Array, Array]:
         """The colour is that of the covered part of each pixel, as everywhere else in a graph."""
@@ -62,10 +70,15 @@ def rendered(kernels: Composer, scene: Mapping[str, Value], width: int, height: 
 def _gradually(
     kernels: Composer, scene: Mapping[str, Value], width: int, height: int, samples: int
 ) -> Iterator[Images | None]:
-    """A sketch with large pixels, and then a picture after each pass. It yields None after each moment of work."""
+    """A sketch with large pixels, and then a picture after each pass. It yields None after each moment of work.
+
+    While the kernel is being compiled, the picture is empty.
+    """
     scale = min((_SKETCH_PIXELS / (width * height)) ** 0.5, 1)
     across, down = max(round(width * scale), 1), max(round(height * scale), 1)
     sketch = Film(kernels, scene, across, down)
+    for moment, _ in enumerate(sketch.prepare()):
+        yield None if moment else _values(*Film(kernels, scene, width, height).developed(1))
     sketch.expose(range(down), range(1))
     rows, columns = np.arange(height) * down // height, np.arange(width) * across // width
     yield _values(*(picture.take(columns, axis=1).take(rows, axis=0) for picture in sketch.developed(1)))
