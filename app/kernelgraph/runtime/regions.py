@@ -1,5 +1,7 @@
 """Playback: an evaluation that keeps only some nodes' values, and so can run each region of kernels as a program."""
 
+import contextlib
+import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,8 +12,10 @@ from kernelgraph.compiler.graph.passes.fuse import Fuser
 from kernelgraph.compiler.graph.plan import Group, Loop, Step
 from kernelgraph.compiler.graph.regions import Remainder, in_regions
 from kernelgraph.model.errors import Error
+from kernelgraph.model.types import STRUCTURES
 from kernelgraph.model.wiring import Socket
 from kernelgraph.runtime.cache import Result
+from kernelgraph.runtime.compiling import modules
 from kernelgraph.runtime.cuda.faults import LateFaultError
 from kernelgraph.runtime.cuda.replay import Replay
 from kernelgraph.runtime.devices import is_cuda
@@ -49,6 +53,9 @@ class FramePlan:
             for socket in (*step.links.values(), *step.sources):
                 self.demand.users.setdefault(socket, set()).add(step.node)
         self._orders: dict[tuple[int, ...], list[Step | Region]] = {}
+        kernels = (step for step in self.plan.steps.values() if step.node in nodes and step.is_kernel)
+        if any(port.type.name in STRUCTURES for step in kernels for port in step.spec.inputs.values()):
+            modules.expect_header()  # for their queries
 
     def order(self, steps: list[Step]) -> "list[Step | Region]":
         """Of some steps of one graph or group. A region that has to be cut is replaced in the list."""
@@ -151,11 +158,12 @@ class Region:
         linked = [*steps, *(inner for step in steps if isinstance(step, Remainder) for inner in step.inside())]
         links = (socket for step in linked for socket in step.sources)
         self.incoming = list(dict.fromkeys(socket for socket in links if socket[0] not in self.nodes))
-        self._executor: Executor | Replay | None = None
+        # The first frame's state often has other forms than later ones', and a reset must not trace both again.
+        self._programs: dict[bool, _RegionProgram] = {}  # by whether it was traced on the first frame
 
     def forget(self) -> None:
-        if self._executor:
-            self._executor.forget()
+        for program in self._programs.values():
+            program.executor.forget()
 
     def fuser(self) -> Fuser:
         return Fuser(in_place=self.steps[0].varies)
@@ -164,15 +172,15 @@ class Region:
         """None if a node upstream has no value."""
         if (incoming := self.arriving(results)) is None:
             return None
-        executor, self._executor = self._executor, None  # if the check is interrupted, it must not be taken to fit
-        try:
-            if not (executor and self._still_fits(engine, incoming)):
-                raise GuardError
-            self._executor = executor
-            return self._execute(executor, engine, incoming, seconds)
-        except GuardError:
-            executor = self._executor = None  # its memory can serve the next
-        return self._execute(self._compiled(engine, incoming), engine, incoming, seconds)
+        is_first = engine.frame == engine.plan.graph.start
+        for key in (key for key in (is_first, not is_first) if key in self._programs):
+            with contextlib.suppress(GuardError):
+                return self._programs[key].run(engine, incoming, seconds)
+            self._programs[key].executor.forget()  # its memory can serve the next
+        self._programs.pop(is_first, None)
+        traced = self.trace(engine, incoming)
+        self._programs[is_first] = program = _RegionProgram(traced, engine, self.fuser(), incoming)
+        return program.run(engine, incoming, seconds)
 
     def arriving(self, results: Mapping[str, Result]) -> list[Value] | None:
         values = [r.values.get(port) if (r := results.get(node)) and r.ok else None for node, port in self.incoming]
@@ -208,32 +216,37 @@ class Region:
             exports,
         )
 
-    def _compiled(self, engine: Engine, incoming: list[Value]) -> Executor | Replay:
-        self._traced = traced = self.trace(engine, incoming)
-        program, builds = lower(traced.program, engine, self.fuser())
+
+class _RegionProgram:
+    def __init__(self, traced: Traced, engine: Engine, fuser: Fuser, incoming: list[Value]) -> None:
+        self._traced, (program, builds) = traced, lower(traced.program, engine, fuser)
         self._take_unlinked(engine)
+        self._fitted, self._changes = self._unlinked, engine.inputs.changes  # as last found to have their forms
         self._signatures = list(map(signature, incoming)), list(map(signature, self._unlinked))
-        self._executor = (Replay if any(is_cuda(op.device) for op in builds) else Executor)(program, builds)
-        return self._executor
+        self.executor = (Replay if any(is_cuda(op.device) for op in builds) else Executor)(program, builds)
 
     def _take_unlinked(self, engine: Engine) -> None:
         held = [engine.inputs.unlinked(*socket) for socket in self._traced.unlinked]
         self._unlinked, self._has_keys = [v.at(engine.frame) for v in held], any(isinstance(v, Keyed) for v in held)
-        self._numbers, self._changes = _numbers(held), engine.inputs.changes
+        self._numbers = _numbers(held)
 
     def _still_fits(self, engine: Engine, incoming: list[Value]) -> bool:
         """Whether the values have the forms that were traced. The program's guards see to their numbers."""
+        if list(map(signature, incoming)) != self._signatures[0]:
+            return False
         if engine.inputs.changes != self._changes:
-            before = self._unlinked
+            fitted, self._fitted = self._fitted, []  # in case this fails, or is interrupted
             self._take_unlinked(engine)
-            compared = zip(self._unlinked, before, self._signatures[1], strict=True)
+            compared = itertools.zip_longest(self._unlinked, fitted, self._signatures[1])
             if any(now is not old and signature(now) != form for now, old, form in compared):
                 return False
-        return list(map(signature, incoming)) == self._signatures[0]
+            self._fitted, self._changes = self._unlinked, engine.inputs.changes
+        return True
 
-    def _execute(
-        self, executor: Executor | Replay, engine: Engine, incoming: list[Value], seconds: dict[str, float]
-    ) -> dict[str, Result]:
+    def run(self, engine: Engine, incoming: list[Value], seconds: dict[str, float]) -> dict[str, Result]:
+        if not self._still_fits(engine, incoming):
+            raise GuardError
+        executor = self.executor
         unlinked = [value.at(engine.frame) for value in self._numbers] if self._has_keys else self._numbers
         outputs = executor.run(engine, [_frame(engine), *_numbers(incoming), *unlinked])
         values, results = dict(zip(executor.program.outputs, outputs, strict=True)), self._traced.results

@@ -30,13 +30,15 @@ _PROCESS = uuid.uuid4().hex  # the editor compares the keys of one worker with t
 
 class Memory(NamedTuple):
     address: int
+    size: int  # bytes
     backing: Any  # keeps it from being freed, but not, if it is a whole block, from going back to its pool
 
     @classmethod
     def of(cls, array: Any) -> "Memory":
         is_plain, block = array.flags.carray and array.size, getattr(array.base, "base", None)
         address = ctypes.addressof(ctypes.c_char.from_buffer(array)) if is_plain else array.ctypes.data  # which is slow
-        return cls(address, block if isinstance(block, memoryview) and block.nbytes == array.nbytes else array)
+        size = array.nbytes
+        return cls(address, size, block if isinstance(block, memoryview) and block.nbytes == size else array)
 
 
 class Value:

@@ -8,17 +8,14 @@ import contextlib
 from collections.abc import Iterator
 
 from kernelgraph.compiler.kernel import ir
-from kernelgraph.compiler.kernel.analysis.access import unchecked
 from kernelgraph.compiler.kernel.analysis.loops import leaving
 from kernelgraph.compiler.kernel.emit_cpp import Emitter, Functions, is_short, operation, scalar
 from kernelgraph.compiler.kernel.ir import BOOL, FLOAT, INT, Op
 from kernelgraph.compiler.kernel.passes.vectorize import Vectors
 
 _ALL = "kg::All()"  # the mask of every lane
-_SPREAD = "kg::LANES * "
 _WORDS = (FLOAT, INT, "uint32", BOOL)  # whose vectors have the layout of a mask
 _WIDEST_STRIDE = 16  # numbers. Up to this, lanes' elements are loaded as one block and shuffled.
-_MOST_ACROSS = 16  # loads such as x[i, 0], each of which is compiled for several lengths of row
 
 
 class VectorEmitter(Emitter):
@@ -34,13 +31,6 @@ class VectorEmitter(Emitter):
         self._after: list[str] = []
         self._prefetched: set[tuple[int, tuple[Op, ...]]] = set()
         self._offsets: dict[tuple[str, str], str] = {}
-        across = [
-            op
-            for op in self.kernel.ops("load")
-            if [self.strides[index] for index in op.args[-2:]] == [1, 0] and len(op.results) == 1
-            if unchecked(op.args[-1]).is_constant and all(self.strides[index] == 0 for index in op.args[:-2])
-        ]
-        self._across = across if len(across) <= _MOST_ACROSS else []
 
     def thread(self) -> list[str]:
         body = super().thread()
@@ -161,7 +151,7 @@ class VectorEmitter(Emitter):
         axes = [(axis, index) for axis, index in enumerate(indices) if self.strides[index] != 0]
         if None not in strides:
             step_terms = (f"{self.strides[index]} * int({self.stride(array, axis)})" for axis, index in axes)
-            return self.pointer(op), f"{_SPREAD}({' + '.join(step_terms)})"
+            return self.pointer(op), f"kg::LANES * ({' + '.join(step_terms)})"
         terms = (f"{self.vector(ir.split_constant(i)[0])} * int({self.stride(array, axis)})" for axis, i in axes)
         return self.pointer(op, [index for _, index in axes]), f"kg::from_live({' + '.join(terms)}, {self.mask})"
 
@@ -178,12 +168,11 @@ class VectorEmitter(Emitter):
             return
         (pointer, lanes), count = self.lanes(op), len(op.results)
         self.prefetch(op, pointer, lanes)
-        if isinstance(lanes, int):
-            read = f"kg::load<{count}, {lanes}>({pointer})"
-        elif op in self._across:
-            read = f"kg::load_across({pointer}, {lanes.removeprefix(_SPREAD)})"
-        else:
-            read = f"kg::gather<{count}>({pointer}, {lanes})"
+        read = (
+            f"kg::load<{count}, {lanes}>({pointer})"
+            if isinstance(lanes, int)
+            else f"kg::gather<{count}>({pointer}, {lanes})"
+        )
         self.line(f"auto {(element := self.fresh('element'))} = {read};")
         for k, result in enumerate(op.results):
             self.define(result, f"{element}.parts[{k}]")

@@ -47,6 +47,10 @@ def _folder(named: str | None) -> Path:
     return Path(named or platformdirs.user_cache_path("kernelgraph", appauthor=False) / "kernels").absolute()
 
 
+def holds(key: str) -> bool:
+    return os.path.exists(folder() / f"{key}.kgcache")
+
+
 def read(key: str) -> dict[str, bytes]:
     """The files kept under a digest, by name. There are none if anything is amiss."""
     path = folder() / f"{key}.kgcache"

@@ -59,6 +59,10 @@ def warm_up() -> None:
     object_code("", modules.cpu_options({}), needs_warp=True, is_cached=False)
 
 
+def has_header() -> bool:
+    return kernel_cache.holds(_header_key(modules.cpu_options({})))
+
+
 def _block_dim(device: Device | None, wanted: int) -> int:
     return 1 if device and device.is_cpu else wanted
 
@@ -102,7 +106,7 @@ def _header_kept(options: dict[str, Any]) -> Iterator[None]:
     if not (folder := modules.header_folder()):
         yield
         return
-    key = digest(_installation(), modules.header_options(options))
+    key = _header_key(options)
     if not _headers.get((folder, key)):
         _unpack(files := kernel_cache.read(key), folder)
         _headers[folder, key] = set(files)
@@ -112,6 +116,10 @@ def _header_kept(options: dict[str, Any]) -> Iterator[None]:
     _headers[folder, key] = {file.name for file in present}
     if _headers[folder, key] != kept:
         kernel_cache.write(key, {file.name: file.read_bytes() for file in present})
+
+
+def _header_key(options: dict[str, Any]) -> str:
+    return digest(_installation(), modules.header_options(options))
 
 
 @functools.cache

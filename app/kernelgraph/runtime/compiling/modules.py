@@ -174,3 +174,10 @@ def module_for(translation: Translation, folder: Path) -> Module:
 def warm_up() -> None:
     """Have the precompiled header made ready in the background. Loading from the cache never does that."""
     _compiler(os.getpid(), True).submit(binaries.warm_up)
+
+
+@functools.cache  # once is enough
+def expect_header() -> None:
+    """If the cache has none, it is made while the kernels before the one that needs it are compiled."""
+    if not binaries.has_header():
+        warm_up()

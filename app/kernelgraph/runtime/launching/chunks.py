@@ -8,7 +8,7 @@ from kernelgraph.compiler.translation import Schedule
 from kernelgraph.runtime.value import Value
 
 _FOR_EACH_THREAD = 32  # so that uneven rows are balanced, and a chunk's rows fit in the cache
-_FEWEST_THREADS = 1024  # in a chunk, unless each has a loop
+_FEWEST_THREADS = 256  # in a chunk, unless each has a loop
 _FEWEST_TERMS, _LOGGED_TERMS = 2**12, 2**14  # in a chunk
 _MOST_COPIES = 1024
 

@@ -11,7 +11,7 @@ from kernelgraph.runtime.launching.buffers import POOLED, unleased
 from kernelgraph.runtime.launching.launcher import Launcher
 from kernelgraph.runtime.launching.stream import Commands
 from kernelgraph.runtime.operations import Variables, is_view, value_for
-from kernelgraph.runtime.value import Value, int_value, unique_key
+from kernelgraph.runtime.value import Memory, Value, int_value, unique_key
 
 _FEWEST_REPEATS = 8
 _LONGEST_PERIOD = 6
@@ -87,12 +87,13 @@ class SteadyState:
         period, self.is_over = self._repeats[(first := self._addresses.index(addresses)) :], True
         stream, stats, until, most = self.launcher.stream, self.launcher.stats, self.loop.until, self.loop.stop - index
         # Each goes by way of a spare, since where one ends another may begin.
-        spares = [Value(begin.type, np.empty_like(begin.array), "spare") for begin in self._small[first]]
-        copies = [*zip(spares, (state[k] for k in self._copied), strict=True)]
-        copies += zip(self._small[first], spares, strict=True)
+        begins, ends = [value.memory for value in self._small[first]], [state[k].memory for k in self._copied]
+        spares = [Memory.of(np.empty(begin.size, np.uint8)) for begin in begins]
+        pairs = zip(spares + begins, ends + spares, strict=True)
+        copies = [word for target, source in pairs for word in stream.starting(target, source)]
         for done in range(count := most - most % len(period)):
-            for target, content in () if done % len(period) else copies:
-                stream.start(target, content)
+            if not done % len(period):
+                stream.add(copies, {}, begins + ends + spares)
             commands, launches, evaluated, counter, results = period[done % len(period)]
             if counter:
                 stream.start(counter, int_value(index + done, "index"))

@@ -110,14 +110,16 @@ class Stream:
 
     def start(self, target: Value, content: Value) -> None:
         """Fills an array with one element, or with a copy of another."""
-        size, period = target.array.nbytes, content.array.nbytes
-        if size:
-            block = max(_BLOCK // period, 1) * period if period < size else _BLOCK
-            command = [self._starting.address, -(-size // block), self.threads if size >= 4 * _BLOCK else 1]
-            operands = [target.address, content.address, size, period, block]
-            self.add(command + operands, {}, [target.memory, content.memory])
+        self.add(self.starting(into := target.memory, source := content.memory), {}, [into, source])
         if not self._announce:
             self._drain()
+
+    def starting(self, target: Memory, source: Memory) -> list[int]:
+        """The command for that."""
+        size, period = target.size, source.size
+        block = max(_BLOCK // period, 1) * period if period < size else _BLOCK
+        threads = self.threads if size >= 4 * _BLOCK else 1
+        return [self._start.address, -(-size // block), threads, target.address, source.address, size, period, block]
 
     def add(self, words: list[int], launches: dict[CpuLaunch, Account | None], memory: list[Memory]) -> None:
         if len(self._waiting.words) > _MOST_WORDS:
@@ -142,7 +144,7 @@ class Stream:
                 self._announce(node)
 
     @functools.cached_property
-    def _starting(self) -> Job:
+    def _start(self) -> Job:
         operands = [Operand(8 * k) for k in range(5)]
         return Job(support().address("start"), bytes(8 * len(operands)), operands, turns_round=True)
 

@@ -1,7 +1,6 @@
 """Warp's meshes, hash grids and volumes, built from bundles and kept until their source changes."""
 
 import functools
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +18,7 @@ from kernelgraph.runtime.cuda.geometry import Volumes
 from kernelgraph.runtime.cuda.kernels import expect_finite
 from kernelgraph.runtime.devices import Device, available
 from kernelgraph.runtime.launching import builders
+from kernelgraph.runtime.launching.hash_grids import hash_grid
 from kernelgraph.runtime.launching.orientation import Shells
 from kernelgraph.runtime.options import Stats
 from kernelgraph.runtime.typed import declared_attributes
@@ -33,8 +33,6 @@ _ATTRIBUTES = {
     "texture": builders.TEXTURE,
 }
 _PORTS = {kind: parse_port({"type": "bundle", "attributes": listed}) for kind, listed in _ATTRIBUTES.items()}
-_MOST_CELLS = 128  # along an axis of a hash grid. Beyond them it wraps around, which costs time but misses nothing.
-_MOST_CELLS_IN_ALL = 2**28  # which take 2 GiB
 _FAR = 1e18
 
 
@@ -121,7 +119,7 @@ class Structures:
         if kind == "mesh":
             return _Mesh(parts, slot.winding, device)
         if kind == "hashgrid":
-            return _hash_grid(parts, old and old.structure, device)
+            return hash_grid(parts, old and old.structure, device)
         if kind == "bvh":
             return builders.bvh(parts, old and old.structure, device)
         if kind == "texture":
@@ -224,27 +222,6 @@ class _Mesh:
 
     def _build(self, indices: Any) -> Any:
         return wp.Mesh(self.points, indices, self.velocities, support_winding_number=self.winding)
-
-
-def _hash_grid(parts: dict[str, Value], grid: Any, device: Device) -> Any:
-    points, cell_size = parts["points"], float(parts["cell_size"].array)
-    if not 0 < cell_size < np.inf:
-        raise InputError(f"the cell size of a hash grid must be above 0, not {cell_size}")
-    given = parts["dimensions"].array.tolist()
-    if min(given) < 0 or math.prod(count or _MOST_CELLS for count in given) > _MOST_CELLS_IN_ALL:
-        raise InputError(f"a hash grid's dimensions must be 0 or more, for at most 2**28 cells in all, not {given}")
-    # Every build clears all the cells, so there are no more of them than the points span. A GPU clears the most
-    # sooner than the points could be downloaded.
-    own = [_MOST_CELLS] * 3
-    if device.is_cpu:
-        spans = [np.ptp(axis.astype(float)) / cell_size if axis.size else 0 for axis in points.array.T]
-        own = [min(1 << int(span + 3).bit_length(), _MOST_CELLS) for span in spans]
-    cells = tuple(count or otherwise for count, otherwise in zip(given, own, strict=True))
-    if not grid or grid.cells != cells:
-        grid = wp.HashGrid(*cells, device=device)
-        grid.cells = cells
-    grid.build(points.argument(device), cell_size)
-    return grid
 
 
 def _volume(parts: dict[str, Value], device: Device) -> Any:

@@ -21,7 +21,7 @@ _POINTER, _INT = ctypes.c_void_p, ctypes.c_int
 
 @functools.cache
 def support() -> Support:
-    return Support(Path(__file__).with_name(name) for name in ("threads.cpp", "jobs.cpp", "stream.cpp"))
+    return Support(Path(__file__).with_name(f"{name}.cpp") for name in ("threads", "jobs", "stream", "hash_grids"))
 
 
 def cores() -> int:

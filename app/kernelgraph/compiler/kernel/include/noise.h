@@ -27,40 +27,41 @@ template <int N, class F> struct Noise {
         place(axis, x, cell, mod(cell + 1, period));
     }
 
-    WP_FORCEINLINE void at_corner(U seed, int corner) {
-        U state = hashes[N - 1][corner >> (N - 1)] + seed;
-        _Pragma("unroll") for (int k = 0; k < N - 1; ++k) state ^= hashes[k][corner >> k & 1];
-        F square = 0;
-        _Pragma("unroll") for (int k = 0; k < N; ++k) {
-            const F unit = cast<float>(cast<int32>((state = permuted(state)) >> 8)) * 0x1p-24f;
-            slopes[k] = N == 1 ? 2.0f * unit - 1.0f : unit - 0.5f;
-            square += slopes[k] * slopes[k];
-        }
-        const F length = sqrt(square);
-        value = -0.0f;
-        _Pragma("unroll") for (int k = 0; k < N; ++k) {
-            if (N > 1) slopes[k] = length > 0.0f ? slopes[k] / length : F(0);
-            value += (within[k] - float(corner >> k & 1)) * slopes[k];
-        }
-    }
-
-    // The corners come in turn. Each that ends a pair along an axis is blended with the one that began it.
+    // Each loop goes over all the corners, so that the processor works on several at once.
     template <bool HAS_SLOPES> __attribute__((noinline)) void evaluate(U seed) {
-        F begun[N][N + 1];
-        _Pragma("nounroll") for (int corner = 0, axis; corner < 1 << N; ++corner) {
-            at_corner(seed, corner);
-            _Pragma("nounroll") for (axis = 0; corner >> axis & 1; ++axis) {
-                const F t = within[axis], *other = begun[axis], rise = value - other[N];
-                const F share = t * t * t * (t * (t * 6.0f - 15.0f) + 10.0f);
-                const F rate = rise * (30.0f * t * t * (t * (t - 2.0f) + 1.0f));
-                _Pragma("unroll") for (int k = 0; k < N * HAS_SLOPES; ++k)
-                    slopes[k] = (slopes[k] - other[k]) * share + rate * float(k == axis) + other[k];
-                value = rise * share + other[N];
-            }
-            if (axis == N) return;
-            _Pragma("unroll") for (int k = 0; k < N * HAS_SLOPES; ++k) begun[axis][k] = slopes[k];
-            begun[axis][N] = value;
+        U states[1 << N];
+        F corners[1 << N][N + 1];  // the slopes, and then the value
+        _Pragma("nounroll") for (int c = 0; c < 1 << N; ++c) {
+            states[c] = hashes[N - 1][c >> (N - 1)] + seed;
+            _Pragma("unroll") for (int k = 0; k < N - 1; ++k) states[c] ^= hashes[k][c >> k & 1];
         }
+        _Pragma("nounroll") for (int k = 0; k < N; ++k)
+            _Pragma("nounroll") for (int c = 0; c < 1 << N; ++c) {
+                const F unit = cast<float>(cast<int32>((states[c] = permuted(states[c])) >> 8)) * 0x1p-24f;
+                corners[c][k] = N == 1 ? 2.0f * unit - 1.0f : unit - 0.5f;
+            }
+        _Pragma("nounroll") for (int c = 0; c < 1 << N; ++c) {
+            F *own = corners[c], square = 0, total = -0.0f;
+            _Pragma("unroll") for (int k = 0; k < N; ++k) square += own[k] * own[k];
+            const F length = sqrt(square);
+            _Pragma("unroll") for (int k = 0; k < N; ++k) {
+                if (N > 1) own[k] = length > 0.0f ? own[k] / length : F(0);
+                total += (within[k] - float(c >> k & 1)) * own[k];
+            }
+            own[N] = total;
+        }
+        _Pragma("nounroll") for (int axis = 0; axis < N; ++axis) {  // the pairs along it are blended
+            const F t = within[axis], share = t * t * t * (t * (t * 6.0f - 15.0f) + 10.0f);
+            const F rate = 30.0f * t * t * (t * (t - 2.0f) + 1.0f);
+            _Pragma("nounroll") for (int c = 0; c < 1 << (N - 1 - axis); ++c) {
+                const F *low = corners[2 * c], *high = corners[2 * c + 1], rise = high[N] - low[N];
+                _Pragma("unroll") for (int k = 0; k < N * HAS_SLOPES; ++k)
+                    corners[c][k] = (high[k] - low[k]) * share + rise * rate * float(k == axis) + low[k];
+                corners[c][N] = rise * share + low[N];
+            }
+        }
+        _Pragma("unroll") for (int k = 0; k < N; ++k) slopes[k] = corners[0][k];
+        value = corners[0][N];
     }
 };
 

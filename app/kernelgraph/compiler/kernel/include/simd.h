@@ -101,18 +101,10 @@ template <int N, class T, int... L> KG_INLINE Element<T, N> pick_whole(const T* 
     return load<N, N>(numbers);
 }
 template <int N, class T> KG_INLINE Element<T, N> gather(const T* p, Mask offsets) {
+    if constexpr (N == 2 || N == 4) return pick_whole<N>(p, offsets, UpTo<W>());
     Element<T, N> element;
-    if constexpr (N == 2 || N == 4) element = pick_whole<N>(p, offsets, UpTo<W>());
-    else _Pragma("unroll") for (int c = 0; c < N; ++c) element.parts[c] = pick(p + c, offsets, UpTo<W>());
+    _Pragma("unroll") for (int c = 0; c < N; ++c) element.parts[c] = pick(p + c, offsets, UpTo<W>());
     return element;
-}
-
-// One number from each of the lanes' rows, which are often short.
-template <class T> KG_INLINE Element<T, 1> load_across(const T* p, int step) {
-    if (step == 2) return load<1, 2>(p);
-    if (step == 3) return load<1, 3>(p);
-    if (step == 4) return load<1, 4>(p);
-    return gather<1>(p, LANES * step);
 }
 
 // To neighbouring elements. A lane that is masked off keeps what its element holds, and no other core is there.

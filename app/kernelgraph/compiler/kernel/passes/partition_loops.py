@@ -149,6 +149,8 @@ class _Partition(Rewriter):
             return index  # a loop over the array's own length
         if not span.slope and span.low is not span.high and not self._is_sure_to_run():
             return self.copy(op)
+        if span.slope and op.data.wraps and _counts_from_end(index, size, span):
+            index, span = index + size, span.plus(limit)
         self.assume(limit.plus(-span), 1)
         if (index < 0).data is False and not span.slope:
             return index
@@ -223,6 +225,13 @@ class _Partition(Rewriter):
         return value - cast(start, INT) if op.kind == "mod" else cast(quotient, INT)
 
     visit_div = visit_floordiv = visit_mod
+
+
+def _counts_from_end(index: Op, size: Op, span: Span) -> bool:
+    """As `j + 1 - width` and `-1 - j` do."""
+    base = ir.split_constant(index)[0]
+    is_falling = span.slope < 0 and span.high.is_constant and span.high.data <= 0
+    return is_falling or (base.kind == "sub" and base.args[1] is size)
 
 
 def _computing_indices(kernel: Kernel) -> set[Op]:
