@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import kernelgraph as kg
+from kernelgraph.runtime import executor
+from kernelgraph.runtime.gradients import replay
 from kernelgraph.runtime.launching import stream, tiling
 from sampling import seeds
 from support import graph_of, kernel, output, random, typed
@@ -86,6 +88,8 @@ def test_several_kernels_and_their_gradients_have_the_bits_of_untiled_ones(seed,
     values, found = {"u": random(*shape), "v": random(*shape)[::-1], "n": rng.randint(3, 20)}, []
     for threads, cache in [(2, 2**40), (1, 2**12), (2, 2**14), (3, 2**13)]:
         monkeypatch.setattr(tiling, "CACHE", cache)
+        monkeypatch.setattr(replay, "_MOST_TRIES", 4 * bool(found))
+        monkeypatch.setattr(executor, "_SHORTEST_STRETCH", 2**26 if threads < 3 else 1)  # it then runs stretches again
         runner = kg.Runner(graph, "cpu", threads=threads)
         for name, value in values.items():
             runner.set(f"g.{name}", value)
@@ -94,7 +98,9 @@ def test_several_kernels_and_their_gradients_have_the_bits_of_untiled_ones(seed,
         assert cache < 2**40 or not tiles(runner)
 
 
-def test_a_backward_pass_is_tiled():
+def test_a_backward_pass_is_replayed_and_tiled(monkeypatch):
+    replays, own = [], replay.AdjointReplay.replay
+    monkeypatch.setattr(replay.AdjointReplay, "replay", lambda *given: (replays.append(own(*given)), replays[-1])[1])
     (runner := runner_of(NEAR["a fixed border"], threads=2)).set("k.u", random(300, 40))
     runner.set("k.n", 6)
     runner.run()
@@ -104,7 +110,7 @@ def test_a_backward_pass_is_tiled():
         expected[:-2] += inner
         expected[2:] += inner
     np.testing.assert_allclose(gradient, expected, rtol=1e-5)
-    assert tiles(runner) >= before + 2
+    assert tiles(runner) >= before + 2 and sum(replays) == 4
 
 
 def test_a_fault_is_reported_at_its_line():

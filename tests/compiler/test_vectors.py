@@ -4,16 +4,19 @@ More generated kernels: KERNELGRAPH_TEST_SEEDS=100:200 pytest tests/compiler/tes
 """
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import kernelgraph as kg
 from generators.loops import looping_kernel
+from kernelgraph.compiler.kernel import pipeline
+from kernelgraph.compiler.kernel.builder import Builder
 from kernelgraph.compiler.kernel.builtins import row_of
 from kernelgraph.runtime.compiling.builds import Builds
 from kernelgraph.warp_private.statements import builtins
-from support import failure, graph_of, kernel, output, random, runner_for
+from support import failure, graph_of, kernel, output, random, run, runner_for
 
 TOGETHER, UNTESTED = "Neighbouring threads run together", "no index needs a test"
 SEEDS = range(*map(int, os.environ.get("KERNELGRAPH_TEST_SEEDS", "0:2").split(":")))
@@ -65,6 +68,13 @@ STRAIGHT = {
         "outputs.y[i, j] = s * t",
         AT,
     ),
+    "from the end": on_grid("outputs.y[i, j] = x[i, j + 1 - outputs.y.shape[1]] + x[-1, -1 - j] * x[i, -j]"),
+    "a window of a constant size": on_grid(
+        "for di in range(-R, R + 1):\n    for dj in range(R, -R - 1, -1):\n"
+        "        outputs.y[i, j] = 0.5 * outputs.y[i, j] + at(x, i + di, j + dj)",
+        f"R = 1\n{AT}",
+    ),
+    "noise": on_points("outputs.y[i] = wp.curlnoise(wp.uint32(i % 2), p * 9.0) * wp.noise(wp.uint32(3), p * -5.0)"),
     "a constant edge": on_grid("outputs.y[i, j] = x[i, wp.clamp(wp.min(j + 1, w - 1), 0, LAST)]", "LAST = 39"),
     "choices": on_points(
         "m = wp.mat33(1.0)\nq = wp.normalize(wp.quat(p[0], 0.0, 0.0, 0.0) * wp.floor(p[1] * 2.0))\n"
@@ -95,8 +105,8 @@ LANES = {
     ),
 }
 REMARKS = {
-    "noise has no vector form, so it runs once for each thread, at line 7": on_grid(
-        "for k in range(inputs.n):\n    outputs.y[i, j] += wp.noise(wp.uint32(k), x[i, j])"
+    "erfinv has no vector form, so it runs once for each thread, at line 7": on_grid(
+        "for k in range(inputs.n):\n    outputs.y[i, j] += wp.erfinv(x[i, j] / float(k + 1))"
     ),
     "gathered lane by lane at line 7": on_grid(
         "for k in range(inputs.n):\n    outputs.y[i, j] += x[i, int(x[i, j] * float(k)) % w]"
@@ -150,6 +160,19 @@ def test_a_pass_keeps_the_bits_and_drops_the_checks(name, programs):
     assert TOGETHER in said(programs[-1])
     assert UNTESTED in said(programs[-1]) or name == "histogram"
     assert "gathered" not in said(programs[-1])
+
+
+@pytest.mark.parametrize("name", ["neighbours", "from the end", "a window of a constant size"])
+def test_nearly_all_threads_run_in_the_interior(name, monkeypatch, request):
+    def without_borders(*arguments, optimise=pipeline.optimise, **options):
+        versions = optimise(*arguments, **options)
+        assert not versions.general.ops("loop")
+        return replace(versions, general=Builder(versions.general.parameters, versions.general.rank).kernel)
+
+    node = STRAIGHT[name] | {"code": STRAIGHT[name]["code"] + f"# {request.node.name}\n"}  # for no other test to find
+    monkeypatch.setattr(pipeline, "optimise", without_borders)
+    values = {"x": random(3, 300), "n": 1}
+    assert (run(node, values)["y"] == run(node, values, optimize=False)["y"]).mean() > 0.9
 
 
 @pytest.mark.parametrize("checked", [True, False])

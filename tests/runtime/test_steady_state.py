@@ -5,6 +5,7 @@ import pytest
 
 import kernelgraph as kg
 from kernelgraph.runtime.launching.steady_state import SteadyState
+from shell import Shell
 from support import graph_of, kernel, output, random, typed
 
 ONE = {"type": "float[]", "shape": [1]}
@@ -12,6 +13,7 @@ STEP = """i = wp.tid()
 x = 0.5 * inputs.x[i - 1] + 0.25 * inputs.old[i] + 0.25 / (1.0 + inputs.total)
 outputs.x[i] = x
 wp.atomic_add(outputs.total, 0, x * 1e-6)"""
+SHIFT = "i = wp.tid()\noutputs.y[i] = 0.5 * inputs.x[i - 1] + float(inputs.k)"
 COUNT = """outputs.count[0] = inputs.count[0] + 1
 outputs.done[0] = outputs.count[0] == inputs.last
 assert outputs.count[0] != inputs.fails"""
@@ -82,3 +84,29 @@ def test_a_fault_in_a_replay_is_reported_at_its_line(replayed):
     assert (caught.value.node, caught.value.line) == ("g.counter", 5)
     runner.set("g.fails", -1)
     assert runner.run()["count"] == 30 and sum(replayed)
+
+
+def counting(body):
+    """Two kernels that take the repeat's index."""
+    inputs, links = {"x": "float[]", "k": "int"}, {"k": "loop.index"}
+    nodes = {
+        "x": typed("float[]"),
+        "loop": {"type": "loop"},
+        "first": kernel(body, inputs=inputs, links=links | {"x": "x.value"}),
+        "second": kernel(SHIFT, inputs=inputs, links=links | {"x": "first.y"}),
+        "next": output("second.y") | {"name": "x"},
+    }
+    return graph_of(g={"type": "group", "repeat": 25, "nodes": nodes, "values": {"x": [1, 2, 3]}}, y=output("g.x"))
+
+
+def test_each_replayed_repeat_has_its_own_index(replayed):
+    x = np.float32([1, 2, 3])
+    for k in range(25):
+        x = np.roll(np.roll(x, 1) * 0.5 + k, 1) * 0.5 + k
+    np.testing.assert_array_equal(kg.Runner(counting(SHIFT), device="cpu").run()["y"], x)
+    assert sum(replayed) > 12
+
+
+def test_a_crash_among_launches_that_have_waited_names_its_node(tmp_path):
+    graph = counting("i = wp.tid()\noutputs.y[i] = inputs.x[i + 2000000000 * int(inputs.k == 20)]")
+    assert "g.first" in Shell(tmp_path)("run g.kgraph --unchecked --device cpu", graph, status=1)

@@ -69,7 +69,7 @@ def window(w):
 
 def from_the_end(w):
     forms = ["{i} - 1", "-1 - {i}", "-1", "{size} - 1 - {i}", "-{i}", "{i} + 1 - {size}", "{i} - {size}"]
-    return [w.mix(_read(w, w.moved(w.choose(*forms))))]
+    return [w.mix(_read(w, w.moved(w.choose(*forms)).replace("x.shape", w.choose("x.shape", "n.shape"))))]
 
 
 def gathered(w):
@@ -262,6 +262,7 @@ def _loop_body(w, counter, body):
 def for_loop(w, body):
     turn, varying = w.fresh("turn"), f"{w.whole()} % 5"
     uniform = ["2", "17" if not w.counters else "3", "count", "count, -1, -2", "-count, count + 1", "0, 5, count + 1"]
+    uniform += ["-len(wp.vec2()), 1", "len(wp.vec4()), 0, -3"]  # which only we unroll
     limits = w.choose(*uniform, varying, varying, f"{varying}, 4", f"{varying}, 0, -1", f"0, 6, {varying} + 1")
     return [f"for {turn} in range({limits}):", *_loop_body(w, turn, body)]
 

@@ -149,8 +149,9 @@ class _Partition(Rewriter):
             return index  # a loop over the array's own length
         if not span.slope and span.low is not span.high and not self._is_sure_to_run():
             return self.copy(op)
-        if span.slope and op.data.wraps and _counts_from_end(index, size, span):
-            index, span = index + size, span.plus(limit)
+        if span.slope and op.data.wraps and (is_negative := _counts_from_end(index, size, span)):
+            lap = select(is_negative, size, 0)
+            index, span = index + lap, span.plus(Span(0, cast(lap, LONG), cast(lap, LONG)))
         self.assume(limit.plus(-span), 1)
         if (index < 0).data is False and not span.slope:
             return index
@@ -227,11 +228,12 @@ class _Partition(Rewriter):
     visit_div = visit_floordiv = visit_mod
 
 
-def _counts_from_end(index: Op, size: Op, span: Span) -> bool:
-    """As `j + 1 - width` and `-1 - j` do."""
+def _counts_from_end(index: Op, size: Op, span: Span) -> Op | None:
+    """The condition for that, if it looks like `j + 1 - width` or `-1 - j`."""
     base = ir.split_constant(index)[0]
-    is_falling = span.slope < 0 and span.high.is_constant and span.high.data <= 0
-    return is_falling or (base.kind == "sub" and base.args[1] is size)
+    if base.kind == "sub" and base.args[1].kind in ("size", "dim"):
+        return apply("eq", base.args[1], size)
+    return constant(True, BOOL) if span.slope < 0 and span.high.is_constant and span.high.data <= 0 else None
 
 
 def _computing_indices(kernel: Kernel) -> set[Op]:

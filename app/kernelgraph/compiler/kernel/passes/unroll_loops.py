@@ -1,7 +1,7 @@
 """Unrolling the short loops whose counts are constant, such as `range(-R, R + 1)`, which Warp leaves as they are."""
 
 from kernelgraph.compiler.kernel.analysis.loops import counter
-from kernelgraph.compiler.kernel.ir import Kernel, Op, walk
+from kernelgraph.compiler.kernel.ir import FLOATS, Kernel, Op, walk
 from kernelgraph.compiler.kernel.rewriting import Rewriter, simplify
 
 _MOST_ITERATIONS, _MOST_OPS = 16, 600  # of a loop, and in all that is unrolled
@@ -14,11 +14,17 @@ def unroll_loops(kernel: Kernel) -> Kernel:
         chosen = {}
         for loop in kernel.ops("loop"):
             body = list(walk(loop.body))
-            if (count := _count(loop)) and count * len(body) <= room and all(op.kind != "loop" for op in body):
+            if (count := _count(loop)) and count * len(body) <= room and not any(_stays(kernel, op) for op in body):
                 chosen[loop], room = count, room - (count - 1) * len(body)
         if not chosen:
             return kernel
         kernel = simplify(_Unrolling(kernel, chosen).run())
+
+
+def _stays(kernel: Kernel, op: Op) -> bool:
+    """Whether it keeps its loop. Checks count towards a loop's length, and must not decide how a sum rounds."""
+    array = kernel.parameters[op.data.array] if op.kind == "update" else None
+    return op.kind == "loop" or bool(array and array.is_reduction and array.type in FLOATS)
 
 
 def _count(loop: Op) -> int | None:

@@ -92,4 +92,5 @@ def _registers(kernel: Kernel, strides: Strides) -> int:
     if any(op.kind == "load" and None in map(strides.get, op.args) for loop in inner for op in ir.walk(loop.body)):
         return 1  # gathers are work enough
     longest = max(sum(PRIMITIVES[op.kind].cost if op.kind in PRIMITIVES else 1 for op in body) for body in bodies)
-    return 4 if longest <= 6 and all(strides[loop.data.again] == 0 for loop in inner) else 2
+    is_short = longest <= 6 and all(strides[loop.data.again] == 0 for loop in inner)
+    return 4 if is_short and kernel.rank == 1 else 2  # the rows of other launches may be too short for more
