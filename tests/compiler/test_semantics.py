@@ -231,7 +231,7 @@ def test_gradients_pass_through_normalised_code():
 
 def test_a_recorded_launch_that_outlives_its_module_leaves_the_next_alone():
     def begun():
-        (fit := kg.Runner(line_fit(), device="cpu").fit("loss", ["slope"])).run(2)
+        (fit := kg.Runner(line_fit(), device="cpu", optimize=False).fit("loss", ["slope"])).run(2)
         return fit
 
     gc.collect()

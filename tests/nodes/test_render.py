@@ -262,7 +262,7 @@ def test_the_editor_goes_on_while_the_renderer_is_compiled(tmp_path, monkeypatch
         assert evaluator.results["twice"].values["y"].array == 2 * x
         assert not evaluator.results["k"].values["image"].array.any()
     may_compile.set()
-    live.evaluate(Evaluate(write=True))
+    live.evaluate(Evaluate(None, write=True))
     assert_allclose(evaluator.results["k"].values["image"].array[..., 3], 1)
 
 

@@ -1,5 +1,6 @@
 """Warp's modules, their binaries, and the descriptors of arrays in a recorded launch."""
 
+import ctypes
 import gc
 import json
 import os
@@ -12,7 +13,7 @@ import warp as wp
 from kernelgraph.runtime.compiling import modules as loading
 from kernelgraph.runtime.devices import start_warp
 from kernelgraph.warp_private import modules
-from kernelgraph.warp_private.arguments import PackedLaunch
+from kernelgraph.warp_private.arguments import PackedLaunch, array_bytes, one_thread
 
 
 @wp.func
@@ -100,9 +101,24 @@ def test_a_compile_leaves_a_precompiled_header_made_from_the_native_folder(compi
 
 def test_the_hash_and_the_header_follow_the_options(cpu):
     module = kernel_in("private_options").module
-    before = modules.content_hash(module, 1), modules.header_options(module, 1)
+    before = modules.content_hash(module, 1), modules.header_options(modules.options_of(module, 1))
     wp.set_module_options({"optimization_level": 1}, module)
-    assert modules.content_hash(module, 1) != before[0] and modules.header_options(module, 1) != before[1]
+    assert (
+        modules.content_hash(module, 1) != before[0]
+        and modules.header_options(modules.options_of(module, 1)) != before[1]
+    )
+
+
+def test_an_object_file_reads_the_array_and_the_bounds_that_are_packed_for_it(cpu, tmp_path):
+    source = """extern "C" float last(wp::launch_bounds_t<2>* bounds, wp::array_t<float>* x) {
+        return wp::index(*x, x->shape[0] - 1, x->shape[1] - 1) + 100 * bounds->size + 1000 * x->ndim; }"""
+    options = modules.cpu_options({"use_precompiled_headers": False})
+    code = modules.ObjectFile(modules.compile_cpp(source, tmp_path, options, needs_warp=True))
+    last = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_void_p, ctypes.c_char_p)(code.address("last"))
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)[:2, ::2]
+    assert last(ctypes.addressof(one_thread(2)), array_bytes(x.ctypes.data, x.shape, x.strides)) == 2106
+    with pytest.raises(RuntimeError, match="could not link first"):
+        code.address("first")
 
 
 def test_a_failed_build_is_not_remembered(cpu, tmp_path):

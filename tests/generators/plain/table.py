@@ -280,8 +280,10 @@ _NEAR_FLOAT32 = _rows(
     v3: wp.quat_to_rpy({q})
     s: a# = wp.mesh_query_ray({mesh}, {v3}, {v3}, 9.0); wp.where(a#.result, a#.t, -1.0)
     v3: a# = wp.mesh_query_point_no_sign({mesh}, {v3}, 9.0); wp.mesh_eval_position({mesh}, a#.face, a#.u, a#.v)
-    int32: wp.intersect_tri_tri({v3}, {v3}, {v3}, {v3}, {v3}, {v3})
     """,
+    # No two corners are the same point, since rounding would then decide.
+    "int32: wp.intersect_tri_tri({v3}, wp.vec3(-1.1, -2.2, 0.3), wp.vec3(2.0, -1.0, 0.7),"
+    " {v3} + wp.vec3(0.1, 0.2, 0.3), wp.vec3(0.2, 0.1, -1.5), wp.vec3(-0.3, 0.4, 1.9))",
     _each("s: wp.mesh_query_pointNAME({mesh}, {v3}, 9.0).sign", "_sign_parity _sign_normal _sign_winding_number"),
     "s: wp.mesh_query_point({mesh}, {v3}, 9.0).sign",
     tolerance=5e-3,
