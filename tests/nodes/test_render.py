@@ -5,20 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import warp as wp
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import kernelgraph as kg
 from kernelgraph.model import instances
 from kernelgraph.model.editing import edits
-from kernelgraph.runtime.compiling import builds
+from kernelgraph.runtime.compiling import background, binaries, builds
 from kernelgraph.runtime.compiling.builds import Target
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
+from kernelgraph.runtime.rendering import tree
 from kernelgraph.worker.playback.live import Live
+from kernelgraph.worker.previews import raycast
 from kernelgraph.worker.protocol.messages import Evaluate, Job
 from kernelgraph.worker.protocol.views import View
 from kernelgraph_nodes.geometry import shapes
+from kernelgraph_nodes.render import scene
 from kernelgraph_nodes.render.camera import camera
 from kernelgraph_nodes.render.lights import light
 from support import DOUBLE, failure, graph_of, kernel, random, run, runner_for
@@ -247,7 +251,28 @@ def test_the_editor_refines_to_the_bits_of_a_run_and_never_keeps_a_rough_picture
         assert is_finished(edits.add_node(graph, "keeper", keeper))
 
 
-def test_the_editor_goes_on_while_the_renderer_is_compiled(tmp_path, monkeypatch):
+def hold_back(monkeypatch, source, may_compile):
+    """Makes a module of Warp's own slow to compile."""
+    module, load = wp.get_module(source.__name__), binaries.load
+    module.unload()
+    monkeypatch.setattr(background, "_under_way", {})
+    monkeypatch.setattr(binaries, "load", lambda *all: (all[0] is not module or may_compile.wait(100)) and load(*all))
+
+
+def test_a_thumbnail_is_put_off_until_the_ray_tracer_is_compiled(monkeypatch):
+    graph, may_compile = graph_of(ball={"type": "geometry.sphere"}), threading.Event()
+    (live := Live(Job(graph), Evaluator(graph, Options()))).evaluate(Evaluate(Job(graph)))
+    hold_back(monkeypatch, raycast, may_compile)
+    answer = live.update_thumbnails(frozenset())
+    assert not answer.thumbnails and not answer.is_up_to_date
+    may_compile.set()
+    while not answer.is_up_to_date:
+        answer = live.update_thumbnails(frozenset())
+    assert [thumbnail.pixels[80, 112, 3] for thumbnail in answer.thumbnails.values()] == [255]
+
+
+@pytest.mark.parametrize("part", ["tree", "tracer"])
+def test_the_editor_goes_on_while_the_renderer_is_compiled(tmp_path, monkeypatch, part):
     graph, may_compile, translate = glowing(tmp_path), threading.Event(), builds.translate
     graph = edits.add_node(graph, "twice", kernel(DOUBLE, values={"x": [1.0]}))
 
@@ -255,7 +280,11 @@ def test_the_editor_goes_on_while_the_renderer_is_compiled(tmp_path, monkeypatch
         assert "depth_at" not in kernel_key.sources.own or may_compile.wait(100)
         return translate(kernel_key)
 
-    monkeypatch.setattr(builds, "translate", held_back)
+    if part == "tree":
+        hold_back(monkeypatch, tree, may_compile)
+        scene._solids.cache_clear()
+    else:
+        monkeypatch.setattr(builds, "translate", held_back)
     live = Live(Job(graph), evaluator := Evaluator(graph, Options(), 2**28))
     for x in (2.0, 3.0):
         assert live.evaluate(Evaluate(Job(edits.set_value(graph, "twice", "x", [x])), refine=True)).is_rough

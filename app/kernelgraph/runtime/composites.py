@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,7 +29,6 @@ Threads: TypeAlias = Mapping[str, int]  # a launch's shape, by the names that th
 Helpers: TypeAlias = Sequence[Callable[..., Any]]  # functions of the pack that the code calls
 Argument: TypeAlias = Value | int | float  # a plain float becomes a double
 Launch: TypeAlias = Callable[[Kernel, dict[str, Value]], dict[str, Value]]
-Prepare: TypeAlias = Callable[[Kernel, dict[str, Value]], Iterator[None]]
 
 _ONE = {"only": 1}  # the threads of a single value
 
@@ -43,30 +42,19 @@ class Output(NamedTuple):
 class Composer:
     """What a composite node's function launches with. Sizes go in as arguments, so that a new one compiles nothing."""
 
-    def __init__(self, element: str, launch: Launch, control: Control, prepare: Prepare | None = None) -> None:
-        self.element, self._launch, self.control, self._prepare = element, launch, control, prepare
+    def __init__(self, element: str, launch: Launch, control: Control) -> None:
+        self.element, self._launch, self.control = element, launch, control
 
     def launch(
         self, body: str, threads: Threads, outputs: Mapping[str, Output], uses: Helpers = (), /, **inputs: Argument
     ) -> dict[str, Value]:
         """`body` is that of a Kernel node's `compute`, after its call of `wp.tid`. It may name `T` and `Scalar`."""
-        return self._launch(*self._written(body, threads, outputs, uses, inputs))
-
-    def prepare(
-        self, body: str, threads: Threads, outputs: Mapping[str, Output], uses: Helpers = (), /, **inputs: Argument
-    ) -> Iterator[None]:
-        """Compiles what `launch` would, in the background. Until that is done, it yields after each moment."""
-        return self._prepare(*self._written(body, threads, outputs, uses, inputs)) if self._prepare else iter(())
-
-    def _written(
-        self, body: str, threads: Threads, outputs: Mapping[str, Output], uses: Helpers, inputs: Mapping[str, Argument]
-    ) -> tuple[Kernel, dict[str, Value]]:
         values = {name: _as_value(argument) for name, argument in inputs.items()}
         types = tuple((name, value.type) for name, value in values.items())
         forms = tuple((name, output._replace(shape=(1,) * len(output.shape))) for name, output in outputs.items())
         kernel = _kernel(self.element, body, tuple(threads), forms, tuple(uses), types)
         sized = {name: replace(kernel.outputs[name], shape=_sizes(output.shape)) for name, output in outputs.items()}
-        return replace(kernel, dim=_sizes(tuple(threads.values())), outputs=sized), values
+        return self._launch(replace(kernel, dim=_sizes(tuple(threads.values())), outputs=sized), values)
 
     def map(
         self, body: str, threads: Threads, uses: Helpers = (), element: str | None = None, /, **inputs: Argument
@@ -80,7 +68,7 @@ class Composer:
 
 
 def compose(
-    step: Step, inputs: Mapping[str, Value], launch: Launch, control: Control, prepare: Prepare | None = None
+    step: Step, inputs: Mapping[str, Value], launch: Launch, control: Control
 ) -> tuple[Binding, dict[str, Value]]:
     """Calls the node's function. Numbers stay Values, since a frame plan depends on those that are read.
 
@@ -95,7 +83,7 @@ def compose(
         elif port.type.is_bundle:
             with about(step, name):
                 arguments[name] = typed.with_declared_types(inputs[name], port)
-    returned, results = spec.function(Composer(binding.element, launch, control, prepare), **arguments), {}
+    returned, results = spec.function(Composer(binding.element, launch, control), **arguments), {}
     for (name, port), result in zip(
         spec.outputs.items(), returned if len(spec.outputs) > 1 else [returned], strict=True
     ):

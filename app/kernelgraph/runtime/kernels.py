@@ -3,7 +3,6 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from concurrent.futures import wait
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +32,6 @@ from kernelgraph.runtime.launching.structures import Structures
 from kernelgraph.runtime.options import Options, Stats
 from kernelgraph.runtime.value import Value
 
-_MOMENT = 0.02  # seconds
 _NO_ID = Value(ID, np.zeros((), np.uint64))
 
 
@@ -121,15 +119,7 @@ class Kernels:
             seconds.append(result.seconds or 0)
             return result.values
 
-        def prepare(kernel: Kernel, arguments: dict[str, Value]) -> Iterator[None]:
-            kernel_key = self.builds.kernel_key(kernel, arguments, target := target_for(kernel, arguments, device))
-            if not self.builds.knows(kernel_key, target):
-                compiled = self.builds.get_later(kernel_key, target)
-                while not wait([compiled], _MOMENT).done:
-                    yield
-                self.builds.get(kernel_key, target)
-
-        binding, values = compose(step, inputs, launch, self.control, prepare)
+        binding, values = compose(step, inputs, launch, self.control)
         if label := _label(binding):
             self.versions[step.definition][label] = None
         return Result(values, seconds=sum(seconds), note=next(iter(notes), ""), version=label)

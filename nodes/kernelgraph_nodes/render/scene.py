@@ -102,39 +102,45 @@ def scene(
 
     size = int(width), int(height)
     check_memory(size[0] * size[1] * _BYTES_A_PIXEL, f"a render of {size[0]} × {size[1]}")
-    view, lamps = ({name: part.array for name, part in bundle.items()} for bundle in (camera, lights))
-    has_texture = bool(_read(texture).size)
-    finish = tuple(float(_read(number)) for number in (roughness, metal, emission))
-    shutter = float((view or framing(np.eye(2, 3), 1))["shutter"])
-    objects = {"geometry": geometry, "geometry2": geometry2, "geometry3": geometry3}
-    look = Look(tuple(_read(color).tolist()), finish, has_texture, shutter)
-    solids, box, origin = _solids(tuple((port, _Keyed(Value(BUNDLE, parts))) for port, parts in objects.items()), look)
-    fog, fog_box = _fog(_Keyed(Value(Type("volume"), volume)), float(_read(density)), tuple(origin))
 
-    boxes = np.concatenate([one for one in (box, fog_box) if one is not None] or [np.zeros((1, 3))])
-    box = np.array([boxes.min(axis=0), boxes.max(axis=0)])
-    view, lamps = _moved(view, ["position", "target"], origin), _moved(lamps, ["lamp_positions"], origin)
-    view, lamps = view or framing(box, size[0] / size[1]), lamps or daylight()
-    cells, totals = sky_cells(lamps["sky"])
-    lowest = min(box[0, 1], -origin[1]) - 1e-4 * np.ptp(box, axis=0).max()  # just under a sheet that lies on it
-    reach = np.linalg.norm(view["position"] - box.mean(axis=0)) + np.linalg.norm(box[1] - box[0])
-    inputs = {
-        "eye": ("vec3", view["position"]),
-        "axes": ("mat33", axes_towards(view["target"].astype(float) - view["position"])),
-        "focal": ("float", view["focal_length"] / FILM_WIDTH),
-        "lens_radius": ("float", view["aperture"] / 2),
-        "focus": ("float", view["focus"]),
-        "floor": ("float", lowest if _read(floor) else np.inf),
-        "haze": ("float", reach if background == "sky" else 1e29),  # beyond it, the floor fades into the sky
-        "floor_color": ("vec3", decoded(_read(floor_color)).clip(0, 1)),
-        "fog_color": ("vec3", decoded(_read(volume_color)).clip(0, 1)),
-        "texture": ("vec3[,]", decoded(picture_of(_read(texture), "texture")) if has_texture else np.ones((1, 1, 3))),
-        "shows_sky": ("bool", background == "sky"),
-        "sky_cells": ("vec2i", cells),
-        "sky_totals": ("float[]", totals),
-        "bounces": ("int", _read(bounces)),
-    } | {name: (kind, lamps[name]) for name, kind in LIGHTS.items()}
-    images: Any = rendered(kernels, solids | fog | _values(inputs), *size, int(samples))
+    def assemble() -> dict[str, Value]:
+        view, lamps = ({name: part.array for name, part in bundle.items()} for bundle in (camera, lights))
+        has_texture = bool(_read(texture).size)
+        finish = tuple(float(_read(number)) for number in (roughness, metal, emission))
+        shutter = float((view or framing(np.eye(2, 3), 1))["shutter"])
+        objects = {"geometry": geometry, "geometry2": geometry2, "geometry3": geometry3}
+        look = Look(tuple(_read(color).tolist()), finish, has_texture, shutter)
+        keyed = tuple((port, _Keyed(Value(BUNDLE, parts))) for port, parts in objects.items())
+        solids, box, origin = _solids(keyed, look)
+        fog, fog_box = _fog(_Keyed(Value(Type("volume"), volume)), float(_read(density)), tuple(origin))
+
+        boxes = np.concatenate([one for one in (box, fog_box) if one is not None] or [np.zeros((1, 3))])
+        box = np.array([boxes.min(axis=0), boxes.max(axis=0)])
+        view, lamps = _moved(view, ["position", "target"], origin), _moved(lamps, ["lamp_positions"], origin)
+        view, lamps = view or framing(box, size[0] / size[1]), lamps or daylight()
+        cells, totals = sky_cells(lamps["sky"])
+        lowest = min(box[0, 1], -origin[1]) - 1e-4 * np.ptp(box, axis=0).max()  # just under a sheet that lies on it
+        reach = np.linalg.norm(view["position"] - box.mean(axis=0)) + np.linalg.norm(box[1] - box[0])
+        texels = decoded(picture_of(_read(texture), "texture")) if has_texture else np.ones((1, 1, 3))
+        inputs = {
+            "eye": ("vec3", view["position"]),
+            "axes": ("mat33", axes_towards(view["target"].astype(float) - view["position"])),
+            "focal": ("float", view["focal_length"] / FILM_WIDTH),
+            "lens_radius": ("float", view["aperture"] / 2),
+            "focus": ("float", view["focus"]),
+            "floor": ("float", lowest if _read(floor) else np.inf),
+            "haze": ("float", reach if background == "sky" else 1e29),  # beyond it, the floor fades into the sky
+            "floor_color": ("vec3", decoded(_read(floor_color)).clip(0, 1)),
+            "fog_color": ("vec3", decoded(_read(volume_color)).clip(0, 1)),
+            "texture": ("vec3[,]", texels),
+            "shows_sky": ("bool", background == "sky"),
+            "sky_cells": ("vec2i", cells),
+            "sky_totals": ("float[]", totals),
+            "bounces": ("int", _read(bounces)),
+        } | {name: (kind, lamps[name]) for name, kind in LIGHTS.items()}
+        return solids | fog | _values(inputs)
+
+    images: Any = rendered(kernels, assemble, *size, int(samples))
     return Rendered(*images)
 
 

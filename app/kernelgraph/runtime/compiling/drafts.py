@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.translation import translate
+from kernelgraph.runtime.compiling import background
 from kernelgraph.runtime.compiling.builds import Build, Builds, Target
 from kernelgraph.runtime.compiling.modules import Module, module_for
 
@@ -29,6 +30,9 @@ class Drafts:
                 self._slow.add(ready.attributes)
             else:
                 builds.get(ready, target)
+        if background.may_be_put_off.get() and not builds.knows(kernel_key, target):
+            _held = background.compiled((kernel_key, str(target)), lambda: builds.get_later(kernel_key, target))
+            return builds.get(kernel_key, target)
         if not kernel_key.threaded or builds.knows(kernel_key, target) or kernel_key.attributes in self._slow:
             return builds.get(kernel_key, target)
         is_again, build = builds.knows(draft, target), builds.get(draft, target)

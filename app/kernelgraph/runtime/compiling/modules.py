@@ -17,7 +17,7 @@ import warp as wp
 from kernelgraph.compiler import importing
 from kernelgraph.compiler.passes.checks import REPORT_KERNEL
 from kernelgraph.compiler.translation import Translation
-from kernelgraph.runtime.compiling import binaries
+from kernelgraph.runtime.compiling import background, binaries
 from kernelgraph.runtime.devices import Device
 from kernelgraph.warp_private import arguments, modules
 
@@ -147,8 +147,9 @@ class CpuModule(Module):
 def load(module: Any, device: Device, block_dim: int) -> None:
     """Compile one of Warp's modules for a device, or find that done in the kernel cache."""
     if not binaries.is_loaded(module, device, block_dim):
+        start = functools.partial(_compiler(os.getpid(), True).submit, binaries.load, module, device, block_dim)
         with _watched():
-            _compiler(os.getpid(), True).submit(binaries.load, module, device, block_dim).result()
+            background.compiled((module, device.alias, block_dim), start)
 
 
 @contextlib.contextmanager

@@ -1,20 +1,21 @@
 """Launching the path tracer. However its work is cut up, each pixel adds the same samples in the same order."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
 
 import numpy as np
 
 from kernelgraph.model.types import Type
 from kernelgraph.model.values import Array
+from kernelgraph.runtime.compiling.background import unless_compiling
 from kernelgraph.runtime.composites import Composer, Output
 from kernelgraph.runtime.refinement import current
 from kernelgraph.runtime.rendering.paths import depth_at, path
 from kernelgraph.runtime.value import Value
 
 Images = tuple[Value, Value]  # colour and depth
-Result = TypeVar("Result")
+Scene = Mapping[str, Value]  # the inputs that `paths` reads
 
 _TURN_SECONDS = 0.03  # an edit may have to wait this long
 _SKETCH_PIXELS = 20_000
@@ -31,24 +32,18 @@ _BODY = """
 
 
 class Film:
-    def __init__(self, kernels: Composer, scene: Mapping[str, Value], width: int, height: int) -> None:
+    def __init__(self, kernels: Composer, scene: Scene, width: int, height: int) -> None:
         self.kernels, self.scene = kernels, scene
         self.sums, self.depth = np.zeros((height, width, 4), np.float32), np.zeros((height, width), np.float32)
 
-    def prepare(self) -> Iterator[None]:
-        return self._call(self.kernels.prepare, range(1), range(1))
-
     def expose(self, rows: range, samples: range) -> None:
-        made, band = self._call(self.kernels.launch, rows, samples), slice(rows.start, rows.stop)
-        self.sums[band], self.depth[band] = made["sums"].array, made["depth"].array
-
-    def _call(self, function: Callable[..., Result], rows: range, samples: range) -> Result:
         band, (height, width) = slice(rows.start, rows.stop), self.depth.shape
         given = {"sums": Value(Type("vec4", 2), self.sums[band]), "depth": Value(Type("float", 2), self.depth[band])}
         outputs = {name: Output(value.type.name, value.shape) for name, value in given.items()}
         numbers = {"width": width, "height": height, "top": rows.start, "first": samples.start, "count": len(samples)}
         threads = {"i": len(rows), "j": width}
-        return function(_BODY, threads, outputs, [path, depth_at], **self.scene, **given, **numbers)
+        made = self.kernels.launch(_BODY, threads, outputs, [path, depth_at], **self.scene, **given, **numbers)
+        self.sums[band], self.depth[band] = made["sums"].array, made["depth"].array
 
     def developed(self, samples: int) -> tuple[Array, Array]:
         """The colour is that of the covered part of each pixel, as everywhere else in a graph."""
@@ -57,33 +52,33 @@ class Film:
         return image, self.depth.copy()
 
 
-def rendered(kernels: Composer, scene: Mapping[str, Value], width: int, height: int, samples: int) -> Images:
-    """`scene` has the inputs that `paths` reads."""
+def rendered(kernels: Composer, assemble: Callable[[], Scene], width: int, height: int, samples: int) -> Images:
     if refinement := current.get():
-        return refinement.latest(_gradually(kernels, scene, width, height, samples))
-    film, count = Film(kernels, scene, width, height), _PATHS_IN_A_PASS // (width * height) + 1
+        return refinement.latest(_gradually(kernels, assemble, width, height, samples))
+    film, count = Film(kernels, assemble(), width, height), _PATHS_IN_A_PASS // (width * height) + 1
     for first in range(0, samples, count):
         film.expose(range(height), range(first, min(first + count, samples)))
     return _values(*film.developed(samples))
 
 
 def _gradually(
-    kernels: Composer, scene: Mapping[str, Value], width: int, height: int, samples: int
+    kernels: Composer, assemble: Callable[[], Scene], width: int, height: int, samples: int
 ) -> Iterator[Images | None]:
     """A sketch with large pixels, and then a picture after each pass. It yields None after each moment of work.
 
-    While the kernel is being compiled, the picture is empty.
+    While its kernels are being compiled, the picture is empty.
     """
     scale = min((_SKETCH_PIXELS / (width * height)) ** 0.5, 1)
     across, down = max(round(width * scale), 1), max(round(height * scale), 1)
-    sketch = Film(kernels, scene, across, down)
-    for moment, _ in enumerate(sketch.prepare()):
-        yield None if moment else _values(*Film(kernels, scene, width, height).developed(1))
-    sketch.expose(range(down), range(1))
+    for attempt in itertools.count():
+        with unless_compiling():
+            (sketch := Film(kernels, assemble(), across, down)).expose(range(down), range(1))
+            break
+        yield None if attempt else _values(*Film(kernels, {}, width, height).developed(1))
     rows, columns = np.arange(height) * down // height, np.arange(width) * across // width
     yield _values(*(picture.take(columns, axis=1).take(rows, axis=0) for picture in sketch.developed(1)))
 
-    film, done, paths = Film(kernels, scene, width, height), 0, float(_SKETCH_PIXELS)
+    film, done, paths = Film(kernels, sketch.scene, width, height), 0, float(_SKETCH_PIXELS)
     while done < samples:
         count, top = (
             min(max(done, 1), _SKETCH_PIXELS // width + 1, _PATHS_IN_A_PASS // (width * height) + 1, samples - done),

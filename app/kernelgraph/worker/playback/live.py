@@ -12,6 +12,7 @@ from kernelgraph.model.node import Kind
 from kernelgraph.model.pointer import PointerRecording
 from kernelgraph.model.storage.disk import changed
 from kernelgraph.model.values import Array
+from kernelgraph.runtime.compiling.background import unless_compiling
 from kernelgraph.runtime.compiling.drafts import Drafts
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.gradients.parameters import Parameter
@@ -191,11 +192,12 @@ class Live:
             identities if self._out_of_date is None else self._out_of_date
         )
         for path in sorted(waiting, key=lambda path: (path not in watched, self._last_turn.get(identities[path], 0))):
-            waiting.remove(path)
             identity = identities[path]
             self._last_turn[identity] = next(self._turns)
-            if thumbnail := self.previewer.thumbnail(evaluator, path, self._thumbnails.get(identity, "")):
-                thumbnails[identity], self._thumbnails[identity] = thumbnail, thumbnail.key
+            with unless_compiling():
+                if thumbnail := self.previewer.thumbnail(evaluator, path, self._thumbnails.get(identity, "")):
+                    thumbnails[identity], self._thumbnails[identity] = thumbnail, thumbnail.key
+                waiting.remove(path)
             if time.perf_counter() > deadline:
                 break
         return thumbnails
