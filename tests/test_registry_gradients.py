@@ -103,7 +103,11 @@ def unusual(case):
         "learn.parameter": {"shape": [4, 3], "value": signed(4, 3)},
         "math.clamp": {"x": signed(9), "low": positive(case), "high": Typed(case.element, np.float64(1.5))},
         "math.smoothstep": {"low": Typed(case.element, np.float64(0.1)), "high": Typed(case.element, np.float64(0.8))},
-        "color.map": {"low": Typed("float", np.float32(0.1)), "high": Typed("float", np.float32(1))},
+        "color.map": {  # halfway between stops, where the slope has no kink
+            "x": Typed("float[]", np.float32([3.5, 17.5, 30.5, 48.5]) / 51),
+            "low": Typed("float", np.float32(0)),
+            "high": Typed("float", np.float32(1)),
+        },
         "math.select": {"condition": [True, False, False, True]},
         "array.fill array.random_normal": source,
         "array.random": source | {"low": case.sample(3, low=-2, high=0)},

@@ -8,6 +8,7 @@ import pytest
 import kernelgraph as kg
 from kernelgraph.runtime.evaluator import Evaluator
 from kernelgraph.runtime.options import Options
+from kernelgraph.runtime.regions import Region
 from support import graph_of, kernel, output, random, typed
 
 LARGE = 2**20 + 3  # floats: enough to be updated in place, and not to be kept
@@ -215,3 +216,18 @@ def test_writes_in_a_hash_grids_order_are_split(rebinds):
     np.testing.assert_array_equal(runner.run()["k.n"], expected)
     (build,) = runner._evaluator.kernels.builds._known.values()
     assert not (build.translation.facts[0].obstacle or build.translation.facts[0].reductions)
+
+
+def test_a_reset_traces_nothing_again_though_the_first_frames_state_has_another_shape(monkeypatch):
+    grow = kernel(
+        "i = wp.tid()\noutputs.y[i] = inputs.x[i % inputs.x.shape[0]] + 1.0",
+        inputs={"x": "float[]"},
+        outputs={"y": {"type": "float[]", "shape": [6]}},
+        dim=[6],
+        links={"x": "state.value"},
+    )
+    state = {"type": "feedback", "links": {"initial": "x.value", "next": "grow.y"}}
+    runner = started(graph_of(x=typed("float[]"), state=state, grow=grow, out=output("grow.y")), [1.0, 2.0])
+    assert runner.run(4)["out"].tolist() == [5, 6] * 3
+    monkeypatch.setattr(Region, "trace", lambda *_: pytest.fail("it was traced again"))
+    assert runner.run(4)["out"].tolist() == [5, 6] * 3
