@@ -34,7 +34,8 @@ def check_memory(size: int, what: str) -> None:
 
 
 def shortage(size: int, what: str) -> str:
-    return f"{what} needs {size / 2**30:,.1f} GiB, which is more than is free; {MEMORY_ADVICE}"
+    amount = f"{size / 2**30:,.1f} GiB" if size > 2**27 else f"{size / 2**20:.1f} MiB"
+    return f"{what} needs {amount}, which is more than is free; {MEMORY_ADVICE}"
 
 
 def free_memory() -> int:

@@ -28,7 +28,6 @@ from kernelgraph.runtime.evaluation import repeats_note
 from kernelgraph.runtime.history import History
 from kernelgraph.runtime.launching.steady_state import SteadyState, can_replay
 from kernelgraph.runtime.launching.steps import LaunchStep, Report
-from kernelgraph.runtime.launching.stream import DeferredFaultError
 from kernelgraph.runtime.operations import Context, Variables, is_view, perform, value_for
 from kernelgraph.runtime.value import Value, int_value
 
@@ -99,11 +98,7 @@ class Executor:
         keys, before, self._keys = [value.key for value in given], self._keys, None  # until it has succeeded
         changed = _EVERYTHING if before is None else sum(1 << k for k, key in enumerate(keys) if key != before[k])
         self.values.update(zip(self.program.inputs, given, strict=True))
-        try:
-            with context.kernels.launcher.stream.opened(context.announce):
-                self.execute(context, changed)
-        except DeferredFaultError:
-            self.execute(context)
+        context.kernels.launcher.stream.deferring(lambda: self.execute(context, changed), context.announce)
         context.announce(None)
         self._keys = keys
         return [self.values[var] for var in self.program.outputs]
@@ -184,7 +179,7 @@ class _LoopStep:
         # A small array's two buffers swap places. A large one goes back to the pool, or is updated in place.
         in_place = {old for inner in op.ops if isinstance(inner, Launch) for _, old in inner.reuses}
         self.donated = in_place.intersection(self.variables)
-        self.can_replay = can_replay(op, self.captured)
+        self.can_replay = can_replay(op)
 
     def __call__(self, values: Variables, context: Context) -> None:
         op, body, inner = self.op, self.body, self.body.values

@@ -23,6 +23,7 @@ from kernelgraph.runtime.executor import Executor
 from kernelgraph.runtime.failures import refuse_capture
 from kernelgraph.runtime.inputs import on_host
 from kernelgraph.runtime.kernels import Kernels
+from kernelgraph.runtime.launching.stream import DeferredFaultError
 from kernelgraph.runtime.operations import value_for
 from kernelgraph.runtime.options import Options, Stats, check_count
 from kernelgraph.runtime.progress import counted
@@ -128,7 +129,10 @@ class Package:
     def _execute(self, executor: Executor) -> None:
         executor.values |= {var: self._values[var] for var in executor.program.inputs}
         try:
-            executor.execute(self)
+            try:
+                self.kernels.launcher.stream.deferring(lambda: executor.execute(self), self.announce)
+            except DeferredFaultError:
+                executor.execute(self)
             self._values |= {var: executor.values[var] for var in executor.program.outputs}
         finally:
             executor.forget()

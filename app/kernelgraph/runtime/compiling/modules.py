@@ -40,7 +40,7 @@ class Module(abc.ABC):
     needs_warp = True
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()  # a module has one fault record, and one memory for tiles
+        self.lock = threading.RLock()  # a module has one fault record, and one memory for tiles
         self._loading = threading.Lock()
 
     def load(self, device: Device, block_dim: int) -> None:

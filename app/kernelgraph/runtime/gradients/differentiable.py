@@ -27,8 +27,8 @@ class Record(NamedTuple):
         """Moves the gradients of the program's outputs to its inputs."""
         self.adjoint.values |= self.residuals
         try:
-            with np.errstate(all="ignore"), backward.stream.opened(backward.announce):
-                self.adjoint.execute(backward)
+            with np.errstate(all="ignore"):
+                backward.stream.deferring(lambda: self.adjoint.execute(backward), backward.announce)
         finally:
             self.adjoint.forget()
             backward.announce(None)

@@ -3,6 +3,7 @@
 import functools
 import math
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,9 @@ _STAGGER = 17 * 64  # Arrays that begin at one place in their pages compete for 
 class Buffers:
     """A pool of memory. A block returns to it when its last view has gone, so no live array is ever overwritten."""
 
-    def __init__(self, stats: Stats) -> None:
-        self.stats = stats
+    def __init__(self, stats: Stats, runs: Callable[[], int]) -> None:
+        """`runs` counts the times that launches have run, and so written to new blocks."""
+        self.stats, self._runs = stats, runs
         self.faults = Faults()  # the records that launches on a GPU write to
         self.made: list[Array] | None = None  # gets every new array, for a replay to keep
         self._pools: dict[str, DevicePool] = {}
@@ -36,7 +38,7 @@ class Buffers:
         self._idle: set[int] = set()  # the ids of those that nobody has wanted since the last `trim`
         self._held = self._most_lent = 0  # bytes
         self._unchecked = 0  # bytes of new blocks since the system was last asked
-        self._room, self._asked_at = 0, -1  # what is left of its answer, and the count of launches then
+        self._room, self._asked_at = 0, -1  # what is left of its answer, and the count of runs then
         self._refusals = 0
         self._lent: dict[int, tuple[object, Array, int]] = {}  # by the id of the weak reference to each lease
         self._on_return = functools.partial(self._give_back, weakref.ref(self))
@@ -109,13 +111,15 @@ class Buffers:
     def _claim(self, size: int) -> None:
         """Raise MemoryError unless `size` more bytes are free.
 
-        The system counts a page only once it is written to, so the blocks for one launch share one reading of free
-        memory.
+        The system counts a page only once it is written to, so the blocks for launches that have yet to run share one
+        reading of free memory.
         """
         self._unchecked += size
         if self._unchecked < limits.UNCHECKED_BYTES:
             return
-        if self._asked_at != self.stats.launches:
+        if self._asked_at == self._runs():
+            self._room -= self._unchecked - size
+        else:
             self._room = limits.free_memory()
         self._unchecked = 0
         if size > self._room + sum(block.nbytes for block in self._free):
@@ -123,7 +127,7 @@ class Buffers:
         while size > self._room:
             self._held -= (freed := self._free.pop(0).nbytes)
             self._room += freed
-        self._room, self._asked_at = self._room - size, self.stats.launches
+        self._room, self._asked_at = self._room - size, self._runs()
 
 
 def unleased(value: Value) -> Value:

@@ -41,9 +41,9 @@ class Launcher:
         self.stats, self.optimize = stats, options.optimize
         self.builds = Builds(options, stats)
         self.drafts: Drafts | None = None  # the editor's
-        self.buffers = Buffers(stats)
         self.threads = options.threads or cores()
-        self.stream = Stream(self.threads)
+        self.stream = stream = Stream(self.threads)
+        self.buffers = Buffers(stats, lambda: stream.runs)
 
     def run(self, kernel: Kernel, inputs: Mapping[str, Value], device: Device, key: str) -> Result:
         values, launches = dict(inputs), dict[object, RecordedLaunch]()

@@ -1,12 +1,12 @@
 """Replaying the commands of a loop on the CPU, once its arrays go round the same memory."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from kernelgraph.compiler.graph.ir import Constant, Launch, Length, Loop, Op, Var, walk
+from kernelgraph.compiler.graph.ir import Constant, Launch, Length, Loop, Op, walk
 from kernelgraph.runtime.launching.buffers import POOLED, unleased
 from kernelgraph.runtime.launching.launcher import Launcher
 from kernelgraph.runtime.launching.stream import Commands
@@ -18,7 +18,7 @@ _LONGEST_PERIOD = 6
 _LONGEST_INNER_LOOP = 4
 
 
-def can_replay(loop: Loop, captured: Collection[Var]) -> bool:
+def can_replay(loop: Loop) -> bool:
     """Whether all that happens in it is launches, whose shapes stay the same."""
 
     def is_fixed(op: Op) -> bool:
@@ -26,7 +26,7 @@ def can_replay(loop: Loop, captured: Collection[Var]) -> bool:
             is_plain = not (op.history or op.until or op.idle or op.index in op.body.inputs)
             return is_plain and op.stop - op.start <= _LONGEST_INNER_LOOP
         shapes = [*(var.shape for var in op.outputs), op.dim if isinstance(op, Launch) else ()]
-        if any(isinstance(size, Length) and size.var not in captured for shape in shapes for size in shape):
+        if any(isinstance(size, Length) for shape in shapes for size in shape):
             return False
         return (
             is_view(op) or isinstance(op, Constant) or (isinstance(op, Launch) and op.device == "cpu" and not op.copied)

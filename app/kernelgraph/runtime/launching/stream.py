@@ -10,8 +10,9 @@ import ctypes
 import enum
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from threading import RLock
 from typing import NamedTuple
 
 from kernelgraph.model.errors import NodeError
@@ -28,7 +29,7 @@ _MOST_WORDS = 2**12  # so that the small arrays that the commands hold do not pi
 
 
 class DeferredFaultError(NodeError):
-    """A check has failed. Running the program again, with the stream closed, tells which."""
+    """A check has failed. Running its nodes again, with the stream closed, tells which."""
 
     def __init__(self) -> None:
         super().__init__("a check failed")
@@ -70,6 +71,7 @@ class Stream:
         self.recording: Commands | None = None  # also gets every command
         self._announce: Callable[[str | None], None] | None = None  # while it is open
         self._waiting = Commands()
+        self.runs = 0  # how often anything has run
 
     @property
     def is_open(self) -> bool:
@@ -80,18 +82,19 @@ class Stream:
         """How many have run."""
         return int(self._state.tiled)
 
-    @contextlib.contextmanager
-    def opened(self, announce: Callable[[str | None], None]) -> Iterator[None]:
-        outer, self._announce = self._announce, announce
+    def deferring(self, work: Callable[[], None], announce: Callable[[str | None], None]) -> None:
+        """Does the work with the stream open. It is no context manager, since Ctrl+C could then leave it open."""
+        outer, empty = self._announce, Commands()
         try:
+            self._announce = announce
             try:
-                yield
+                work()
             except Exception:
                 self.flush()  # an earlier launch's fault comes first
                 raise
             self.flush()
         finally:
-            self._announce, self._waiting = outer, Commands()
+            self._announce, self._waiting = outer, empty
 
     def launch(
         self, launch: RecordedLaunch, arguments: Sequence[Value], account: Account | None = None
@@ -100,19 +103,23 @@ class Stream:
         if isinstance(launch, CpuLaunch):
             return self.launch_on(launch, [value.memory for value in arguments], account)
         self.pause()
+        self.runs += 1
         return launch.run(arguments)
 
     def launch_on(self, launch: CpuLaunch, memory: list[Memory], account: Account | None = None) -> list[int] | None:
-        if not (may_wait := self._announce and not launch.has_effects):  # what it prints must be told from the rest
-            self.pause()
-        self.add(launch.commands(memory), {launch: account}, memory)
-        return None if may_wait else self._drain()
+        if self._announce and not launch.has_effects:  # what it prints must be told from the rest
+            self.add(launch.commands(memory), {launch: account}, memory)
+            return None
+        self.pause()
+        return self._drain(Commands(launch.commands(memory), {launch: account}))
 
     def start(self, target: Value, content: Value) -> None:
         """Fills an array with one element, or with a copy of another."""
-        self.add(self.starting(into := target.memory, source := content.memory), {}, [into, source])
-        if not self._announce:
-            self._drain()
+        words = self.starting(into := target.memory, source := content.memory)
+        if self._announce:
+            self.add(words, {}, [into, source])
+        else:
+            self._drain(Commands(words))
 
     def starting(self, target: Memory, source: Memory) -> list[int]:
         """The command for that."""
@@ -138,7 +145,8 @@ class Stream:
     def flush(self, node: str | None = None) -> None:
         """`node` is announced afterwards."""
         if self._waiting.words:
-            if self._drain():
+            commands, self._waiting = self._waiting, Commands()
+            if self._drain(commands):
                 raise DeferredFaultError
             if node and self._announce:
                 self._announce(node)
@@ -154,40 +162,48 @@ class Stream:
         state.tick, state.cache, state.shortest_share = 1e-9, tiling.CACHE, _SHORTEST_SHARE
         return state
 
-    def _drain(self) -> list[int] | None:
-        commands, self._waiting = self._waiting, Commands()
+    def _drain(self, commands: Commands) -> list[int] | None:
         pool, state, listed = pool_of(os.getpid()), self._state, array.array("Q", commands.words)
-        state.at, state.threads, state.wanted = listed.buffer_info()[0], 0, 0
+        state.at, state.threads, state.wanted, state.most_threads = listed.buffer_info()[0], 0, 0, 1
         state.end, (state.board, state.board_size) = state.at + 8 * len(listed), self.board
-        status, faults = None, []
-        with contextlib.ExitStack() as stack:
-            # Locks are taken in one order, so that no two runners wait for each other.
-            for module in sorted({launch.module for launch in commands.launches}, key=id):
-                stack.enter_context(module.lock)
-            try:
-                status = self._run(pool, stack)
-            finally:  # an interrupted launch must not leave its fault to the next
-                faults = [launch.abandon() for launch in commands.launches] if status != _Status.DONE else []
+        # Locks are taken in one order, so that no two runners wait for each other.
+        locks = sorted({launch.module.lock for launch in commands.launches}, key=id)
+        self.runs += 1
+        try:
+            for lock in locks:
+                lock.acquire()
+            if self.threads > 1 and pool.lock.acquire(blocking=False):  # or another runner has the helpers
+                state.most_threads = MOST_THREADS
+            faults = [] if self._run(pool) == _Status.DONE else [launch.abandon() for launch in commands.launches]
+            _release(*locks, pool.lock)
+        except BaseException:  # Ctrl+C can come at any line above
+            if pool.lock.acquire(blocking=False):
+                pool.finish()  # no thread may outlive the arrays that it writes to
+            for launch in commands.launches:
+                if launch.module.lock.acquire(blocking=False):
+                    launch.abandon()  # or the next would find its fault
+            _release(*locks, pool.lock)
+            raise
         for launch, account in commands.launches.items():
             if account:
                 account.seconds[account.node] = account.seconds.get(account.node, 0.0) + launch.take_seconds()
         return next(filter(None, faults), None)
 
-    def _run(self, pool: Pool, stack: contextlib.ExitStack) -> int:
-        state, has_helpers = self._state, self.threads > 1 and not pool.lock.locked()  # or another runner has them
-        if has_helpers:
-            stack.enter_context(pool.lock)
-        state.most_threads = MOST_THREADS if has_helpers else 1
-        try:
-            while (status := pool.drain(pool.address, ctypes.addressof(state), TURNS)) > _Status.FAULT:
-                if status == _Status.WAITING:
-                    pool.finish()
-                elif status == _Status.NEEDS_HELPERS:
-                    pool.wake(state.wanted - 1)
-        except BaseException:  # even after Ctrl+C, no thread may outlive the arrays that it writes to
-            if has_helpers:
+    def _run(self, pool: Pool) -> int:
+        state = self._state
+        while (status := pool.drain(pool.address, ctypes.addressof(state), TURNS)) > _Status.FAULT:
+            if status == _Status.WAITING:
                 pool.finish()
-            raise
+            elif status == _Status.NEEDS_HELPERS:
+                pool.wake(state.wanted - 1)
         if status == _Status.DONE and state.now:
             state.tick = pool.tick(state.now)
         return int(status)
+
+
+def _release(*locks: RLock) -> None:
+    """Those that this thread holds, however often."""
+    for lock in locks:
+        with contextlib.suppress(RuntimeError):
+            while True:
+                lock.release()

@@ -39,7 +39,7 @@ class Pool:
         self._memory = np.zeros(64 * (4 + MOST_THREADS), np.uint8)
         self.address = self._memory.ctypes.data + -self._memory.ctypes.data % 64
         self._spinning = _INT.from_address(self.address)
-        self.lock, self._calls, self._threads = threading.Lock(), SimpleQueue[None](), 0
+        self.lock, self._calls, self._threads = threading.RLock(), SimpleQueue[None](), 0
         self._epoch: tuple[float, int] = time.perf_counter(), function("ticks", result=ctypes.c_int64)()
 
     def tick(self, now: int) -> float:
