@@ -89,6 +89,11 @@ LANES = {
         "pull = wp.vec3()\nfor j in range(inputs.x.shape[0]):\n    if j == i:\n        continue\n"
         "    d = inputs.x[j] - p\n    pull += d / (wp.dot(d, d) * wp.length(d))\noutputs.y[i] = pull"
     ),
+    "octaves that dead lanes would never finish": on_points(
+        "if i % 4 > 0:\n    outputs.y[i] = wp.curlnoise(wp.uint32(1), p, wp.uint32(i % 4 - 1))\n"
+        "if p[0] < float(inputs.n):\n"
+        "    outputs.y[i] += wp.curlnoise(wp.uint32(1), wp.vec3(0.3), wp.uint32(inputs.n - 1))"
+    ),
     "fractal": on_grid(
         "steps, z = escape(wp.vec2(x[i, j] * 2.0 - 1.5, 0.3))\noutputs.y[i, j] = float(steps) + z[0]", ESCAPE
     ),

@@ -5,6 +5,7 @@ import functools
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -142,7 +143,8 @@ def _kernel(
         "inputs": {name: str(kind) for name, kind in types},
         "outputs": {name: _declaration(output) for name, output in outputs},
     }
-    return Template(node, spec_of(node, {}), Sources(code)).kernel(dict(types))
+    # A folder of its own keeps it off the graph's, from which a Python node may be importing while it is compiled.
+    return Template(node, spec_of(node, {}), Sources(code, folder=Path(__file__).parent)).kernel(dict(types))
 
 
 def _declaration(output: Output) -> dict[str, Any]:

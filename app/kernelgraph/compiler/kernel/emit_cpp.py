@@ -308,8 +308,11 @@ class Emitter:
 
     def emit_noise(self, op: Op) -> None:
         self.declare_results(op)
-        operands = [*map(self.name, op.results), *(self.like(arg, op) for arg in op.args)]
+        operands = [*map(self.name, op.results), *self.noise_operands(op)]
         self.line("kg::{}<{}>({});".format(*op.data, ", ".join(operands)))
+
+    def noise_operands(self, op: Op) -> list[str]:
+        return [self.like(arg, op) for arg in op.args]
 
     def emit_call(self, op: Op) -> None:
         self.declare_results(op)

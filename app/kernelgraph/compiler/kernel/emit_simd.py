@@ -230,6 +230,13 @@ class VectorEmitter(Emitter):
                 self.line(f"{name} = {term};")
                 self._after.append(f"{slot}.add_lanes(column, {name}, first);")
 
+    def noise_operands(self, op: Op) -> list[str]:
+        """A dead lane may ask for any number of octaves."""
+        operands = super().noise_operands(op)
+        if op.data[0] == "curlnoise" and self.is_vector(op) and self.mask != _ALL:
+            operands[-3] = f"kg::select({self.mask}, {operands[-3]}, {_vector(op.args[-3].type)}(0))"
+        return operands
+
     def emit_call(self, op: Op) -> None:
         if not self.is_vector(op):
             super().emit_call(op)

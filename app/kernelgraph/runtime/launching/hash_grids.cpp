@@ -13,7 +13,7 @@ extern "C" void sort_points(const Grid& grid, float inverse_width) {
         int cell = 0;
         for (int axis = 2; axis >= 0; --axis) {
             const float x = __builtin_floorf(grid.points[3 * point + axis] * inverse_width);
-            const int size = grid.sizes[axis], at = x >= 0x1p31f ? 2147483646 : x > -0x1p31f ? int(x) : -2147483647 - 1;
+            const int size = grid.sizes[axis], at = x >= 0x1p31f ? 2147483646 : x > -0x1p31f ? int(x) : x < 0 ? -2147483647 - 1 : 0;
             cell = cell * size + (size & (size - 1) ? (at % size + size) % size : at & (size - 1));
         }
         ++grid.cell_ends[grid.point_cells[point] = cell];
