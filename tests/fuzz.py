@@ -32,8 +32,8 @@ from kernelgraph.compiler.kernel.builtins import BUILTINS
 from kernelgraph.runtime import devices
 from kernelgraph.runtime.launching import chunks, cpu_launches, stream
 from kernelgraph.runtime.launching.accumulators import Accumulators, Logs
-from kernelgraph.runtime.launching.buffers import Buffers
 from passes import watched_passes
+from rubbish import rubbish_in_new_arrays
 from support import graph_of
 
 THREADS = (1, 2, 7)
@@ -49,15 +49,9 @@ def noted(owner, method, name, reached):
 @contextmanager
 def settings(case):
     """Everything that is known here of the runtime's insides. Each case is compiled and run within it."""
-    empty = Buffers.empty
-
-    def soiled(*arguments):  # fresh pages hold zeros, which would hide an output that was wrongly left uncleared
-        (array := empty(*arguments)).reshape(-1).view(np.uint8).fill(0x5B)
-        return array
-
     reached, width = set(), ("4", "8", "16")[zlib.crc32(case.name.encode()) // 3 % 3]
     with (
-        mock.patch.object(Buffers, "empty", soiled),
+        rubbish_in_new_arrays(),
         mock.patch.object(stream, "_SHORTEST_SHARE", 1e-12),  # small launches are shared among threads too
         mock.patch.object(cpu_launches, "_LOGGING", 0),
         mock.patch.multiple(chunks, _FEWEST_THREADS=64, _FEWEST_TERMS=128, _LOGGED_TERMS=128),

@@ -18,8 +18,8 @@ from generators.writes import FAULTS, WRITES
 from kernelgraph.compiler.graph.passes import memory
 from kernelgraph.model import examples
 from kernelgraph.runtime.evaluator import Evaluator
-from kernelgraph.runtime.launching.buffers import Buffers
 from kernelgraph.runtime.options import Options
+from rubbish import rubbish_in_new_arrays
 from sampling import is_sampled
 from support import graph_of, kernel, random, typed
 
@@ -43,15 +43,9 @@ def modest_arrays_count_as_large(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def new_memory_holds_rubbish(monkeypatch):
-    """Fresh pages hold zeros, which would hide an output that was wrongly left uncleared."""
-    empty = Buffers.empty
-
-    def soiled(*arguments):
-        (array := empty(*arguments)).reshape(-1).view(np.uint8).fill(0x5B)
-        return array
-
-    monkeypatch.setattr(Buffers, "empty", soiled)
+def new_memory_holds_rubbish():
+    with rubbish_in_new_arrays():
+        yield
 
 
 class Editor:
