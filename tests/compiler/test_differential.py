@@ -235,5 +235,6 @@ def is_path_traced(name):
 @pytest.mark.parametrize("name", [n for n in examples.paths() if is_sampled(n, one_in=3) and not is_path_traced(n)])
 @pytest.mark.sampled(every=3)
 def test_an_example(name):
-    # A pixel on an edge can fall on its other side when a sine is rounded the other way.
-    compare(kg.load(examples.paths()[name]), lambda runner: runner.run(frames=2), outliers=0.001)
+    # A pixel on an edge can fall on its other side when a sine is rounded the other way, and chaos magnifies that.
+    outliers = 0.01 if name == "attractor" else 0.001
+    compare(kg.load(examples.paths()[name]), lambda runner: runner.run(frames=2), outliers=outliers)

@@ -72,7 +72,7 @@ def mixed_loop(rng):
     for k in range(rng.randint(2, 5)):
         body = rng.choice(MIXED[:3] * 2 + MIXED)
         outputs = {"u": "float[,]"} | ({"total": {"type": "float[]", "shape": [1]}} if "total" in body else {})
-        links = {"u": grids[-1], "v": rng.choice(grids)}
+        links = {"u": grids[-1], "v": rng.choice(grids) if k else "u.value"}
         nodes[f"k{k}"] = kernel(HEAD + body, inputs=GRIDS, outputs=outputs, links=links)
         grids, totals = [*grids, f"k{k}.u"], totals + [f"k{k}.total"] * ("total" in body)
     following = {"u": grids[-1], "v": rng.choice(grids[:-1]), "total": totals[-1]}
