@@ -1,6 +1,7 @@
 """What a node takes and gives."""
 
 import ast
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -41,7 +42,7 @@ class NodeSpec:
     def __hash__(self) -> int:
         return hash((self.type, self.body))
 
-    @property
+    @functools.cached_property
     def kind(self) -> Kind:
         return Kind.of(self.type)
 

@@ -66,7 +66,7 @@ class Value:
                 name: _attribute(name, item, key and digest(key, name), written and written.get(name))
                 for name, item in data.items()
             }
-            key = digest([(name, value.key, value.type) for name, value in self.attributes.items()])
+            key = digest([(name, v.key, v.type.name, v.type.rank) for name, v in self.attributes.items()])
         elif isinstance(data, str):
             key = key or fingerprint(data)
         else:

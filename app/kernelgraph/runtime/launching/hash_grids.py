@@ -30,8 +30,9 @@ def hash_grid(parts: dict[str, Value], grid: Any, device: Device) -> Any:
     # sooner than the points could be downloaded.
     own = [_MOST_CELLS] * 3
     if device.is_cpu:
-        spans = [np.ptp(axis.astype(float)) / cell_size if axis.size else 0 for axis in points.array.T]
-        own = [min(1 << int(span + 3).bit_length(), _MOST_CELLS) for span in spans]
+        axes = points.array.T.copy() if points.shape[0] else np.zeros((3, 1))
+        ends = zip(axes.min(axis=1).tolist(), axes.max(axis=1).tolist(), strict=True)
+        own = [min(1 << int((high - low) / cell_size + 3).bit_length(), _MOST_CELLS) for low, high in ends]
     cells = tuple(count or otherwise for count, otherwise in zip(given, own, strict=True))
     if not grid or grid.cells != cells:
         grid = wp.HashGrid(*cells, device=device)
