@@ -24,10 +24,17 @@ class KernelKey:
     block_dim: int = 1  # which the shapes of tiles can depend on
     cuda: bool = False  # see `passes.cuda`
     reduces_in_blocks: bool = False  # see `passes.block_reductions`
+    channels: tuple[tuple[str, int], ...] = ()  # short last axes, by port or "dim". Other sizes only run more slowly.
+
+    @property
+    def as_draft(self) -> "KernelKey":
+        return replace(self, draft=True, channels=())
 
     @property
     def as_written(self) -> "KernelKey":
-        return replace(self, checked=False, threaded=False, draft=False, cuda=False, reduces_in_blocks=False)
+        return replace(
+            self, checked=False, threaded=False, draft=False, cuda=False, reduces_in_blocks=False, channels=()
+        )
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from kernelgraph.compiler.kernel.analysis.access import covered
 from kernelgraph.compiler.kernel.analysis.reach import Reach, find_reaches
 from kernelgraph.compiler.kernel.emit_launch import Cpp, Versions
 from kernelgraph.compiler.kernel.ir import Kernel, Line
+from kernelgraph.compiler.kernel.passes.specialize_channels import Channels
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.native import Stages
 from kernelgraph.compiler.passes import block_reductions, checks, cuda, drivers
@@ -114,7 +115,8 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
     for unit in units:
         unit.lower(sites, is_stage=True)
     stages, key = Stages(fusion, units), fusion.stages[-1]
-    versions = pipeline.optimise(kernel := stages.joined(), is_parallel=not facts[0].obstacle, is_draft=key.draft)
+    kernel = stages.joined()
+    versions = pipeline.optimise(kernel, not facts[0].obstacle, key.draft, channels=_channels(fusion))
     cpp = emit_launch.for_cpu(versions, stages.helpers, range(len(fusion.parameters)))
     # A helper that is not inlined may accumulate too.
     reductions = {
@@ -146,6 +148,12 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
         reaches=find_reaches(kernel),
         has_effects=any(op.data.has_effects for op in kernel.ops("call")),
     )
+
+
+def _channels(fusion: Fusion) -> Channels:
+    sizes = {(k, port): size for k, stage in enumerate(fusion.stages) for port, size in stage.channels}
+    arrays = {k: sizes[p] for k, p in enumerate(fusion.parameters) if p in sizes and p not in fusion.cells}
+    return Channels(sizes.get((0, "dim"), 0), arrays)
 
 
 def _in_warp(fusion: Fusion, units: list[Unit]) -> Translation:

@@ -215,7 +215,9 @@ class Writer:
         shapes = [(most // math.prod(wide) + between(0, 9), *wide)]
         shapes += [(*(between(1, 4) for _ in range(rank - 1)), self.choose(32, 33, 64, between(35, 100)))]
         shapes += [tuple(between(1, 9 if axis == rank - 1 else 3) for axis in range(rank))]
-        return shapes + [tuple(self.choose(0, 1, 1, 1, 2, 17) for _ in range(rank))] * (not self.smooth)
+        shapes += [tuple(self.choose(0, 1, 1, 1, 2, 17) for _ in range(rank))] * (not self.smooth)
+        channels = *(between(1, 3) for _ in range(rank - 2)), between(400, 440), between(1, 5)
+        return shapes + [channels] * (rank > 1 and not self.smooth)
 
     def case(self, body, ending):
         lines = [*self.start, f"value = x[{self.here}]", *self.function(body), *ending]

@@ -13,6 +13,7 @@ from pathlib import Path
 from kernelgraph.compiler.kernel.emit_cpp import Emitter, Functions, operation, scalar
 from kernelgraph.compiler.kernel.emit_simd import VectorEmitter
 from kernelgraph.compiler.kernel.ir import Kernel, Line
+from kernelgraph.compiler.kernel.passes.specialize_channels import NO_CHANNELS, Channels
 from kernelgraph.compiler.kernel.passes.vectorize import Vectors
 from kernelgraph.compiler.kernel.primitives import ELEMENTARY, PRIMITIVES
 from kernelgraph.compiler.passes.lowering import IMPORT
@@ -38,6 +39,7 @@ class Versions:
     interior: Vectors | None = None
     totals: Kernel | None = None  # after each chunk
     obstacle: tuple[Line, str] | None = None  # to vectors
+    channels: Channels = NO_CHANNELS  # that the interior is right for
 
 
 @dataclass(frozen=True)
@@ -64,20 +66,24 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
     """`helpers` gives the C++ of some functions of a stage. `positions` are those of the parameters that it takes."""
     general, functions = versions.general, Functions("static")
     arrays = [k for k in positions if general.parameters[k].rank]
-    rows = [f"t{axis}" for axis in range(general.rank - 1)]
+    outer = [f"t{axis}" for axis in range(general.rank - 1)]
+    rows = outer[: (versions.interior.kernel if versions.interior else general).rank - 1]
     pointers = [f"{scalar(general.parameters[k].type)}* __restrict p{k}" for k in arrays]
     given = ", ".join(["const Arguments& A", *pointers, "Slots& __restrict slots"])
     passed = ", ".join(["A", *(f"p{k}" for k in arrays), "slots"])
     strides = _strides(general, arrays)
 
     def one_by_one(first: str, last: str) -> str:
-        return f"if ({first} < {last} && !threads({', '.join([passed, *rows, first, last])})) return false;"
+        if rows == outer:
+            return f"if ({first} < {last} && !threads({', '.join([passed, *rows, first, last])})) return false;"
+        own, at = ", ".join([passed, *outer, "0", f"A.dim[{len(outer)}]"]), outer[-1]
+        return f"for (int {at} = {first}; {at} < {last}; ++{at}) if (!threads({own})) return false;"
 
     emitter = Emitter(general, functions)
     body = [*strides, *emitter.invariants()]
     body += ['_Pragma("clang loop vectorize(disable) unroll(disable)")']
     body += [*_braced("for (; column < last; ++column)", emitter.thread()), "return true;"]
-    indices = "".join(f"int {name}, " for name in rows)
+    indices = "".join(f"int {name}, " for name in outer)
     inlining = "__attribute__((noinline)) " * bool(versions.interior)
     lines = _braced(f"{inlining}static bool threads({given}, {indices}int column, int last)", body)
 
@@ -85,7 +91,10 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
     before = list(strides)
     if versions.interior:
         has_interior, interior = _interior(versions.interior, functions, one_by_one)
-        before.append(f"const bool has_interior = {has_interior};")
+        sizes = {f"A.a{k}.shape.dims[{general.parameters[k].rank - 1}]": n for k, n in versions.channels.arrays.items()}
+        sizes |= {f"A.dim[{len(outer)}]": versions.channels.launch}
+        tests = "".join(f" && {size} == {n}" for size, n in sizes.items() if n)
+        before.append(f"const bool has_interior = {has_interior}{tests};")
         row += interior
     row.append(one_by_one("column", "last"))
     for axis in reversed(range(len(rows))):

@@ -11,7 +11,7 @@ Besides the pure ops of `primitives`, there are these.
 | constant | | the number | |
 | argument, size | | a parameter, and a component or an axis | |
 | tid, dim | | an axis of the launch | |
-| passed | a value | | What one stage of a fused kernel gives the next, which no pass looks through |
+| passed | a value | | Which no pass looks through, such as what one stage of a fused kernel gives the next |
 | index | an index, a size | `Check` | The index, counted from the start |
 | check | a condition | `Check` | Faults unless it holds |
 | guard | an index, a size | | Unless it is in range, the vector's threads start again, one by one |

@@ -10,21 +10,29 @@ from kernelgraph.compiler.kernel.passes.hoist_invariants import hoist_invariants
 from kernelgraph.compiler.kernel.passes.partition_loops import partition
 from kernelgraph.compiler.kernel.passes.privatize import privatize
 from kernelgraph.compiler.kernel.passes.sort_threads import sort_threads
+from kernelgraph.compiler.kernel.passes.specialize_channels import NO_CHANNELS, Channels, specialize_channels
 from kernelgraph.compiler.kernel.passes.vectorize import Vectors, is_costly, vectorize
 from kernelgraph.compiler.kernel.printer import listing
 
 _LONGEST_SCALAR_INTERIOR = 1000  # ops
 
 
-def optimise(kernel: Kernel, is_parallel: bool, is_draft: bool = False, in_any_order: bool = False) -> Versions:
+def optimise(
+    kernel: Kernel,
+    is_parallel: bool,
+    is_draft: bool = False,
+    in_any_order: bool = False,
+    channels: Channels = NO_CHANNELS,
+) -> Versions:
     """A draft gives the same bits with no interior, and so compiles sooner."""
     general, totals = privatize(sort_threads(kernel) if is_parallel else kernel)
     if is_draft:
         return Versions(general, None, totals)
-    vectors = vectorize(hoist_invariants(partition(general)), in_any_order)
+    special, channels = specialize_channels(general, channels)
+    vectors = vectorize(hoist_invariants(partition(special)), in_any_order)
     # Without vectors, an interior repays its compile only if it saves checks in a little plain arithmetic.
     is_useless = vectors.obstacle and (general.ops("call", "record") or len(general.ops()) > _LONGEST_SCALAR_INTERIOR)
-    return Versions(general, None if is_useless else vectors, totals, vectors.obstacle)
+    return Versions(general, None if is_useless else vectors, totals, vectors.obstacle, channels)
 
 
 def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:
@@ -48,6 +56,8 @@ def remarks(versions: Versions, place: Callable[[ir.Line], str]) -> Iterator[str
     if vectors.registers:
         count = vectors.registers if vectors.registers > 1 else "one"
         yield f"Neighbouring threads run together, in the lanes of {count} of the processor's vectors."
+    if count := versions.channels.launch:
+        yield f"The launch's last axis is short, so lanes go along the one before it, and each does {count} threads."
     if kernel.ops("anchor"):
         yield "Rows are cut where an index wraps around or a quotient changes."
     checks = [op for op in kernel.ops("index", "guard") if op.kind == "guard" or op.data.site]

@@ -41,6 +41,8 @@ class Rewriter:
 
     def copy(self, op: Op) -> Op | None:
         builder, args = self.builder, self.new(op.args)
+        if op.kind == "pow" and args[1].is_constant and not op.args[1].is_constant:  # which would round otherwise
+            args[1] = builder.add("passed", op.type, args[1:])
         if op.kind in PRIMITIVES:
             return builder.pure(op.kind, op.type, tuple(args))
         if op.kind in ("constant", "argument", "size", "dim", "tid", "anchor", "undefined"):

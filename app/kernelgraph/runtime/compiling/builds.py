@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import math
 import os
 from collections import OrderedDict
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from kernelgraph.compiler.graph.template import Template
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.passes.lowering import Attribute
 from kernelgraph.compiler.translation import Translation, translate
-from kernelgraph.model.errors import NodeError
+from kernelgraph.model.errors import Error, NodeError
 from kernelgraph.runtime.compiling.modules import Module, module_for
 from kernelgraph.runtime.devices import Device
 from kernelgraph.runtime.options import Options, Stats
@@ -24,6 +25,7 @@ from kernelgraph.runtime.value import Value
 
 DEFAULT_BLOCK_DIM = 256
 _SPARE = 128  # builds kept besides those in use, for undo
+_MOST_CHANNELS, _FEWEST_PIXELS = 15, 2**14
 
 
 class Target(NamedTuple):
@@ -67,6 +69,7 @@ class Builds:
             block_dim=1 if on_cpu else target.block_dim,
             cuda=not on_cpu,
             reduces_in_blocks=not on_cpu and self.options.optimize and not kernel.block_dim,
+            channels=_channels(kernel, values) if threaded else (),
         )
 
     def knows(self, kernel_key: KernelKey | Fusion, target: Target) -> bool:
@@ -78,7 +81,7 @@ class Builds:
                 build = self._compile(kernel_key, target)
                 # An edit to a comment gives another key, but reuses the module.
                 seen = {(b.module, *other[1:]) for other, b in self._known.items() if isinstance(b, Build)}
-                had_draft = isinstance(kernel_key, KernelKey) and self.knows(replace(kernel_key, draft=True), target)
+                had_draft = isinstance(kernel_key, KernelKey) and self.knows(kernel_key.as_draft, target)
                 self.stats.compiles += not had_draft and (build.module, *key[1:]) not in seen
                 self._known[key] = build
             except NodeError as error:
@@ -128,6 +131,17 @@ class Builds:
         except (Exception, SystemExit) as error:
             raise explain(error, translation) from None
         return Build(translation, module)
+
+
+def _channels(kernel: Kernel, values: Mapping[str, Value]) -> tuple[tuple[str, int], ...]:
+    """The short last axes of the launch and of its arrays, where they are large enough to repay another compile."""
+    shapes = {f"inputs.{name}": values[name].shape for name, port in kernel.inputs.items() if port.type.rank > 1}
+    made = {"dim": kernel.dim} | {f"outputs.{name}": output.shape for name, output in kernel.outputs.items()}
+    with contextlib.suppress(Error):  # the launch reports it
+        shapes |= {port: tuple(size(values) for size in shape) for port, shape in made.items() if len(shape) > 1}
+    known = {port: shape for port, shape in shapes.items() if shape[1:] and all(isinstance(n, int) for n in shape)}
+    short = (port for port, shape in known.items() if 0 < shape[-1] <= _MOST_CHANNELS)
+    return tuple((port, known[port][-1]) for port in sorted(short) if math.prod(known[port][:-1]) >= _FEWEST_PIXELS)
 
 
 @functools.cache

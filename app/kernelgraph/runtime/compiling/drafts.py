@@ -1,7 +1,6 @@
 """Showing an edit sooner: a kernel first runs as a draft, which compiles quickly and gives the same results."""
 
 from concurrent.futures import Future
-from dataclasses import replace
 
 from kernelgraph.compiler.kernel_keys import KernelKey
 from kernelgraph.compiler.translation import translate
@@ -23,7 +22,7 @@ class Drafts:
         )
 
     def get(self, kernel_key: KernelKey, target: Target) -> Build:
-        builds, draft = self.builds, replace(kernel_key, draft=True)
+        builds, draft = self.builds, kernel_key.as_draft
         if kernel_key.threaded and self._under_way and self._under_way[2].done():
             (ready, _module, loading), self._under_way = self._under_way, None
             if loading.exception():  # `Builds` reports it, when it is next asked

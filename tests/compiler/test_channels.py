@@ -1,0 +1,122 @@
+"""Short last axes, such as a picture's channels, run in vectors and give the bits of the kernel as it is written."""
+
+import random as choosing
+
+import numpy as np
+import pytest
+
+import kernelgraph as kg
+from kernelgraph.compiler.translation import translate
+from kernelgraph.runtime.compiling import builds
+from passes import watched_passes
+from rubbish import rubbish_in_new_arrays
+from sampling import seeds
+from support import graph_of, kernel, output, random, runner_for
+
+HEAD = "x = inputs.x\nw = x.shape[1]\nn = x.shape[2]\n"
+PIXELS = ["x.shape[0]", "x.shape[1]"]
+STYLES = {
+    "a thread for each number": ("i, j, c", "outputs.y[i, j, c] = x[i, wp.max(j - 1, 0), c] * float(c)"),
+    "under a guard": ("i, j, c", "if j > 0 and x[i, j, 0] > 0.2:\n    outputs.y[i, j, c] = x[i, j - 1, n - 1 - c]"),
+    "a loop over them": ("i, j", "for c in range(n):\n    outputs.y[i, j, c] += x[i, j, c] * x[i, j, -1]"),
+    "some of them": ("i, j", "outputs.y[i, j, 0] = x[i, j, 2]\noutputs.y[i, j, 2] = outputs.y[i, j, 0] + x[i, j, 0]"),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_pictures_count_as_large(monkeypatch):
+    monkeypatch.setattr(builds, "_FEWEST_PIXELS", 64)
+    with rubbish_in_new_arrays(), watched_passes(set()):
+        yield
+
+
+def node_of(indices, body, element="float", name="y", **keys):
+    ports = {"inputs": {"x": f"{element}[,,]"}, "outputs": {name: {"type": f"{element}[,,]", "shape": "x"}}}
+    return kernel(
+        f"{indices} = wp.tid()\n{HEAD}{body}", **ports, **{"dim": PIXELS} if indices == "i, j" else {}, **keys
+    )
+
+
+def outcome(runner):
+    try:
+        return runner.run()
+    except kg.Error as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("name", STYLES)
+def test_whole_pixels_are_loaded_and_stored_in_vectors(name):
+    node, x = node_of(*STYLES[name]), random(3, 70, 3)
+    runner = runner_for(node, {"x": x}, device="cpu")
+    np.testing.assert_equal(runner.run(), runner_for(node, {"x": x}, optimize=False).run())
+    [build] = runner._evaluator.kernels.builds._known.values()
+    interior = build.translation.cpp.text
+    assert "kg::load<3, 3>" in interior and interior.count("kg::store<") == 1
+    assert "kg::gather" not in interior and "kg::scatter" not in interior
+
+
+def test_other_sizes_than_it_was_compiled_for_give_the_right_result(monkeypatch):
+    node = node_of(*STYLES["a thread for each number"])
+    monkeypatch.setattr(builds, "_channels", lambda *_: (("dim", 3), ("inputs.x", 3), ("outputs.y", 3)))
+    for values in ({"x": random(2, 70, count)} for count in (2, 3, 4)):
+        np.testing.assert_equal(runner_for(node, values).run(), runner_for(node, values, optimize=False).run())
+
+
+def test_small_arrays_and_drafts_share_one_compile():
+    runner = runner_for(node_of(*STYLES["a thread for each number"]), device="cpu")
+    for shape in (2, 9, 2), (2, 9, 3), (2, 70, 16), (2, 70, 3), (5, 90, 3):
+        runner.set("k.x", random(*shape))
+        runner.run()
+    plain, special = (key for key, *_ in runner._evaluator.kernels.builds._known)
+    assert runner.stats.compiles == 2 and translate(plain.as_draft) is translate(special.as_draft)
+
+
+def generated(rng, count, element, name):
+    """The thread's indices, and statements on an output of that name."""
+    is_each, result = rng.random() < 0.5, f"outputs.{name}"
+
+    def channel(own):
+        return rng.choice([*own * 4, *(f"({c} + 1) % n" for c in own), str(rng.randrange(count)), "-1", "n - 1"])
+
+    def read(own):
+        column = rng.choice(["j", "j", "j", "j - 1", "wp.min(j + 2, w - 1)", "(j + 1) % w", "(5 * j) % w"])
+        rare = rng.choices(["", "j % n", "n * (j // 50)", "int(x[i, j, 0] == x[i, j, 0]) - 1"], [30, 1, 1, 1])[0]
+        return f"x[{rng.choice(['i', 'i', 'i - 1'])}, {column}, {rare or channel(own)}]"
+
+    def block(own, depth):
+        for _ in range(rng.randint(1, 3)):
+            kind = rng.choice(["store"] * 3 + ["if", "if", "for"] * (depth < 2))
+            if kind == "store":
+                place = f"{result}[i, j, {'c' if is_each and rng.random() < 0.8 else channel(own)}]"
+                other = rng.choice([read(own), place, f"{result}[i, j, {channel(own)}]"])
+                yield f"{place} {rng.choice(['=', '=', '+=', '-='])} {read(own)} - {other} * 0.5"
+            elif kind == "for":
+                yield f"for k{depth} in range({rng.choice(['n', str(count), 'j % n'])}):"
+                yield from (f"    {line}" for line in block([*own, f"k{depth}"], depth + 1))
+            else:
+                number = read(own) + "[1]" * (element == "vec2")
+                yield f"if {rng.choice([f'{number} > 0.5', 'j > 1', 'i > 0', *(f'{c} == 1' for c in own)])}:"
+                yield from (f"    {line}" for line in block(own, depth + 1))
+                ending = rng.choice(["", "", "else", "return"])
+                yield from ["    return"] * (ending == "return")
+                yield from ["else:", *(f"    {line}" for line in block(own, depth + 1))] * (ending == "else")
+
+    return "i, j, c" if is_each else "i, j", "\n".join(block(["c"] * is_each, 0))
+
+
+@pytest.mark.parametrize("seed", seeds(5))
+def test_generated_kernels_alone_repeated_and_fused(seed, monkeypatch):
+    count, element = (rng := choosing.Random(seed)).choice([1, 2, 3, 3, 4, 4, 7]), rng.choice(["float"] * 3 + ["vec2"])
+    monkeypatch.setenv("KERNELGRAPH_VECTOR_WIDTH", rng.choice(["4", "8", "16"]))
+    name = rng.choice("xy")  # an output that is named as the input starts as its copy
+    first = node_of(
+        *generated(rng, count, element, name), element, name, iterations=rng.choice([1, 3]) if name == "x" else 1
+    )
+    second = node_of("i, j, c", "outputs.y[i, j, c] = x[i, j, c] * float(c + 1)", element, links={"x": f"k.{name}"})
+    graph = graph_of(k=first, second=second, y=output(rng.choice(["second.y", f"k.{name}"])))
+    print(first["code"])
+    runners = kg.Runner(graph, "cpu", optimize=False), kg.Runner(graph, "cpu", threads=2)
+    for shape in (3, 49), (2, 100), (70, 2):
+        for runner in runners:
+            runner.set("k.x", random(*shape, count, *[2] * (element == "vec2")))
+        np.testing.assert_equal(*map(outcome, runners))
