@@ -24,7 +24,8 @@ class KernelKey:
     block_dim: int = 1  # which the shapes of tiles can depend on
     cuda: bool = False  # see `passes.cuda`
     reduces_in_blocks: bool = False  # see `passes.block_reductions`
-    channels: tuple[tuple[str, int], ...] = ()  # short last axes, by port or "dim". Other sizes only run more slowly.
+    # The sizes of short axes: an array's last by its port, and the launch's by number. Other sizes only run slowly.
+    channels: tuple[tuple[str | int, int], ...] = ()
 
     @property
     def as_draft(self) -> "KernelKey":

@@ -145,7 +145,7 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
         options=stages.options,
         remarks=list(dict.fromkeys(remarks)),
         covered=covered(kernel),
-        reaches=find_reaches(kernel),
+        reaches={} if versions.order else find_reaches(kernel),
         has_effects=any(op.data.has_effects for op in kernel.ops("call")),
     )
 
@@ -153,7 +153,7 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
 def _channels(fusion: Fusion) -> Channels:
     sizes = {(k, port): size for k, stage in enumerate(fusion.stages) for port, size in stage.channels}
     arrays = {k: sizes[p] for k, p in enumerate(fusion.parameters) if p in sizes and p not in fusion.cells}
-    return Channels(sizes.get((0, "dim"), 0), arrays)
+    return Channels({axis: size for axis, size in fusion.stages[0].channels if isinstance(axis, int)}, arrays)
 
 
 def _in_warp(fusion: Fusion, units: list[Unit]) -> Translation:

@@ -159,7 +159,7 @@ class _Differentiation:
             remarks = [*remarks, *pipeline.remarks(versions, self._place)]
             schedule = Schedule.of(kernel, versions, obstacle or clash, bool(kernel.ops("loop")))
             schedule = schedule._replace(reductions={positions.index(k): how for k, how in schedule.reductions.items()})
-            for k, reach in find_reaches(kernel).items():
+            for k, reach in () if versions.order else find_reaches(kernel).items():
                 sizes = frozenset((positions.index(array), axis) for array, axis in reach.sizes)
                 reaches[positions.index(k)] = reach._replace(sizes=sizes)
         fusion = Fusion((replace(key, cuda=False),))  # its single values are passed as they are

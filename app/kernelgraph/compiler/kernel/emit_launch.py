@@ -40,6 +40,7 @@ class Versions:
     totals: Kernel | None = None  # after each chunk
     obstacle: tuple[Line, str] | None = None  # to vectors
     channels: Channels = NO_CHANNELS  # that the interior is right for
+    order: tuple[int, ...] = ()  # the launch's axis for each of the kernel's, if they are interchanged
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,8 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
     if versions.interior:
         has_interior, interior = _interior(versions.interior, functions, one_by_one)
         sizes = {f"A.a{k}.shape.dims[{general.parameters[k].rank - 1}]": n for k, n in versions.channels.arrays.items()}
-        sizes |= {f"A.dim[{len(outer)}]": versions.channels.launch}
-        tests = "".join(f" && {size} == {n}" for size, n in sizes.items() if n)
+        sizes |= {f"A.dim[{axis}]": n for axis, n in versions.channels.axes.items()}
+        tests = "".join(f" && {size} == {n}" for size, n in sizes.items())
         before.append(f"const bool has_interior = {has_interior}{tests};")
         row += interior
     row.append(one_by_one("column", "last"))
@@ -109,7 +110,10 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
     reductions = [k for k in arrays if general.parameters[k].is_reduction]
     share += [f"slots.log{k} = kg::log_of(A.stride, {number});" for number, k in enumerate(reductions)]
     share += ["const int begin = taken * A.rows;"]
-    share += [f"if (!chunk({passed}, begin, begin + kg::min(A.rows, A.dim[0] - begin))) return;"]
+    if versions.order:
+        share += _interchanged(versions.order, passed)
+    else:
+        share += [f"if (!chunk({passed}, begin, begin + kg::min(A.rows, A.dim[0] - begin))) return;"]
     if versions.totals:
         emitter = Emitter(versions.totals, functions)
         share += _braced("", [*strides, *emitter.invariants(), *emitter.thread()])
@@ -118,7 +122,9 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
         share += [f"slots.row_lanes{k}.add_to(slots.rows{k});"] * has_lanes
         share += [f"if (A.stride > 0) slots.rows{k}.report(p{k}, A.a{k}.strides[0] / int(sizeof *p{k}));"]
     take = "(taken = __atomic_fetch_add((int*)A.counter, 1, __ATOMIC_RELAXED)) < A.chunks"
-    lines += _braced("static void launch(const Arguments& A)", _braced(f"for (int taken; {take};)", share))
+    dims = [f"A.dim[{axis}] = given.dim[{own}];" for axis, own in enumerate(versions.order)]
+    start = ["Arguments A = given;", *dims] if dims else ["const Arguments& A = given;"]
+    lines += _braced("static void launch(const Arguments& given)", start + _braced(f"for (int taken; {take};)", share))
 
     slots = {op.data.number: op for op in general.ops("reduce")}.values()
     fields = [
@@ -139,6 +145,20 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
         defines += f"#define KG_WIDTH {width}\n" * (width in ("4", "8", "16"))
     # Our own vectors run as fast at level 1, which compiles in half the time. Warp's C++ needs its loops unrolled.
     return Cpp(tuple(headers), defines, text, 2 if needs_warp or versions.obstacle else 1)
+
+
+def _interchanged(order: tuple[int, ...], passed: str) -> list[str]:
+    """A chunk takes the same share of another axis. With no interior it is to find the first fault, as written."""
+    exact = [f"if (!threads({passed}, {', '.join(f't{axis}' for axis in order)}, t{order[-1]} + 1)) return;"]
+    for axis in reversed(range(len(order))):
+        first, last = ("0", f"given.dim[{axis}]") if axis else ("begin", "end")
+        exact = _braced(f"for (int t{axis} = {first}; t{axis} < {last}; ++t{axis})", exact)
+    share = ", ".join(f"kg::int64({row}) * A.dim[0] / given.dim[0]" for row in ("begin", "end"))
+    return [
+        "const int end = begin + kg::min(A.rows, given.dim[0] - begin);",
+        *_braced("if (!A.has_interior)", exact),
+        f"else if (!chunk({passed}, {share})) return;",
+    ]
 
 
 def _interior(vectors: Vectors, functions: Functions, one_by_one: Callable[[str, str], str]) -> tuple[str, list[str]]:

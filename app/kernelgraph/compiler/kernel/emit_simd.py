@@ -15,7 +15,6 @@ from kernelgraph.compiler.kernel.passes.vectorize import Vectors
 
 _ALL = "kg::All()"  # the mask of every lane
 _WORDS = (FLOAT, INT, "uint32", BOOL)  # whose vectors have the layout of a mask
-_WIDEST_STRIDE = 16  # numbers. Up to this, lanes' elements are loaded as one block and shuffled.
 
 
 class VectorEmitter(Emitter):
@@ -145,7 +144,7 @@ class VectorEmitter(Emitter):
         array, indices = op.data.array, self.kernel.indices(op)
         strides = [self.strides[index] for index in indices]
         step = (strides[-1] or 0) * self.kernel.parameters[array].count
-        if all(stride == 0 for stride in strides[:-1]) and strides[-1] is not None and 0 <= step <= _WIDEST_STRIDE:
+        if all(stride == 0 for stride in strides[:-1]) and strides[-1] is not None and 0 <= step <= ir.WIDEST_STRIDE:
             return self.pointer(op), step
         self.gathered.add(array)
         axes = [(axis, index) for axis, index in enumerate(indices) if self.strides[index] != 0]

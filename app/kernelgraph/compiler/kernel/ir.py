@@ -39,6 +39,7 @@ FLOATS = (HALF, FLOAT, DOUBLE)
 BITS = {f"{sign}int{bits}": bits for sign in ("", "u") for bits in (8, 16, 32, 64)}  # of the integers
 NUMBERS = (BOOL, *BITS, *FLOATS)  # any other type is the name of a C++ class, which only calls look into
 EFFECTS = ("store", "update", "exchange", "reduce")
+WIDEST_STRIDE = 16  # numbers. Up to this, lanes' elements are loaded as one block and shuffled.
 
 # What a value may depend on, as bits. The lower four are the thread's indices.
 ROW, DATA = 16, 32

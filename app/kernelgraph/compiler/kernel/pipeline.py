@@ -7,6 +7,7 @@ from kernelgraph.compiler.kernel import ir
 from kernelgraph.compiler.kernel.emit_launch import Versions
 from kernelgraph.compiler.kernel.ir import Kernel, Op
 from kernelgraph.compiler.kernel.passes.hoist_invariants import hoist_invariants
+from kernelgraph.compiler.kernel.passes.interchange_loops import interchange_loops
 from kernelgraph.compiler.kernel.passes.partition_loops import partition
 from kernelgraph.compiler.kernel.passes.privatize import privatize
 from kernelgraph.compiler.kernel.passes.sort_threads import sort_threads
@@ -28,11 +29,14 @@ def optimise(
     general, totals = privatize(sort_threads(kernel) if is_parallel else kernel)
     if is_draft:
         return Versions(general, None, totals)
+    general, order = interchange_loops(general) if is_parallel and not totals else (general, ())
+    if order:
+        channels = channels._replace(axes={order.index(axis): size for axis, size in channels.axes.items()})
     special, channels = specialize_channels(general, channels)
     vectors = vectorize(hoist_invariants(partition(special)), in_any_order)
     # Without vectors, an interior repays its compile only if it saves checks in a little plain arithmetic.
     is_useless = vectors.obstacle and (general.ops("call", "record") or len(general.ops()) > _LONGEST_SCALAR_INTERIOR)
-    return Versions(general, None if is_useless else vectors, totals, vectors.obstacle, channels)
+    return Versions(general, None if is_useless else vectors, totals, vectors.obstacle, channels, order)
 
 
 def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:
@@ -43,6 +47,8 @@ def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:
 
 def remarks(versions: Versions, place: Callable[[ir.Line], str]) -> Iterator[str]:
     """`place` names a line."""
+    if versions.order:
+        yield f"The launch's axes run in the order {', '.join(map(str, versions.order))}, which is that of its arrays."
     if versions.obstacle:
         yield f"Threads run one at a time, not in vectors: {place(versions.obstacle[0])} {versions.obstacle[1]}."
     if not (vectors := versions.interior):
@@ -56,7 +62,7 @@ def remarks(versions: Versions, place: Callable[[ir.Line], str]) -> Iterator[str
     if vectors.registers:
         count = vectors.registers if vectors.registers > 1 else "one"
         yield f"Neighbouring threads run together, in the lanes of {count} of the processor's vectors."
-    if count := versions.channels.launch:
+    for count in versions.channels.axes.values():
         yield f"The launch's last axis is short, so lanes go along the one before it, and each does {count} threads."
     if kernel.ops("anchor"):
         yield "Rows are cut where an index wraps around or a quotient changes."

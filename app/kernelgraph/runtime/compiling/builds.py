@@ -25,7 +25,7 @@ from kernelgraph.runtime.value import Value
 
 DEFAULT_BLOCK_DIM = 256
 _SPARE = 128  # builds kept besides those in use, for undo
-_MOST_CHANNELS, _FEWEST_PIXELS = 15, 2**14
+_MOST_CHANNELS, _FEWEST_PIXELS = 16, 2**14
 
 
 class Target(NamedTuple):
@@ -133,15 +133,22 @@ class Builds:
         return Build(translation, module)
 
 
-def _channels(kernel: Kernel, values: Mapping[str, Value]) -> tuple[tuple[str, int], ...]:
-    """The short last axes of the launch and of its arrays, where they are large enough to repay another compile."""
-    shapes = {f"inputs.{name}": values[name].shape for name, port in kernel.inputs.items() if port.type.rank > 1}
-    made = {"dim": kernel.dim} | {f"outputs.{name}": output.shape for name, output in kernel.outputs.items()}
+def _channels(kernel: Kernel, values: Mapping[str, Value]) -> tuple[tuple[str | int, int], ...]:
+    """The short axes of the launch and of its arrays, where those are large enough to repay another compile."""
+    shapes: dict[str | int, tuple[int, ...]] = {
+        f"inputs.{name}": values[name].shape for name, port in sorted(kernel.inputs.items()) if port.type.rank > 1
+    }
     with contextlib.suppress(Error):  # the launch reports it
-        shapes |= {port: tuple(size(values) for size in shape) for port, shape in made.items() if len(shape) > 1}
-    known = {port: shape for port, shape in shapes.items() if shape[1:] and all(isinstance(n, int) for n in shape)}
-    short = (port for port, shape in known.items() if 0 < shape[-1] <= _MOST_CHANNELS)
-    return tuple((port, known[port][-1]) for port in sorted(short) if math.prod(known[port][:-1]) >= _FEWEST_PIXELS)
+        for name, output in sorted(kernel.outputs.items()):
+            shapes[f"outputs.{name}"] = tuple(size(values) for size in output.shape) if output.shape[1:] else ()
+        dim = tuple(size(values) for size in kernel.dim) if kernel.dim[1:] else ()
+        shapes |= {axis: (*dim[axis + 1 :], *dim[: axis + 1]) for axis in range(len(dim))}
+    return tuple(
+        (name, shape[-1])
+        for name, shape in shapes.items()
+        if shape[1:] and all(isinstance(size, int) for size in shape)
+        if 0 < shape[-1] <= _MOST_CHANNELS and math.prod(shape[:-1]) >= _FEWEST_PIXELS
+    )
 
 
 @functools.cache

@@ -13,18 +13,18 @@ from typing import NamedTuple
 from kernelgraph.compiler.kernel.analysis.access import accesses, unchecked
 from kernelgraph.compiler.kernel.builder import Builder
 from kernelgraph.compiler.kernel.environment import Environment
-from kernelgraph.compiler.kernel.ir import BOOL, HALF, INT, Access, Kernel, Op, constant, select
+from kernelgraph.compiler.kernel.ir import BOOL, HALF, INT, WIDEST_STRIDE, Access, Kernel, Op, constant, select
 from kernelgraph.compiler.kernel.passes.unroll_loops import unroll_loops
 from kernelgraph.compiler.kernel.rewriting import Rewriter, simplify
 
-_MOST_OPS, _LARGEST_ELEMENT = 3000, 16  # of a thread that does several threads' work, and in numbers
+_MOST_OPS = 3000  # of a thread that does several threads' work
 
 
 class Channels(NamedTuple):
-    """The sizes of last axes."""
+    """The sizes of short axes."""
 
-    launch: int = 0
-    arrays: Mapping[int, int] = {}  # by position
+    axes: Mapping[int, int] = {}  # of the launch
+    arrays: Mapping[int, int] = {}  # of their last axes, by position
 
 
 NO_CHANNELS = Channels()
@@ -32,11 +32,11 @@ NO_CHANNELS = Channels()
 
 def specialize_channels(kernel: Kernel, channels: Channels) -> tuple[Kernel, Channels]:
     """Also gives the sizes that it is right for."""
+    count = channels.axes.get(last := kernel.rank - 1, 0)
+    channels = channels._replace(axes={last: count} if 0 < count * len(kernel.ops()) <= _MOST_OPS else {})
     # How a sum rounds depends on its threads' columns.
     if channels == NO_CHANNELS or any(parameter.is_reduction for parameter in kernel.parameters):
         return kernel, NO_CHANNELS
-    if channels.launch * len(kernel.ops()) > _MOST_OPS:
-        channels = channels._replace(launch=0)
     kernel = unroll_loops(simplify(_Constants(kernel, channels).run()))
     kernel = _Elements(kernel, sizes := _mergeable(kernel, channels.arrays)).run()
     own = [array for array, ops in accesses(kernel).items() if array in sizes and _is_own(kernel, ops)]
@@ -45,11 +45,11 @@ def specialize_channels(kernel: Kernel, channels: Channels) -> tuple[Kernel, Cha
 
 class _Constants(Rewriter):
     def __init__(self, kernel: Kernel, channels: Channels) -> None:
-        super().__init__(kernel, Builder(kernel.parameters, kernel.rank - bool(channels.launch)))
+        super().__init__(kernel, Builder(kernel.parameters, kernel.rank - len(channels.axes)))
         self.channels, self.channel = channels, 0
 
     def finish(self) -> Iterable[Op]:
-        for self.channel in range(1, self.channels.launch):  # noqa: B020
+        for self.channel in range(1, self.channels.axes.get(self.old.rank - 1, 1)):  # noqa: B020
             self.values.clear()
             self.block(self.old.root.body)
         return ()
@@ -60,10 +60,10 @@ class _Constants(Rewriter):
         return constant(self.channels.arrays[array], INT) if is_known else self.copy(op)
 
     def visit_dim(self, op: Op) -> Op | None:
-        return constant(self.channels.launch, INT) if op.data == self.builder.kernel.rank else self.copy(op)
+        return constant(self.channels.axes[op.data], INT) if op.data in self.channels.axes else self.copy(op)
 
     def visit_tid(self, op: Op) -> Op | None:
-        return constant(self.channel, INT) if op.data == self.builder.kernel.rank else self.copy(op)
+        return constant(self.channel, INT) if op.data in self.channels.axes else self.copy(op)
 
 
 def _mergeable(kernel: Kernel, sizes: Mapping[int, int]) -> dict[int, int]:
@@ -73,7 +73,7 @@ def _mergeable(kernel: Kernel, sizes: Mapping[int, int]) -> dict[int, int]:
         last = kernel.indices(op)[-1]
         if op.kind == "exchange" or not (last.is_constant and 0 <= last.data < sizes.get(op.data.array, 0)):
             others.add(op.data.array)
-    return {k: n for k, n in sizes.items() if k not in others and n * kernel.parameters[k].count <= _LARGEST_ELEMENT}
+    return {k: n for k, n in sizes.items() if k not in others and n * kernel.parameters[k].count <= WIDEST_STRIDE}
 
 
 class _Elements(Rewriter):

@@ -8,10 +8,12 @@ from kernelgraph.compiler.kernel.analysis.loops import counter
 from kernelgraph.compiler.kernel.analysis.uniformity import Strides, find_strides
 from kernelgraph.compiler.kernel.ir import FLOATS, NUMBERS, Kernel, Op
 from kernelgraph.compiler.kernel.passes.bounds_checks import speculate
+from kernelgraph.compiler.kernel.passes.combine_stores import combine_stores
 from kernelgraph.compiler.kernel.passes.hoist_gathers import hoist_gathers
 from kernelgraph.compiler.kernel.primitives import PRIMITIVES
 
 _MOST_GATHERED = 32  # numbers, in an iteration of a loop such as a tree's traversal
+_GATHER = 8  # the instructions that take as long as one gather does for each lane
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ def vectorize(interior: Kernel, in_any_order: bool) -> Vectors:
     updated = frozenset(written) if is_reread else updated  # any store may depend on what was read
     overlaps = not (is_reread and kernel.ops("loop", "call", "index", "check"))
     strides = strides if kernel is interior else find_strides(kernel)
+    if (combined := combine_stores(kernel, strides, shared)) is not kernel:
+        kernel, strides = combined, find_strides(combined)
     return Vectors(kernel, strides, _registers(kernel, strides), deferred, frozenset(shared), updated, overlaps)
 
 
@@ -68,6 +72,8 @@ def _obstacle(
         gathers = (op for op in ir.walk(loop.body) if op.kind == "load" and None in map(strides.get, op.args))
         if sum(len(op.results) for op in gathers if op.enclosing_loop() is loop) > _MOST_GATHERED:
             return loop.line, "has a loop that leads each thread through data of its own, for which vectors are slower"
+    if along := _loop_along_rows(kernel, strides):
+        return along.line, "has each thread go along a row of its own, so that loop is vectorised in their place"
     for array, ops in shared.items():
         name = kernel.parameters[array].name
         if read := next((op for op in ops if op.kind == "load"), None):
@@ -81,6 +87,21 @@ def _obstacle(
                 f"scatters to {name} in a loop; with a constant range of at most 16 it would be unrolled",
             )
     return None
+
+
+def _loop_along_rows(kernel: Kernel, strides: Strides) -> Op | None:
+    """One that is most of the kernel, and whose lanes would do little but gather and scatter."""
+    counters = {loop.data.carried[own.position] for loop in kernel.ops("loop") if (own := counter(loop))}
+    places = {op: kernel.indices(op) for op in kernel.ops("load", "store", "update")}
+    along = [
+        op for op, at in places.items() if ir.split_constant(at[-1])[0] in counters and {*map(strides.get, at)} != {0}
+    ]
+    stored = [loop for op in along if op.kind != "load" and (loop := op.enclosing_loop())]
+    if not stored or not all(any(loop.is_in(other) for loop in stored) for other in kernel.ops("loop")):
+        return None
+    arithmetic = (op for op in kernel.ops(*PRIMITIVES) if strides[op] is None)
+    is_light = sum(PRIMITIVES[op.kind].cost for op in arithmetic) < _GATHER * len(along)
+    return stored[0] if is_light and not kernel.ops("call", "noise") else None
 
 
 def _registers(kernel: Kernel, strides: Strides) -> int:

@@ -1,4 +1,4 @@
-"""Short last axes, such as a picture's channels, run in vectors and give the bits of the kernel as it is written."""
+"""Short last axes, axes in another order, and interleaved numbers run in vectors, and give the bits as written."""
 
 import random as choosing
 
@@ -14,9 +14,10 @@ from sampling import seeds
 from support import graph_of, kernel, output, random, runner_for
 
 HEAD = "x = inputs.x\nw = x.shape[1]\nn = x.shape[2]\n"
-PIXELS = ["x.shape[0]", "x.shape[1]"]
 STYLES = {
     "a thread for each number": ("i, j, c", "outputs.y[i, j, c] = x[i, wp.max(j - 1, 0), c] * float(c)"),
+    "x before y": ("j, i", "for c in range(3):\n    outputs.y[i, j, c] = x[i - 1, j, c]"),
+    "channels first": ("c, j, i", "outputs.y[i, j, c] = x[i, j - 1, c] + float(i)"),
     "under a guard": ("i, j, c", "if j > 0 and x[i, j, 0] > 0.2:\n    outputs.y[i, j, c] = x[i, j - 1, n - 1 - c]"),
     "a loop over them": ("i, j", "for c in range(n):\n    outputs.y[i, j, c] += x[i, j, c] * x[i, j, -1]"),
     "some of them": ("i, j", "outputs.y[i, j, 0] = x[i, j, 2]\noutputs.y[i, j, 2] = outputs.y[i, j, 0] + x[i, j, 0]"),
@@ -32,9 +33,13 @@ def small_pictures_count_as_large(monkeypatch):
 
 def node_of(indices, body, element="float", name="y", **keys):
     ports = {"inputs": {"x": f"{element}[,,]"}, "outputs": {name: {"type": f"{element}[,,]", "shape": "x"}}}
-    return kernel(
-        f"{indices} = wp.tid()\n{HEAD}{body}", **ports, **{"dim": PIXELS} if indices == "i, j" else {}, **keys
-    )
+    dim = [f"x.shape[{'ijc'.index(index)}]" for index in indices.split(", ")]
+    return kernel(f"{indices} = wp.tid()\n{HEAD}{body}", dim=dim, **ports, **keys)
+
+
+def translation_of(runner):
+    [build] = runner._evaluator.kernels.builds._known.values()
+    return build.translation
 
 
 def outcome(runner):
@@ -49,22 +54,63 @@ def test_whole_pixels_are_loaded_and_stored_in_vectors(name):
     node, x = node_of(*STYLES[name]), random(3, 70, 3)
     runner = runner_for(node, {"x": x}, device="cpu")
     np.testing.assert_equal(runner.run(), runner_for(node, {"x": x}, optimize=False).run())
-    [build] = runner._evaluator.kernels.builds._known.values()
-    interior = build.translation.cpp.text
+    interior = translation_of(runner).cpp.text
     assert "kg::load<3, 3>" in interior and interior.count("kg::store<") == 1
     assert "kg::gather" not in interior and "kg::scatter" not in interior
 
 
+FLAT = {
+    "stores": "for c in range(3):\n    outputs.x[3 * i + 2 - c] = x[3 * i + c] * 2.0",
+    "updates under a guard": "if x[3 * i] > 0.3:\n    for c in range(3):\n"
+    "        outputs.x[3 * i + c] += x[3 * i + c - 1]",
+    "in place": "for c in range(3):\n    outputs.x[3 * i + c] = outputs.x[3 * i + c] * x[3 * i]",
+}
+APART = {
+    "a gap": "outputs.x[3 * i] = x[3 * i + 1]\noutputs.x[3 * i + 2] = 2.0",
+    "read back": "outputs.x[3 * i] = 5.0\nfor c in range(1, 3):\n"
+    "    outputs.x[3 * i + c] = outputs.x[3 * i + c - 1] * x[i]",
+    "stored again": "outputs.x[3 * i] = 1.0\nif x[i] > 0.5:\n    outputs.x[3 * i] = 2.0\n"
+    "outputs.x[3 * i + 1] = 3.0\noutputs.x[3 * i + 2] = 4.0",
+}
+
+
+@pytest.mark.parametrize("name", FLAT | APART)
+def test_interleaved_numbers_are_stored_together(name):
+    body = f"i = wp.tid()\nx = inputs.x\n{(FLAT | APART)[name]}"
+    node = kernel(body, outputs={"x": {"type": "float[]", "shape": "x"}}, dim=["x.shape[0] // 3"])
+    runner = runner_for(node, values := {"x": random(302)}, device="cpu")
+    np.testing.assert_equal(runner.run(), runner_for(node, values, optimize=False).run())
+    assert ("kg::scatter" in translation_of(runner).cpp.text) == (name in APART)
+
+
+def test_a_thread_that_goes_along_its_own_row_leaves_the_vectors_to_that_loop():
+    node = node_of("i, j", "for c in range(1, n):\n    outputs.y[i, j, c] = x[i, j, c] - x[i, j, c - 1]")
+    runner = runner_for(node, values := {"x": random(3, 20, 50)}, device="cpu")
+    np.testing.assert_equal(runner.run(), runner_for(node, values, optimize=False).run())
+    assert "along a row of its own" in " ".join(translation_of(runner).remarks)
+
+
+def test_interchanged_axes_report_the_first_fault_in_the_order_that_was_written():
+    node = node_of("j, i", "outputs.y[i, j, 0] = x[i, j, wp.where(i + j > 40, i + 100, 0)]")
+    assert "index 141 " in outcome(runner_for(node, {"x": random(70, 70, 2)}, threads=2))
+
+
+def test_the_gradient_of_interchanged_axes():
+    node = node_of("c, j, i", "outputs.y[i, j, c] = x[i, j, c] * x[i, j, c]")
+    runner, seed = runner_for(node, {"x": (x := random(5, 40, 33))}, threads=2), random(33, 40, 5).T
+    np.testing.assert_allclose(runner.vjp({"k.y": seed}, ["k.x"])["k.x"], 2 * x * seed, rtol=1e-6)
+
+
 def test_other_sizes_than_it_was_compiled_for_give_the_right_result(monkeypatch):
     node = node_of(*STYLES["a thread for each number"])
-    monkeypatch.setattr(builds, "_channels", lambda *_: (("dim", 3), ("inputs.x", 3), ("outputs.y", 3)))
+    monkeypatch.setattr(builds, "_channels", lambda *_: ((2, 3), ("inputs.x", 3), ("outputs.y", 3)))
     for values in ({"x": random(2, 70, count)} for count in (2, 3, 4)):
         np.testing.assert_equal(runner_for(node, values).run(), runner_for(node, values, optimize=False).run())
 
 
 def test_small_arrays_and_drafts_share_one_compile():
     runner = runner_for(node_of(*STYLES["a thread for each number"]), device="cpu")
-    for shape in (2, 9, 2), (2, 9, 3), (2, 70, 16), (2, 70, 3), (5, 90, 3):
+    for shape in (2, 9, 2), (2, 9, 3), (2, 70, 17), (2, 70, 3), (5, 90, 3):
         runner.set("k.x", random(*shape))
         runner.run()
     plain, special = (key for key, *_ in runner._evaluator.kernels.builds._known)
@@ -101,7 +147,8 @@ def generated(rng, count, element, name):
                 yield from ["    return"] * (ending == "return")
                 yield from ["else:", *(f"    {line}" for line in block(own, depth + 1))] * (ending == "else")
 
-    return "i, j, c" if is_each else "i, j", "\n".join(block(["c"] * is_each, 0))
+    indices = ["i", "j", *["c"] * is_each]
+    return ", ".join(rng.choice([indices, rng.sample(indices, len(indices))])), "\n".join(block(["c"] * is_each, 0))
 
 
 @pytest.mark.parametrize("seed", seeds(5))
