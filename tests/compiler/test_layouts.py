@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import kernelgraph as kg
-from kernelgraph.compiler.translation import translate
 from kernelgraph.runtime.compiling import builds
 from passes import watched_passes
 from rubbish import rubbish_in_new_arrays
@@ -113,8 +112,8 @@ def test_small_arrays_and_drafts_share_one_compile():
     for shape in (2, 9, 2), (2, 9, 3), (2, 70, 17), (2, 70, 3), (5, 90, 3):
         runner.set("k.x", random(*shape))
         runner.run()
-    plain, special = (key for key, *_ in runner._evaluator.kernels.builds._known)
-    assert runner.stats.compiles == 2 and translate(plain.as_draft) is translate(special.as_draft)
+    drafts = {key.as_draft for key, *_ in runner._evaluator.kernels.builds._known}
+    assert runner.stats.compiles == 2 and len(drafts) == 1
 
 
 def generated(rng, count, element, name):
