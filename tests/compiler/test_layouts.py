@@ -1,5 +1,6 @@
 """Short last axes, axes in another order, and interleaved numbers run in vectors, and give the bits as written."""
 
+import itertools
 import random as choosing
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import kernelgraph as kg
 from kernelgraph.runtime.compiling import builds
+from kernelgraph.runtime.launching import stream
 from passes import watched_passes
 from rubbish import rubbish_in_new_arrays
 from sampling import seeds
@@ -25,6 +27,7 @@ STYLES = {
 
 @pytest.fixture(autouse=True)
 def small_pictures_count_as_large(monkeypatch):
+    monkeypatch.setattr(stream, "_SHORTEST_SHARE", 1e-12)
     monkeypatch.setattr(builds, "_FEWEST_PIXELS", 64)
     with rubbish_in_new_arrays(), watched_passes(set()):
         yield
@@ -100,6 +103,23 @@ def test_the_gradient_of_interchanged_axes():
     np.testing.assert_allclose(runner.vjp({"k.y": seed}, ["k.x"])["k.x"], 2 * x * seed, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "index",
+    ["i * w + j", "j * w + i", "(39 - i) * w + j + start", "(i * w + j) * 2 + start", "i * (w - 9) - j + start"],
+)
+def test_threads_share_the_cores_if_their_flat_indices_keep_apart(index):
+    body = f"i, j = wp.tid()\nw = inputs.w\nstart = inputs.start\nat = {index}\n"
+    body += "outputs.y[at] = 0.5 * outputs.y[at] + float(100 * i + j)" + "\noutputs.y[at + 1] += 1.0" * ("* 2" in index)
+    ports = {"inputs": {"w": "int", "start": "int"}, "outputs": {"y": {"type": "float[]", "shape": [4800]}}}
+    runners = [runner_for(kernel(body, dim=[40, 40], **ports), optimize=way, threads=3) for way in (True, False)]
+    for width, start in itertools.product([40, 39, 49, 48, 60, 1, 0, -40, 2**31 - 1], [0, 50, -50, -4800]):
+        for runner in runners:
+            runner.set("k.w", width)
+            runner.set("k.start", start)
+        np.testing.assert_equal(*map(outcome, runners))
+    assert not translation_of(runners[0]).schedule.obstacle
+
+
 def test_other_sizes_than_it_was_compiled_for_give_the_right_result(monkeypatch):
     node = node_of(*STYLES["a thread for each number"])
     monkeypatch.setattr(builds, "_channels", lambda *_: ((2, 3), ("inputs.x", 3), ("outputs.y", 3)))
@@ -166,3 +186,17 @@ def test_generated_kernels_alone_repeated_and_fused(seed, monkeypatch):
         for runner in runners:
             runner.set("k.x", random(*shape, count, *[2] * (element == "vec2")))
         np.testing.assert_equal(*map(outcome, runners))
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_generated_kernels_have_the_gradients_that_they_have_with_no_channels(seed, monkeypatch):
+    count, found = (rng := choosing.Random(-1 - seed)).choice([1, 3, 4]), []
+    node, x = node_of(*generated(rng, count, "float", "y")), random(3, 49, count)
+    print(node["code"])
+    for fewest in 64, 2**30:
+        monkeypatch.setattr(builds, "_FEWEST_PIXELS", fewest)
+        try:
+            found.append(runner_for(node, {"x": x}, threads=2).vjp({"k.y": x[::-1]}, ["k.x"])["k.x"])
+        except kg.Error as error:
+            found.append(len(str(error)))
+    np.testing.assert_allclose(*found, atol=1e-5)

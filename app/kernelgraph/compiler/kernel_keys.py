@@ -28,6 +28,11 @@ class KernelKey:
     channels: tuple[tuple[str | int, int], ...] = ()
 
     @property
+    def short_axes(self) -> dict[int, int]:
+        """Of the launch."""
+        return {axis: size for axis, size in self.channels if isinstance(axis, int)}
+
+    @property
     def as_draft(self) -> "KernelKey":
         return replace(self, draft=True, channels=())
 

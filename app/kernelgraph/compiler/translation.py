@@ -3,7 +3,7 @@
 import ast
 import functools
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from kernelgraph.compiler.kernel import emit_launch, pipeline
@@ -11,6 +11,7 @@ from kernelgraph.compiler.kernel.analysis.access import covered
 from kernelgraph.compiler.kernel.analysis.reach import Reach, find_reaches
 from kernelgraph.compiler.kernel.emit_launch import Cpp, Versions
 from kernelgraph.compiler.kernel.ir import Kernel, Line
+from kernelgraph.compiler.kernel.passes.delinearize import delinearize
 from kernelgraph.compiler.kernel.passes.specialize_channels import Channels
 from kernelgraph.compiler.kernel_keys import Fusion, KernelKey
 from kernelgraph.compiler.native import Stages
@@ -115,14 +116,16 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
     for unit in units:
         unit.lower(sites, is_stage=True)
     stages, key = Stages(fusion, units), fusion.stages[-1]
-    kernel = stages.joined()
-    versions = pipeline.optimise(kernel, not facts[0].obstacle, key.draft, channels=_channels(fusion))
+    kernel, independence = delinearize(stages.joined()) if facts[0].obstacle else (stages.joined(), None)
+    obstacle = None if independence else facts[0].obstacle
+    versions = pipeline.optimise(kernel, not obstacle, key.draft, channels=_channels(fusion))
+    versions = replace(versions, independence=independence)
     cpp = emit_launch.for_cpu(versions, stages.helpers, range(len(fusion.parameters)))
     # A helper that is not inlined may accumulate too.
     reductions = {
         k: how for k, (stage, port) in enumerate(fusion.parameters) if (how := facts[stage].reductions.get(port))
     }
-    schedule = Schedule.of(kernel, versions, facts[0].obstacle, any(each.has_loop for each in facts))
+    schedule = Schedule.of(kernel, versions, obstacle, any(each.has_loop for each in facts))
 
     @functools.cache
     def place(line: Line) -> str:
@@ -145,7 +148,7 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
         options=stages.options,
         remarks=list(dict.fromkeys(remarks)),
         covered=covered(kernel),
-        reaches={} if versions.order else find_reaches(kernel),
+        reaches={} if versions.order or independence else find_reaches(kernel),
         has_effects=any(op.data.has_effects for op in kernel.ops("call")),
     )
 
@@ -153,7 +156,7 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
 def _channels(fusion: Fusion) -> Channels:
     sizes = {(k, port): size for k, stage in enumerate(fusion.stages) for port, size in stage.channels}
     arrays = {k: sizes[p] for k, p in enumerate(fusion.parameters) if p in sizes and p not in fusion.cells}
-    return Channels({axis: size for axis, size in fusion.stages[0].channels if isinstance(axis, int)}, arrays)
+    return Channels(fusion.stages[0].short_axes, arrays)
 
 
 def _in_warp(fusion: Fusion, units: list[Unit]) -> Translation:

@@ -13,6 +13,7 @@ from kernelgraph.compiler.kernel.analysis.reach import find_reaches
 from kernelgraph.compiler.kernel.ir import DOUBLE, FLOATS, Kernel, Line, Parameter, UnsupportedError
 from kernelgraph.compiler.kernel.passes import reverse_mode
 from kernelgraph.compiler.kernel.passes.gather_adjoints import gather_adjoints
+from kernelgraph.compiler.kernel.passes.specialize_channels import Channels
 from kernelgraph.compiler.kernel.printer import listing
 from kernelgraph.compiler.kernel_keys import Fusion
 from kernelgraph.compiler.native import Stages
@@ -153,7 +154,12 @@ class _Differentiation:
             cpp, printed = emit_launch.for_cuda(kernel, self.stages.helpers, positions), listing(kernel, self._place)
             modules[NODE_MODULE] = emit_launch.cuda_entry({k: self.annotations[k] for k in positions}, key.rank, cpp)
         else:
-            versions = pipeline.optimise(kernel, is_parallel=not (obstacle or clash), in_any_order=True)
+            known, ports = (
+                dict(key.channels),
+                {k: self.arguments[k].port for k in positions if kernel.parameters[k].rank},
+            )
+            channels = Channels(key.short_axes, {k: known[port] for k, port in ports.items() if port in known})
+            versions = pipeline.optimise(kernel, not (obstacle or clash), in_any_order=True, channels=channels)
             cpp = emit_launch.for_cpu(versions, self.stages.helpers, positions)
             printed = pipeline.printed(versions, self._place)
             remarks = [*remarks, *pipeline.remarks(versions, self._place)]

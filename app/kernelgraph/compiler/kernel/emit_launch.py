@@ -41,6 +41,7 @@ class Versions:
     obstacle: tuple[Line, str] | None = None  # to vectors
     channels: Channels = NO_CHANNELS  # that the interior is right for
     order: tuple[int, ...] = ()  # the launch's axis for each of the kernel's, if they are interchanged
+    independence: Kernel | None = None  # whose result is whether the threads keep apart, if that needs a test
 
 
 @dataclass(frozen=True)
@@ -110,8 +111,8 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
     reductions = [k for k in arrays if general.parameters[k].is_reduction]
     share += [f"slots.log{k} = kg::log_of(A.stride, {number});" for number, k in enumerate(reductions)]
     share += ["const int begin = taken * A.rows;"]
-    if versions.order:
-        share += _interchanged(versions.order, passed)
+    if versions.order or versions.independence:
+        share += _reordered(versions, functions, passed)
     else:
         share += [f"if (!chunk({passed}, begin, begin + kg::min(A.rows, A.dim[0] - begin))) return;"]
     if versions.totals:
@@ -147,17 +148,25 @@ def for_cpu(versions: Versions, helpers: Callable[[int, Iterable[str]], str], po
     return Cpp(tuple(headers), defines, text, 2 if needs_warp or versions.obstacle else 1)
 
 
-def _interchanged(order: tuple[int, ...], passed: str) -> list[str]:
-    """A chunk takes the same share of another axis. With no interior it is to find the first fault, as written."""
+def _reordered(versions: Versions, functions: Functions, passed: str) -> list[str]:
+    """A chunk takes the same share of whichever axis is now the first.
+
+    To find the first fault, or if the threads clash, one chunk runs them all in the order that was written.
+    """
+    order, lines = versions.order or range(versions.general.rank), ["bool is_apart = true;"]
+    if versions.independence:
+        emitter = Emitter(versions.independence, functions)
+        test = [*emitter.invariants(), f"is_apart = {emitter.name(versions.independence.results[0])};"]
+        lines += _braced("", ["const Arguments& A = given;", *test])
     exact = [f"if (!threads({passed}, {', '.join(f't{axis}' for axis in order)}, t{order[-1]} + 1)) return;"]
     for axis in reversed(range(len(order))):
-        first, last = ("0", f"given.dim[{axis}]") if axis else ("begin", "end")
-        exact = _braced(f"for (int t{axis} = {first}; t{axis} < {last}; ++t{axis})", exact)
-    share = ", ".join(f"kg::int64({row}) * A.dim[0] / given.dim[0]" for row in ("begin", "end"))
+        exact = _braced(f"for (int t{axis} = 0; t{axis} < given.dim[{axis}]; ++t{axis})", exact)
+    share = (f"kg::int64({row}) * A.dim[0] / given.dim[0]" for row in ("begin", "end"))
     return [
+        *lines,
         "const int end = begin + kg::min(A.rows, given.dim[0] - begin);",
-        *_braced("if (!A.has_interior)", exact),
-        f"else if (!chunk({passed}, {share})) return;",
+        *_braced("if (!A.has_interior || !is_apart)", ["if (!begin)", *exact]),
+        f"else if (!chunk({passed}, {', '.join(share)})) return;",
     ]
 
 

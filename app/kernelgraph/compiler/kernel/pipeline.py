@@ -29,7 +29,7 @@ def optimise(
     general, totals = privatize(sort_threads(kernel) if is_parallel else kernel)
     if is_draft:
         return Versions(general, None, totals)
-    general, order = interchange_loops(general) if is_parallel and not totals else (general, ())
+    general, order = interchange_loops(general) if is_parallel else (general, ())
     if order:
         channels = channels._replace(axes={order.index(axis): size for axis, size in channels.axes.items()})
     special, channels = specialize_channels(general, channels)
@@ -47,6 +47,8 @@ def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:
 
 def remarks(versions: Versions, place: Callable[[ir.Line], str]) -> Iterator[str]:
     """`place` names a line."""
+    if versions.independence:
+        yield "Each launch tests that its threads' flat indices keep apart. If not, they run one by one on one core."
     if versions.order:
         yield f"The launch's axes run in the order {', '.join(map(str, versions.order))}, which is that of its arrays."
     if versions.obstacle:

@@ -51,6 +51,12 @@ def threads_keep_apart(kernel: Kernel, ops: list[Op]) -> bool:
     return len(own) == kernel.rank or kernel.parameters[ops[0].data.array].is_private
 
 
+def calls_commute(kernel: Kernel) -> bool:
+    """Whether its calls may come in any order."""
+    calls = (op.data for op in kernel.ops("call"))
+    return not any(call.has_effects or any(kernel.parameters[k].is_written for k in call.arrays) for call in calls)
+
+
 def covered(kernel: Kernel) -> dict[int, tuple[int | tuple[int], ...]]:
     """The arrays that are never read, and in which each thread surely stores a block of its own, such as `y[:, i, j]`.
 

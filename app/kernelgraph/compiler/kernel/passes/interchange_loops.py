@@ -1,9 +1,9 @@
 """Loop interchange: a launch such as `x, y = wp.tid()` over `image[y, x]` runs in the order of its arrays' memory."""
 
-import statistics
-from collections import defaultdict
+from collections import Counter
 
-from kernelgraph.compiler.kernel.analysis.access import accesses, threads_keep_apart, unchecked
+from kernelgraph.compiler.kernel.analysis.access import accesses, calls_commute, threads_keep_apart, unchecked
+from kernelgraph.compiler.kernel.analysis.affine import likely_steps
 from kernelgraph.compiler.kernel.ir import INT, Kernel, Op
 from kernelgraph.compiler.kernel.rewriting import Rewriter
 
@@ -17,24 +17,22 @@ def interchange_loops(kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
 
 
 def _memory_order(kernel: Kernel) -> list[int]:
-    """The launch's axes, by how far from an array's last axis their indices stand."""
-    places, bits = defaultdict[int, list[int]](list), {1 << axis: axis for axis in range(kernel.rank)}
+    """The launch's axes, by how far a step along each is likely to move in memory."""
+    votes, bits = Counter[int](), {1 << axis: axis for axis in range(kernel.rank)}
     for op in kernel.ops("load", "store", "update"):
-        depends = [unchecked(index).depends for index in kernel.indices(op)]
-        found = {bits[each]: len(depends) - place for place, each in enumerate(depends) if each in bits}
-        for axis, place in found.items() if len(found) == kernel.rank else ():
-            places[axis].append(place)
-    return sorted(range(kernel.rank), key=lambda axis: -statistics.mean(places[axis] or [0]))
+        steps: dict[int, tuple[int, int]] = {}
+        for place, index in enumerate(map(unchecked, reversed(kernel.indices(op)))):
+            own = {bits[index.depends]: 1} if index.depends in bits else likely_steps(index)
+            steps |= {axis: (place, step) for axis, step in own.items()}
+        for axis, step in steps.items() if len(steps) == kernel.rank else ():
+            votes[axis] += sum(other < step for other in steps.values())
+    return sorted(range(kernel.rank), key=lambda axis: -votes[axis])
 
 
 def _is_independent(kernel: Kernel) -> bool:
     """Whether the threads give the same result in any order."""
-    parameters, calls = kernel.parameters, [op.data for op in kernel.ops("call")]
-    if any(call.has_effects or any(parameters[k].is_written for k in call.arrays) for call in calls):
-        return False
-    return all(
-        not parameters[k].is_reduction and threads_keep_apart(kernel, ops) for k, ops in accesses(kernel).items()
-    )
+    apart = (threads_keep_apart(kernel, ops) for ops in accesses(kernel).values())
+    return calls_commute(kernel) and all(apart) and not any(each.is_reduction for each in kernel.parameters)
 
 
 class _Interchange(Rewriter):
