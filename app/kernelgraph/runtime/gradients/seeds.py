@@ -73,7 +73,9 @@ def weighted_sum(value: Value, seed: Data) -> float:
     if value.array.size == 1:
         return float(value.array.item() * weight) if (weight := np.asarray(seed).item()) else 0.0
     with np.errstate(all="ignore"):
-        total = float(np.einsum("i,i", flat := value.array.ravel(), seed, dtype=float))  # which makes no copies
+        total = float(
+            np.einsum("i,i", flat := value.array.ravel(), np.asarray(seed), dtype=np.float64)
+        )  # with no copies
         return total if math.isfinite(total) else float(np.multiply(flat, seed, dtype=float)[seed != 0].sum())
 
 
