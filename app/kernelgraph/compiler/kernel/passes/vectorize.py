@@ -73,7 +73,7 @@ def _obstacle(
         if sum(len(op.results) for op in gathers if op.enclosing_loop() is loop) > _MOST_GATHERED:
             return loop.line, "has a loop that leads each thread through data of its own, for which vectors are slower"
     if along := _loop_along_rows(kernel, strides):
-        return along.line, "has each thread go along a row of its own, so that loop is vectorised in their place"
+        return along.line, "has each thread go along a row of its own, which lanes could only gather and scatter"
     for array, ops in shared.items():
         name = kernel.parameters[array].name
         if read := next((op for op in ops if op.kind == "load"), None):
