@@ -55,7 +55,7 @@ def settings(case):
         rubbish_in_new_arrays(),
         mock.patch.object(stream, "_SHORTEST_SHARE", 1e-12),  # small launches are shared among threads too
         mock.patch.object(cpu_launches, "_LOGGING", 0),
-        mock.patch.object(builds, "_FEWEST_PIXELS", 400),
+        mock.patch.object(builds, "_LARGE", 400),
         mock.patch.multiple(chunks, _FEWEST_THREADS=64, _FEWEST_TERMS=128, _LOGGED_TERMS=128),
         mock.patch.object(chunks, "_MOST_COPIES", (1, 1024)[zlib.crc32(case.name.encode()) // 9 % 2]),  # or logs
         noted(Logs, "batches", "logged terms", reached),

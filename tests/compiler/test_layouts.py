@@ -28,7 +28,7 @@ STYLES = {
 @pytest.fixture(autouse=True)
 def small_pictures_count_as_large(monkeypatch):
     monkeypatch.setattr(stream, "_SHORTEST_SHARE", 1e-12)
-    monkeypatch.setattr(builds, "_FEWEST_PIXELS", 64)
+    monkeypatch.setattr(builds, "_LARGE", 64)
     with rubbish_in_new_arrays(), watched_passes(set()):
         yield
 
@@ -53,7 +53,7 @@ def outcome(runner):
 
 @pytest.mark.parametrize("name", STYLES)
 def test_whole_pixels_are_loaded_and_stored_in_vectors(name):
-    node, x = node_of(*STYLES[name]), random(3, 70, 3)
+    node, x = node_of(*STYLES[name]), random(17, 70, 3)
     runner = runner_for(node, {"x": x}, device="cpu")
     np.testing.assert_equal(runner.run(), runner_for(node, {"x": x}, optimize=False).run())
     interior = translation_of(runner).cpp.text
@@ -99,7 +99,7 @@ def test_interchanged_axes_report_the_first_fault_in_the_order_that_was_written(
 
 def test_the_gradient_of_interchanged_axes():
     node = node_of("c, j, i", "outputs.y[i, j, c] = x[i, j, c] * x[i, j, c]")
-    runner, seed = runner_for(node, {"x": (x := random(5, 40, 33))}, threads=2), random(33, 40, 5).T
+    runner, seed = runner_for(node, {"x": (x := random(17, 40, 33))}, threads=2), random(33, 40, 17).T
     np.testing.assert_allclose(runner.vjp({"k.y": seed}, ["k.x"])["k.x"], 2 * x * seed, rtol=1e-6)
 
 
@@ -120,16 +120,37 @@ def test_threads_share_the_cores_if_their_flat_indices_keep_apart(index):
     assert not translation_of(runners[0]).schedule.obstacle
 
 
+@pytest.mark.parametrize(
+    ("indices", "shape", "body"),
+    [
+        ("c, j, i", (40, 5, 3), "outputs.y[i, j, c] = x[i, j, c]"),
+        ("i, j, c", (40, 4, 16), "outputs.y[i, j, c] = x[i, j, c]"),
+        ("i, j, c", (1, 40, 16), "outputs.y[i, j, c] = outputs.y[i, j - 1, c] + x[i, j, c]"),
+    ],
+)
+def test_a_launch_stays_as_written_if_another_layout_would_lose_its_vectors(indices, shape, body):
+    runner = runner_for(node := node_of(indices, body), values := {"x": random(*shape)}, device="cpu")
+    np.testing.assert_equal(runner.run(), runner_for(node, values, optimize=False).run())
+    assert translation_of(runner).remarks[0].startswith("Neighbouring threads run together")
+    assert "short" not in " ".join(translation_of(runner).remarks)
+
+
+def test_a_channel_that_is_cast_out_of_range_gives_what_it_does_at_run_time():
+    body = "outputs.y[i, j, c] = x[i, j, c] + float(int(1.0 / float(c)) + (int(1e10 * float(c)) & 7))"
+    node, values = node_of("i, j, c", body), {"x": random(2, 70, 3)}
+    np.testing.assert_equal(runner_for(node, values).run(), runner_for(node, values, optimize=False).run())
+
+
 def test_other_sizes_than_it_was_compiled_for_give_the_right_result(monkeypatch):
     node = node_of(*STYLES["a thread for each number"])
-    monkeypatch.setattr(builds, "_channels", lambda *_: ((2, 3), ("inputs.x", 3), ("outputs.y", 3)))
+    monkeypatch.setattr(builds, "_channels", lambda *_: ((0, 2), (1, 0), (2, 3), ("inputs.x", 3), ("outputs.y", 3)))
     for values in ({"x": random(2, 70, count)} for count in (2, 3, 4)):
         np.testing.assert_equal(runner_for(node, values).run(), runner_for(node, values, optimize=False).run())
 
 
 def test_small_arrays_and_drafts_share_one_compile():
     runner = runner_for(node_of(*STYLES["a thread for each number"]), device="cpu")
-    for shape in (2, 9, 2), (2, 9, 3), (2, 70, 17), (2, 70, 3), (5, 90, 3):
+    for shape in (2, 9, 2), (2, 9, 3), (2, 70, 17), (900, 5, 3), (2, 70, 3), (5, 90, 3):
         runner.set("k.x", random(*shape))
         runner.run()
     drafts = {key.as_draft for key, *_ in runner._evaluator.kernels.builds._known}
@@ -182,7 +203,7 @@ def test_generated_kernels_alone_repeated_and_fused(seed, monkeypatch):
     graph = graph_of(k=first, second=second, y=output(rng.choice(["second.y", f"k.{name}"])))
     print(first["code"])
     runners = kg.Runner(graph, "cpu", optimize=False), kg.Runner(graph, "cpu", threads=2)
-    for shape in (3, 49), (2, 100), (70, 2):
+    for shape in (17, 49), (18, 100), (70, 2):
         for runner in runners:
             runner.set("k.x", random(*shape, count, *[2] * (element == "vec2")))
         np.testing.assert_equal(*map(outcome, runners))
@@ -191,10 +212,10 @@ def test_generated_kernels_alone_repeated_and_fused(seed, monkeypatch):
 @pytest.mark.parametrize("seed", seeds(2))
 def test_generated_kernels_have_the_gradients_that_they_have_with_no_channels(seed, monkeypatch):
     count, found = (rng := choosing.Random(-1 - seed)).choice([1, 3, 4]), []
-    node, x = node_of(*generated(rng, count, "float", "y")), random(3, 49, count)
+    node, x = node_of(*generated(rng, count, "float", "y")), random(17, 49, count)
     print(node["code"])
     for fewest in 64, 2**30:
-        monkeypatch.setattr(builds, "_FEWEST_PIXELS", fewest)
+        monkeypatch.setattr(builds, "_LARGE", fewest)
         try:
             found.append(runner_for(node, {"x": x}, threads=2).vjp({"k.y": x[::-1]}, ["k.x"])["k.x"])
         except kg.Error as error:

@@ -24,11 +24,12 @@ class KernelKey:
     block_dim: int = 1  # which the shapes of tiles can depend on
     cuda: bool = False  # see `passes.cuda`
     reduces_in_blocks: bool = False  # see `passes.block_reductions`
-    # The sizes of short axes: an array's last by its port, and the launch's by number. Other sizes only run slowly.
+    # The short last axes of large arrays, by port, and a large launch's axes, by number, with 0 for a long one.
+    # Other sizes only run more slowly.
     channels: tuple[tuple[str | int, int], ...] = ()
 
     @property
-    def short_axes(self) -> dict[int, int]:
+    def axes(self) -> dict[int, int]:
         """Of the launch."""
         return {axis: size for axis, size in self.channels if isinstance(axis, int)}
 

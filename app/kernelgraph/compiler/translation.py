@@ -3,7 +3,7 @@
 import ast
 import functools
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kernelgraph.compiler.kernel import emit_launch, pipeline
@@ -116,10 +116,10 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
     for unit in units:
         unit.lower(sites, is_stage=True)
     stages, key = Stages(fusion, units), fusion.stages[-1]
-    kernel, independence = delinearize(stages.joined()) if facts[0].obstacle else (stages.joined(), None)
+    kernel, is_parallel = stages.joined(), not facts[0].obstacle
+    independence = None if is_parallel else delinearize(kernel)
     obstacle = None if independence else facts[0].obstacle
-    versions = pipeline.optimise(kernel, not obstacle, key.draft, channels=_channels(fusion))
-    versions = replace(versions, independence=independence)
+    versions = pipeline.optimise(kernel, is_parallel, key.draft, channels=_channels(fusion), independence=independence)
     cpp = emit_launch.for_cpu(versions, stages.helpers, range(len(fusion.parameters)))
     # A helper that is not inlined may accumulate too.
     reductions = {
@@ -156,7 +156,7 @@ def _for_cpu(fusion: Fusion, units: list[Unit]) -> Translation:
 def _channels(fusion: Fusion) -> Channels:
     sizes = {(k, port): size for k, stage in enumerate(fusion.stages) for port, size in stage.channels}
     arrays = {k: sizes[p] for k, p in enumerate(fusion.parameters) if p in sizes and p not in fusion.cells}
-    return Channels(fusion.stages[0].short_axes, arrays)
+    return Channels(fusion.stages[0].axes, arrays)
 
 
 def _in_warp(fusion: Fusion, units: list[Unit]) -> Translation:

@@ -158,7 +158,7 @@ class _Differentiation:
                 dict(key.channels),
                 {k: self.arguments[k].port for k in positions if kernel.parameters[k].rank},
             )
-            channels = Channels(key.short_axes, {k: known[port] for k, port in ports.items() if port in known})
+            channels = Channels(key.axes, {k: known[port] for k, port in ports.items() if port in known})
             versions = pipeline.optimise(kernel, not (obstacle or clash), in_any_order=True, channels=channels)
             cpp = emit_launch.for_cpu(versions, self.stages.helpers, positions)
             printed = pipeline.printed(versions, self._place)

@@ -153,12 +153,14 @@ def _reordered(versions: Versions, functions: Functions, passed: str) -> list[st
 
     To find the first fault, or if the threads clash, one chunk runs them all in the order that was written.
     """
-    order, lines = versions.order or range(versions.general.rank), ["bool is_apart = true;"]
+    order, lines = versions.order, ["bool is_apart = true;"]
     if versions.independence:
         emitter = Emitter(versions.independence, functions)
         test = [*emitter.invariants(), f"is_apart = {emitter.name(versions.independence.results[0])};"]
         lines += _braced("", ["const Arguments& A = given;", *test])
-    exact = [f"if (!threads({passed}, {', '.join(f't{axis}' for axis in order)}, t{order[-1]} + 1)) return;"]
+    exact = [f"chunk({passed}, 0, A.dim[0]);"]
+    if order:
+        exact = [f"if (!threads({passed}, {', '.join(f't{axis}' for axis in order)}, t{order[-1]} + 1)) return;"]
     for axis in reversed(range(len(order))):
         exact = _braced(f"for (int t{axis} = 0; t{axis} < given.dim[{axis}]; ++t{axis})", exact)
     share = (f"kg::int64({row}) * A.dim[0] / given.dim[0]" for row in ("begin", "end"))

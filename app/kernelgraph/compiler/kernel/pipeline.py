@@ -7,11 +7,11 @@ from kernelgraph.compiler.kernel import ir
 from kernelgraph.compiler.kernel.emit_launch import Versions
 from kernelgraph.compiler.kernel.ir import Kernel, Op
 from kernelgraph.compiler.kernel.passes.hoist_invariants import hoist_invariants
-from kernelgraph.compiler.kernel.passes.interchange_loops import interchange_loops
+from kernelgraph.compiler.kernel.passes.interchange_loops import interchange_loops, is_independent
 from kernelgraph.compiler.kernel.passes.partition_loops import partition
 from kernelgraph.compiler.kernel.passes.privatize import privatize
 from kernelgraph.compiler.kernel.passes.sort_threads import sort_threads
-from kernelgraph.compiler.kernel.passes.specialize_channels import NO_CHANNELS, Channels, specialize_channels
+from kernelgraph.compiler.kernel.passes.specialize_channels import NO_CHANNELS, Channels, specialize_channels, usable
 from kernelgraph.compiler.kernel.passes.vectorize import Vectors, is_costly, vectorize
 from kernelgraph.compiler.kernel.printer import listing
 
@@ -24,19 +24,33 @@ def optimise(
     is_draft: bool = False,
     in_any_order: bool = False,
     channels: Channels = NO_CHANNELS,
+    independence: Kernel | None = None,
 ) -> Versions:
     """A draft gives the same bits with no interior, and so compiles sooner."""
     general, totals = privatize(sort_threads(kernel) if is_parallel else kernel)
+    plain = Versions(general, None, totals, independence=independence)
     if is_draft:
-        return Versions(general, None, totals)
-    general, order = interchange_loops(general) if is_parallel else (general, ())
-    if order:
-        channels = channels._replace(axes={order.index(axis): size for axis, size in channels.axes.items()})
-    special, channels = specialize_channels(general, channels)
-    vectors = vectorize(hoist_invariants(partition(special)), in_any_order)
+        return plain
+    for versions in (*_layouts(plain, is_parallel, channels), plain):
+        special = specialize_channels(versions.general, versions.channels)
+        if not (vectors := vectorize(hoist_invariants(partition(special)), in_any_order)).obstacle:
+            break
     # Without vectors, an interior repays its compile only if it saves checks in a little plain arithmetic.
     is_useless = vectors.obstacle and (general.ops("call", "record") or len(general.ops()) > _LONGEST_SCALAR_INTERIOR)
-    return Versions(general, None if is_useless else vectors, totals, vectors.obstacle, channels, order)
+    return replace(versions, interior=None if is_useless else vectors, obstacle=vectors.obstacle)
+
+
+def _layouts(plain: Versions, is_parallel: bool, channels: Channels) -> Iterator[Versions]:
+    """The ways to go through large arrays that are better than the one written, the best first."""
+    kernel = plain.general
+    # If an interchanged kernel fails its test of independence it has no vectors, which a long one must not risk.
+    if channels.axes and (not kernel.ops("loop") if plain.independence else is_parallel and is_independent(kernel)):
+        general, order = interchange_loops(kernel, [axis for axis, size in channels.axes.items() if not size])
+        sizes = channels._replace(axes={axis: channels.axes[own] for axis, own in enumerate(order)})
+        if order and (chosen := usable(general, sizes)):
+            yield replace(plain, general=general, order=order, channels=chosen)
+    if (chosen := usable(kernel, channels)) and chosen != NO_CHANNELS:
+        yield replace(plain, channels=chosen)
 
 
 def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:
@@ -48,7 +62,7 @@ def printed(versions: Versions, place: Callable[[ir.Line], str]) -> str:
 def remarks(versions: Versions, place: Callable[[ir.Line], str]) -> Iterator[str]:
     """`place` names a line."""
     if versions.independence:
-        yield "Each launch tests that its threads' flat indices keep apart. If not, they run one by one on one core."
+        yield "Each launch tests that its threads' flat indices keep apart. If not, they run on one core."
     if versions.order:
         yield f"The launch's axes run in the order {', '.join(map(str, versions.order))}, which is that of its arrays."
     if versions.obstacle:

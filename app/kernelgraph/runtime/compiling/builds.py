@@ -25,7 +25,7 @@ from kernelgraph.runtime.value import Value
 
 DEFAULT_BLOCK_DIM = 256
 _SPARE = 128  # builds kept besides those in use, for undo
-_MOST_CHANNELS, _FEWEST_PIXELS = 16, 2**14
+_MOST_CHANNELS, _LARGE = 16, 2**15  # elements, or threads
 
 
 class Target(NamedTuple):
@@ -134,21 +134,17 @@ class Builds:
 
 
 def _channels(kernel: Kernel, values: Mapping[str, Value]) -> tuple[tuple[str | int, int], ...]:
-    """The short axes of the launch and of its arrays, where those are large enough to repay another compile."""
-    shapes: dict[str | int, tuple[int, ...]] = {
-        f"inputs.{name}": values[name].shape for name, port in sorted(kernel.inputs.items()) if port.type.rank > 1
-    }
+    """As `KernelKey` has them. Only what is large repays another compile."""
+    shapes = {f"inputs.{name}": values[name].shape for name, port in kernel.inputs.items() if port.type.rank > 1}
+    made = {f"outputs.{name}": output.shape for name, output in kernel.outputs.items()} | {"": kernel.dim}
     with contextlib.suppress(Error):  # the launch reports it
-        for name, output in sorted(kernel.outputs.items()):
-            shapes[f"outputs.{name}"] = tuple(size(values) for size in output.shape) if output.shape[1:] else ()
-        dim = tuple(size(values) for size in kernel.dim) if kernel.dim[1:] else ()
-        shapes |= {axis: (*dim[axis + 1 :], *dim[: axis + 1]) for axis in range(len(dim))}
-    return tuple(
-        (name, shape[-1])
-        for name, shape in shapes.items()
-        if shape[1:] and all(isinstance(size, int) for size in shape)
-        if 0 < shape[-1] <= _MOST_CHANNELS and math.prod(shape[:-1]) >= _FEWEST_PIXELS
-    )
+        shapes |= {port: tuple(size(values) for size in shape) for port, shape in made.items() if shape[1:]}
+    large = {
+        port: [size * (size <= _MOST_CHANNELS) for size in shape]
+        for port, shape in shapes.items()
+        if shape[1:] and all(isinstance(size, int) for size in shape) and math.prod(shape) >= _LARGE
+    }
+    return *enumerate(large.pop("", ())), *sorted((port, sizes[-1]) for port, sizes in large.items() if sizes[-1])
 
 
 @functools.cache

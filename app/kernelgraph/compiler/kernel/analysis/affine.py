@@ -30,9 +30,9 @@ def coefficients(index: Op, number: Callable[[Op], Any], depth: int = 0) -> dict
 def likely_steps(index: Op) -> dict[int, int]:
     """Roughly how far it moves with each of the thread's indices. It is empty unless the index is linear."""
 
-    def guess(value: Op) -> int:
-        if value.kind == "mul":
-            return guess(value.args[0]) * guess(value.args[1])
+    def guess(value: Op, depth: int = 0) -> int:
+        if value.kind == "mul" and depth < 4:
+            return guess(value.args[0], depth + 1) * guess(value.args[1], depth + 1)
         return int(value.data) if value.is_constant else _SIZE
 
     return {axis: abs(step) for axis, step in (coefficients(index, guess) or {}).items() if axis is not None and step}

@@ -43,7 +43,11 @@ template <class To, class From> KG_INLINE Like<To, From> cast(From x) {
     if constexpr (is_integer<To> && !is_integer<From> && sizeof(To) < 4) return cast<To>(cast<int32>(x));
     else if constexpr (__is_same(To, uint32) && !is_integer<From>) return cast<To>(cast<int64>(x));
     else if constexpr (Of<From>::lanes) return __builtin_convertvector(x, Like<To, From>);
-    else return To(x);
+    else {
+        if constexpr (is_integer<To> && !is_integer<From>)  // Clang takes a constant that is out of range to be anything
+            if (__builtin_constant_p(x) && !(x > (is_signed<To> ? -0x1p31 : -1.0) && x < 0x1p31)) return To(*(volatile From*)&x);
+        return To(x);
+    }
 }
 template <class To, class From> KG_INLINE Like<To, From> bits(From x) { return __builtin_bit_cast(Like<To, From>, x); }
 

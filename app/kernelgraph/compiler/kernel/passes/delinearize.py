@@ -1,7 +1,6 @@
 """Threads that write to `pixels[y * width + x]` keep apart if a row is no longer than `width`, which a launch tests."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from kernelgraph.compiler.kernel.analysis.access import accesses, calls_commute, threads_keep_apart, unchecked
 from kernelgraph.compiler.kernel.analysis.affine import coefficients, likely_steps
@@ -9,14 +8,11 @@ from kernelgraph.compiler.kernel.ir import BOOL, INT, LONG, Kernel, Op, apply, c
 from kernelgraph.compiler.kernel.rewriting import Rewriter
 
 
-def delinearize(kernel: Kernel) -> tuple[Kernel, Kernel | None]:
-    """If its threads may be independent: the kernel for that case, and one whose result is whether they are."""
-    shared = {array: ops for array, ops in accesses(kernel).items() if not threads_keep_apart(kernel, ops)}
-    found = [_flat_index(kernel, ops) for ops in shared.values()]
-    if kernel.rank < 2 or not (found and all(found) and calls_commute(kernel)):
-        return kernel, None
-    parameters = tuple(replace(old, is_private=True) if k in shared else old for k, old in enumerate(kernel.parameters))
-    return replace(kernel, parameters=parameters), _Test(kernel, list(filter(None, found))).run()
+def delinearize(kernel: Kernel) -> Kernel | None:
+    """If its threads may be independent, a kernel whose result is whether they are."""
+    found = [_flat_index(kernel, ops) for ops in accesses(kernel).values() if not threads_keep_apart(kernel, ops)]
+    is_possible = kernel.rank > 1 and found and all(found) and calls_commute(kernel)
+    return _Test(kernel, list(filter(None, found))).run() if is_possible else None
 
 
 def _flat_index(kernel: Kernel, ops: list[Op]) -> tuple[Op, range] | None:

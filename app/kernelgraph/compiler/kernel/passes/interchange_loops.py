@@ -1,6 +1,7 @@
 """Loop interchange: a launch such as `x, y = wp.tid()` over `image[y, x]` runs in the order of its arrays' memory."""
 
 from collections import Counter
+from collections.abc import Container
 
 from kernelgraph.compiler.kernel.analysis.access import accesses, calls_commute, threads_keep_apart, unchecked
 from kernelgraph.compiler.kernel.analysis.affine import likely_steps
@@ -8,12 +9,12 @@ from kernelgraph.compiler.kernel.ir import INT, Kernel, Op
 from kernelgraph.compiler.kernel.rewriting import Rewriter
 
 
-def interchange_loops(kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
-    """Also gives the axis of the launch that each of the new kernel's is, unless they are as they were."""
+def interchange_loops(kernel: Kernel, long: Container[int]) -> tuple[Kernel, tuple[int, ...]]:
+    """Also gives the launch's axis for each of the new kernel's, unless they are as they were."""
     order = _memory_order(kernel)
-    if order == sorted(order) or not _is_independent(kernel):
-        return kernel, ()
-    return _Interchange(kernel, order).run(), tuple(order)
+    if order != sorted(order):
+        order.sort(key=next((axis for axis in order if axis in long), order[0]).__ne__)  # the cores share the first
+    return (kernel, ()) if order == sorted(order) else (_Interchange(kernel, order).run(), tuple(order))
 
 
 def _memory_order(kernel: Kernel) -> list[int]:
@@ -29,7 +30,7 @@ def _memory_order(kernel: Kernel) -> list[int]:
     return sorted(range(kernel.rank), key=lambda axis: -votes[axis])
 
 
-def _is_independent(kernel: Kernel) -> bool:
+def is_independent(kernel: Kernel) -> bool:
     """Whether the threads give the same result in any order."""
     apart = (threads_keep_apart(kernel, ops) for ops in accesses(kernel).values())
     return calls_commute(kernel) and all(apart) and not any(each.is_reduction for each in kernel.parameters)

@@ -21,26 +21,33 @@ _MOST_OPS = 3000  # of a thread that does several threads' work
 
 
 class Channels(NamedTuple):
-    """The sizes of short axes."""
+    """The sizes of the short axes of a large launch, and of large arrays."""
 
-    axes: Mapping[int, int] = {}  # of the launch
+    axes: Mapping[int, int] = {}  # of the launch. A long one has 0.
     arrays: Mapping[int, int] = {}  # of their last axes, by position
 
 
 NO_CHANNELS = Channels()
 
 
-def specialize_channels(kernel: Kernel, channels: Channels) -> tuple[Kernel, Channels]:
-    """Also gives the sizes that it is right for."""
-    count = channels.axes.get(last := kernel.rank - 1, 0)
-    channels = channels._replace(axes={last: count} if 0 < count * len(kernel.ops()) <= _MOST_OPS else {})
-    # How a sum rounds depends on its threads' columns.
-    if channels == NO_CHANNELS or any(parameter.is_reduction for parameter in kernel.parameters):
-        return kernel, NO_CHANNELS
+def usable(kernel: Kernel, channels: Channels) -> Channels | None:
+    """What it can be specialised for, if its lanes then go along a long axis."""
+    last, sizes = kernel.rank - 1, channels.axes
+    if any(parameter.is_reduction for parameter in kernel.parameters):  # how a sum rounds depends on its columns
+        return None
+    if not sizes.get(last):
+        return Channels({}, channels.arrays)
+    is_worthwhile = not sizes[last - 1] and sizes[last] * len(kernel.ops()) <= _MOST_OPS
+    return Channels({last: sizes[last]}, channels.arrays) if is_worthwhile else None
+
+
+def specialize_channels(kernel: Kernel, channels: Channels) -> Kernel:
+    if channels == NO_CHANNELS:
+        return kernel
     kernel = unroll_loops(simplify(_Constants(kernel, channels).run()))
     kernel = _Elements(kernel, sizes := _mergeable(kernel, channels.arrays)).run()
-    own = [array for array, ops in accesses(kernel).items() if array in sizes and _is_own(kernel, ops)]
-    return simplify(_WholeStores(kernel, own).run()), channels
+    own = {array: ops[0] for array, ops in accesses(kernel).items() if array in sizes and _is_own(kernel, ops)}
+    return simplify(_WholeStores(kernel, own).run())
 
 
 class _Constants(Rewriter):
@@ -117,9 +124,9 @@ def _is_own(kernel: Kernel, ops: list[Op]) -> bool:
 class _WholeStores(Rewriter):
     """A thread's own element of each of these arrays is stored once, at the end."""
 
-    def __init__(self, kernel: Kernel, arrays: Iterable[int]) -> None:
+    def __init__(self, kernel: Kernel, uses: Mapping[int, Op]) -> None:
         super().__init__(kernel)
-        self.places = {k: tuple(map(unchecked, kernel.indices(accesses(kernel)[k][0]))) for k in arrays}
+        self.places = {array: tuple(map(unchecked, kernel.indices(op))) for array, op in uses.items()}
         self.variables = Environment(self.builder)  # for each component, whether it has been stored, and as what
         for array in self.places:
             parameter = kernel.parameters[array]
