@@ -53,24 +53,31 @@ def prepare(entrant, program):
     return run
 
 
-def measure(entrant, program):
-    """The best time, after a run that compiles, and the last result."""
+def measure(entrants, program):
+    """Each one's best time, after a run that compiles, and its last result. They take turns."""
     os.environ["TI_ENABLE_PYBUF"] = "0"  # or it reports that its output is redirected
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):  # Taichi announces itself
-        run = prepare(entrant, program)
-    run()
-    laps = []
-    while len(laps) < 5 or (sum(laps) < 2 and len(laps) < 50):
-        start = time.perf_counter()
-        result = run()
-        laps.append(time.perf_counter() - start)
-    return min(laps), np.array(result.to_numpy() if entrant == "Taichi" else result)
+        runs = {entrant: prepare(entrant, program) for entrant in entrants}
+    results, laps = {entrant: run() for entrant, run in runs.items()}, {entrant: [] for entrant in entrants}
+    while any(len(own) < 5 or (sum(own) < 2 and len(own) < 50) for own in laps.values()):
+        for entrant, run in runs.items():
+            for _ in range(5):  # so that it finds its own arrays in the cache
+                start = time.perf_counter()
+                results[entrant] = run()
+                laps[entrant].append(time.perf_counter() - start)
+    arrays = {entrant: np.array(last.to_numpy() if entrant == "Taichi" else last) for entrant, last in results.items()}
+    return {entrant: (min(laps[entrant]), arrays[entrant]) for entrant in entrants}
 
 
-def measure_alone(entrant, program):
-    """In a new process, so that no other entrant's idle threads take a core."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, entrant, program).result()
+def measure_all(program):
+    """In new processes, so that no other's idle threads take a core.
+
+    Checked and unchecked share one, since a process's luck varies by more than they differ.
+    """
+    for entrants in *([entrant] for entrant in ENTRANTS[:-2]), ENTRANTS[-2:]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            measured = pool.submit(measure, entrants, program).result()
+        yield from measured.items()
 
 
 def error(result, reference, outliers):
@@ -86,8 +93,8 @@ def race(title, programs, differences):
     over_peer, over_written, checks = {}, {}, {}
     for program in programs:
         case, seconds, results = load(program, "case"), {}, {}
-        for entrant in ENTRANTS:
-            seconds[entrant], results[entrant] = measure_alone(entrant, program)
+        for entrant, measured in measure_all(program):
+            seconds[entrant], results[entrant] = measured
             found = error(results[entrant], results["As written"], getattr(case, "outliers", 0))
             if not found <= case.tolerance:
                 differences.append(f"{program}: {entrant} differs by {found:.1e}, over {case.tolerance:.0e}")
