@@ -20,7 +20,8 @@ class Support:
         self.name = f"support_{digest(self.source)}"
         self.address = functools.cache(self._address)
 
-    def code(self, flags: str = "-march=native") -> bytes:
+    def code(self, flags: str | None = None) -> bytes:
+        """By default with the kernels' own flags, since Warp compiles nothing with others until they are done."""
         options = modules.cpu_options({"cpu_compiler_flags": flags, "optimization_level": 2, "mode": "release"})
         return binaries.object_code(self.source, options)
 
