@@ -174,8 +174,10 @@ class Stream:
                 lock.acquire()
             if self.threads > 1 and pool.lock.acquire(blocking=False):  # or another runner has the helpers
                 state.most_threads = MOST_THREADS
+                locks.append(pool.lock)
             faults = [] if self._run(pool) == _Status.DONE else [launch.abandon() for launch in commands.launches]
-            _release(*locks, pool.lock)
+            for lock in locks:
+                lock.release()
         except BaseException:  # Ctrl+C can come at any line above
             if pool.lock.acquire(blocking=False):
                 pool.finish()  # no thread may outlive the arrays that it writes to
